@@ -1,0 +1,1 @@
+"""How cases and results are stored."""

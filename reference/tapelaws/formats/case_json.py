@@ -1,0 +1,88 @@
+"""Any case as JSON: the version, the kind, and files that hold one case or many."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from tapelaws.formats.json_values import Json
+from tapelaws.formats.tape_json import decode_tape, encode_tape, encode_tape_result
+from tapelaws.model.cases import TapeCase, TapeResult
+from tapelaws.model.refusals import InvalidCase, Refusal, Unsupported, no_such
+
+FORMAT = 1
+_DECODERS = {"tape": decode_tape}
+
+
+def decode_case(document: object) -> TapeCase:
+    case = Json(document)
+    if "case" in case.members() and "kind" not in case.members():
+        case = case.member("case")  # A record that keeps notes beside its case.
+    version = case.members().get("format", Json(FORMAT)).integer()
+    if version != FORMAT:
+        raise Unsupported(f"case format {version}; this release of tapelaws reads format {FORMAT}")
+    kind = case.member("kind").text()
+    if kind not in _DECODERS:
+        raise Unsupported(no_such("kind of case", kind, _DECODERS))
+    return _DECODERS[kind](case)
+
+
+def encode_case(case: TapeCase) -> dict[str, Any]:
+    return {"format": FORMAT, **encode_tape(case)}
+
+
+def encode_result(result: TapeResult) -> dict[str, Any]:
+    return encode_tape_result(result)
+
+
+def encode_refusal(refusal: Refusal) -> dict[str, str]:
+    if isinstance(refusal, Unsupported):
+        return {"unsupported": str(refusal)}
+    return {"refused": f"{type(refusal).__name__}: {refusal}"}
+
+
+def case_texts(content: bytes) -> Iterator[tuple[int, str]]:
+    """The text of each case in a JSON or JSON Lines file, with the number of the line it starts on."""
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise InvalidCase(f"not UTF-8 or UTF-16 text (byte {error.start})") from None
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if len(lines) > 1 and not any(_is_whole_case(line) for _, line in lines):
+        yield 1, text
+    else:
+        yield from lines
+
+
+def _is_whole_case(line: str) -> bool:
+    """Whether this line shows the file to be JSON Lines. No line of a case spread over several does."""
+    try:
+        document = json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(document, dict) and ("kind" in document or "case" in document)
+
+
+def parse_case(text: str) -> TapeCase:
+    try:
+        document = json.loads(text, object_pairs_hook=_without_repeats, parse_int=_keeping_negative_zero)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}" if "\n" in text else f"column {error.colno}"
+        raise InvalidCase(f"not JSON: {error.msg} ({place})") from None
+    except ValueError:
+        raise InvalidCase("an integer has too many digits") from None
+    except RecursionError:
+        raise InvalidCase("the JSON is nested too deeply") from None
+    return decode_case(document)
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InvalidCase(f"the key {key!r} appears twice in one object")
+    return members
+
+
+def _keeping_negative_zero(digits: str) -> float:
+    return -0.0 if digits == "-0" else int(digits)

@@ -1,0 +1,62 @@
+"""Whole-file reads and atomic writes, with errors that name the file."""
+
+import os
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from tapelaws.model.refusals import FileError
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror}") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Whenever the process dies, `path` holds either its old content or all of the new."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)  # A rename would replace a pipe or a device, not write to it.
+        else:
+            _replace(path.resolve(), content)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror}") from None
+
+
+def require_writable(path: Path) -> None:
+    """Refuse now, and not after a long run, a path that `write_atomically` is sure to refuse."""
+    if path.is_dir():
+        raise FileError(f"cannot write {path}: it is a folder")
+    if path.exists() and not path.is_file():
+        return
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise FileError(f"cannot write {path}: {nearest} is not a writable folder")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Some file systems cannot sync a folder; the rename is atomic all the same.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

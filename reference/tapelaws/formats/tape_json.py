@@ -1,0 +1,132 @@
+"""Tape cases and their results as JSON."""
+
+from typing import Any
+
+import numpy as np
+
+from tapelaws.formats.json_values import Json
+from tapelaws.formats.tensor_json import decode_slot, decode_tensor, encode_slot
+from tapelaws.model.cases import Attempt, Backward, Layout, Node, Step, Sweep, TapeCase, TapeResult, ZeroGrad
+from tapelaws.model.ops import LINEAR, OPS, FieldType, Op
+from tapelaws.model.refusals import Unsupported, no_such
+from tapelaws.model.tensors import DTYPES, PROFILES, Dtype
+
+MAX_STEP = 16
+
+
+def decode_tape(case: Json) -> TapeCase:
+    members = case.record(["kind", "nodes"], ["format", "dtype", "profile", "backward", "dense_grads"])
+    dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
+    profile = members.get("profile", Json("strict")).choice("profile", PROFILES)
+    nodes = tuple(_decode_node(node, _op_of(node), dtype) for node in members["nodes"].items())
+    steps = tuple(_decode_step(step, dtype, len(nodes)) for step in members.get("backward", Json([])).items())
+    return TapeCase(nodes, steps, dtype, profile, members.get("dense_grads", Json(False)).flag())
+
+
+def _op_of(node: Json) -> Op:
+    name = node.member("op").text()
+    if name == LINEAR.name:
+        raise node.invalid("linear is two nodes: write a matmul_nt and then an add")
+    if name not in OPS:
+        raise Unsupported(f"{node.path}: {no_such('op', name, OPS)}")
+    return OPS[name]
+
+
+def _decode_node(node: Json, op: Op, dtype: Dtype) -> Node:
+    members = node.record(["op", *op.required], ["args", *op.optional, *([] if op.arity else ["layout"])])
+    args = members.get("args", Json([])).integers()
+    if len(args) != op.arity:
+        raise node.invalid(f"{op.name} takes {op.arity} args, not {len(args)}")
+    types = {**op.required, **op.optional}
+    fields = {name: _decode_field(members[name], types[name], dtype) for name in types if name in members}
+    layout = _decode_layout(members["layout"], fields["value"].ndim) if "layout" in members else None
+    return Node(op.name, args, fields, layout)
+
+
+def _decode_field(field: Json, field_type: FieldType, dtype: Dtype) -> Any:
+    match field_type:
+        case FieldType.TENSOR:
+            return decode_tensor(field, dtype)
+        case FieldType.INTEGERS:
+            return field.integers()
+        case FieldType.FLAG:
+            return field.flag()
+
+
+def _decode_layout(layout: Json, rank: int) -> Layout:
+    members = layout.record(["order", "steps"])
+    order, steps = members["order"].integers(), members["steps"].integers()
+    if sorted(order) != list(range(rank)):
+        raise members["order"].invalid(f"expected each of the value's {rank} axes once")
+    if len(steps) != rank or not all(0 < abs(step) <= MAX_STEP for step in steps):
+        raise members["steps"].invalid(f"expected {rank} non-zero steps from -{MAX_STEP} to {MAX_STEP}")
+    return Layout(order, steps)
+
+
+def _decode_step(step: Json, dtype: Dtype, size: int) -> Step:
+    keys = step.members()
+    if "zero_grad" in keys:
+        if not step.record(["zero_grad"])["zero_grad"].flag():
+            raise keys["zero_grad"].expected("true")
+        return ZeroGrad()
+    if "try" not in keys:
+        return _decode_pass(step, dtype, size)
+    action = step.record(["try"])["try"]
+    if "op" not in action.members():
+        return Attempt(_decode_pass(action, dtype, size))
+    op = LINEAR if action.member("op").raw == LINEAR.name else _op_of(action)
+    return Attempt(_decode_node(action, op, dtype))
+
+
+def _decode_pass(step: Json, dtype: Dtype, size: int) -> Backward | Sweep:
+    if "slots" in step.members():
+        members = step.record(["slots"], ["count", "floor"])
+        slots = tuple(decode_slot(slot, dtype) for slot in members["slots"].items())
+        return Sweep(
+            slots, members.get("count", Json(size)).integer(), members.get("floor", Json(0)).integer()
+        )
+    members = step.record(["output"], ["seed"])
+    return Backward(members["output"].integer(), decode_slot(members.get("seed", Json(None)), dtype))
+
+
+def encode_tape(case: TapeCase) -> dict[str, Any]:
+    return {
+        "kind": "tape",
+        "dtype": case.dtype,
+        "profile": case.profile,
+        "nodes": [_encode_action(node) for node in case.nodes],
+        "backward": [_encode_action(step) for step in case.steps],
+        **({"dense_grads": True} if case.dense_grads else {}),
+    }
+
+
+def _encode_action(action: Node | Step) -> dict[str, Any]:
+    match action:
+        case Node(op, args, fields, layout):
+            node: dict[str, Any] = {"op": op, "args": list(args)} if args else {"op": op}
+            node |= {name: _encode_field(field) for name, field in fields.items()}
+            if layout:
+                node["layout"] = {"order": list(layout.order), "steps": list(layout.steps)}
+            return node
+        case Backward(output, seed):
+            return {"output": output} if seed is None else {"output": output, "seed": encode_slot(seed)}
+        case Sweep(slots, count, floor):
+            return {"slots": [encode_slot(slot) for slot in slots], "count": count, "floor": floor}
+        case ZeroGrad():
+            return {"zero_grad": True}
+        case Attempt(attempted):
+            return {"try": _encode_action(attempted)}
+
+
+def _encode_field(field: object) -> object:
+    if isinstance(field, np.ndarray):
+        return encode_slot(field)
+    return list(field) if isinstance(field, tuple) else field
+
+
+def encode_tape_result(result: TapeResult) -> dict[str, Any]:
+    return {
+        "values": [encode_slot(value) for value in result.values],
+        "grads": [encode_slot(grad) for grad in result.grads],
+        **({"refusals": list(result.refusals)} if result.refusals else {}),
+    }

@@ -1,0 +1,65 @@
+"""A tensor as JSON: its shape, and its cells as IEEE words or as numbers."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tapelaws.formats.json_values import Json
+from tapelaws.model import shapes
+from tapelaws.model.refusals import Refusal
+from tapelaws.model.tensors import Array, Dtype, Slot, hex_words
+
+_NAMED_NUMBERS = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+
+
+def encode_slot(slot: Slot) -> dict[str, Any] | None:
+    """All NaNs are equal, so all are written as one word: equal results are then equal text."""
+    if slot is None:
+        return None
+    return {"shape": list(slot.shape), "hex": hex_words(np.where(np.isnan(slot), np.nan, slot))}
+
+
+def decode_slot(slot: Json, dtype: Dtype) -> Slot:
+    return None if slot.raw is None else decode_tensor(slot, dtype)
+
+
+def decode_tensor(tensor: Json, dtype: Dtype) -> Array:
+    members = tensor.record(["shape"], ["hex", "data"])
+    if ("hex" in members) == ("data" in members):
+        raise tensor.invalid("a tensor needs exactly one of the keys 'hex' and 'data'")
+    shape = members["shape"].integers()
+    cells = _words(members["hex"], dtype) if "hex" in members else _numbers(members["data"], dtype)
+    try:
+        return cells.reshape(shapes.holding(shape, cells.size))
+    except Refusal as refusal:
+        raise type(refusal)(f"{tensor.path}: {refusal}") from None
+
+
+def _words(digits: Json, dtype: Dtype) -> Array:
+    word = np.dtype(dtype).newbyteorder(">")
+    try:
+        return np.frombuffer(bytes.fromhex(digits.text()), word).astype(dtype)
+    except ValueError:
+        raise digits.invalid(f"expected {2 * word.itemsize} hex digits for each {dtype} cell") from None
+
+
+def _numbers(data: Json, dtype: Dtype) -> Array:
+    items = data.items()
+    wide = np.array([decode_number(item) for item in items], np.float64)
+    with np.errstate(over="ignore", under="ignore"):
+        cells = wide.astype(dtype)
+    for index in np.flatnonzero(np.isinf(cells) & np.isfinite(wide)):
+        raise items[index].invalid(f'{wide[index]} is too large for {dtype}; for an infinity, write "inf"')
+    return cells
+
+
+def decode_number(number: Json) -> float:
+    if isinstance(number.raw, str) and number.raw in _NAMED_NUMBERS:
+        return _NAMED_NUMBERS[number.raw]
+    if isinstance(number.raw, bool) or not isinstance(number.raw, int | float):
+        raise number.expected('a number, "inf", "-inf" or "nan"')
+    try:
+        return float(number.raw)
+    except OverflowError:
+        raise number.invalid("this integer is too large for a float") from None

@@ -1,0 +1,90 @@
+"""A tape case, which is what a backend is asked, and its result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tapelaws.model.tensors import Array, Dtype, Profile, Slot
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How an input lies in memory: `order` lists its axes from the outermost, `steps` spaces each out."""
+
+    order: tuple[int, ...]
+    steps: tuple[int, ...]
+
+    def store(self, value: Array) -> Array:
+        """A view that equals `value`, with NaN in the gaps between its cells."""
+        extents = [value.shape[axis] * abs(self.steps[axis]) for axis in self.order]
+        memory = np.full(extents, np.nan, value.dtype).transpose(np.argsort(self.order))
+        every_step: Any = (*(slice(None, None, step) for step in self.steps), ...)
+        view: Array = memory[every_step]
+        view[...] = value
+        return view
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: str
+    args: tuple[int, ...] = ()
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    layout: Layout | None = None
+
+    def stored_fields(self) -> Mapping[str, Any]:
+        """The fields as a backend should receive them: a source's value lies in its layout."""
+        if self.layout is None:
+            return self.fields
+        return {**self.fields, "value": self.layout.store(self.fields["value"])}
+
+
+@dataclass(frozen=True, eq=False)
+class Backward:
+    """Sweep from `output`, whose working slot starts as `seed` (ones, if there is none)."""
+
+    output: int
+    seed: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Sweep from given working slots, one a node. Only the nodes from `floor` to `count - 1` send."""
+
+    slots: tuple[Slot, ...]
+    count: int
+    floor: int = 0
+
+
+@dataclass(frozen=True)
+class ZeroGrad:
+    """Empty every lasting slot."""
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """Record a node or take a step; if that is refused, note the refusal and go on."""
+
+    action: Node | Backward | Sweep
+
+
+Step: TypeAlias = Backward | Sweep | ZeroGrad | Attempt
+
+
+@dataclass(frozen=True, eq=False)
+class TapeCase:
+    nodes: tuple[Node, ...]
+    steps: tuple[Step, ...] = ()
+    dtype: Dtype = "float32"
+    profile: Profile = "strict"
+    dense_grads: bool = False
+    """Read an empty slot as zeros."""
+
+
+@dataclass(frozen=True, eq=False)
+class TapeResult:
+    values: Sequence[Slot]
+    grads: Sequence[Slot]
+    refusals: Sequence[str | None] = ()
+    """For each attempt, the name of its refusal, or None if it went through."""

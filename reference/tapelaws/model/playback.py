@@ -1,0 +1,76 @@
+"""Plays a case on a tape. The reference and the engine share this walk, and none of their arithmetic."""
+
+from typing import Protocol
+
+from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase, TapeResult
+from tapelaws.model.refusals import DanglingOperand, OutOfMemory, Refusal, UnknownNode
+from tapelaws.model.tensors import Array, Slot
+
+
+class Recorder(Protocol):
+    def record(self, node: Node) -> None: ...
+    def backward(self, step: Backward) -> None: ...
+    def sweep(self, step: Sweep) -> None: ...
+    def zero_grad(self) -> None: ...
+    def values(self) -> list[Array]: ...
+    def grads(self, dense: bool) -> list[Slot]: ...
+
+
+def check_wiring(case: TapeCase) -> None:
+    """Every id must be on the tape; only then, every operand must be older than its node."""
+    size = len(case.nodes)
+    wires = [(k, arg) for k, node in enumerate(case.nodes) for arg in node.args]
+    for k, arg in wires:
+        if not 0 <= arg < size:
+            raise UnknownNode(f"node {k} names node {arg}, but the tape has {size} nodes")
+    for step in case.steps:
+        if isinstance(step, Attempt):
+            break  # An attempt may add nodes, so the tape itself judges the outputs after it.
+        if isinstance(step, Backward) and not 0 <= step.output < size:
+            raise UnknownNode(f"backward names node {step.output}, but the tape has {size} nodes")
+    for k, arg in wires:
+        if arg >= k:
+            raise DanglingOperand(f"node {k} names node {arg}, which is not older than itself")
+
+
+def play(case: TapeCase, tape: Recorder) -> TapeResult:
+    check_wiring(case)
+    refusals = []
+    for k, node in enumerate(case.nodes):
+        _perform_or_locate(node, tape, f"node {k} ({node.op})")
+    for k, step in enumerate(case.steps):
+        if isinstance(step, Attempt):
+            refusals.append(_refusal_of(step, tape))
+        else:
+            _perform_or_locate(step, tape, f"backward entry {k}")
+    return TapeResult(tape.values(), tape.grads(case.dense_grads), refusals)
+
+
+def _perform(action: Node | Step, tape: Recorder) -> None:
+    try:
+        match action:
+            case Node():
+                tape.record(action)
+            case Backward():
+                tape.backward(action)
+            case Sweep():
+                tape.sweep(action)
+            case _:
+                tape.zero_grad()
+    except MemoryError as error:
+        raise OutOfMemory(str(error) or "out of memory") from None
+
+
+def _perform_or_locate(action: Node | Step, tape: Recorder, place: str) -> None:
+    try:
+        _perform(action, tape)
+    except Refusal as refusal:
+        raise type(refusal)(f"{place}: {refusal}") from None
+
+
+def _refusal_of(attempt: Attempt, tape: Recorder) -> str | None:
+    try:
+        _perform(attempt.action, tape)
+    except Refusal as refusal:
+        return type(refusal).__name__
+    return None

@@ -1,0 +1,97 @@
+"""Every way in which tapelaws says no. Whatever was refused has changed nothing."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Refusal(Exception):
+    """The base of all refusals. The class names the cause and the message gives the particulars."""
+
+
+class InvalidArgument(Refusal):
+    """An argument or setting is not one of those allowed."""
+
+
+class InvalidCase(Refusal):
+    """A case does not follow the case format."""
+
+
+class FileError(Refusal):
+    """A file cannot be read or written."""
+
+
+class Unsupported(Refusal):
+    """The request may be valid, but this backend or release does not implement it."""
+
+
+class Unavailable(Refusal):
+    """This machine or process lacks something that the request needs, such as a GPU."""
+
+
+class OutOfMemory(Refusal):
+    """There is not enough memory for the result."""
+
+
+class DtypeMismatch(Refusal):
+    """An array is neither float32 nor float64, or two operands differ in dtype."""
+
+
+class RankExceeded(Refusal):
+    """A tensor would have more than 8 axes."""
+
+
+class CapacityExceeded(Refusal):
+    """The non-zero extents of a tensor would multiply to more than 2^48."""
+
+
+class ValueCountMismatch(Refusal):
+    """The number of values is not the number of cells in the shape."""
+
+
+class IncompatibleBroadcast(Refusal):
+    """Two shapes do not broadcast."""
+
+
+class AxisOutOfBounds(Refusal):
+    """An axis does not exist."""
+
+
+class DuplicateAxis(Refusal):
+    """An axis is listed twice."""
+
+
+class ShapeMismatch(Refusal):
+    """A gradient or a new value does not have exactly the shape of its tensor."""
+
+
+class UnknownNode(Refusal):
+    """A node is not on this tape."""
+
+
+class DanglingOperand(Refusal):
+    """A node names an operand that is not older than itself."""
+
+
+class RankMismatch(Refusal):
+    """An operand of a matrix product has fewer than 2 axes."""
+
+
+class InnerDimensionMismatch(Refusal):
+    """The operands of a matrix product disagree on the axis that is summed over."""
+
+
+class NotLogits(Refusal):
+    """The operand of a cross-entropy does not have exactly 2 axes."""
+
+
+class TargetOutOfRange(Refusal):
+    """The targets of a cross-entropy are not one existing class for each row."""
+
+
+def no_such(what: str, name: object, known: Iterable[str]) -> str:
+    """A message for a name that is not among `known`, which suggests the nearest."""
+    names = list(known)
+    if nearest := get_close_matches(str(name), names, n=1):
+        return f"unknown {what} {name!r}; did you mean {nearest[0]!r}?"
+    listing = f"; expected one of: {', '.join(names)}" if 0 < len(names) <= 16 else ""
+    return f"unknown {what} {name!r}{listing}"

@@ -1,0 +1,100 @@
+"""Shape rules: each gives the shape of a result, or refuses."""
+
+from collections.abc import Sequence
+from itertools import zip_longest
+from math import prod
+
+from tapelaws.model.refusals import (
+    AxisOutOfBounds,
+    CapacityExceeded,
+    DuplicateAxis,
+    IncompatibleBroadcast,
+    InnerDimensionMismatch,
+    InvalidArgument,
+    NotLogits,
+    RankExceeded,
+    RankMismatch,
+    TargetOutOfRange,
+    ValueCountMismatch,
+)
+from tapelaws.model.tensors import Shape
+
+MAX_RANK = 8
+MAX_CELLS = 2**48
+
+
+def allowed(shape: Sequence[int]) -> Shape:
+    """`shape` itself, if a tensor may have it."""
+    if len(shape) > MAX_RANK:
+        raise RankExceeded(f"a tensor may have at most {MAX_RANK} axes, not {len(shape)}")
+    if any(extent < 0 for extent in shape):
+        raise InvalidArgument(f"shape {list(shape)} has a negative extent")
+    # Zeros are left out, since a sum over the empty axis would bring the other extents to life.
+    if prod(extent for extent in shape if extent) > MAX_CELLS:
+        raise CapacityExceeded(f"shape {list(shape)} spans more than 2^48 cells")
+    return tuple(shape)
+
+
+def holding(shape: Sequence[int], count: int) -> Shape:
+    """`shape` itself, if it is allowed and has `count` cells."""
+    cells = prod(allowed(shape))
+    if cells != count:
+        raise ValueCountMismatch(f"shape {list(shape)} has {cells} cells, but there are {count} values")
+    return tuple(shape)
+
+
+def broadcast(a: Shape, b: Shape) -> Shape:
+    """NumPy's rule: line up the last axes, and stretch extents of 1."""
+    if a == b:
+        return a
+    pairs = list(zip_longest(reversed(a), reversed(b), fillvalue=1))
+    if any(m != n and 1 not in (m, n) for m, n in pairs):
+        raise IncompatibleBroadcast(f"shapes {list(a)} and {list(b)} do not broadcast")
+    return allowed([n if m == 1 else m for m, n in reversed(pairs)])
+
+
+def product(a: Shape, b: Shape, *, transposed: bool = False) -> Shape:
+    """Rows of `a` by columns of `b` (by its rows, if `transposed`); leading axes broadcast."""
+    if len(a) < 2 or len(b) < 2:
+        raise RankMismatch(f"a matrix product needs 2 or more axes on each side, not {list(a)} and {list(b)}")
+    inner, columns = (b[-1], b[-2]) if transposed else (b[-2], b[-1])
+    if a[-1] != inner:
+        raise InnerDimensionMismatch(
+            f"shapes {list(a)} and {list(b)} have inner extents {a[-1]} and {inner}, which differ"
+        )
+    return allowed((*broadcast(a[:-2], b[:-2]), a[-2], columns))
+
+
+def reduced_axes(rank: int, axes: Sequence[int] | None) -> tuple[int, ...]:
+    """The axes that a reduction removes, ascending. None listed means all; a 0-d tensor accepts 0 and -1."""
+    span = max(rank, 1)
+    chosen: set[int] = set()
+    for axis in axes or ():
+        if not -span <= axis < span:
+            raise AxisOutOfBounds(f"axis {axis} does not exist in a tensor with {rank} axes")
+        if axis % span in chosen:
+            raise DuplicateAxis(f"axis {axis % span} is listed twice")
+        chosen.add(axis % span)
+    return tuple(axis for axis in range(rank) if axis in chosen or not chosen)
+
+
+def reduction(x: Shape, axes: Sequence[int] | None = None, keepdims: bool = False) -> Shape:
+    gone = reduced_axes(len(x), axes)
+    return tuple(1 if axis in gone else n for axis, n in enumerate(x) if keepdims or axis not in gone)
+
+
+def loss(a: Shape, b: Shape) -> Shape:
+    broadcast(a, b)
+    return ()
+
+
+def classification(logits: Shape, targets: Sequence[int]) -> Shape:
+    if len(logits) != 2:
+        raise NotLogits(f"logits need 2 axes (rows, classes), not shape {list(logits)}")
+    rows, classes = logits
+    if len(targets) != rows:
+        raise TargetOutOfRange(f"there are {len(targets)} targets for {rows} rows")
+    for row, target in enumerate(targets):
+        if not 0 <= target < classes:
+            raise TargetOutOfRange(f"row {row} has target {target}, but there are {classes} classes")
+    return ()

@@ -1,0 +1,36 @@
+"""Tensors as NumPy arrays, and what it means for two of them to have the same bits."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+Slot: TypeAlias = Array | None
+"""Where a node keeps its gradient. An empty slot is not a gradient of zeros."""
+
+Dtype: TypeAlias = Literal["float32", "float64"]
+Profile: TypeAlias = Literal["strict", "fast"]
+DTYPES: tuple[Dtype, ...] = ("float32", "float64")
+PROFILES: tuple[Profile, ...] = ("strict", "fast")
+
+
+def differing_cells(a: Array, b: Array) -> Array:
+    """The flat indices at which two like arrays differ. All NaNs are equal; +0.0 and -0.0 are not."""
+    same = ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
+    return np.flatnonzero(~same)
+
+
+def same_bits(a: Slot, b: Slot) -> bool:
+    """Whether two slots are both empty, or hold the same dtype, shape and cells."""
+    if a is None or b is None:
+        return a is b
+    if (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    return a.tobytes() == b.tobytes() or differing_cells(a, b).size == 0
+
+
+def hex_words(array: Array) -> str:
+    """The IEEE words in row-major order, each big-endian."""
+    return array.astype(array.dtype.newbyteorder(">")).tobytes().hex()

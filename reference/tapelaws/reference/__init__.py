@@ -1,0 +1,1 @@
+"""The reference: plain NumPy, written to be obviously right. It shares no arithmetic with the engine."""

@@ -1,0 +1,72 @@
+"""Fused multiply-add, which NumPy lacks: a*b + c with a single rounding.
+
+The exact result is held as a sum of float64 terms. All but the last addition round "to odd", which keeps
+in the lowest bit whether anything was lost, so the last rounding sees no false tie (Boldo and Melquiond).
+"""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from tapelaws.model.tensors import Array
+
+
+def fma(a: Array, b: Array, c: Array) -> Array:
+    if c.dtype == np.float32:
+        exact_product = a.astype(np.float64) * b.astype(np.float64)
+        return _add_to_odd(exact_product, c.astype(np.float64)).astype(np.float32)
+    return _fma64(*np.broadcast_arrays(a, b, c))
+
+
+def _fma64(a: Array, b: Array, c: Array) -> Array:
+    product, product_error = _two_product(a, b)
+    total, total_error = _two_sum(c, product)
+    result: Array = total + _add_to_odd(total_error, product_error)
+
+    # The lines above hold where nothing overflows or underflows. These mend the other cells.
+    product_is_exact = (a == 0) | (b == 0) | ~np.isfinite(a) | ~np.isfinite(b)
+    result = np.where(product_is_exact, product + c, np.where(np.isfinite(c), result, c))
+    in_range = _within(a, 400) & _within(b, 400) & (_within(c, 900) | (c == 0))
+    for cell in np.flatnonzero(~product_is_exact & np.isfinite(c) & ~in_range):
+        result.flat[cell] = _in_rationals(a.flat[cell], b.flat[cell], c.flat[cell])
+    return result
+
+
+def _within(x: Array, exponent: int) -> Array:
+    return np.asarray((abs(x) > 2.0**-exponent) & (abs(x) < 2.0**exponent))
+
+
+def _in_rationals(a: float, b: float, c: float) -> float:
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and exactly what the rounding lost."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded product, and exactly what the rounding lost."""
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    product = a * b
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
+def _add_to_odd(a: Array, b: Array) -> Array:
+    """The sum if it is exact; otherwise, whichever of its two neighbours has an odd last bit."""
+    total, lost = _two_sum(a, b)
+    wrong_neighbour = np.isfinite(total) & (lost != 0) & (total.view(np.int64) % 2 == 0)
+    return np.where(wrong_neighbour, np.nextafter(total, np.copysign(np.inf, lost)), total)

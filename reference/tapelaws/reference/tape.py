@@ -1,0 +1,135 @@
+"""The reference tape: record, push gradients from the newest node to the oldest, merge."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tapelaws.model.backend import Hello, supports_everything
+from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
+from tapelaws.model.ops import LINEAR, OPS
+from tapelaws.model.playback import play
+from tapelaws.model.refusals import ShapeMismatch, UnknownNode
+from tapelaws.model.tensors import Array, Profile, Shape, Slot
+from tapelaws.reference.arithmetic import Arithmetic
+from tapelaws.reference.environment import require_ieee_arithmetic
+from tapelaws.reference.ops import RULES, Recorded, Vjp
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A recorded node. Its VJP holds the operands' values as they were when it was recorded."""
+
+    node: Node
+    value: Array
+    vjp: Vjp
+    constant: bool
+
+
+class ReferenceTape:
+    arithmetic_type = Arithmetic
+
+    def __init__(self, profile: Profile) -> None:
+        require_ieee_arithmetic()
+        self.arithmetic = self.arithmetic_type(profile)
+        self.entries: list[Entry] = []
+        self.lasting: list[Slot] = []
+
+    def entry(self, k: int) -> Entry:
+        if not 0 <= k < len(self.entries):
+            raise UnknownNode(f"node {k} is not on this tape of {len(self.entries)} nodes")
+        return self.entries[k]
+
+    def record(self, node: Node) -> None:
+        operands = [self.entry(k) for k in node.args]
+        self.check_shapes(node, [operand.value.shape for operand in operands])
+        if node.op == LINEAR.name:
+            self.record_linear(*node.args)
+            return
+        value, vjp = self.evaluate(node, [operand.value for operand in operands])
+        self.entries.append(Entry(node, np.asarray(value), vjp, self.is_constant(node, operands)))
+        self.lasting.append(None)
+
+    def record_linear(self, x: int, weight: int, bias: int) -> None:
+        self.record(Node("matmul_nt", (x, weight)))
+        self.record(Node("add", (len(self.entries) - 1, bias)))
+
+    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
+        op = LINEAR if node.op == LINEAR.name else OPS[node.op]
+        op.shape(*operands, **node.fields)
+
+    def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
+        return RULES[node.op](self.arithmetic, *operands, **node.stored_fields())
+
+    def is_constant(self, node: Node, operands: Sequence[Entry]) -> bool:
+        return node.op != "leaf" and all(operand.constant for operand in operands)
+
+    def backward(self, step: Backward) -> None:
+        self.sweep(Sweep(self.starting_slots(step), count=step.output + 1))
+
+    def starting_slots(self, step: Backward) -> tuple[Slot, ...]:
+        output = self.entry(step.output).value
+        seed = np.ones_like(output) if step.seed is None else step.seed
+        return tuple(seed if k == step.output else None for k in range(len(self.entries)))
+
+    def sweep(self, step: Sweep) -> None:
+        self.check_slots(step)
+        working = [*step.slots, *[None] * (len(self.entries) - len(step.slots))]
+        self.push(working, step)
+        self.merge(working)
+
+    def push(self, working: list[Slot], step: Sweep) -> None:
+        for k in self.visiting_order(step):
+            if (gradient := working[k]) is not None:
+                for target, contribution in self.contributions(self.entries[k], gradient):
+                    working[target] = self.accumulate(working[target], contribution)
+
+    def check_slots(self, step: Sweep) -> None:
+        if len(step.slots) > len(self.entries) or not 0 <= step.floor <= step.count <= len(self.entries):
+            raise UnknownNode(f"the sweep names nodes that are not on this tape of {len(self.entries)}")
+        for slot, entry in zip(step.slots, self.entries, strict=False):
+            if slot is not None and slot.shape != entry.value.shape:
+                raise ShapeMismatch(
+                    f"a gradient of shape {list(slot.shape)} does not fit shape {list(entry.value.shape)}"
+                )
+
+    def visiting_order(self, step: Sweep) -> Iterable[int]:
+        return reversed(range(step.floor, step.count))
+
+    def contributions(self, entry: Entry, gradient: Array) -> list[tuple[int, Array]]:
+        """What `entry` sends, as pairs of a node and a contribution. Constants are sent nothing."""
+        sent = [(entry.node.args[position], np.asarray(part)) for position, part in entry.vjp(gradient)]
+        return [(target, part) for target, part in sent if not self.entries[target].constant]
+
+    def accumulate(self, slot: Slot, contribution: Array) -> Array:
+        return contribution if slot is None else np.asarray(slot + contribution)
+
+    def merge(self, working: Sequence[Slot]) -> None:
+        for k, gradient in enumerate(working):
+            if gradient is not None and not self.entries[k].constant:
+                self.lasting[k] = self.accumulate(self.lasting[k], gradient)
+
+    def zero_grad(self) -> None:
+        self.lasting = [None] * len(self.entries)
+
+    def values(self) -> list[Array]:
+        return [entry.value for entry in self.entries]
+
+    def grads(self, dense: bool) -> list[Slot]:
+        return [
+            np.zeros_like(entry.value) if dense and slot is None else slot
+            for entry, slot in zip(self.entries, self.lasting, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class ReferenceBackend:
+    name: str = "reference"
+    tape_type: type[ReferenceTape] = ReferenceTape
+
+    def hello(self) -> Hello:
+        return supports_everything(self.name)
+
+    def run(self, case: TapeCase) -> TapeResult:
+        with np.errstate(all="ignore"):
+            return play(case, self.tape_type(case.profile))

@@ -1,0 +1,70 @@
+#include "array.h"
+
+#include <cstring>
+#include <memory>
+
+#include "host_memory.h"
+
+namespace tapelaws {
+namespace {
+
+constexpr size_t kHeaderBytes = 2 * kCacheLine;
+
+size_t block_bytes(const Device& device, size_t bytes) { return kHeaderBytes + (device.is_host ? bytes : 0); }
+
+}  // namespace
+
+Array::Array(Device& device, Dtype dtype, const Shape& shape) {
+  static_assert(sizeof(Header) <= kHeaderBytes);
+  const Index cells = shape.cells();
+  const size_t bytes = cells * size_of(dtype);
+  char* block = static_cast<char*>(host_allocate(block_bytes(device, bytes)));
+  Allocation memory{device.is_host ? block + kHeaderBytes : nullptr, nullptr};
+  try {
+    if (!device.is_host && bytes) memory = device.allocate(bytes);
+  } catch (...) {
+    host_release(block, kHeaderBytes);
+    throw;
+  }
+  header_ = new (block) Header{1, &device, memory, cells, shape, dtype};
+}
+
+void Array::destroy() noexcept {
+  if (header_->memory.owner) device().release(header_->memory.owner);
+  host_release(header_, block_bytes(device(), bytes()));
+}
+
+Array Array::from_host(Device& device, Dtype dtype, const Shape& shape, const void* cells) {
+  Array array(device, dtype, shape);
+  if (array.cells() == 0) return array;
+  if (device.is_host) {
+    std::memcpy(array.data(), cells, array.bytes());
+  } else {
+    device.upload(array.header_->memory.owner, cells, array.bytes());
+  }
+  return array;
+}
+
+void Array::copy_to_host(void* cells) const {
+  if (bytes() == 0) return;
+  if (device().is_host) {
+    std::memcpy(cells, data(), bytes());
+  } else {
+    device().download(header_->memory.owner, cells, bytes());
+  }
+}
+
+Array Array::on(Device& target) const {
+  if (!header_ || &target == &device()) return *this;
+  if (device().is_host) return from_host(target, dtype(), shape(), data());
+  if (target.is_host) {
+    Array copy(target, dtype(), shape());
+    copy_to_host(copy.data());
+    return copy;
+  }
+  const std::unique_ptr<char[]> staged(new char[bytes()]);
+  copy_to_host(staged.get());
+  return from_host(target, dtype(), shape(), staged.get());
+}
+
+}  // namespace tapelaws

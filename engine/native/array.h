@@ -1,0 +1,62 @@
+// A counted reference to a row-major tensor on a device. Cells may be written only through the sole
+// reference, so sharing an array is as good as copying it.
+#pragma once
+
+#include <utility>
+
+#include "device.h"
+#include "shape.h"
+
+namespace tapelaws {
+
+class Array {
+ public:
+  Array() = default;
+  // The cells are not yet written.
+  Array(Device& device, Dtype dtype, const Shape& shape);
+  static Array from_host(Device& device, Dtype dtype, const Shape& shape, const void* cells);
+
+  Array(const Array& other) : header_(other.header_) {
+    if (header_) ++header_->references;
+  }
+  Array(Array&& other) noexcept : header_(std::exchange(other.header_, nullptr)) {}
+  Array& operator=(Array other) noexcept {
+    std::swap(header_, other.header_);
+    return *this;
+  }
+  ~Array() {
+    if (header_ && --header_->references == 0) destroy();
+  }
+
+  explicit operator bool() const { return header_ != nullptr; }
+  bool is_sole_reference() const { return header_->references == 1; }
+
+  Device& device() const { return *header_->device; }
+  Dtype dtype() const { return header_->dtype; }
+  const Shape& shape() const { return header_->shape; }
+  Index cells() const { return header_->cells; }
+  size_t bytes() const { return cells() * size_of(dtype()); }
+  void* data() const { return header_->memory.address; }
+
+  // A new array on the same device with the same dtype.
+  Array sibling(const Shape& shape) const { return Array(device(), dtype(), shape); }
+  // This array if it is on `target` already, else a copy there.
+  Array on(Device& target) const;
+  void copy_to_host(void* cells) const;
+
+ private:
+  struct Header {
+    Index references;
+    Device* device;
+    Allocation memory;
+    Index cells;
+    Shape shape;
+    Dtype dtype;
+  };
+
+  void destroy() noexcept;
+
+  Header* header_ = nullptr;
+};
+
+}  // namespace tapelaws

@@ -1,0 +1,130 @@
+#include "cpu/device.h"
+
+#include <algorithm>
+
+#include "cpu/kernels.h"
+#include "cpu/threads.h"
+#include "host_memory.h"
+#include "refusal.h"
+
+namespace tapelaws::cpu {
+namespace {
+
+// A multiply-add costs about this many times less than a cell of a map.
+constexpr Index kMultiplyAddsPerCell = 16;
+
+struct InstructionSet {
+  const char* name;
+  const Kernels& kernels;
+  bool available;
+};
+
+std::vector<InstructionSet> compiled_sets() {
+  std::vector<InstructionSet> sets{{"portable", portable_kernels, true}};
+#if defined(__x86_64__)
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+  sets.push_back({"avx2", avx2_kernels, avx2});
+  sets.push_back({"avx512", avx512_kernels, avx2 && avx512});
+#endif
+  return sets;
+}
+
+// Threads only ever share out whole result cells, or whole blocks of a tree, so they change no bit.
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(const Kernels& kernels, int threads, Index grain)
+      : Device("cpu", true), kernels_(kernels), threads_(threads), grain_(grain) {}
+
+  void map(Map map, Dtype dtype, const MapArgs& args) override {
+    const auto kernel = typed(dtype).map[int(map)];
+    share(args.cells, args.cells, [&](Range cells, int) { kernel(args, cells); });
+  }
+
+  void sum(Profile profile, Dtype dtype, const SumArgs& args) override {
+    const auto kernel = typed(dtype).sum[int(profile)];
+    const Index work = args.cells * args.length;
+    if (args.blocks >= std::min<Index>(args.cells, 4 * threads_)) {
+      share(args.blocks, work, [&](Range blocks, int) { kernel(args, {0, args.cells}, blocks); });
+    } else {
+      share(args.cells, work, [&](Range cells, int) { kernel(args, cells, {0, args.blocks}); });
+    }
+  }
+
+  void matmul(Profile profile, Dtype dtype, const MatmulArgs& args) override {
+    const auto kernel = typed(dtype).matmul[int(profile)];
+    const double work = double(args.batches * args.rows * args.columns) * args.depth / kMultiplyAddsPerCell;
+    const Index longest = std::max(args.rows, args.columns);
+    const bool by_batch = args.batches >= std::min<Index>(longest, 4 * threads_);
+    const Index count = by_batch ? args.batches : longest;
+    while (int(panels_.size()) < parts(count, work)) panels_.push_back(host_allocate(kPanelBytes));
+    share(count, work, [&](Range mine, int part) {
+      Range batches{0, args.batches}, rows{0, args.rows}, columns{0, args.columns};
+      (by_batch ? batches : args.rows == longest ? rows : columns) = mine;
+      for (Index batch = batches.begin; batch < batches.end; ++batch) {
+        kernel(args, batch, rows, columns, panels_[part]);
+      }
+    });
+  }
+
+  void row_max(Dtype dtype, const RowMaxArgs& args) override {
+    share(args.rows, args.rows * args.columns, [&](Range rows, int) { typed(dtype).row_max(args, rows); });
+  }
+
+  void at_targets(Dtype dtype, const AtTargetsArgs& args) override {
+    share(args.rows, args.rows * args.columns, [&](Range rows, int) { typed(dtype).at_targets(args, rows); });
+  }
+
+ private:
+  const TypedKernels& typed(Dtype dtype) const {
+    return dtype == Dtype::float32 ? kernels_.float32 : kernels_.float64;
+  }
+
+  int parts(Index count, double work) const {
+    return work < 2 * grain_ ? 1 : std::min<double>({work / grain_, double(count), double(threads_)});
+  }
+
+  // Calls `task(range, part)` on even shares of `count` things, which together are `work` cells of work.
+  template <class Task>
+  void share(Index count, double work, const Task& task) const {
+    const int shares = parts(count, work);
+    if (shares == 1) return task({0, count}, 0);
+    run_parts(shares, [&](int part) { task({count * part / shares, count * (part + 1) / shares}, part); });
+  }
+
+  const Kernels& kernels_;
+  const int threads_;
+  const Index grain_;
+  std::vector<void*> panels_;
+};
+
+}  // namespace
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const InstructionSet& set : compiled_sets()) {
+    if (set.available) names.push_back(set.name);
+  }
+  return names;
+}
+
+Device& make_device(const std::string& instruction_set, int threads, Index grain) {
+  if (threads < 1 || grain < 1) refuse("InvalidArgument", "threads and grain must be positive");
+  for (const InstructionSet& set : compiled_sets()) {
+    if (set.available && instruction_set == set.name) return *new CpuDevice(set.kernels, threads, grain);
+  }
+  refuse("Unavailable", "this processor cannot run ", instruction_set);
+}
+
+std::vector<Index> kernel_edges() {
+  std::vector<Index> edges{kPanelRows, kPanelColumns, kPanelDepth, kSumColumns};
+  for (const InstructionSet& set : compiled_sets()) {
+    for (const TypedKernels* typed : {&set.kernels.float32, &set.kernels.float64}) {
+      edges.insert(edges.end(), {typed->vector_cells, typed->tile_rows, typed->tile_columns});
+    }
+  }
+  return edges;
+}
+
+}  // namespace tapelaws::cpu

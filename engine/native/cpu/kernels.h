@@ -1,0 +1,38 @@
+// The CPU kernels of one instruction set. Each does a range of its work, so that threads can share it.
+#pragma once
+
+#include "kernels/arguments.h"
+#include "kernels/maps.h"
+
+namespace tapelaws::cpu {
+
+struct Range {
+  Index begin, end;
+};
+
+// A matrix product packs this much of its operands at a time, to stay in cache.
+constexpr Index kPanelRows = 96;
+constexpr Index kPanelColumns = 512;
+constexpr Index kPanelDepth = 256;
+constexpr Index kPanelBytes = (kPanelRows + kPanelColumns) * kPanelDepth * sizeof(double);
+
+// A sum across memory takes this many neighbouring cells at a time.
+constexpr Index kSumColumns = 128;
+
+struct TypedKernels {
+  void (*map[int(Map::count)])(const MapArgs&, Range cells);
+  // These two are indexed by profile.
+  void (*sum[2])(const SumArgs&, Range cells, Range blocks);
+  void (*matmul[2])(const MatmulArgs&, Index batch, Range rows, Range columns, void* panels);
+  void (*row_max)(const RowMaxArgs&, Range rows);
+  void (*at_targets)(const AtTargetsArgs&, Range rows);
+  Index vector_cells, tile_rows, tile_columns;
+};
+
+struct Kernels {
+  TypedKernels float32, float64;
+};
+
+extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;
+
+}  // namespace tapelaws::cpu

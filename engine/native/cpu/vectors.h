@@ -1,0 +1,60 @@
+// Vectors as wide as the instruction set that this file is compiled for.
+#pragma once
+
+#if TAPELAWS_VECTOR_BYTES > 16
+#include <immintrin.h>
+#endif
+
+#include "kernels/inline.h"
+
+namespace tapelaws::cpu {
+namespace {
+
+template <class T>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(TAPELAWS_VECTOR_BYTES)));
+};
+
+template <class T>
+using Vector = typename VectorOf<T>::type;
+
+template <class T>
+constexpr int kVectorCells = TAPELAWS_VECTOR_BYTES / sizeof(T);
+
+template <class T>
+TAPELAWS_INLINE Vector<T> load(const T* from) {
+  Vector<T> vector;
+  __builtin_memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <class T>
+TAPELAWS_INLINE void store(T* to, Vector<T> vector) {
+  __builtin_memcpy(to, &vector, sizeof vector);
+}
+
+// Subtracting zero keeps -0.0, which adding zero would not.
+template <class T>
+TAPELAWS_INLINE Vector<T> splat(T x) {
+  return x - Vector<T>{};
+}
+
+#if TAPELAWS_VECTOR_BYTES == 64
+TAPELAWS_INLINE __m512 fused(__m512 a, __m512 b, __m512 c) { return _mm512_fmadd_ps(a, b, c); }
+TAPELAWS_INLINE __m512d fused(__m512d a, __m512d b, __m512d c) { return _mm512_fmadd_pd(a, b, c); }
+#elif TAPELAWS_VECTOR_BYTES == 32
+TAPELAWS_INLINE __m256 fused(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
+TAPELAWS_INLINE __m256d fused(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
+#else
+TAPELAWS_INLINE Vector<float> fused(Vector<float> a, Vector<float> b, Vector<float> c) {
+  for (int i = 0; i < kVectorCells<float>; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
+  return c;
+}
+TAPELAWS_INLINE Vector<double> fused(Vector<double> a, Vector<double> b, Vector<double> c) {
+  for (int i = 0; i < kVectorCells<double>; ++i) c[i] = __builtin_fma(a[i], b[i], c[i]);
+  return c;
+}
+#endif
+
+}  // namespace
+}  // namespace tapelaws::cpu

@@ -1,0 +1,49 @@
+// What a device does: hold memory and run kernels. Tapes and ops are written once, against this.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "kernels/arguments.h"
+#include "kernels/maps.h"
+
+namespace tapelaws {
+
+enum class Dtype : unsigned char { float32, float64, int64 };
+enum class Profile : unsigned char { strict, fast };
+
+constexpr size_t size_of(Dtype dtype) { return dtype == Dtype::float32 ? 4 : 8; }
+
+constexpr const char* name_of(Dtype dtype) {
+  return dtype == Dtype::float32 ? "float32" : dtype == Dtype::float64 ? "float64" : "int64";
+}
+
+// Memory on a device that is not the host. `owner` keeps it alive.
+struct Allocation {
+  void* address;
+  void* owner;
+};
+
+// A device lives as long as the process. It is called with the GIL held, and never with an empty output.
+class Device {
+ public:
+  Device(std::string name, bool is_host) : name(std::move(name)), is_host(is_host) {}
+  virtual ~Device() = default;
+
+  const std::string name;
+  // Host arrays keep their cells beside their header, and so need none of the four memory functions.
+  const bool is_host;
+
+  virtual Allocation allocate(size_t) { return {}; }
+  virtual void release(void* /*owner*/) noexcept {}
+  virtual void upload(void* /*owner*/, const void* /*from*/, size_t) {}
+  virtual void download(void* /*owner*/, void* /*to*/, size_t) {}
+
+  virtual void map(Map map, Dtype dtype, const MapArgs& args) = 0;
+  virtual void sum(Profile profile, Dtype dtype, const SumArgs& args) = 0;
+  virtual void matmul(Profile profile, Dtype dtype, const MatmulArgs& args) = 0;
+  virtual void row_max(Dtype dtype, const RowMaxArgs& args) = 0;
+  virtual void at_targets(Dtype dtype, const AtTargetsArgs& args) = 0;
+};
+
+}  // namespace tapelaws

@@ -1,0 +1,88 @@
+#include "host_memory.h"
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <cstdlib>
+
+#include "refusal.h"
+
+namespace tapelaws {
+namespace {
+
+constexpr size_t kMaxCachedBytes = size_t(512) << 20;
+constexpr size_t kHugePage = size_t(2) << 20;
+constexpr int kStepsPerDoubling = 8;
+
+struct FreeBlock {
+  FreeBlock* next;
+};
+
+FreeBlock* free_blocks[64 * kStepsPerDoubling];
+size_t cached_bytes;
+
+struct SizeClass {
+  int index;
+  size_t bytes;
+};
+
+// Whole cache lines, rounded up to four significant bits, so at most an eighth is wasted.
+SizeClass class_of(size_t bytes) {
+  const size_t lines_less_one = (bytes - 1) / kCacheLine;
+  const int shift = 60 - __builtin_clzll(lines_less_one | kStepsPerDoubling);
+  const size_t top = lines_less_one >> shift;
+  return {shift * kStepsPerDoubling + int(top), ((top + 1) << shift) * kCacheLine};
+}
+
+// malloc is much quicker than aligned_alloc, so align by hand and keep its pointer just below the block.
+void* from_system(size_t bytes) {
+  char* raw = static_cast<char*>(std::malloc(bytes + kCacheLine));
+  if (!raw) return nullptr;
+  char* block = raw + kCacheLine - reinterpret_cast<uintptr_t>(raw) % kCacheLine;
+  reinterpret_cast<void**>(block)[-1] = raw;
+#ifdef MADV_HUGEPAGE
+  if (bytes >= 2 * kHugePage) {
+    const size_t skipped = -reinterpret_cast<uintptr_t>(block) % kHugePage;
+    madvise(block + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+#endif
+  return block;
+}
+
+void to_system(void* block) { std::free(static_cast<void**>(block)[-1]); }
+
+void empty_cache() {
+  for (FreeBlock*& head : free_blocks) {
+    while (FreeBlock* block = head) {
+      head = block->next;
+      to_system(block);
+    }
+  }
+  cached_bytes = 0;
+}
+
+}  // namespace
+
+void* host_allocate(size_t bytes) {
+  const SizeClass size = class_of(bytes);
+  if (FreeBlock* block = free_blocks[size.index]) {
+    free_blocks[size.index] = block->next;
+    cached_bytes -= size.bytes;
+    return block;
+  }
+  if (void* block = from_system(size.bytes)) return block;
+  empty_cache();
+  if (void* block = from_system(size.bytes)) return block;
+  refuse("OutOfMemory", "cannot allocate ", bytes, " bytes");
+}
+
+void host_release(void* block, size_t bytes) noexcept {
+  const SizeClass size = class_of(bytes);
+  if (size.bytes > kMaxCachedBytes) return to_system(block);
+  // Start afresh when full, or sizes that are no longer in use would hold the cache for ever.
+  if (cached_bytes + size.bytes > kMaxCachedBytes) empty_cache();
+  free_blocks[size.index] = new (block) FreeBlock{free_blocks[size.index]};
+  cached_bytes += size.bytes;
+}
+
+}  // namespace tapelaws

@@ -1,0 +1,137 @@
+#include "primitives.h"
+
+#include "kernels/walk.h"
+#include "refusal.h"
+
+namespace tapelaws {
+namespace {
+
+Index rows_of(Matrices m) { return m.array.shape().from_end(m.transposed ? 1 : 2); }
+Index columns_of(Matrices m) { return m.array.shape().from_end(m.transposed ? 2 : 1); }
+Index row_stride(Matrices m) { return m.transposed ? 1 : columns_of(m); }
+Index column_stride(Matrices m) { return m.transposed ? rows_of(m) : 1; }
+Shape batch_of(const Shape& shape) { return shape.leading(shape.rank() - 2); }
+
+}  // namespace
+
+void map_into(const Array& out, Map map, std::initializer_list<Input> inputs, double scalar) {
+  if (out.cells() == 0) return;
+  MapArgs args;
+  args.out = out.data();
+  args.scalar = scalar;
+  args.cells = out.cells();
+  // Most maps are one flat loop, and on small tensors building a general walk would cost more than that.
+  args.walk.rank = 1;
+  args.walk.extent[0] = out.cells();
+  bool flat = true;
+  const Shape* shapes[kMaxInputs];
+  int count = 0;
+  for (const Input& input : inputs) {
+    flat &= input.array.cells() == out.cells() || input.array.cells() == 1;
+    args.in[count] = input.array.data();
+    args.walk.stride[count][0] = input.array.cells() != 1;
+    shapes[count++] = &input.shape;
+  }
+  if (!flat) args.walk = broadcast_walk(out.shape(), shapes, count);
+  out.device().map(map, out.dtype(), args);
+}
+
+Array map(Map map, const Shape& shape, std::initializer_list<Input> inputs, double scalar) {
+  Array out = inputs.begin()->array.sibling(shape);
+  map_into(out, map, inputs, scalar);
+  return out;
+}
+
+Array filled_like(const Array& like, double value) {
+  Array out = like.sibling(like.shape());
+  map_into(out, Map::fill, {}, value);
+  return out;
+}
+
+Array accumulated(Array held, Array contribution) {
+  if (!held) return contribution;
+  Array out = held.is_sole_reference()           ? held
+              : contribution.is_sole_reference() ? contribution
+                                                 : held.sibling(held.shape());
+  map_into(out, Map::add, {held, contribution});
+  return out;
+}
+
+Array sum(Profile profile, const Array& x, AxisSet axes, const Shape& shape) {
+  Array out = x.sibling(shape);
+  if (x.cells() == 0) {
+    map_into(out, Map::fill, {}, 0);
+    return out;
+  }
+  for (Array terms = x;; axes = 1 << 1) {
+    const Index length = terms.cells() / out.cells();
+    const Index blocks = profile == Profile::strict ? 1 : pieces(length, kSumBlock);
+    Array sums = blocks == 1 ? out : x.sibling({out.cells(), blocks});
+    x.device().sum(profile, x.dtype(),
+                   {sums.data(), terms.data(), out.cells(), length, blocks, axes_walk(terms.shape(), ~axes),
+                    axes_walk(terms.shape(), axes)});
+    if (blocks == 1) return out;
+    terms = std::move(sums);
+  }
+}
+
+Array sum_to(Profile profile, Array x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  const int rank = x.shape().rank();
+  AxisSet stretched = 0;
+  for (int axis = 0; axis < rank; ++axis) stretched |= AxisSet(shape.from_end(rank - axis) == 1) << axis;
+  return sum(profile, x, stretched, shape);
+}
+
+Shape product_shape(Matrices a, Matrices b) {
+  const Shape &left = a.array.shape(), &right = b.array.shape();
+  if (left.rank() < 2 || right.rank() < 2) {
+    refuse("RankMismatch", "a matrix product needs 2 or more axes on each side, not ", left, " and ", right);
+  }
+  if (columns_of(a) != rows_of(b)) {
+    refuse("InnerDimensionMismatch", "shapes ", left, " and ", right, " have inner extents ", columns_of(a),
+           " and ", rows_of(b), ", which differ");
+  }
+  Shape shape = broadcast(batch_of(left), batch_of(right));
+  shape.push(rows_of(a));
+  shape.push(columns_of(b));
+  shape.require_capacity();
+  return shape;
+}
+
+Array product(Profile profile, Matrices a, Matrices b) {
+  Array out = a.array.sibling(product_shape(a, b));
+  const Index rows = rows_of(a), columns = columns_of(b), depth = columns_of(a);
+  if (out.cells() == 0 || depth == 0) {
+    map_into(out, Map::fill, {}, 0);
+    return out;
+  }
+  const Shape batch = batch_of(out.shape());
+  const Shape a_batch = batch_of(a.array.shape()), b_batch = batch_of(b.array.shape());
+  const Shape* batches[] = {&a_batch, &b_batch};
+  Walk walk = broadcast_walk(batch, batches, 2);
+  for (int axis = 0; axis < walk.rank; ++axis) {
+    walk.stride[0][axis] *= rows * depth;
+    walk.stride[1][axis] *= depth * columns;
+  }
+  out.device().matmul(profile, out.dtype(),
+                      {out.data(), a.array.data(), b.array.data(), batch.cells(), rows, columns, depth,
+                       row_stride(a), column_stride(a), row_stride(b), column_stride(b), walk});
+  return out;
+}
+
+Array row_max(const Array& x) {
+  Array out = x.sibling({x.shape()[0], 1});
+  if (out.cells()) x.device().row_max(x.dtype(), {out.data(), x.data(), x.shape()[0], x.shape()[1]});
+  return out;
+}
+
+Array at_targets(const Array& source, const Array& targets, const Shape& shape) {
+  Array out = source.sibling(shape);
+  if (out.cells() == 0) return out;
+  out.device().at_targets(out.dtype(), {out.data(), source.data(), static_cast<const Index*>(targets.data()),
+                                        shape[0], shape[1], source.shape().rank() != 0});
+  return out;
+}
+
+}  // namespace tapelaws

@@ -1,0 +1,43 @@
+// Whole-array operations, each of which sets up and runs kernels on its inputs' device.
+#pragma once
+
+#include "array.h"
+
+namespace tapelaws {
+
+// An input of a map: an array, read in its own shape or in another with as many cells.
+struct Input {
+  Input(const Array& array) : array(array), shape(array.shape()) {}
+  Input(const Array& array, const Shape& shape) : array(array), shape(shape) {}
+  const Array& array;
+  const Shape& shape;
+};
+
+// The inputs are broadcast to the result's shape.
+void map_into(const Array& out, Map map, std::initializer_list<Input> inputs, double scalar = 0);
+Array map(Map map, const Shape& shape, std::initializer_list<Input> inputs, double scalar = 0);
+Array filled_like(const Array& like, double value);
+
+// `held + contribution`, or the contribution itself if nothing is held. It reuses memory where it may.
+Array accumulated(Array held, Array contribution);
+
+// `shape` is that of the result, with or without the summed axes.
+Array sum(Profile profile, const Array& x, AxisSet axes, const Shape& shape);
+// Undoes a broadcast from `shape`.
+Array sum_to(Profile profile, Array x, const Shape& shape);
+
+// An operand of a product, whose last two axes may be read the other way round.
+struct Matrices {
+  const Array& array;
+  bool transposed = false;
+};
+
+Shape product_shape(Matrices a, Matrices b);
+Array product(Profile profile, Matrices a, Matrices b);
+
+// Of shape [rows, 1].
+Array row_max(const Array& x);
+// `source` (of that shape, or 0-d) at each row's target, and +0.0 elsewhere.
+Array at_targets(const Array& source, const Array& targets, const Shape& shape);
+
+}  // namespace tapelaws

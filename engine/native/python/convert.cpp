@@ -1,0 +1,91 @@
+#include "python/convert.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+#include <memory>
+
+#include "float_mode.h"
+#include "refusal.h"
+
+namespace tapelaws::python {
+namespace {
+
+nb::object python_helper(const char* name) {
+  return nb::module_::import_("tapelaws.engine.inputs").attr(name);
+}
+
+// The memory of a contiguous array of native floats. It is empty for any other object.
+class Floats {
+ public:
+  explicit Floats(nb::handle object) {
+    // A subclass, such as a masked array, may mean more than its memory holds.
+    const bool is_ndarray = std::strcmp(Py_TYPE(object.ptr())->tp_name, "numpy.ndarray") == 0;
+    held_ = is_ndarray && PyObject_GetBuffer(object.ptr(), &view_, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) == 0;
+    if (!held_) PyErr_Clear();
+  }
+  Floats(const Floats&) = delete;
+  ~Floats() {
+    if (held_) PyBuffer_Release(&view_);
+  }
+
+  explicit operator bool() const { return held_ && (is("f") || is("d")); }
+
+  Array copy_to(Device& device, const std::optional<std::vector<Index>>& extents) const {
+    const Shape shape =
+        Shape::checked(extents ? *extents : std::vector<Index>(view_.shape, view_.shape + view_.ndim));
+    const Index count = view_.len / view_.itemsize;
+    if (shape.cells() != count) {
+      refuse("ValueCountMismatch", "shape ", shape, " has ", shape.cells(), " cells, but there are ", count,
+             " values");
+    }
+    return Array::from_host(device, is("f") ? Dtype::float32 : Dtype::float64, shape, view_.buf);
+  }
+
+ private:
+  bool is(const char* format) const { return std::strcmp(view_.format, format) == 0; }
+
+  Py_buffer view_;
+  bool held_;
+};
+
+}  // namespace
+
+Array to_array(nb::handle value, Device& device, Dtype plain_dtype,
+               const std::optional<std::vector<Index>>& shape) {
+  if (const Floats floats{value}) return floats.copy_to(device, shape);
+  const IeeeMode mode;
+  if (PyFloat_CheckExact(value.ptr()) && !shape) {
+    const double wide = PyFloat_AS_DOUBLE(value.ptr());
+    const float narrow = wide;
+    const void* cell = plain_dtype == Dtype::float32 ? static_cast<const void*>(&narrow) : &wide;
+    return Array::from_host(device, plain_dtype, {}, cell);
+  }
+  const nb::object plain = python_helper("contiguous_floats")(value, name_of(plain_dtype));
+  if (const Floats floats{plain}) return floats.copy_to(device, shape);
+  refuse("DtypeMismatch", "this array does not expose its memory as float32 or float64");
+}
+
+nb::object to_numpy(Array array) {
+  if (!array) return nb::none();
+  auto host = std::make_unique<Array>(array.device().is_host ? array : array.on(default_cpu()));
+  const nb::capsule owner(host.get(), [](void* held) noexcept { delete static_cast<Array*>(held); });
+  const Array& held = *host.release();
+  const std::vector<size_t> shape(held.shape().begin(), held.shape().end());
+  const auto dtype = held.dtype() == Dtype::float32 ? nb::dtype<float>() : nb::dtype<double>();
+  return nb::ndarray<nb::numpy, nb::ro>(held.data(), shape.size(), shape.data(), owner, nullptr, dtype)
+      .cast();
+}
+
+nb::object to_numpy_dtype(Dtype dtype) { return nb::module_::import_("numpy").attr("dtype")(name_of(dtype)); }
+
+nb::tuple to_tuple(const Shape& shape) {
+  return nb::tuple(nb::cast(std::vector<Index>(shape.begin(), shape.end())));
+}
+
+std::vector<Index> to_integers(nb::handle value, const char* what) {
+  return nb::cast<std::vector<Index>>(python_helper("integers")(value, what));
+}
+
+}  // namespace tapelaws::python

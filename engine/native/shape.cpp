@@ -1,0 +1,139 @@
+#include "shape.h"
+
+#include <algorithm>
+
+#include "refusal.h"
+
+namespace tapelaws {
+namespace {
+
+constexpr Index kMaxCells = Index(1) << 48;
+
+// Adds an inner axis. It merges with the one before where every input steps evenly over both.
+void append_axis(Walk& walk, Index extent, const Index (&strides)[kMaxInputs]) {
+  if (extent == 1) return;
+  const Index last = walk.rank - 1;
+  bool merges = true;
+  for (int input = 0; input < kMaxInputs; ++input) {
+    merges &= walk.extent[last] == 1 || walk.stride[input][last] == strides[input] * extent;
+  }
+  if (!merges) walk.extent[walk.rank++] = 1;
+  walk.extent[walk.rank - 1] *= extent;
+  for (int input = 0; input < kMaxInputs; ++input) walk.stride[input][walk.rank - 1] = strides[input];
+}
+
+Walk single_step() { return Walk{1, {1}, {}}; }
+
+// The stride of the axis that is `count` from the end, or 0 if it is stretched.
+Index stride_from_end(const Shape& shape, int count) {
+  if (shape.from_end(count) == 1) return 0;
+  Index stride = 1;
+  for (int inner = 1; inner < count; ++inner) stride *= shape.from_end(inner);
+  return stride;
+}
+
+}  // namespace
+
+Shape Shape::checked(const std::vector<Index>& extents) {
+  if (extents.size() > kMaxRank) {
+    refuse("RankExceeded", "a tensor may have at most ", kMaxRank, " axes, not ", extents.size());
+  }
+  Shape shape;
+  for (Index extent : extents) shape.push(extent);
+  if (std::any_of(shape.begin(), shape.end(), [](Index extent) { return extent < 0; })) {
+    refuse("InvalidArgument", "shape ", shape, " has a negative extent");
+  }
+  shape.require_capacity();
+  return shape;
+}
+
+Index Shape::cells() const {
+  Index cells = 1;
+  for (Index extent : *this) cells *= extent;
+  return cells;
+}
+
+Shape Shape::leading(int rank) const {
+  Shape shape = *this;
+  shape.rank_ = rank;
+  return shape;
+}
+
+void Shape::require_capacity() const {
+  Index span = 1;
+  for (Index extent : *this) {
+    if (extent && (__builtin_mul_overflow(span, extent, &span) || span > kMaxCells)) {
+      refuse("CapacityExceeded", "shape ", *this, " spans more than 2^48 cells");
+    }
+  }
+}
+
+bool Shape::operator==(const Shape& other) const {
+  if (rank_ != other.rank_) return false;
+  for (int axis = 0; axis < rank_; ++axis) {
+    if (extents_[axis] != other.extents_[axis]) return false;
+  }
+  return true;
+}
+
+std::ostream& operator<<(std::ostream& out, const Shape& shape) {
+  out << '[';
+  for (int axis = 0; axis < shape.rank(); ++axis) out << (axis ? ", " : "") << shape[axis];
+  return out << ']';
+}
+
+Shape broadcast(const Shape& a, const Shape& b) {
+  if (a == b) return a;
+  Shape shape;
+  for (int count = std::max(a.rank(), b.rank()); count > 0; --count) {
+    const Index m = a.from_end(count), n = b.from_end(count);
+    if (m != n && m != 1 && n != 1)
+      refuse("IncompatibleBroadcast", "shapes ", a, " and ", b, " do not broadcast");
+    shape.push(m == 1 ? n : m);
+  }
+  shape.require_capacity();
+  return shape;
+}
+
+AxisSet axis_set(const std::vector<Index>& axes, int rank) {
+  const Index span = std::max(rank, 1);
+  AxisSet set = 0;
+  for (Index axis : axes) {
+    if (axis < -span || axis >= span) {
+      refuse("AxisOutOfBounds", "axis ", axis, " does not exist in a tensor with ", rank, " axes");
+    }
+    if (axis < 0) axis += span;
+    if (set >> axis & 1) refuse("DuplicateAxis", "axis ", axis, " is listed twice");
+    set |= 1u << axis;
+  }
+  return set ? set : kAllAxes;
+}
+
+Shape reduced(const Shape& shape, AxisSet axes, bool keep_axes) {
+  Shape result;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const bool gone = axes >> axis & 1;
+    if (!gone || keep_axes) result.push(gone ? 1 : shape[axis]);
+  }
+  return result;
+}
+
+Walk broadcast_walk(const Shape& shape, const Shape* const* inputs, int count) {
+  Walk walk = single_step();
+  for (int axis = shape.rank(); axis > 0; --axis) {
+    Index strides[kMaxInputs] = {};
+    for (int input = 0; input < count; ++input) strides[input] = stride_from_end(*inputs[input], axis);
+    append_axis(walk, shape.from_end(axis), strides);
+  }
+  return walk;
+}
+
+Walk axes_walk(const Shape& shape, AxisSet axes) {
+  Walk walk = single_step();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (axes >> axis & 1) append_axis(walk, shape[axis], {stride_from_end(shape, shape.rank() - axis)});
+  }
+  return walk;
+}
+
+}  // namespace tapelaws

@@ -1,0 +1,6 @@
+"""The fast engine: a tape recorded and swept in C++, with kernels for CPUs and for CUDA."""
+
+from tapelaws.engine._native import Parameter, Tensor
+from tapelaws.engine.tape import Tape
+
+__all__ = ["Parameter", "Tape", "Tensor"]

@@ -1,0 +1,67 @@
+"""A real GPU. CuPy allocates, copies, loads and launches here, and does no arithmetic."""
+
+from typing import Any
+
+import numpy as np
+
+from tapelaws.engine.cuda.source import cached_binary, kernel_sources
+from tapelaws.model.refusals import OutOfMemory, Unavailable
+
+BLOCKS_PER_PROCESSOR = 32
+
+
+class Gpu:
+    """Keeps to the device that is current when it is made, and to that device's default stream."""
+
+    def __init__(self) -> None:
+        try:
+            import cupy
+
+            from tapelaws.engine.cuda import nvrtc
+        except ImportError as error:
+            raise Unavailable(
+                "cuda needs an NVIDIA GPU and the extra 'cuda' (pip install '.[cuda]'), but "
+                f"{error.name or 'CuPy'} cannot be imported; cuda-emulated runs the same kernels with neither"
+            ) from None
+        try:
+            self._device = cupy.cuda.Device()
+            architecture = f"sm_{self._device.compute_capability}"
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise Unavailable(
+                f"no GPU can be used ({error}); cuda-emulated runs the same kernels without one"
+            ) from None
+        self._cupy = cupy
+        self.max_blocks: int = BLOCKS_PER_PROCESSOR * self._device.attributes["MultiProcessorCount"]
+        sources = kernel_sources()
+        recipe = (architecture, nvrtc.OPTIONS, nvrtc.version())
+        self._module = cupy.cuda.Module()
+        self._module.load(
+            cached_binary(sources, recipe, lambda: nvrtc.compile_kernels(sources, architecture).cubin)
+        )
+        self._kernels: dict[str, Any] = {}
+
+    def allocate(self, size: int) -> Any:
+        try:
+            with self._device, self._cupy.cuda.Stream.null:
+                return self._cupy.cuda.alloc(size)
+        except self._cupy.cuda.memory.OutOfMemoryError as error:
+            raise OutOfMemory(f"on the GPU: {error}") from None
+
+    def upload(self, memory: Any, source: memoryview) -> None:
+        with self._device:
+            memory.copy_from_host(_address(source), source.nbytes)
+
+    def download(self, memory: Any, target: memoryview) -> None:
+        with self._device:
+            memory.copy_to_host(_address(target), target.nbytes)
+
+    def launch(self, kernel: str, blocks: int, threads: int, argument: bytes) -> None:
+        with self._device, self._cupy.cuda.Stream.null:
+            if kernel not in self._kernels:
+                self._kernels[kernel] = self._module.get_function(kernel)
+            # CuPy passes a NumPy array of one element by value.
+            self._kernels[kernel]((blocks,), (threads,), (np.frombuffer(argument, f"V{len(argument)}"),))
+
+
+def _address(view: memoryview) -> int:
+    return int(np.frombuffer(view, np.uint8).ctypes.data)

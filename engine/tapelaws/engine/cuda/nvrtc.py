@@ -1,0 +1,60 @@
+"""Compiles the kernels with NVRTC, which needs no GPU.
+
+CuPy must not do this: it appends `-ftz=true` to the caller's options, which flushes subnormals.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from tapelaws.engine.cuda.source import MAIN
+from tapelaws.model.refusals import Unavailable
+
+OPTIONS = ("--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--std=c++17")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    ptx: str
+    cubin: bytes
+
+
+def version() -> tuple[int, ...]:
+    try:
+        return tuple(_checked(nvrtc.nvrtcVersion()))
+    except RuntimeError as error:
+        raise Unavailable(f"NVRTC cannot be loaded: {str(error).splitlines()[0]}") from None
+
+
+def compile_kernels(
+    sources: Mapping[str, bytes], architecture: str, options: tuple[str, ...] = OPTIONS
+) -> Compiled:
+    names = [name.encode() for name in sources]
+    [program] = _checked(
+        nvrtc.nvrtcCreateProgram(sources[MAIN], MAIN.encode(), len(names), list(sources.values()), names)
+    )
+    try:
+        flags = [flag.encode() for flag in (*options, f"--gpu-architecture={architecture}")]
+        [status] = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = _output(program, "ProgramLog").rstrip(b"\0").decode(errors="replace").strip()
+            raise Unavailable(f"NVRTC cannot compile the kernels for {architecture}: {log}")
+        return Compiled(_output(program, "PTX").rstrip(b"\0").decode(), _output(program, "CUBIN"))
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _output(program: Any, kind: str) -> bytes:
+    [size] = _checked(getattr(nvrtc, f"nvrtcGet{kind}Size")(program))
+    content = bytearray(size)
+    _checked(getattr(nvrtc, f"nvrtcGet{kind}")(program, content))
+    return bytes(content)
+
+
+def _checked(answer: tuple[Any, ...]) -> list[Any]:
+    status, *results = answer
+    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise Unavailable(f"NVRTC failed: {status.name}")
+    return results

@@ -1,0 +1,53 @@
+"""Turns what users pass into what the native module reads, or says why it cannot."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from tapelaws.engine import _native
+from tapelaws.model.refusals import DtypeMismatch, InvalidArgument, OutOfMemory
+from tapelaws.model.tensors import DTYPES, Array
+
+
+def contiguous_floats(value: Any, plain_dtype: str) -> Array:
+    """An array keeps its dtype, since converting would round. Python numbers take `plain_dtype`."""
+    if isinstance(value, _native.Parameter):
+        raise InvalidArgument("put a Parameter on the tape first, with tape.leaf(parameter)")
+    if isinstance(value, _native.Tensor):
+        raise InvalidArgument("expected an array, not a tensor; tensor.value gives its array")
+    if np.ma.is_masked(value):
+        raise InvalidArgument("a masked array has cells with no value; fill them first")
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InvalidArgument(f"cannot read this {type(value).__name__} as an array: {error}") from None
+    plain = isinstance(value, int | float | list | tuple) and array.dtype.kind in "iuf"
+    if not plain and array.dtype.name not in DTYPES:
+        found = array.dtype.name if hasattr(value, "dtype") else type(value).__name__
+        raise DtypeMismatch(f"expected numbers in float32 or float64, not {found}")
+    try:
+        with np.errstate(all="ignore"):
+            dtype = plain_dtype if plain and not _holds_arrays(value) else array.dtype.name
+            return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    except MemoryError as error:
+        raise OutOfMemory(str(error)) from None
+
+
+def _holds_arrays(value: Any) -> bool:
+    """Whether `value` is a NumPy float or a list of such, which has a dtype of its own."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, np.ndarray | np.generic) and value.dtype.name in DTYPES
+
+
+def integers(value: Any, what: str) -> list[int]:
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "i":
+        return list(value.tolist())
+    try:
+        listed = [operator.index(item) for item in (value if np.iterable(value) else [value])]
+    except TypeError:
+        raise InvalidArgument(f"{what} must be a flat list of integers") from None
+    if not all(-(2**63) <= item < 2**63 for item in listed):
+        raise InvalidArgument(f"{what} must fit in 64 bits")
+    return listed

@@ -1,0 +1,1 @@
+"""Runs laws on a backend, shrinks what fails, and reports."""

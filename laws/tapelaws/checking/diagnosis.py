@@ -1,0 +1,87 @@
+"""Guesses what went wrong, by finding a simple fault that gives the backend's very bits."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from tapelaws.checking.notation import Notation
+from tapelaws.laws.expect import Difference
+from tapelaws.model.cases import TapeCase
+from tapelaws.model.playback import play
+from tapelaws.model.tensors import Array, Slot, differing_cells, same_bits
+from tapelaws.reference.tape import Entry, ReferenceTape
+
+MAX_NODES = 64
+FEW_ULPS = 16
+ORDINALS = ("first", "second", "third")
+TAMPERINGS: dict[str, Callable[[Array], list[Array]]] = {
+    "is missing": lambda part: [],
+    "is counted twice": lambda part: [part, part],
+    "has the wrong sign": lambda part: [np.asarray(-part)],
+}
+
+
+def diagnose(case: TapeCase, difference: Difference) -> str | None:
+    expected, got = difference.expected, difference.got
+    comparable = (
+        expected is not None
+        and got is not None
+        and (expected.shape, expected.dtype) == (got.shape, got.dtype)
+    )
+    with np.errstate(all="ignore"):
+        if comparable and (guess := _at_zero(np.asarray(expected), np.asarray(got))):
+            return guess
+        if comparable and _few_ulps_apart(np.asarray(expected), np.asarray(got)):
+            return "the right terms, rounded in another order or at other points"
+        if difference.read == "gradient" and len(case.nodes) <= MAX_NODES:
+            for guess, gradient in _faulty_gradients(case, difference):
+                if same_bits(gradient, got):
+                    return guess
+    if expected is None and got is not None and not got.any():
+        return "zeros stand where there should be no gradient at all"
+    return None
+
+
+def _at_zero(expected: Array, got: Array) -> str | None:
+    cells = differing_cells(expected, got)
+    expected, got = expected.flat[cells], got.flat[cells]
+    if (expected == got).all():
+        return "a zero has the wrong sign: a first term was added to +0.0, or a sum did not start from it"
+    if (got == 0).all() and (np.abs(expected) < np.finfo(got.dtype).smallest_normal).all():
+        return "subnormals are flushed to zero"
+    return None
+
+
+def _few_ulps_apart(expected: Array, got: Array) -> bool:
+    cells = differing_cells(expected, got)
+    expected, got = expected.flat[cells], got.flat[cells]
+    return bool((np.abs(expected - got) <= FEW_ULPS * np.spacing(np.abs(expected))).all())
+
+
+def _faulty_gradients(case: TapeCase, difference: Difference) -> Iterator[tuple[str, Slot]]:
+    honest = ReferenceTape(case.profile)
+    if not same_bits(play(case, honest).grads[difference.node], difference.expected):
+        return  # The difference is in a twin of this case.
+    for consumer in reversed(range(len(case.nodes))):
+        entry = honest.entries[consumer]
+        sent = honest.contributions(entry, entry.value)
+        for index in (index for index, (target, _) in enumerate(sent) if target == difference.node):
+            which = f"the {ORDINALS[index]} contribution" if len(sent) > 1 else "the contribution"
+            for fault, tamper in TAMPERINGS.items():
+                gradient = play(case, _Tampered(case, consumer, index, tamper)).grads[difference.node]
+                yield f"{which} of `{Notation(case).expression(entry.node)}` {fault}", gradient
+
+
+class _Tampered(ReferenceTape):
+    def __init__(
+        self, case: TapeCase, consumer: int, index: int, tamper: Callable[[Array], list[Array]]
+    ) -> None:
+        super().__init__(case.profile)
+        self.consumer, self.index, self.tamper = consumer, index, tamper
+
+    def contributions(self, entry: Entry, gradient: Array) -> list[tuple[int, Array]]:
+        sent = super().contributions(entry, gradient)
+        if entry is self.entries[self.consumer]:
+            target, part = sent[self.index]
+            sent[self.index : self.index + 1] = [(target, changed) for changed in self.tamper(part)]
+        return sent

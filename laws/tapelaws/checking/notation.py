@@ -1,0 +1,65 @@
+"""Writes a tape the way a person would: `x = leaf [1.0];  a = x * x;  backward(a)`."""
+
+import numpy as np
+
+from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase
+from tapelaws.model.ops import OPS
+from tapelaws.model.tensors import Array
+
+MAX_CELLS = 12
+MAX_STATEMENTS = 24
+
+
+def show_tensor(tensor: Array) -> str:
+    if not 0 < tensor.size <= MAX_CELLS:
+        return f"<shape {list(tensor.shape)}>"
+    if tensor.ndim == 0:
+        return str(tensor[()])
+    return "[" + ", ".join(show_tensor(np.asarray(part)) for part in tensor) + "]"
+
+
+class Notation:
+    def __init__(self, case: TapeCase) -> None:
+        self.case = case
+        sources, computed = iter("xyzuvw"), iter("abcdefghijkmpqrst")
+        self.names = [next(computed if node.args else sources, f"n{k}") for k, node in enumerate(case.nodes)]
+
+    def name(self, k: int) -> str:
+        return self.names[k] if 0 <= k < len(self.names) else f"n{k}"
+
+    def expression(self, node: Node) -> str:
+        args = [self.name(k) for k in node.args]
+        if node.op in OPS and (infix := OPS[node.op].infix):
+            return f" {infix} ".join(args)
+        settings = [f"{key}={_show_field(field)}" for key, field in node.fields.items() if key != "value"]
+        if node.args:
+            return f"{node.op}({', '.join([*args, *settings])})"
+        if node.layout:
+            settings.append(f"order={list(node.layout.order)} steps={list(node.layout.steps)}")
+        return " ".join([node.op, show_tensor(node.fields["value"]), *settings])
+
+    def step(self, step: Node | Step) -> str:
+        match step:
+            case Node():
+                return self.expression(step)
+            case Backward(output, seed):
+                return f"backward({self.name(output)}{'' if seed is None else f', seed={show_tensor(seed)}'})"
+            case Sweep(slots, count, floor):
+                parts = [f"{self.name(k)}: {show_tensor(s)}" for k, s in enumerate(slots) if s is not None]
+                parts += [f"count={count}"] * (count != len(self.names)) + [f"floor={floor}"] * (floor != 0)
+                return f"sweep({', '.join(parts)})"
+            case Attempt(action):
+                return f"try {self.step(action)}"
+        return "zero_grad()"
+
+    def statements(self) -> list[str]:
+        lines = [f"{self.name(k)} = {self.expression(node)}" for k, node in enumerate(self.case.nodes)]
+        if (hidden := len(lines) - MAX_STATEMENTS) > 1:
+            lines[MAX_STATEMENTS - 4 : -4] = [f"... {hidden} more nodes ..."]
+        return lines + [self.step(step) for step in self.case.steps]
+
+
+def _show_field(field: object) -> str:
+    if not isinstance(field, tuple):
+        return str(field)
+    return str(list(field)) if len(field) <= MAX_CELLS else f"<{len(field)} numbers>"

@@ -1,0 +1,117 @@
+"""Runs one law on one backend. Hypothesis makes the cases, and shrinks one that fails."""
+
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis.database import InMemoryExampleDatabase
+
+from tapelaws.checking.shrinking import Counterexample, cost, simplified
+from tapelaws.laws import Law
+from tapelaws.model.backend import Backend
+from tapelaws.model.cases import TapeCase
+from tapelaws.model.refusals import InvalidArgument, OutOfMemory, Unavailable
+
+ENTROPY_BYTES = 8192
+TRIES_PER_CASE = 100
+# Counted in work and not in seconds, so that a seed always ends in the same counterexample.
+SHRINKING_BUDGET = 30_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    law: Law
+    cases: int
+    seconds: float
+    found: Counterexample | None = None
+    shrunk: Counterexample | None = None
+
+
+class _Failed(Exception):
+    pass
+
+
+class _Stop(BaseException):
+    """Leaves Hypothesis at once, which would take an ordinary exception for a failure to shrink."""
+
+
+def failure_of(law: Law, backend: Backend, case: TapeCase) -> Counterexample | None:
+    """A backend that raises on a law's case fails the law too, unless the machine is to blame."""
+    try:
+        law.check(backend, case)
+    except (Unavailable, OutOfMemory):
+        raise
+    except Exception as error:
+        return Counterexample(case, error)
+    return None
+
+
+class _Search:
+    def __init__(self, law: Law, backend: Backend, seed: int) -> None:
+        self.law, self.backend, self.seed = law, backend, seed
+        self.failures: list[Counterexample] = []
+        self.budget = SHRINKING_BUDGET
+        test = hypothesis.seed(seed)(hypothesis.given(law.strategy)(lambda case: self._judge(case)))
+        self.test: Any = hypothesis.settings(
+            phases=(Phase.reuse, Phase.shrink),
+            derandomize=False,
+            database=InMemoryExampleDatabase(),
+            deadline=None,
+            print_blob=False,
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+            verbosity=Verbosity.quiet,
+        )(test)
+
+    def try_case(self, index: int) -> None:
+        """Case `index` depends on nothing but the seed and the law.
+
+        Hypothesis's own generation makes six cases in seven by mutating the one before. In a hundred cases,
+        that leaves too few fresh draws to meet the rare numbers on which some faults show.
+        """
+        entropy = random.Random(f"{self.seed} {self.law.id} {index}")
+        with suppress(_Failed):
+            for _ in range(TRIES_PER_CASE):
+                if self.test.hypothesis.fuzz_one_input(entropy.randbytes(ENTROPY_BYTES)) is not None:
+                    return
+            raise InvalidArgument(f"the strategy of {self.law.id} gave no case in {TRIES_PER_CASE} tries")
+
+    def shrunk(self) -> Counterexample:
+        # Hypothesis ends by raising the failure again, or by finding it flaky. Either way it is recorded.
+        with suppress(_Stop, Exception):
+            self.test()
+        best = min(reversed(self.failures), key=Counterexample.size)
+        return simplified(best, lambda backend, case: failure_of(self.law, backend, case), self.backend)
+
+    def _judge(self, case: TapeCase) -> None:
+        if self.failures:
+            self.budget -= cost(case)
+            if self.budget < 0:
+                raise _Stop
+        if failure := failure_of(self.law, self.backend, case):
+            self.failures.append(failure)
+            raise _Failed
+
+
+def check_law(
+    law: Law,
+    backend: Backend,
+    *,
+    seed: int,
+    examples: int | None = None,
+    shrink: bool = True,
+    on_case: Callable[[], object] = lambda: None,
+) -> Outcome:
+    started, search, cases = time.perf_counter(), _Search(law, backend, seed), 0
+    while cases < (examples or law.examples) and not search.failures:
+        search.try_case(cases)
+        cases += 1
+        on_case()
+    found = search.failures[0] if search.failures else None
+    shrunk = search.shrunk() if found and shrink else found
+    return Outcome(law, cases, time.perf_counter() - started, found, shrunk)

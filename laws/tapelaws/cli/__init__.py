@@ -1,0 +1,1 @@
+"""The `tapelaws` command: a file for each subcommand, which imports what it needs only when it runs."""

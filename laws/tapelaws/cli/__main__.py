@@ -1,0 +1,3 @@
+from tapelaws.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,24 @@
+"""List each law with its statement."""
+
+import argparse
+import shutil
+import sys
+import textwrap
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--law", action="append", default=[], metavar="GLOB", help="only the laws that match")
+
+
+def execute(options: argparse.Namespace) -> int:
+    from tapelaws.laws import select
+
+    laws = select(*options.law)
+    column = max(len(law.id) for law in laws) + 2
+    for law in laws:
+        line = law.id.ljust(column) + law.statement
+        if sys.stdout.isatty():
+            width = max(shutil.get_terminal_size().columns, column + 30)
+            line = textwrap.fill(line, width, subsequent_indent=" " * column)
+        print(line)
+    return 0

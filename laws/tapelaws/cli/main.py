@@ -1,0 +1,47 @@
+"""Parses the command line, and turns every refusal into one line and exit status 2."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from tapelaws.cli import check, laws, run
+from tapelaws.cli.arguments import Parser
+from tapelaws.model.refusals import Refusal
+
+COMMANDS = (check, laws, run)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = Parser(
+        prog="tapelaws",
+        description="Executable laws for reverse-mode autodiff, checked bit for bit.",
+        epilog="Exit status: 0 all held; 1 a law failed; 2 the command could not do its job.",
+    )
+    parser.add_argument("--version", action="version", version=f"tapelaws {version('tapelaws')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        name = command.__name__.rpartition(".")[2]
+        subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(subparser)
+        subparser.set_defaults(execute=command.execute)
+    try:
+        options = parser.parse_args(arguments)
+        status: int = options.execute(options)
+        sys.stdout.flush()
+    except (Refusal, MemoryError) as error:
+        return _complain(str(error) or "out of memory", 2)
+    except KeyboardInterrupt:
+        return _complain("interrupted", 128 + signal.SIGINT)
+    except OSError as error:
+        # Point standard output at nothing, or the interpreter fails again as it flushes that on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else _complain(str(error), 2)
+    return status
+
+
+def _complain(message: str, status: int) -> int:
+    printable = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in message)
+    print(f"tapelaws: {printable}", file=sys.stderr)
+    return status

@@ -1,0 +1,44 @@
+"""Evaluate a case (JSON), or one case a line (JSON Lines), and print one result a line."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from tapelaws.backends import load
+from tapelaws.cli.arguments import add_backend
+from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
+from tapelaws.formats.files import read_bytes
+from tapelaws.model.refusals import InvalidCase, Refusal, Unavailable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the cases; - for standard input")
+    add_backend(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    name = "standard input" if options.file == "-" else options.file
+    content = sys.stdin.buffer.read() if options.file == "-" else read_bytes(Path(options.file))
+    try:
+        texts = list(case_texts(content))
+    except InvalidCase as refusal:
+        raise InvalidCase(f"{name}: {refusal}") from None
+    if not texts:
+        raise InvalidCase(f"{name} holds no case")
+
+    backend, complaints = load(options.backend), []
+    for line, text in texts:
+        try:
+            answer = encode_result(backend.run(parse_case(text)))
+        except Unavailable:
+            raise
+        except Refusal as refusal:
+            answer = encode_refusal(refusal)
+            complaints.append(f"{name}, line {line}: {refusal}" if len(texts) > 1 else f"{name}: {refusal}")
+        print(json.dumps(answer))
+    if complaints:
+        others = f" ({len(complaints)} of {len(texts)} cases have no result)" if len(complaints) > 1 else ""
+        sys.stdout.flush()
+        raise InvalidCase(complaints[0] + others)
+    return 0

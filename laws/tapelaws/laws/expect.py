@@ -1,0 +1,57 @@
+"""How a law says what it expects, and what it raises when that is not so."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tapelaws.model.cases import TapeResult
+from tapelaws.model.tensors import Slot, same_bits
+
+
+class Violation(AssertionError):
+    """A law does not hold."""
+
+
+@dataclass
+class Difference(Violation):
+    """The backend's value or gradient at a node is not the expected one."""
+
+    read: Literal["value", "gradient"]
+    node: int
+    expected: Slot
+    got: Slot
+
+    def __str__(self) -> str:
+        return f"{self.read} of node {self.node}: expected {self.expected!r}, got {self.got!r}"
+
+
+def expect(condition: bool, complaint: str) -> None:
+    if not condition:
+        raise Violation(complaint)
+
+
+def expect_values(result: TapeResult, expected: Sequence[Slot] | Mapping[int, Slot]) -> None:
+    """Oldest node first, since a wrong value spoils the newer ones."""
+    for node, value in sorted(_by_node(result.values, expected).items()):
+        if not same_bits(result.values[node], value):
+            raise Difference("value", node, value, result.values[node])
+
+
+def expect_grads(result: TapeResult, expected: Sequence[Slot] | Mapping[int, Slot]) -> None:
+    """Newest node first, since a wrong gradient spoils the older ones."""
+    for node, grad in sorted(_by_node(result.grads, expected).items(), reverse=True):
+        if not same_bits(result.grads[node], grad):
+            raise Difference("gradient", node, grad, result.grads[node])
+
+
+def expect_same_bits(result: TapeResult, expected: TapeResult) -> None:
+    expect_values(result, expected.values)
+    expect_grads(result, expected.grads)
+
+
+def _by_node(got: Sequence[Slot], expected: Sequence[Slot] | Mapping[int, Slot]) -> Mapping[int, Slot]:
+    if isinstance(expected, Mapping):
+        expect(len(got) > max(expected, default=-1), f"the result has only {len(got)} nodes")
+        return expected
+    expect(len(got) == len(expected), f"expected a tape of {len(expected)} nodes, got one of {len(got)}")
+    return dict(enumerate(expected))

@@ -1,0 +1,67 @@
+"""Makes one case from another, for laws that compare two runs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase
+from tapelaws.model.tensors import Array
+
+
+def with_steps(case: TapeCase, *steps: Step) -> TapeCase:
+    return replace(case, steps=steps)
+
+
+def with_node(case: TapeCase, k: int, node: Node) -> TapeCase:
+    return replace(case, nodes=(*case.nodes[:k], node, *case.nodes[k + 1 :]))
+
+
+def leaf(value: Array) -> Node:
+    return Node("leaf", fields={"value": value})
+
+
+def renumbered(case: TapeCase, kept: list[int], stand_ins: Mapping[int, int] | None = None) -> TapeCase:
+    """Only the `kept` nodes, numbered afresh. A use of a removed node goes to its stand-in."""
+    new_ids = {old: new for new, old in enumerate(kept)}
+    new_ids |= {old: new_ids[stand_in] for old, stand_in in (stand_ins or {}).items()}
+
+    def new_id(old: int) -> int:
+        return new_ids[old] if 0 <= old < len(case.nodes) else below(old)
+
+    def below(bound: int) -> int:
+        return sum(old < bound for old in kept) + max(0, bound - len(case.nodes)) + min(0, bound)
+
+    def node(old: Node) -> Node:
+        return replace(old, args=tuple(map(new_id, old.args)))
+
+    def sweep(old: Backward | Sweep) -> Backward | Sweep:
+        if isinstance(old, Backward):
+            return replace(old, output=new_id(old.output))
+        return Sweep(
+            tuple(old.slots[k] for k in kept if k < len(old.slots)), below(old.count), below(old.floor)
+        )
+
+    def step(old: Step) -> Step:
+        if isinstance(old, Attempt):
+            return Attempt(node(old.action) if isinstance(old.action, Node) else sweep(old.action))
+        return sweep(old) if isinstance(old, Backward | Sweep) else old
+
+    return replace(case, nodes=tuple(node(case.nodes[k]) for k in kept), steps=tuple(map(step, case.steps)))
+
+
+def the_backward(case: TapeCase) -> Backward:
+    """The last step, which the law's strategy makes a backward pass."""
+    step = case.steps[-1]
+    assert isinstance(step, Backward)
+    return step
+
+
+def the_seed(case: TapeCase) -> Array:
+    seed = the_backward(case).seed
+    assert seed is not None
+    return seed
+
+
+def the_sweep(case: TapeCase) -> Sweep:
+    step = case.steps[-1]
+    assert isinstance(step, Sweep)
+    return step

@@ -1,0 +1,1 @@
+"""Hypothesis strategies. They build valid cases and never filter."""

@@ -1,0 +1,207 @@
+"""Draws a tape node by node, keeping every node valid. Each first choice is the plainest, for shrinking."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+from hypothesis import strategies as st
+
+from tapelaws.model import shapes
+from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase
+from tapelaws.model.ops import OPS, Op, Operands
+from tapelaws.model.refusals import Refusal
+from tapelaws.model.tensors import DTYPES, PROFILES, Array, Profile, Shape, Slot
+from tapelaws.strategies.numbers import CLIMATES, Climate
+
+Option = TypeVar("Option")
+
+COMPUTED = [op for op in OPS.values() if op.arity]
+# Ops that keep their operand's shape come more often, or most of a tape would be scalars.
+_MOSTLY_CELL_BY_CELL = COMPUTED + [OPS[name] for name in ("add", "sub", "mul", "mul")]
+RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8)
+EXTENTS = (1, 2, 3, 1, 2, 3, 2, 3, 2, 3, 4, 4, 5, 5, 6, 7, 8, 9, 15, 17, 33, 0)
+_up_to = cache(partial(st.integers, 0))
+
+
+class Builder:
+    def __init__(
+        self,
+        draw: st.DrawFn,
+        climates: Sequence[Climate] = CLIMATES,
+        profiles: Sequence[Profile] = PROFILES,
+        max_cells: int = 192,
+    ) -> None:
+        self.draw = draw
+        self.max_cells = max_cells
+        self.dtype = self.pick(DTYPES)
+        self.profile = self.pick(profiles)
+        self.climate = self.pick(climates)
+        self.nodes: list[Node] = []
+        self.shapes: list[Shape] = []
+
+    def between(self, low: int, high: int) -> int:
+        return low if low == high else low + self.draw(_up_to(high - low))
+
+    def pick(self, options: Sequence[Option]) -> Option:
+        return options[self.between(0, len(options) - 1)]
+
+    def one_in(self, odds: int) -> bool:
+        return self.between(1, odds) == odds
+
+    def generator(self) -> np.random.Generator:
+        # Seeds repeat now and then, so that tensors can be equal and cancel.
+        return np.random.default_rng(self.between(0, 2**24 - 1) if self.between(0, 7) else 0)
+
+    def tensor(self, shape: Shape) -> Array:
+        return self.pick(self.climate)(self.generator(), prod(shape), self.dtype).reshape(shape)
+
+    def extent(self, beside: Shape = ()) -> int:
+        """An extent that keeps a tensor within `max_cells` when it joins the extents `beside` it."""
+        room = max(1, self.max_cells // prod(max(n, 1) for n in beside))
+        return min(self.pick(EXTENTS), room)
+
+    def shape(self, ranks: Sequence[int] = RANKS) -> Shape:
+        shape: Shape = ()
+        for _ in range(rank := self.pick(ranks)):
+            shape += (self.extent(shape) if rank < 5 else self.pick((1, 2, 2)),)
+        return shape
+
+    def broadcast_partner(self, shape: Shape, spare_axes: int = 0) -> Shape:
+        """A shape that broadcasts with `shape`: each may stretch the other, and lack its leading axes."""
+        if not self.between(0, 3):
+            return shape
+        partner, joint = list(shape), list(shape)
+        for axis, extent in enumerate(shape):
+            if self.one_in(2):
+                partner[axis] = self.extent(tuple(joint)) if extent == 1 else 1
+                joint[axis] = max(extent, partner[axis])
+        if len(shape) + spare_axes < shapes.MAX_RANK and self.one_in(4):
+            return (self.extent(tuple(joint)), *partner)
+        return tuple(partner[self.between(0, len(shape)) :])
+
+    def add(self, op: str, *args: int, layout: Layout | None = None, **fields: Any) -> int:
+        self.shapes.append(OPS[op].shape(*(self.shapes[k] for k in args), **fields))
+        self.nodes.append(Node(op, args, fields, layout))
+        return len(self.nodes) - 1
+
+    def source(self, shape: Shape, op: str | None = None) -> int:
+        op = op or ("constant" if self.one_in(7) else "leaf")
+        layout = self.layout(len(shape)) if shape and self.one_in(5) else None
+        return self.add(op, value=self.tensor(shape), layout=layout)
+
+    def layout(self, rank: int) -> Layout:
+        axes = list(range(rank))
+        order = tuple(axes.pop(self.between(0, len(axes) - 1)) for _ in range(rank))
+        return Layout(order, tuple(self.pick((1, -1, 2, -3) if rank < 5 else (1, -1)) for _ in range(rank)))
+
+    def first_operand(self, op: Op) -> int:
+        """Most often the newest node that suits `op`, so that the tape hangs together."""
+        candidates = [k for k in reversed(range(len(self.nodes))) if _suits(op, self.shapes[k])]
+        if not candidates or self.one_in(16):
+            shape = self.first_shape(op)
+            return self.source(shape if _suits(op, shape) else (shape[0], 1))
+        return self.pick(candidates) if self.one_in(3) else candidates[0]
+
+    def second_operand(self, op: Op, first: Shape, reuse: int) -> int:
+        """Any node that fits, the first operand included, in `reuse` cases out of 4; else a new source."""
+        candidates = [k for k in reversed(range(len(self.nodes))) if self._fit(op, first, self.shapes[k])]
+        if not candidates or self.between(0, 3) >= reuse:
+            return self.source(self.second_shape(op, first))
+        return self.pick(candidates)
+
+    def first_shape(self, op: Op) -> Shape:
+        return self.shape([rank for rank in RANKS if _takes_rank(op, rank)])
+
+    def second_shape(self, op: Op, first: Shape) -> Shape:
+        if op.operands is Operands.BROADCAST:
+            return self.broadcast_partner(first)
+        batch = self.broadcast_partner(first[:-2], spare_axes=2)
+        inner, outer = first[-1], self.extent((*shapes.broadcast(batch, first[:-2]), max(first[-2:])))
+        return (*batch, inner, outer) if op.operands is Operands.PRODUCT else (*batch, outer, inner)
+
+    def fields(self, op: Op, first: Shape) -> dict[str, Any]:
+        if op.operands is Operands.LOGITS:
+            return {"targets": tuple(self.generator().integers(max(first[1], 1), size=first[0]).tolist())}
+        if op.operands is not Operands.AXES or not self.between(0, 3):
+            return {}
+        span = max(len(first), 1)
+        axes = [axis - span * self.between(0, 1) for axis in range(span) if self.one_in(2)]
+        return {"axes": tuple(axes[:: self.pick((1, -1))]), "keepdims": self.one_in(2)}
+
+    def apply(self, op: Op, reuse: int = 3) -> int:
+        """Add a node of `op`, on operands that are there already or are made for it."""
+        args = [self.first_operand(op)]
+        first = self.shapes[args[0]]
+        args += [self.second_operand(op, first, reuse) for _ in range(op.arity - 1)]
+        if op.operands is Operands.BROADCAST and self.one_in(2):
+            args.reverse()
+        return self.add(op.name, *args, **self.fields(op, first))
+
+    def _fit(self, op: Op, a: Shape, b: Shape) -> bool:
+        try:
+            joint = shapes.broadcast(a, b) if op.operands is Operands.BROADCAST else op.shape(a, b)
+        except Refusal:
+            return False
+        return prod(max(n, 1) for n in joint) <= self.max_cells
+
+    def grow(self, most: int) -> None:
+        """Add from 1 to `most` computed nodes."""
+        self.apply(self.pick(COMPUTED), reuse=1)
+        one_more = _one_more(self, most)
+        for _ in range(most - 1):
+            if not self.draw(one_more):
+                break
+
+    def join(self) -> None:
+        """Add up the nodes that nothing uses, as the terms of a loss are."""
+        used = {arg for node in self.nodes for arg in node.args}
+        ends = [k for k in range(len(self.nodes)) if k not in used]
+        total = ends.pop()
+        for end in ends:
+            fits = self._fit(OPS["add"], self.shapes[total], self.shapes[end])
+            total = self.add("add", total, end if fits else self.add("sum", end))
+
+    def backward(self, output: int | None = None) -> Backward:
+        if output is None:
+            last = len(self.nodes) - 1
+            output = last - (self.between(0, last) if self.one_in(3) else 0)
+        return Backward(output, self.tensor(self.shapes[output]) if self.between(0, 2) else None)
+
+    def slots(self, odds: int) -> list[Slot]:
+        return [self.tensor(shape) if self.one_in(odds) else None for shape in self.shapes]
+
+    def sweep(self) -> Sweep:
+        size = len(self.nodes)
+        count = size - (self.between(0, size) if self.one_in(3) else 0)
+        floor = self.between(0, count) if self.one_in(4) else 0
+        slots = self.slots(odds=self.pick((6, 2)))
+        if count and self.between(0, 5) < 5:
+            slots[count - 1] = self.tensor(self.shapes[count - 1])
+        return Sweep(tuple(slots), count, floor)
+
+    def case(self, *steps: Step, dense_grads: bool = False) -> TapeCase:
+        return TapeCase(tuple(self.nodes), steps, self.dtype, self.profile, dense_grads)
+
+
+@st.composite
+def _one_more(draw: st.DrawFn, builder: Builder, most: int) -> bool:
+    """A strategy of its own, so that the shrinker can cut out a whole node with the choice to have it."""
+    if draw(_up_to(most // 2)) == 0:
+        return False
+    builder.apply(builder.pick(_MOSTLY_CELL_BY_CELL))
+    return True
+
+
+def _takes_rank(op: Op, rank: int) -> bool:
+    if op.operands in (Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED):
+        return rank >= 2
+    return rank == 2 or op.operands is not Operands.LOGITS
+
+
+def _suits(op: Op, first: Shape) -> bool:
+    """Whether `first` can be the first operand. Rows of logits need at least one class."""
+    if not _takes_rank(op, len(first)):
+        return False
+    return op.operands is not Operands.LOGITS or first[1] > 0 or first[0] == 0

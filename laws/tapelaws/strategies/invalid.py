@@ -1,0 +1,166 @@
+"""Valid tapes on which one invalid thing is attempted, between two backward passes."""
+
+from collections.abc import Callable
+from math import prod
+from typing import TypeAlias
+
+from hypothesis import strategies as st
+
+from tapelaws.model.cases import Attempt, Backward, Node, Sweep, TapeCase
+from tapelaws.model.ops import LINEAR, Operands
+from tapelaws.model.shapes import MAX_CELLS, MAX_RANK
+from tapelaws.model.tensors import Shape
+from tapelaws.strategies.builder import Builder
+from tapelaws.strategies.single_ops import names_of
+from tapelaws.strategies.tapes import grown
+
+Action: TypeAlias = Node | Backward | Sweep
+_PRODUCTS = names_of(Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED)
+
+
+@st.composite
+def attempting(draw: st.DrawFn, invalid: Callable[[Builder], Action]) -> TapeCase:
+    builder = grown(draw, 2)
+    output = len(builder.nodes) - 1
+    action = invalid(builder)
+    return builder.case(builder.backward(output), Attempt(action), builder.backward(output))
+
+
+def _source_of_shape(builder: Builder, count: int, shape: Shape) -> Node:
+    return Node(
+        builder.pick(("leaf", "constant")), fields={"value": builder.tensor((count,)), "shape": shape}
+    )
+
+
+def too_many_axes(builder: Builder) -> Action:
+    """The count of values may be wrong too, and the capacity exceeded: the rank is judged first."""
+    shape = (builder.pick((1, 2**60)),) + (1,) * builder.between(MAX_RANK, MAX_RANK + 3)
+    return _source_of_shape(builder, builder.between(1, 2), shape)
+
+
+def too_many_cells(builder: Builder) -> Action:
+    long = builder.pick((2**24 + 1, 2**31, 2**32, 2**40))
+    if builder.one_in(3):
+        return _source_of_shape(builder, 0, builder.pick(((long, long), (MAX_CELLS + 1,), (0, long, long))))
+    op = builder.pick(("matmul", *names_of(Operands.BROADCAST)))
+    operands = [(long, 0), (0, long)] if op == "matmul" else [(0, long, 1), (0, 1, long)]
+    return Node(op, tuple(builder.add("leaf", value=builder.tensor(shape)) for shape in operands))
+
+
+def wrong_value_count(builder: Builder) -> Action:
+    shape = builder.shape()
+    cells = prod(shape)
+    return _source_of_shape(
+        builder, builder.pick([n for n in (cells + 1, cells - 1, 0, 1, 2 * cells) if 0 <= n != cells]), shape
+    )
+
+
+def _clashing_shapes(builder: Builder) -> tuple[Shape, Shape]:
+    inner = builder.shape((0, 1, 2))
+    m = builder.pick((2, 3, 0, 4))
+    n = builder.pick([extent for extent in (2, 3, 0, 4, 6) if extent != m])
+    return (m, *inner), (n, *inner)
+
+
+def clashing_operands(builder: Builder) -> Action:
+    a, b = _clashing_shapes(builder)
+    op = builder.pick(names_of(Operands.BROADCAST) + _PRODUCTS)
+    matrix = (2, 2) if op in _PRODUCTS else ()
+    return Node(op, (builder.source(a + matrix), builder.source(b + matrix)))
+
+
+def _sum_over(builder: Builder, axes_for: Callable[[int], tuple[int, ...]]) -> Node:
+    x = builder.between(0, len(builder.nodes) - 1)
+    axes = axes_for(max(len(builder.shapes[x]), 1))
+    return Node(builder.pick(names_of(Operands.AXES)), (x,), {"axes": axes, "keepdims": builder.one_in(2)})
+
+
+def missing_axis(builder: Builder) -> Action:
+    return _sum_over(builder, lambda span: (builder.pick((span, -span - 1, span + 1, 2**32, -(2**63))),))
+
+
+def repeated_axis(builder: Builder) -> Action:
+    def twice(span: int) -> tuple[int, ...]:
+        axis = builder.between(0, span - 1)
+        return axis, axis - span * builder.between(0, 1)
+
+    return _sum_over(builder, twice)
+
+
+def product_of_vectors(builder: Builder) -> Action:
+    """The inner extents may differ too: the rank is judged first."""
+    args = (builder.source(builder.shape((1, 0))), builder.source(builder.shape((2, 1, 0, 3))))
+    return Node(builder.pick(_PRODUCTS), args[:: builder.pick((1, -1))])
+
+
+def differing_inner_extents(builder: Builder) -> Action:
+    op, rows, columns = builder.pick(_PRODUCTS), builder.extent(), builder.extent()
+    inner = builder.pick((1, 2, 3, 0))
+    other = builder.pick([extent for extent in (1, 2, 3, 0) if extent != inner])
+    second = (other, columns) if op == "matmul" else (columns, other)
+    return Node(op, (builder.source((rows, inner)), builder.source(second)))
+
+
+def logits_of_wrong_rank(builder: Builder) -> Action:
+    shape = builder.shape((1, 0, 3, 4))
+    return Node("cross_entropy", (builder.source(shape),), {"targets": (0,) * (shape[0] if shape else 1)})
+
+
+def wrong_targets(builder: Builder) -> Action:
+    rows, classes = builder.between(1, 4), builder.between(1, 4)
+    targets = [builder.between(0, classes - 1) for _ in range(rows)]
+    if builder.one_in(3):
+        targets = builder.pick(([*targets, 0], targets[1:]))
+    else:
+        targets[builder.between(0, rows - 1)] = builder.pick((classes, -1, classes + 1, 2**32))
+    return Node("cross_entropy", (builder.source((rows, classes)),), {"targets": tuple(targets)})
+
+
+def unknown_id(builder: Builder) -> Action:
+    """The id just past the end is the one that the product of a `linear` would get."""
+    x = builder.source((2, 2))
+    size = len(builder.nodes)
+    unknown = builder.pick((size, -1, size + 1, 2**32))
+    uses: list[Action] = [
+        Backward(unknown),
+        Node("relu", (unknown,)),
+        Node("add", (x, unknown)),
+        Node(LINEAR.name, (x, x, unknown)),
+        Sweep((), count=size + 1),
+    ]
+    return builder.pick(uses)
+
+
+def misshapen_gradient(builder: Builder) -> Action:
+    """Often a shape that would broadcast or reshape to the right one."""
+    k = builder.between(0, len(builder.nodes) - 1)
+    right = builder.shapes[k]
+    near = ((1, *right)[:MAX_RANK], right[1:], right[::-1], (prod(right),), (1,) * len(right), (7, 5))
+    gradient = builder.tensor(builder.pick([shape for shape in near if shape != right]))
+    if builder.one_in(2):
+        return Backward(k, gradient)
+    slots = builder.slots(odds=2)
+    slots[k] = gradient
+    return Sweep(tuple(slots), len(slots))
+
+
+def linear_with_clashing_bias(builder: Builder) -> Action:
+    rows, depth, columns = builder.extent(), builder.extent(), builder.between(2, 4)
+    operands = ((rows, depth), (columns, depth), (columns + builder.between(1, 2),))
+    return Node(LINEAR.name, tuple(builder.source(shape) for shape in operands))
+
+
+@st.composite
+def freely_wired(draw: st.DrawFn) -> TapeCase:
+    """Scalar nodes whose operands, and whose output, may be any id at all."""
+    builder = Builder(draw)
+    builder.source(())
+    size = builder.between(2, 6)
+
+    def some_id(below: int) -> int:
+        if builder.one_in(6):
+            return builder.pick((*range(below, size), *range(below, size + 1), -1))
+        return builder.between(0, below - 1)
+
+    builder.nodes += [Node("add", (some_id(k), some_id(k))) for k in range(1, size)]
+    return builder.case(Backward(some_id(size)))

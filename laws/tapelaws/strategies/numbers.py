@@ -1,0 +1,78 @@
+"""The numbers in a tensor. Hypothesis draws a style and a seed, so size costs it nothing."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from tapelaws.model.tensors import Array, Dtype
+
+Style: TypeAlias = Callable[[Generator, int, Dtype], Array]
+Climate: TypeAlias = tuple[Style, ...]
+"""The styles that the tensors of one case draw from, plainest first. Most climates have no inf or NaN,
+since a few of those soon turn every cell of a tape into NaN."""
+
+FEW = 6
+SMALL = 64
+
+
+def integers(rng: Generator, size: int, dtype: Dtype) -> Array:
+    return rng.choice([1, 2, 3, -1, -2, -3], size).astype(dtype)
+
+
+def rough(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """Every bit of the mantissa in use, so that each rounding shows."""
+    return rng.uniform(-2, 2, size).astype(dtype)
+
+
+def spread(rng: Generator, size: int, dtype: Dtype) -> Array:
+    return np.asarray(np.ldexp(rough(rng, size, dtype), rng.integers(-12, 13, size)), dtype)
+
+
+def cancelling(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """Large numbers of either sign, which swallow the small ones between them and then cancel."""
+    large = 2 / np.finfo(dtype).eps
+    return rng.choice([large, -large, large, -large, 1, -1, 0.5, 3], size).astype(dtype)
+
+
+def zeros(rng: Generator, size: int, dtype: Dtype) -> Array:
+    return rng.choice([-0.0, -0.0, 0.0, 1, -1], size).astype(dtype)
+
+
+def tiny(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """Subnormals, or numbers whose products are. A large tensor has only a few: they are slow to check."""
+    info = np.finfo(dtype)
+    exponent = rng.choice([info.minexp, info.minexp - info.nmant + 2, info.minexp // 2 - 3])
+    cells = np.asarray(np.ldexp(rough(rng, size, dtype), exponent), dtype)
+    return cells if size <= SMALL else _sprinkle(rng, rough(rng, size, dtype), cells)
+
+
+def offset(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """Close together and far from zero, as logits can be."""
+    return np.asarray(rng.uniform(-40, 40, size) + rng.choice([-1e8, -1e4, 100, 1e4, 1e8]), dtype)
+
+
+def extreme(rng: Generator, size: int, dtype: Dtype) -> Array:
+    largest = np.finfo(dtype).max
+    specials = np.array([np.inf, -np.inf, -np.inf, np.nan, largest, -largest, 0], dtype)
+    return _sprinkle(rng, rough(rng, size, dtype), specials)
+
+
+def _sprinkle(rng: Generator, cells: Array, specials: Array) -> Array:
+    count = min(FEW, (cells.size + 3) // 4)
+    cells[rng.permutation(cells.size)[:count]] = rng.choice(specials, count)
+    return cells
+
+
+EXACT: Climate = (integers,)
+MODERATE: Climate = (integers, rough, rough, rough)
+CLIMATES: tuple[Climate, ...] = (
+    MODERATE,
+    (integers, rough, rough, spread, spread),
+    (integers, rough, spread, offset, offset),
+    (integers, cancelling, cancelling, cancelling),
+    (integers, zeros, zeros, zeros),
+    (integers, rough, tiny, tiny, tiny, tiny),
+    (integers, rough, extreme, extreme),
+)

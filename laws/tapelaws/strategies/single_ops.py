@@ -1,0 +1,141 @@
+"""Tapes of one op on its sources, at small sizes and at the edges of the kernels."""
+
+from collections.abc import Sequence
+from math import prod
+
+from hypothesis import strategies as st
+
+from tapelaws.model.cases import Attempt, Backward, Node, Sweep, TapeCase
+from tapelaws.model.ops import LINEAR, OPS, Op, Operands
+from tapelaws.model.tensors import Profile, Shape
+from tapelaws.strategies.builder import COMPUTED, Builder
+from tapelaws.strategies.numbers import CLIMATES, Climate
+
+# Where a vector, a tile, a panel, a warp, a thread block or the lanes of a sum end.
+TILE_EDGES = (2, 4, 6, 8, 12, 16, 32, 64, 96, 128, 256, 512)
+# Where a block of the sum tree ends, and where work starts to be shared between threads.
+LONG_EDGES = (4096, 8192, 65536)
+
+
+def around(edges: Sequence[int]) -> list[int]:
+    return sorted({edge + offset for edge in edges for offset in (-1, 0, 1)})
+
+
+def names_of(*kinds: Operands) -> list[str]:
+    return [op.name for op in COMPUTED if op.operands in kinds or not kinds]
+
+
+@st.composite
+def one_op(
+    draw: st.DrawFn, *names: str, climates: Sequence[Climate] = CLIMATES, max_cells: int = 96
+) -> TapeCase:
+    """One op, and a backward pass from it with a drawn seed."""
+    builder = Builder(draw, climates, max_cells=max_cells)
+    output = builder.apply(OPS[builder.pick(names)], reuse=1)
+    return _seeded(builder, output)
+
+
+@st.composite
+def one_op_with_slots(draw: st.DrawFn, name: str) -> TapeCase:
+    """One op that holds a gradient. Its operands' slots may be full, which shows how contributions arrive."""
+    builder = Builder(draw, max_cells=96)
+    output = builder.apply(OPS[name], reuse=1)
+    slots = (*builder.slots(odds=2)[:-1], builder.tensor(builder.shapes[output]))
+    return builder.case(Sweep(slots, count=output + 1))
+
+
+@st.composite
+def self_differences(draw: st.DrawFn) -> TapeCase:
+    """`x - x`, where the slot of x is full."""
+    builder = Builder(draw)
+    shape = builder.shape()
+    x = builder.source(shape, "leaf")
+    builder.add("sub", x, x)
+    return builder.case(Sweep((builder.tensor(shape), builder.tensor(shape)), count=2))
+
+
+@st.composite
+def distinct_leaves(
+    draw: st.DrawFn, *names: str, same_shape: bool = False, strided: bool = False
+) -> TapeCase:
+    """One op whose operands are leaves of their own, and a backward pass from it."""
+    builder = Builder(draw)
+    op = OPS[builder.pick(names)]
+    first = builder.first_shape(op)
+    operands = [first, first if same_shape else builder.second_shape(op, first)] if op.arity == 2 else [first]
+    args = [
+        builder.add(
+            "leaf", value=builder.tensor(shape), layout=builder.layout(len(shape)) if strided else None
+        )
+        for shape in operands
+    ]
+    return _seeded(builder, builder.add(op.name, *args, **builder.fields(op, first)))
+
+
+@st.composite
+def matrix_products(draw: st.DrawFn) -> TapeCase:
+    """`x.matmul_nt(w)` on two matrices."""
+    builder = Builder(draw)
+    rows, depth, columns = builder.extent(), builder.extent(), builder.extent()
+    x, w = builder.source((rows, depth), "leaf"), builder.source((columns, depth), "leaf")
+    return _seeded(builder, builder.add("matmul_nt", x, w))
+
+
+@st.composite
+def linears(draw: st.DrawFn) -> TapeCase:
+    """Three sources, then `linear` on them, then a backward pass from its second node."""
+    builder = Builder(draw)
+    x = builder.first_shape(LINEAR)
+    weight = builder.second_shape(LINEAR, x)
+    product = OPS["matmul_nt"].shape(x, weight)
+    bias = builder.broadcast_partner(product)
+    args = tuple(builder.source(shape) for shape in (x, weight, bias))
+    return builder.case(
+        Attempt(Node(LINEAR.name, args)), Backward(4, builder.tensor(LINEAR.shape(x, weight, bias)))
+    )
+
+
+@st.composite
+def vector_sums(draw: st.DrawFn, profile: Profile) -> TapeCase:
+    builder = Builder(draw, profiles=[profile])
+    edges = around(LONG_EDGES[:2]) + [3 * 4096 + 5] * 3 if builder.one_in(3) else around(TILE_EDGES)
+    builder.add("sum", builder.source((builder.pick([0, *edges]),)))
+    return builder.case()
+
+
+@st.composite
+def at_edges(draw: st.DrawFn, *names: str) -> TapeCase:
+    """One op with an extent at or beside an edge of the kernels, and a backward pass from it."""
+    builder = Builder(draw)
+    op = OPS[builder.pick(names)]
+    operands = _edge_operands(builder, op)
+    args = [builder.source(shape, "leaf") for shape in operands]
+    return _seeded(builder, builder.add(op.name, *args, **builder.fields(op, operands[0])))
+
+
+def _edge_operands(builder: Builder, op: Op) -> list[Shape]:
+    if op.operands in (Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED):
+        rows, depth, columns = _edge_extents(builder, 3, TILE_EDGES, 2**21 if builder.one_in(16) else 2**15)
+        batch = (2,) if builder.one_in(6) else ()
+        return [
+            (*batch, rows, depth),
+            (depth, columns) if op.operands is Operands.PRODUCT else (columns, depth),
+        ]
+    rank = 2 if op.operands is Operands.LOGITS else builder.between(1, 3)
+    shape = _edge_extents(builder, rank, TILE_EDGES + LONG_EDGES, 2**17 if builder.one_in(8) else 2**14)
+    if op.arity == 1:
+        return [shape]
+    partner = tuple(1 if builder.one_in(3) else extent for extent in shape)
+    return [shape, partner][:: builder.pick((1, -1))]
+
+
+def _edge_extents(builder: Builder, count: int, edges: Sequence[int], volume: int) -> Shape:
+    extents = [builder.pick(around(edges))]
+    for _ in range(count - 1):
+        extent = builder.pick([n for n in around(edges) if n <= 3 or n * prod(extents) <= volume])
+        extents.insert(builder.between(0, len(extents)), extent)
+    return tuple(extents)
+
+
+def _seeded(builder: Builder, output: int) -> TapeCase:
+    return builder.case(Backward(output, builder.tensor(builder.shapes[output])))

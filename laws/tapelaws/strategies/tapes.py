@@ -1,0 +1,84 @@
+"""Whole tapes, with the steps that each family of laws needs."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from tapelaws.model.cases import Backward, Node, Step, Sweep, TapeCase, ZeroGrad
+from tapelaws.strategies.builder import Builder
+from tapelaws.strategies.numbers import MODERATE
+
+LONG = 24
+SHORT = 8
+DEEP = 5000
+
+
+def grown(draw: st.DrawFn, most: int = SHORT) -> Builder:
+    builder = Builder(draw)
+    builder.grow(most)
+    if builder.one_in(2):
+        builder.join()
+    return builder
+
+
+@st.composite
+def tapes(draw: st.DrawFn) -> TapeCase:
+    """From one to three backward passes, from any outputs."""
+    builder = grown(draw, LONG)
+    return builder.case(*[builder.backward() for _ in range(builder.pick((1, 1, 1, 2, 2, 3)))])
+
+
+@st.composite
+def tapes_with_slots(draw: st.DrawFn) -> TapeCase:
+    """One sweep, from any starting slots over any stretch of the tape."""
+    builder = grown(draw, LONG)
+    return builder.case(builder.sweep())
+
+
+@st.composite
+def short_tapes(draw: st.DrawFn, *pattern: type[Step], dense_grads: bool = False) -> TapeCase:
+    """A step of each type in `pattern`."""
+    builder = grown(draw)
+    steps = [
+        builder.backward() if kind is Backward else builder.sweep() if kind is Sweep else ZeroGrad()
+        for kind in pattern
+    ]
+    return builder.case(*steps, dense_grads=dense_grads)
+
+
+@st.composite
+def deposits(draw: st.DrawFn, times: int) -> TapeCase:
+    """One leaf, and sweeps that put a tensor straight into its slot."""
+    builder = Builder(draw)
+    shape = builder.shapes[builder.source(builder.shape(), "leaf")]
+    return builder.case(*[Sweep((builder.tensor(shape),), count=0) for _ in range(times)])
+
+
+@st.composite
+def slots_at_sources(draw: st.DrawFn) -> TapeCase:
+    builder = grown(draw)
+    slots = [None if node.args else builder.tensor(node.fields["value"].shape) for node in builder.nodes]
+    return builder.case(Sweep(tuple(slots), len(slots)))
+
+
+@st.composite
+def one_sender(draw: st.DrawFn) -> TapeCase:
+    """A sweep in which only the last node sends, and it does hold a gradient."""
+    builder = grown(draw)
+    slots = (*builder.slots(odds=2)[:-1], builder.tensor(builder.shapes[-1]))
+    return builder.case(Sweep(slots, count=len(slots), floor=len(slots) - 1))
+
+
+@st.composite
+def chains(draw: st.DrawFn) -> TapeCase:
+    """A chain of 5,000 nodes or more (or a short one, to shrink to), whose values stay moderate."""
+    builder = Builder(draw, climates=[MODERATE])
+    shape = builder.pick(((), (3,)))
+    x, rng = builder.source(shape, "leaf"), builder.generator()
+    near_one = builder.add("constant", value=np.asarray(rng.uniform(0.999, 1.001, shape), builder.dtype))
+    length = builder.pick((2, 64, 1100, *range(DEEP, DEEP + 7)))
+    # The leaf joins only now and then: each use stays in the log of `chained`, which every node scans.
+    ops = rng.choice(["mul", "add", "sub"], length).tolist()
+    links = [Node(op, (near_one + k if k else x, near_one if k % 50 else x)) for k, op in enumerate(ops)]
+    builder.nodes += [Node("add", link.args) if link.args[1] == x else link for link in links]
+    builder.shapes += [shape] * length
+    return builder.case(builder.backward(len(builder.nodes) - 1))

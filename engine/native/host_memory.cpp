@@ -12,10 +12,13 @@ namespace {
 
 constexpr size_t kMaxCachedBytes = size_t(512) << 20;
 constexpr size_t kHugePage = size_t(2) << 20;
+constexpr size_t kUnit = 16;
+constexpr size_t kAlignedFrom = 1024;
 constexpr int kStepsPerDoubling = 8;
 
 struct FreeBlock {
   FreeBlock* next;
+  size_t bytes;
 };
 
 FreeBlock* free_blocks[64 * kStepsPerDoubling];
@@ -26,16 +29,17 @@ struct SizeClass {
   size_t bytes;
 };
 
-// Whole cache lines, rounded up to four significant bits, so at most an eighth is wasted.
+// Whole units, rounded up to four significant bits, so at most an eighth is wasted.
 SizeClass class_of(size_t bytes) {
-  const size_t lines_less_one = (bytes - 1) / kCacheLine;
-  const int shift = 60 - __builtin_clzll(lines_less_one | kStepsPerDoubling);
-  const size_t top = lines_less_one >> shift;
-  return {shift * kStepsPerDoubling + int(top), ((top + 1) << shift) * kCacheLine};
+  const size_t units_less_one = (bytes - 1) / kUnit;
+  const int shift = 60 - __builtin_clzll(units_less_one | kStepsPerDoubling);
+  const size_t top = units_less_one >> shift;
+  return {shift * kStepsPerDoubling + int(top), ((top + 1) << shift) * kUnit};
 }
 
-// malloc is much quicker than aligned_alloc, so align by hand and keep its pointer just below the block.
+// malloc is much quicker than aligned_alloc, so align here and keep its pointer just below the block.
 void* from_system(size_t bytes) {
+  if (bytes < kAlignedFrom) return std::malloc(bytes);
   char* raw = static_cast<char*>(std::malloc(bytes + kCacheLine));
   if (!raw) return nullptr;
   char* block = raw + kCacheLine - reinterpret_cast<uintptr_t>(raw) % kCacheLine;
@@ -49,13 +53,15 @@ void* from_system(size_t bytes) {
   return block;
 }
 
-void to_system(void* block) { std::free(static_cast<void**>(block)[-1]); }
+void to_system(void* block, size_t bytes) {
+  std::free(bytes < kAlignedFrom ? block : static_cast<void**>(block)[-1]);
+}
 
 void empty_cache() {
   for (FreeBlock*& head : free_blocks) {
     while (FreeBlock* block = head) {
       head = block->next;
-      to_system(block);
+      to_system(block, block->bytes);
     }
   }
   cached_bytes = 0;
@@ -78,10 +84,10 @@ void* host_allocate(size_t bytes) {
 
 void host_release(void* block, size_t bytes) noexcept {
   const SizeClass size = class_of(bytes);
-  if (size.bytes > kMaxCachedBytes) return to_system(block);
+  if (size.bytes > kMaxCachedBytes) return to_system(block, size.bytes);
   // Start afresh when full, or sizes that are no longer in use would hold the cache for ever.
   if (cached_bytes + size.bytes > kMaxCachedBytes) empty_cache();
-  free_blocks[size.index] = new (block) FreeBlock{free_blocks[size.index]};
+  free_blocks[size.index] = new (block) FreeBlock{free_blocks[size.index], size.bytes};
   cached_bytes += size.bytes;
 }
 

@@ -1,5 +1,5 @@
-// Host memory, aligned to cache lines. Freed blocks are kept for reuse, since a fresh page costs more than
-// most kernels spend on it. The GIL guards the cache.
+// Host memory. All but small blocks are aligned to cache lines. Freed blocks are kept for reuse, since a
+// fresh page costs more than most kernels spend on it. The GIL guards the cache.
 #pragma once
 
 #include <cstddef>

@@ -65,7 +65,7 @@ def _faulty_gradients(case: TapeCase, difference: Difference) -> Iterator[tuple[
     for consumer in reversed(range(len(case.nodes))):
         entry = honest.entries[consumer]
         sent = honest.contributions(entry, entry.value)
-        for index in (index for index, (target, _) in enumerate(sent) if target == difference.node):
+        for index in reversed([index for index, (target, _) in enumerate(sent) if target == difference.node]):
             which = f"the {ORDINALS[index]} contribution" if len(sent) > 1 else "the contribution"
             for fault, tamper in TAMPERINGS.items():
                 gradient = play(case, _Tampered(case, consumer, index, tamper)).grads[difference.node]

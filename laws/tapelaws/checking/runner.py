@@ -9,6 +9,7 @@ from typing import Any
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis import strategies as st
 from hypothesis.database import InMemoryExampleDatabase
 
 from tapelaws.checking.shrinking import Counterexample, cost, simplified
@@ -56,7 +57,8 @@ class _Search:
         self.law, self.backend, self.seed = law, backend, seed
         self.failures: list[Counterexample] = []
         self.budget = SHRINKING_BUDGET
-        test = hypothesis.seed(seed)(hypothesis.given(law.strategy)(lambda case: self._judge(case)))
+        # Drawn inside the test, or Hypothesis would format every case, however large, for its own report.
+        test = hypothesis.given(st.data())(lambda data: self._judge(data.draw(law.strategy)))
         self.test: Any = hypothesis.settings(
             phases=(Phase.reuse, Phase.shrink),
             derandomize=False,
@@ -66,7 +68,7 @@ class _Search:
             report_multiple_bugs=False,
             suppress_health_check=list(HealthCheck),
             verbosity=Verbosity.quiet,
-        )(test)
+        )(hypothesis.seed(seed)(test))
 
     def try_case(self, index: int) -> None:
         """Case `index` depends on nothing but the seed and the law.

@@ -8,8 +8,14 @@ from tapelaws.laws.registry import law
 from tapelaws.laws.twins import renumbered, the_backward, the_sweep, with_node, with_steps
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, ZeroGrad
-from tapelaws.model.ops import OPS, Operands
-from tapelaws.strategies.single_ops import distinct_leaves, linears, names_of, self_differences
+from tapelaws.model.ops import Operands
+from tapelaws.strategies.single_ops import (
+    distinct_leaves,
+    linears,
+    names_of,
+    one_frozen_operand,
+    self_differences,
+)
 from tapelaws.strategies.tapes import one_sender, short_tapes, slots_at_sources
 
 
@@ -28,13 +34,12 @@ def constants_take_nothing(backend: Backend, case: TapeCase) -> None:
     expect_grads(backend.run(case), dict.fromkeys(constants(case)))
 
 
-@law("structure.frozen_operand", given=distinct_leaves(*(op.name for op in OPS.values() if op.arity == 2)))
+@law("structure.frozen_operand", given=one_frozen_operand())
 def freezing_spares_the_other(backend: Backend, case: TapeCase) -> None:
-    """If one operand is made a constant, the other is sent the same bits as before."""
-    result = backend.run(case)
-    for frozen, other in ((0, 1), (1, 0)):
-        twin = backend.run(with_node(case, frozen, replace(case.nodes[frozen], op="constant")))
-        expect_grads(twin, {frozen: None, other: result.grads[other], 2: result.grads[2]})
+    """If one operand is made a constant, the op and its other operand get the same gradients as before."""
+    [frozen] = constants(case)
+    thawed = backend.run(with_node(case, frozen, replace(case.nodes[frozen], op="leaf")))
+    expect_grads(backend.run(case), [None if k == frozen else grad for k, grad in enumerate(thawed.grads)])
 
 
 @law("structure.newer_nodes_get_nothing", given=short_tapes(Backward))

@@ -73,6 +73,17 @@ def distinct_leaves(
 
 
 @st.composite
+def one_frozen_operand(draw: st.DrawFn) -> TapeCase:
+    """One op on a leaf and a constant, and a backward pass from it."""
+    builder = Builder(draw)
+    op = builder.pick([op for op in COMPUTED if op.arity == 2])
+    first = builder.first_shape(op)
+    a, b = builder.pick((("leaf", "constant"), ("constant", "leaf")))
+    args = builder.source(first, a), builder.source(builder.second_shape(op, first), b)
+    return _seeded(builder, builder.add(op.name, *args))
+
+
+@st.composite
 def matrix_products(draw: st.DrawFn) -> TapeCase:
     """`x.matmul_nt(w)` on two matrices."""
     builder = Builder(draw)

@@ -1,0 +1,32 @@
+"""Measures what a law's cases have in them. `python -m tapelaws.checking.reach LAW CASES` prints it."""
+
+import sys
+from collections import Counter
+from dataclasses import replace
+
+from tapelaws.checking.runner import check_law
+from tapelaws.laws import Law, select
+from tapelaws.model.cases import TapeCase
+from tapelaws.reference.tape import ReferenceBackend
+from tapelaws.strategies.traits import traits
+
+
+def cases_of(law: Law, count: int, seed: int) -> list[TapeCase]:
+    """The very cases that `tapelaws check` tries with this seed."""
+    cases: list[TapeCase] = []
+    check_law(
+        replace(law, body=lambda _, case: cases.append(case)), ReferenceBackend(), seed=seed, examples=count
+    )
+    return cases
+
+
+def shares(law: Law, count: int, seed: int) -> dict[str, float]:
+    """The share of the cases that have each trait, the commonest first."""
+    run = ReferenceBackend().run
+    found = Counter(trait for case in cases_of(law, count, seed) for trait in traits(case, run(case)))
+    return {trait: times / count for trait, times in found.most_common()}
+
+
+if __name__ == "__main__":
+    for trait, share in shares(select(sys.argv[1])[0], int(sys.argv[2]), seed=0).items():
+        print(f"{share:6.1%}  {trait}")

@@ -1,0 +1,133 @@
+"""That the emulator exposes faulty kernels, and what the launch code asks of a device."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from support import python
+from tapelaws.checking.runner import check_law
+from tapelaws.engine import Parameter, _native
+from tapelaws.engine.backend import EngineBackend
+from tapelaws.engine.cuda import source
+from tapelaws.engine.cuda.emulator import Emulator, KernelFault
+from tapelaws.laws import Violation, select
+from tapelaws.model import OutOfMemory, Unavailable
+
+PLANTED = {
+    "no barrier after the loads": (
+        ("matmul.cuh", "__syncthreads();\n      for (int k", "for (int k"),
+        ("edges.products", Violation),
+    ),
+    "no barrier before the next loads": (
+        ("matmul.cuh", "__syncthreads();\n    }\n    T* out", "}\n    T* out"),
+        ("edges.products", Violation),
+    ),
+    "a barrier that some threads skip": (
+        ("matmul.cuh", "__syncthreads();\n      for (int k", "if (x) __syncthreads();\n      for (int k"),
+        ("value.matmul", KernelFault),
+    ),
+    "a write past the end": (
+        ("map.cuh", "cell < args.cells", "cell <= args.cells"),
+        ("value.relu", KernelFault),
+    ),
+    "a read past the end": (("sum.cuh", "term < end", "term <= end"), ("sum.fast_order", Violation)),
+}
+
+
+@pytest.mark.parametrize("fault", PLANTED)
+def test_a_planted_fault_is_caught(fault, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (file, right, wrong), (law, error) = PLANTED[fault]
+    sources = source.kernel_sources()
+    assert sources[file].count(right.encode()) == 1
+    sources[file] = sources[file].replace(right.encode(), wrong.encode())
+    backend = EngineBackend(_native.cuda_device("faulty", Emulator(sources)))
+    assert isinstance(check_law(*select(law), backend, seed=0, shrink=False).found.error, error)
+
+
+class Watched(Emulator):
+    def __init__(self):
+        super().__init__()
+        self.calls, self.before = Counter(), lambda name: None
+
+    def __getattribute__(self, name):
+        if name in ("allocate", "upload", "download", "launch"):
+            self.before(name)
+            self.calls[name] += 1
+        return super().__getattribute__(name)
+
+
+@pytest.fixture
+def watched():
+    driver = Watched()
+    return driver, _native.cuda_device("watched", driver)
+
+
+def loss_on(device, w):
+    tape = _native.Tape(device, True)
+    return (tape.constant(np.ones((4, 3))) @ tape.leaf(w)).relu().cross_entropy([0, 1, 0, 1])
+
+
+def test_data_stays_on_the_device(watched):
+    (driver, device), w = watched, Parameter(np.ones((3, 2)))
+    loss_on(device, w).backward()
+    assert (driver.calls["upload"], driver.calls["download"]) == (3, 0)
+    loss = loss_on(device, w)
+    assert (driver.calls["upload"], driver.calls["download"]) == (5, 0)  # The inputs and the labels.
+    loss.backward()
+    assert (driver.calls["upload"], driver.calls["download"]) == (5, 0)
+
+
+def test_running_out_of_memory_anywhere_in_a_pass_changes_nothing(watched):
+    (driver, device), w = watched, Parameter(np.arange(6.0).reshape(3, 2))
+    loss = loss_on(device, w)
+    loss.backward()
+    once, refused = w.grad, 0
+
+    def fail_next(name):
+        if name == "allocate" and driver.calls[name] == refused:
+            raise OutOfMemory("planted")
+
+    driver.before = fail_next
+    while True:
+        driver.calls.clear()
+        try:
+            loss.backward()
+            break
+        except OutOfMemory:
+            refused += 1
+            assert (loss.grad, w.grad.tolist()) == (1, once.tolist())
+    assert refused > 5
+    assert (loss.grad, w.grad.tolist()) == (2, (2 * once).tolist())
+
+
+def test_a_tape_cannot_be_entered_while_the_driver_runs(watched):
+    driver, device = watched
+    x = _native.Tape(device, False).leaf(1.0)
+    driver.before = lambda name: x.relu()
+    with pytest.raises(Unavailable, match="another thread"):
+        x.backward()
+
+
+def test_a_damaged_cache_entry_is_built_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert source.cached_binary({}, "recipe", lambda: b"first") == b"first"
+    assert source.cached_binary({}, "recipe", lambda: b"second") == b"first"
+    [entry] = (tmp_path / "tapelaws").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-1])
+    assert source.cached_binary({}, "recipe", lambda: b"third") == b"third"
+
+
+def test_without_a_compiler_it_says_so(tmp_path):
+    run = python(
+        "-m",
+        "tapelaws.cli",
+        "check",
+        "--backend",
+        "cuda-emulated",
+        CXX="no-such-c++",
+        XDG_CACHE_HOME=str(tmp_path),
+    )
+    assert (run.returncode, run.stderr.count("\n")) == (2, 1)
+    assert "needs a C++ compiler" in run.stderr

@@ -1,0 +1,64 @@
+"""Compiles every kernel with NVRTC, and looks in the PTX for anything that could change a rounding."""
+
+import re
+
+import pytest
+
+from tapelaws.engine.cuda.source import MAIN, kernel_sources
+
+nvrtc = pytest.importorskip("tapelaws.engine.cuda.nvrtc")
+
+FORBIDDEN = {
+    "flushes subnormals": r"\.ftz\b",
+    "approximates": r"\.(approx|full)\b",
+    "adds atomically": r"^(atom|red)\.",
+    "may be contracted": r"^(add|sub|mul)\.f(32|64)$",
+    "rounds another way": r"\.(rz|rm|rp)\b",
+    "fuses": r"^(fma|mad)\.",
+}
+
+
+def float_instructions(ptx):
+    """By entry point. Functions that were not inlined count as one more."""
+    before, *entries = re.split(r"\.entry\s+(\w+)", ptx)
+    bodies = {"": before, **dict(zip(entries[::2], entries[1::2], strict=True))}
+    return {name: set(re.findall(r"\b[a-z][\w.]*\.f(?:32|64)\b", body)) for name, body in bodies.items()}
+
+
+def faults(ptx):
+    return {
+        (name, fault)
+        for name, instructions in float_instructions(ptx).items()
+        for fault, pattern in FORBIDDEN.items()
+        if any(re.search(pattern, instruction) for instruction in instructions)
+        and not (fault == "fuses" and name.startswith("matmul_fast"))
+    }
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_the_kernels_compile_to_exact_arithmetic(architecture):
+    compiled = nvrtc.compile_kernels(kernel_sources(), architecture)
+    assert compiled.cubin.startswith(b"\x7fELF")
+    assert faults(compiled.ptx) == set()
+    instructions = float_instructions(compiled.ptx)
+    assert "fma.rn.f32" in instructions["matmul_fast_float32"]
+    assert {"mul.rn.f64", "add.rn.f64"} <= instructions["matmul_strict_float64"]
+
+
+@pytest.mark.parametrize(
+    ("body", "option", "fault"),
+    [
+        ("x[0] *= x[1]", "--ftz=true", "flushes subnormals"),
+        ("x[0] /= x[1]", "--prec-div=false", "approximates"),
+        ("x[0] = __expf(x[1])", "--ftz=false", "approximates"),
+        ("atomicAdd(x, x[1])", "--ftz=false", "adds atomically"),
+        ("x[0] *= x[1]", "--fmad=true", "may be contracted"),
+        ("x[0] = __fadd_rz(x[1], x[2])", "--ftz=false", "rounds another way"),
+        ("x[0] += x[1] * x[2]", "--fmad=true", "fuses"),
+    ],
+)
+def test_the_lint_catches(body, option, fault):
+    source = f'extern "C" __global__ void planted(float* x) {{ {body}; }}'
+    assert ("planted", fault) in faults(
+        nvrtc.compile_kernels({MAIN: source.encode()}, "sm_80", (option,)).ptx
+    )

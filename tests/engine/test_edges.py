@@ -1,0 +1,81 @@
+"""Every edge of the kernels in turn, and sizes beyond what the laws can afford."""
+
+import numpy as np
+import pytest
+
+from support import assert_holds, leaf
+from tapelaws import backends
+from tapelaws.engine import _native
+from tapelaws.engine.backend import EngineBackend
+from tapelaws.laws import select
+from tapelaws.laws.expect import expect_same_bits
+from tapelaws.model import Backward, Node, TapeCase
+from tapelaws.strategies.single_ops import TILE_EDGES, around
+
+# A grain of 1 makes threads share even the smallest tensor.
+CPU_PATHS = {
+    f"{isa}, {threads} threads": EngineBackend(_native.cpu_device(isa, threads, 1))
+    for isa in _native.instruction_sets()
+    for threads in (1, 3)
+}
+REFERENCE = backends.load("reference")
+
+
+def assert_agree(device, op, shapes, dtype, profile, **fields):
+    rng = np.random.default_rng(0)
+    nodes = (
+        *(leaf(rng.uniform(-2, 2, shape), dtype) for shape in shapes),
+        Node(op, tuple(range(len(shapes))), fields),
+    )
+    output = REFERENCE.run(TapeCase(nodes, (), dtype)).values[-1]
+    seed = rng.uniform(-2, 2, output.shape).astype(dtype)
+    case = TapeCase(nodes, (Backward(len(shapes), seed),), dtype, profile)
+    expected = REFERENCE.run(case)
+    for backend in CPU_PATHS.values() if device == "cpu" else [backends.load(device)]:
+        expect_same_bits(backend.run(case), expected)
+
+
+@pytest.mark.parametrize("path", CPU_PATHS)
+@pytest.mark.parametrize("law", select("*.chain_rule", "edges.*"), ids=lambda law: law.id)
+def test_every_cpu_path_obeys_the_laws(path, law):
+    assert_holds(law, CPU_PATHS[path], examples=60, seed=list(CPU_PATHS).index(path))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("profile", ["strict", "fast"])
+class TestSameBitsAsTheReference:
+    def test_at_every_edge(self, device, dtype, profile):
+        for n in around(TILE_EDGES):
+            assert_agree(device, "matmul", [(n, 3), (3, 5)], dtype, profile)
+            assert_agree(device, "matmul_nt", [(2, n), (7, n)], dtype, profile)
+            assert_agree(device, "mul", [(3, 1, n), (2, 1)], dtype, profile)
+            assert_agree(device, "mse_loss", [(n, 3), (3,)], dtype, profile)
+            assert_agree(device, "cross_entropy", [(9, n)], dtype, profile, targets=(0, n - 1, n // 2) * 3)
+
+    def test_products_past_a_panel_on_every_axis(self, device, dtype, profile):
+        assert_agree(device, "matmul", [(97, 257), (257, 33)], dtype, profile)
+        assert_agree(device, "matmul_nt", [(13, 257), (513, 257)], dtype, profile)
+        assert_agree(device, "matmul", [(3, 1, 13, 17), (5, 17, 9)], dtype, profile)
+
+    @pytest.mark.parametrize(
+        ("shape", "axes"),
+        [
+            ((4097, 33), (0,)),
+            ((9, 8193), (1,)),
+            ((67, 3, 131), (0, 2)),
+            ((67, 2, 67, 3), (0, 2)),
+            ((3, 5, 129), (1,)),
+        ],
+    )
+    def test_sums_past_a_block_in_every_layout(self, device, dtype, profile, shape, axes):
+        assert_agree(device, "sum", [shape], dtype, profile, axes=axes)
+
+
+def test_a_tree_of_three_levels(device):
+    assert_agree(device, "sum", [(4096 * 4096 + 4097,)], "float32", "fast")
+
+
+def test_empty_tensors_with_64_bit_extents(device):
+    assert_agree(device, "add", [(0, 2**40), (0, 1)], "float32", "fast")
+    assert_agree(device, "matmul", [(0, 2**40), (2**40, 0)], "float64", "strict")
+    assert_agree(device, "sum", [(2**33, 0, 2)], "float32", "strict", axes=(0, 1))

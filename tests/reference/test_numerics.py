@@ -1,0 +1,99 @@
+"""The reference's own building blocks, against exact and high-precision arithmetic."""
+
+from fractions import Fraction
+
+import mpmath
+import numpy as np
+import pytest
+
+from support import output_of
+from tapelaws.laws.sums import fused, nearest
+from tapelaws.model.tensors import same_bits
+from tapelaws.reference import elementary
+from tapelaws.reference.fma import fma
+
+
+@pytest.fixture(autouse=True)
+def _quiet():
+    with np.errstate(all="ignore"):
+        yield
+
+
+def any_floats(rng, dtype, count):
+    return np.frombuffer(rng.bytes(count * np.dtype(dtype).itemsize), dtype)
+
+
+def true_value(name, x):
+    with mpmath.workprec(150):
+        mantissa, exponent = mpmath.frexp(getattr(mpmath, name)(mpmath.mpf(float(x))))
+        return Fraction(int(mantissa * 2**150), 2**150) * Fraction(2) ** exponent
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_fma_rounds_once(dtype):
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    specials = np.array(
+        [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal], dtype
+    )
+    a, b, c = rng.uniform(-2, 2, (3, 3000)).astype(dtype)
+    near_one = 1 + rng.integers(1, 9, 3000).astype(dtype) * info.eps
+    triples = [
+        [grid.ravel() for grid in np.meshgrid(specials, -specials, specials)],
+        [any_floats(rng, dtype, 3000) for _ in range(3)],
+        (a, b, c),
+        (a, b, -(a * b)),
+        (a * info.tiny, b, c * info.tiny),
+        (near_one, (2 - near_one) * info.eps / 2, near_one[::-1]),  # A hair below a tie.
+    ]
+    for a, b, c in triples:
+        assert same_bits(fma(a, b, c), np.array([fused(*cells) for cells in zip(a, b, c, strict=True)]))
+
+
+def test_float32_exp_and_log_are_correctly_rounded():
+    rng = np.random.default_rng(0)
+    positive = np.abs(any_floats(rng, "float32", 3000))
+    inputs = {
+        "exp": [*rng.uniform(-105, 89, 3000), 88.72283, 88.72284, -103.97207, -103.97208],
+        "log": [*positive[np.isfinite(positive)], *map(float.fromhex, elementary.LOG_HARD_CASES), 1e-45],
+    }
+    for name, numbers in inputs.items():
+        x = np.array(numbers, np.float32)
+        right = np.array([nearest(true_value(name, cell), "float32") for cell in x])
+        assert same_bits(getattr(elementary, name)(x), right)
+
+
+def test_float64_exp_and_log_are_within_one_ulp():
+    rng = np.random.default_rng(0)
+    positive = np.abs(any_floats(rng, "float64", 2000))
+    inputs = {
+        "exp": [*rng.uniform(-745, 709.7, 2000), *rng.uniform(-1, 1, 2000)],
+        "log": [*positive[np.isfinite(positive)], *rng.uniform(0.5, 2, 2000), 5e-324],
+    }
+    for name, x in inputs.items():
+        for cell, got in zip(x, getattr(elementary, name)(np.array(x)), strict=True):
+            assert abs(Fraction(got) - true_value(name, cell)) < Fraction(np.spacing(abs(got)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_exp_and_log_at_the_ends(dtype):
+    x = np.array([-np.inf, -1e30, -0.0, 0, np.inf, np.nan], dtype)
+    assert same_bits(elementary.exp(x), np.array([0, 0, 1, 1, np.inf, np.nan], dtype))
+    assert same_bits(elementary.log(x), np.array([np.nan, np.nan, -np.inf, -np.inf, np.inf, np.nan], dtype))
+    assert same_bits(elementary.log(np.ones(1, dtype)), np.zeros(1, dtype))
+
+
+def test_flush_to_zero_stops_the_reference_and_not_the_engine():
+    pytest.importorskip("torch")
+    code = """
+import numpy as np, torch
+from tapelaws.cli.main import main
+from tapelaws.engine import Tape
+smallest = np.ones(2**18, np.uint32).view(np.float32)
+assert torch.set_flush_denormal(True)
+for device in "cpu", "cuda-emulated":
+    x = Tape(device=device).leaf(smallest)
+    print(set((x + x).value.view(np.uint32).tolist()))
+print((smallest + smallest).view(np.uint32).max(), main(["check"]))
+"""
+    lines = output_of(code, TAPELAWS_THREADS="2").splitlines()
+    assert (lines[0], lines[1], lines[-1]) == ("{2}", "{2}", "0 2")

@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tapelaws.checking.failures import describe
+from tapelaws.checking.runner import check_law
+from tapelaws.model import Node
+
+ROOT = Path(__file__).parent.parent
+
+
+def f32(values):
+    return np.array(values, np.float32)
+
+
+def leaf(values, dtype=np.float32):
+    return Node("leaf", fields={"value": np.array(values, dtype)})
+
+
+def outside_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the outside data {name} is not here")
+    return path
+
+
+def assert_holds(law, backend, examples, seed=0):
+    outcome = check_law(law, backend, seed=seed, examples=examples)
+    assert not outcome.found, describe(law, backend.hello().name, outcome.found, outcome.shrunk)
+    assert outcome.cases == (examples or law.examples)
+
+
+def python(*arguments, stdin=None, cwd=None, **environment):
+    """Runs a fresh interpreter, for what must not happen in this one."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command,
+        input=stdin,
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+
+def output_of(code, **environment):
+    run = python("-c", code, **environment)
+    assert run.returncode == 0, run.stderr
+    return run.stdout.strip()

@@ -24,6 +24,5 @@ for nodes in (100_000, 1_000_000):
         int(subprocess.check_output([sys.executable, "-c", CHAIN.format(setup=setup), str(nodes)])) / nodes
         for setup in SETUPS.values()
     )
-    print(
-        f"{nodes:,} nodes: {ours / theirs:.2f} of PyTorch's memory ({ours:.0f} against {theirs:.0f} bytes a node)"
-    )
+    sizes = f"{ours:.0f} bytes a node against {theirs:.0f}"
+    print(f"{nodes:,} nodes: {ours / theirs:.2f} of PyTorch's memory ({sizes})")

@@ -7,11 +7,6 @@
 
 namespace tapelaws {
 
-Tape::Use::Use(Tape& tape) : tape_(tape) {
-  if (tape.in_use_) refuse("Unavailable", "another thread is using this tape");
-  tape.in_use_ = true;
-}
-
 NodeId Tape::known(NodeId id) const {
   if (id < 0 || id >= size())
     refuse("UnknownNode", "node ", id, " is not on this tape of ", size(), " nodes");
@@ -32,7 +27,7 @@ bool Tape::require_one_dtype(std::initializer_list<NodeId> operands) const {
   for (NodeId id : operands) {
     if (value(id).dtype() != first) {
       refuse("DtypeMismatch", "one operand is ", name_of(first), " and another is ",
-             name_of(value(id).dtype()), "; convert one with astype");
+             name_of(value(id).dtype()), "; the arrays that they come from must have one dtype");
     }
     constant &= nodes_[id].constant;
   }

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "array.h"
-#include "float_mode.h"
 #include "parameter.h"
 
 namespace tapelaws {
@@ -26,17 +25,6 @@ struct Recorded {
 class Tape {
  public:
   Tape(Device& device, Profile profile) : device(device), profile(profile) {}
-
-  // Held around every use. A GPU driver may let another Python thread run, which must not get in meanwhile.
-  class Use {
-   public:
-    explicit Use(Tape& tape);
-    ~Use() { tape_.in_use_ = false; }
-
-   private:
-    Tape& tape_;
-    IeeeMode mode_;
-  };
 
   // Takes back the nodes recorded during its life, unless `keep` is called.
   class Draft {
@@ -103,7 +91,6 @@ class Tape {
   std::vector<Node> nodes_;
   std::vector<NodeId> operands_;
   std::vector<Binding> bindings_;
-  bool in_use_ = false;
 };
 
 // Refuses `given` unless it has exactly the dtype and shape of `tensor`.

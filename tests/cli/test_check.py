@@ -54,7 +54,7 @@ def test_a_failure_says_where_to_look_and_replays(cli):
     ("mutant", "law", "guess"),
     [
         ("mul_flushes_to_zero", "value.mul", "flushed to zero"),
-        ("first_added_to_zero", "slot.first_moves_in", "a zero has the wrong sign"),
+        ("first_added_to_zero", "slot.first_moves_in", "the sign of a zero"),
         ("absent_reads_zeros", "structure.newer_nodes_get_nothing", "no gradient at all"),
         ("fused_multiply_add", "value.matmul", "rounded in another order"),
     ],

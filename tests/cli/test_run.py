@@ -76,6 +76,8 @@ def test_a_bad_line_is_answered_and_the_others_still_run(run):
         ("[]", "refused", "expected an object, not a list"),
         ('{\n"kind": "tape",\n"nodes": [}', "refused", "line 3, column 11"),
         ("[" * 100_000, "refused", "nested too deeply"),
+        ("1e400", "refused", "too large for a float"),
+        (with_nodes(LEAF | {"layout": {"order": [0], "steps": [-257]}}), "refused", "at most 256"),
         ("1" * 5000, "refused", "too many digits"),
         ('{"kind": "tape", "nodes": [], "nodes": []}', "refused", "'nodes' appears twice"),
         ('{"nodes": []}', "refused", "'kind' is missing"),

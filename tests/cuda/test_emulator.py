@@ -106,7 +106,7 @@ def test_a_tape_cannot_be_entered_while_the_driver_runs(watched):
     driver, device = watched
     x = _native.Tape(device, False).leaf(1.0)
     driver.before = lambda name: x.relu()
-    with pytest.raises(Unavailable, match="another thread"):
+    with pytest.raises(Unavailable, match="inside one of its own calls"):
         x.backward()
 
 

@@ -61,3 +61,14 @@ def test_every_kernel_that_the_driver_asks_for_is_in_the_cubin(monkeypatch):
     backend = EngineBackend(_native.cuda_device("cuda", Gpu()))
     for law in select("backward.chain_rule", "edges.sums"):
         assert_holds(law, backend, examples=60)
+
+
+def test_an_error_in_loading_is_a_refusal_too():
+    pytest.importorskip("cupy")
+    device = "type('Device', (contextlib.nullcontext,), dict(compute_capability='90', attributes=counts))"
+    prelude = (
+        f"import sys, contextlib, cupy; counts = dict(MultiProcessorCount=1); cupy.cuda.Device = {device}; "
+    )
+    run = python("-c", prelude + CHECK, CUDA_VISIBLE_DEVICES="")
+    assert (run.returncode, run.stderr.count("\n")) == (2, 1)
+    assert "the GPU failed" in run.stderr

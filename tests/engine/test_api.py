@@ -1,4 +1,5 @@
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -35,6 +36,32 @@ def test_a_parameter_adds_up_gradients_across_uses_and_tapes(device):
         (tape.leaf(w) * tape.leaf(w) * tape.constant(w)).backward()
         assert w.device == name
     assert same_bits(w.grad, f32([104, 216]))
+
+
+def test_the_leaves_of_one_parameter_add_up_newest_first(tape):
+    w = Parameter(0.0)
+    w.grad = 1e8
+    a, b, c = (tape.leaf(w) * factor for factor in (2.0, -1e8, 1.0))
+    (a + b + c).backward()
+    assert w.grad == 2  # ((1e8 + 1) - 1e8) + 2
+
+
+def test_threads_may_share_a_tape(tape):
+    x = tape.leaf(f32([1, 2]))
+
+    def work(_):
+        for _ in range(200):
+            (x * 2).sum(0).backward()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(8)))
+    assert x.grad.tolist() == [3200, 3200]
+
+
+def test_numpy_reads_tensors_and_parameters(tape):
+    w = Parameter([1, 2])
+    assert same_bits(np.asarray(tape.leaf(w) * np.sqrt(4.0)), f32([2, 4]))
+    assert same_bits(np.array(w, np.float64), np.array([1.0, 2.0]))
 
 
 def test_a_parameter_may_move_away_before_its_old_tape_is_swept(tape):
@@ -86,7 +113,8 @@ def test_numbers_and_arrays_beside_a_tensor_become_constants(tape):
     ("given", "expected"),
     [
         ([1, 2.5], f32([1, 2.5])),
-        (3, f32(3)),
+        (2**70, f32(2**70)),
+        ([1.0, np.float64(0.1)], np.array([1, 0.1])),
         (np.float64(0.1), np.array(0.1)),
         ([np.array([0.1])], np.array([[0.1]])),
         (np.array([1.5], ">f4"), f32([1.5])),
@@ -114,6 +142,7 @@ def test_what_a_leaf_reads(tape, given, expected):
         (lambda t, x: x.mse_loss(None), model.DtypeMismatch, "not NoneType"),
         (lambda t, x: x * Parameter(1.0), model.InvalidArgument, "tape.leaf"),
         (lambda t, x: t.leaf(x), model.InvalidArgument, "tensor.value"),
+        (lambda t, x: t.leaf([np.arange(3)]), model.DtypeMismatch, "not int64"),
         (lambda t, x: t.leaf(np.arange(3)), model.DtypeMismatch, "not int64"),
         (lambda t, x: t.leaf(np.ones(1, np.float16)), model.DtypeMismatch, "not float16"),
         (lambda t, x: t.leaf([[1], [1, 2]]), model.InvalidArgument, "as an array"),

@@ -52,11 +52,12 @@ class Floats {
 
 }  // namespace
 
-Array to_array(nb::handle value, Device& device, Dtype plain_dtype,
+Array to_array(nb::handle value, Device& device, std::optional<Dtype> beside,
                const std::optional<std::vector<Index>>& shape) {
   if (const Floats floats{value}) return floats.copy_to(device, shape);
   const IeeeMode mode;
-  if (PyFloat_CheckExact(value.ptr()) && !shape) {
+  const Dtype plain_dtype = beside.value_or(Dtype::float32);
+  if (beside && PyFloat_Check(value.ptr())) {
     const double wide = PyFloat_AS_DOUBLE(value.ptr());
     const float narrow = wide;
     const void* cell = plain_dtype == Dtype::float32 ? static_cast<const void*>(&narrow) : &wide;
@@ -76,6 +77,10 @@ nb::object to_numpy(Array array) {
   const auto dtype = held.dtype() == Dtype::float32 ? nb::dtype<float>() : nb::dtype<double>();
   return nb::ndarray<nb::numpy, nb::ro>(held.data(), shape.size(), shape.data(), owner, nullptr, dtype)
       .cast();
+}
+
+nb::object as_array(Array array, const nb::args& args, const nb::kwargs& kwargs) {
+  return to_numpy(std::move(array)).attr("__array__")(*args, **kwargs);
 }
 
 nb::object to_numpy_dtype(Dtype dtype) { return nb::module_::import_("numpy").attr("dtype")(name_of(dtype)); }

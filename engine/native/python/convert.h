@@ -9,12 +9,15 @@
 
 namespace tapelaws::python {
 
-// Copies `value` to `device`. An array keeps its dtype; Python numbers and lists take `plain_dtype`.
-Array to_array(nb::handle value, Device& device, Dtype plain_dtype = Dtype::float32,
+// Copies `value` to `device`. An array keeps its dtype; Numbers take the dtype of the tensor that
+// they are `beside`, or else float32.
+Array to_array(nb::handle value, Device& device, std::optional<Dtype> beside = {},
                const std::optional<std::vector<Index>>& shape = {});
 
 // A read-only NumPy array, or None for an empty slot. On the CPU it shares the array's memory.
 nb::object to_numpy(Array array);
+// For `__array__`.
+nb::object as_array(Array array, const nb::args& args, const nb::kwargs& kwargs);
 nb::object to_numpy_dtype(Dtype dtype);
 nb::tuple to_tuple(const Shape& shape);
 

@@ -35,6 +35,8 @@ void bind_parameter(nb::module_& module) {
             self.grad = grad.is_none() ? Array() : fitted("gradient", grad, self);
           },
           nb::for_setter("grad"_a.none()))
+      .def("__array__", [](const Parameter& self, nb::args args,
+                           nb::kwargs kwargs) { return as_array(self.value, args, kwargs); })
       .def_prop_ro("shape", [](const Parameter& self) { return to_tuple(self.value.shape()); })
       .def_prop_ro("dtype", [](const Parameter& self) { return to_numpy_dtype(self.value.dtype()); })
       .def_prop_ro("device", [](const Parameter& self) { return self.value.device().name; })

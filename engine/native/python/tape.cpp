@@ -13,12 +13,12 @@ using namespace nb::literals;
 
 // Tensors share the tape and not this handle, so the tape lives until the last of them is gone.
 struct TapeHandle {
-  std::shared_ptr<Tape> tape;
+  std::shared_ptr<SharedTape> tape;
 };
 
 Array source_value(const Tape& tape, nb::handle value, nb::handle shape) {
   if (shape.is_none()) return to_array(value, tape.device);
-  return to_array(value, tape.device, Dtype::float32, to_integers(shape, "shape"));
+  return to_array(value, tape.device, {}, to_integers(shape, "shape"));
 }
 
 bool is_whole_parameter(nb::handle value, nb::handle shape) {
@@ -29,7 +29,7 @@ bool is_whole_parameter(nb::handle value, nb::handle shape) {
 
 Tensor leaf(const TapeHandle& self, nb::handle value, nb::handle shape) {
   Tape& tape = *self.tape;
-  const Tape::Use use(tape);
+  const Use use(*self.tape);
   if (is_whole_parameter(value, shape))
     return {self.tape, tape.leaf(nb::cast<std::shared_ptr<Parameter>>(value))};
   return {self.tape, tape.leaf(source_value(tape, value, shape))};
@@ -37,7 +37,7 @@ Tensor leaf(const TapeHandle& self, nb::handle value, nb::handle shape) {
 
 Tensor constant(const TapeHandle& self, nb::handle value, nb::handle shape) {
   Tape& tape = *self.tape;
-  const Tape::Use use(tape);
+  const Use use(*self.tape);
   if (!is_whole_parameter(value, shape)) return {self.tape, tape.constant(source_value(tape, value, shape))};
   Parameter& frozen = nb::cast<Parameter&>(value);
   frozen.move_to(tape.device);
@@ -46,14 +46,14 @@ Tensor constant(const TapeHandle& self, nb::handle value, nb::handle shape) {
 
 void sweep(const TapeHandle& self, const std::vector<nb::object>& slots, NodeId count, NodeId floor) {
   Tape& tape = *self.tape;
-  const Tape::Use use(tape);
+  const Use use(*self.tape);
   std::vector<Array> working;
   for (nb::handle slot : slots) working.push_back(slot.is_none() ? Array() : to_array(slot, tape.device));
   tape.sweep(std::move(working), count, floor);
 }
 
 void zero_grad(const TapeHandle& self) {
-  const Tape::Use use(*self.tape);
+  const Use use(*self.tape);
   self.tape->zero_grad();
 }
 
@@ -64,7 +64,8 @@ void bind_tape(nb::module_& module) {
   nb::class_<TapeHandle>(module, "Tape")
       .def("__init__",
            [](TapeHandle* self, Device& device, bool fast) {
-             new (self) TapeHandle{std::make_shared<Tape>(device, fast ? Profile::fast : Profile::strict)};
+             new (self)
+                 TapeHandle{std::make_shared<SharedTape>(device, fast ? Profile::fast : Profile::strict)};
            })
       .def("leaf", leaf, "value"_a.none(), "shape"_a = nb::none())
       .def("constant", constant, "value"_a.none(), "shape"_a = nb::none())

@@ -25,7 +25,7 @@ NodeId operand_beside(const Tensor& self, nb::handle other) {
 // All the nodes that `record` adds are kept, or none.
 template <class Record>
 Tensor recording(const Tensor& self, Record record) {
-  const Tape::Use use(*self.tape);
+  const Use use(*self.tape);
   Tape::Draft draft(*self.tape);
   return {self.tape, draft.keep(record(*self.tape))};
 }
@@ -71,7 +71,7 @@ Tensor linear(const Tensor& self, nb::handle weight, nb::handle bias) {
 
 void backward(const Tensor& self, nb::handle seed) {
   Tape& tape = *self.tape;
-  const Tape::Use use(tape);
+  const Use use(*self.tape);
   tape.backward(self.id, seed.is_none() ? Array() : to_array(seed, tape.device, tape.value(self.id).dtype()));
 }
 
@@ -99,6 +99,8 @@ void bind_tensor(nb::module_& module) {
       .def("linear", linear, "weight"_a.none(), "bias"_a.none())
       .def("backward", backward, "seed"_a = nb::none())
       .def("grad_or_zeros", grad_or_zeros)
+      .def("__array__", [](const Tensor& self, nb::args args,
+                           nb::kwargs kwargs) { return as_array(value_of(self), args, kwargs); })
       .def_prop_ro("value", [](const Tensor& self) { return to_numpy(value_of(self)); })
       .def_prop_ro("grad", [](const Tensor& self) { return to_numpy(self.tape->grad(self.id)); })
       .def_prop_ro("shape", [](const Tensor& self) { return to_tuple(value_of(self).shape()); })

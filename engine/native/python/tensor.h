@@ -1,13 +1,12 @@
 // A node as Python holds it.
 #pragma once
 
-#include "../tape.h"
-#include "python/bindings.h"
+#include "python/shared_tape.h"
 
 namespace tapelaws::python {
 
 struct Tensor {
-  std::shared_ptr<Tape> tape;
+  std::shared_ptr<SharedTape> tape;
   NodeId id;
 };
 

@@ -19,26 +19,21 @@ def contiguous_floats(value: Any, plain_dtype: str) -> Array:
     if np.ma.is_masked(value):
         raise InvalidArgument("a masked array has cells with no value; fill them first")
     try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InvalidArgument(f"cannot read this {type(value).__name__} as an array: {error}") from None
-    plain = isinstance(value, int | float | list | tuple) and array.dtype.kind in "iuf"
-    if not plain and array.dtype.name not in DTYPES:
-        found = array.dtype.name if hasattr(value, "dtype") else type(value).__name__
-        raise DtypeMismatch(f"expected numbers in float32 or float64, not {found}")
-    try:
         with np.errstate(all="ignore"):
-            dtype = plain_dtype if plain and not _holds_arrays(value) else array.dtype.name
-            return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+            array = np.asarray(value, plain_dtype if _is_plain(value) else None)
+            if array.dtype.name in DTYPES:
+                return np.require(array, array.dtype.name, ["C_CONTIGUOUS", "ALIGNED"])
     except MemoryError as error:
         raise OutOfMemory(str(error)) from None
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+        raise InvalidArgument(f"cannot read this {type(value).__name__} as an array: {error}") from None
+    found = type(value).__name__ if array.dtype.kind in "OU" else array.dtype.name
+    raise DtypeMismatch(f"expected numbers in float32 or float64, not {found}")
 
 
-def _holds_arrays(value: Any) -> bool:
-    """Whether `value` is a NumPy float or a list of such, which has a dtype of its own."""
-    while isinstance(value, list | tuple) and value:
-        value = value[0]
-    return isinstance(value, np.ndarray | np.generic) and value.dtype.name in DTYPES
+def _is_plain(value: Any) -> bool:
+    """Whether `value` is made of Python numbers alone, and so has no dtype of its own."""
+    return all(map(_is_plain, value)) if isinstance(value, list | tuple) else type(value) in (int, float)
 
 
 def integers(value: Any, what: str) -> list[int]:

@@ -46,7 +46,7 @@ def _at_zero(expected: Array, got: Array) -> str | None:
     cells = differing_cells(expected, got)
     expected, got = expected.flat[cells], got.flat[cells]
     if (expected == got).all():
-        return "a zero has the wrong sign: a first term was added to +0.0, or a sum did not start from it"
+        return "only the sign of a zero is wrong"
     if (got == 0).all() and (np.abs(expected) < np.finfo(got.dtype).smallest_normal).all():
         return "subnormals are flushed to zero"
     return None

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from tapelaws.cli import check, laws, run
 from tapelaws.cli.arguments import Parser
-from tapelaws.model.refusals import Refusal
+from tapelaws.model.refusals import FileError, Refusal
 
 COMMANDS = (check, laws, run)
 
@@ -27,6 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.add_arguments(subparser)
         subparser.set_defaults(execute=command.execute)
     try:
+        if sys.stdout is None:
+            raise FileError("standard output is closed")
         options = parser.parse_args(arguments)
         status: int = options.execute(options)
         sys.stdout.flush()

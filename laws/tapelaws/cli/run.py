@@ -9,7 +9,7 @@ from tapelaws.backends import load
 from tapelaws.cli.arguments import add_backend
 from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
 from tapelaws.formats.files import read_bytes
-from tapelaws.model.refusals import InvalidCase, Refusal, Unavailable
+from tapelaws.model.refusals import FileError, InvalidCase, Refusal, Unavailable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     name = "standard input" if options.file == "-" else options.file
+    if options.file == "-" and sys.stdin is None:
+        raise FileError("standard input is closed")
     content = sys.stdin.buffer.read() if options.file == "-" else read_bytes(Path(options.file))
     try:
         texts = list(case_texts(content))

@@ -1,6 +1,7 @@
 """Any case as JSON: the version, the kind, and files that hold one case or many."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -65,7 +66,9 @@ def _is_whole_case(line: str) -> bool:
 
 def parse_case(text: str) -> TapeCase:
     try:
-        document = json.loads(text, object_pairs_hook=_without_repeats, parse_int=_keeping_negative_zero)
+        document = json.loads(
+            text, object_pairs_hook=_without_repeats, parse_int=_keeping_negative_zero, parse_float=_finite
+        )
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}" if "\n" in text else f"column {error.colno}"
         raise InvalidCase(f"not JSON: {error.msg} ({place})") from None
@@ -82,6 +85,12 @@ def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise InvalidCase(f"the key {key!r} appears twice in one object")
     return members
+
+
+def _finite(digits: str) -> float:
+    if math.isinf(number := float(digits)):
+        raise InvalidCase(f'{digits[:40]} is too large for a float; for an infinity, write "inf"')
+    return number
 
 
 def _keeping_negative_zero(digits: str) -> float:

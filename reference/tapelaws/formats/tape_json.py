@@ -1,5 +1,6 @@
 """Tape cases and their results as JSON."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from tapelaws.model.ops import LINEAR, OPS, FieldType, Op
 from tapelaws.model.refusals import Unsupported, no_such
 from tapelaws.model.tensors import DTYPES, PROFILES, Dtype
 
-MAX_STEP = 16
+MAX_SPREAD = 256
 
 
 def decode_tape(case: Json) -> TapeCase:
@@ -58,8 +59,10 @@ def _decode_layout(layout: Json, rank: int) -> Layout:
     order, steps = members["order"].integers(), members["steps"].integers()
     if sorted(order) != list(range(rank)):
         raise members["order"].invalid(f"expected each of the value's {rank} axes once")
-    if len(steps) != rank or not all(0 < abs(step) <= MAX_STEP for step in steps):
-        raise members["steps"].invalid(f"expected {rank} non-zero steps from -{MAX_STEP} to {MAX_STEP}")
+    if len(steps) != rank or not 0 < abs(prod(steps)) <= MAX_SPREAD:
+        raise members["steps"].invalid(
+            f"expected {rank} non-zero steps, whose product is at most {MAX_SPREAD}"
+        )
     return Layout(order, steps)
 
 

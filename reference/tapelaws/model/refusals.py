@@ -91,7 +91,7 @@ class TargetOutOfRange(Refusal):
 def no_such(what: str, name: object, known: Iterable[str]) -> str:
     """A message for a name that is not among `known`, which suggests the nearest."""
     names = list(known)
-    if nearest := get_close_matches(str(name), names, n=1):
-        return f"unknown {what} {name!r}; did you mean {nearest[0]!r}?"
-    listing = f"; expected one of: {', '.join(names)}" if 0 < len(names) <= 16 else ""
-    return f"unknown {what} {name!r}{listing}"
+    nearest = get_close_matches(str(name), names, n=1)
+    guess = f"; did you mean {nearest[0]!r}?" if nearest else ""
+    listing = f" (known: {', '.join(names)})" if 0 < len(names) <= (4 if nearest else 16) else ""
+    return f"unknown {what} {name!r}{guess}{listing}"

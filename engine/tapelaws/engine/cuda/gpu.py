@@ -1,5 +1,7 @@
 """A real GPU. CuPy allocates, copies, loads and launches here, and does no arithmetic."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,7 @@ class Gpu:
                 "cuda needs an NVIDIA GPU and the extra 'cuda' (pip install '.[cuda]'), but "
                 f"{error.name or 'CuPy'} cannot be imported; cuda-emulated runs the same kernels with neither"
             ) from None
+        self._cupy = cupy
         try:
             self._device = cupy.cuda.Device()
             architecture = f"sm_{self._device.compute_capability}"
@@ -30,33 +33,40 @@ class Gpu:
             raise Unavailable(
                 f"no GPU can be used ({error}); cuda-emulated runs the same kernels without one"
             ) from None
-        self._cupy = cupy
-        self.max_blocks: int = BLOCKS_PER_PROCESSOR * self._device.attributes["MultiProcessorCount"]
-        sources = kernel_sources()
-        recipe = (architecture, nvrtc.OPTIONS, nvrtc.version())
-        self._module = cupy.cuda.Module()
-        self._module.load(
-            cached_binary(sources, recipe, lambda: nvrtc.compile_kernels(sources, architecture).cubin)
-        )
+        sources, recipe = kernel_sources(), (architecture, nvrtc.OPTIONS, nvrtc.version())
+        cubin = cached_binary(sources, recipe, lambda: nvrtc.compile_kernels(sources, architecture).cubin)
+        with self._on_device():
+            self.max_blocks: int = BLOCKS_PER_PROCESSOR * self._device.attributes["MultiProcessorCount"]
+            self._module = cupy.cuda.Module()
+            self._module.load(cubin)
         self._kernels: dict[str, Any] = {}
 
-    def allocate(self, size: int) -> Any:
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        """A CUDA error may come from any earlier launch and spoils all later ones, so it ends the run."""
+        cuda = self._cupy.cuda
         try:
-            with self._device, self._cupy.cuda.Stream.null:
-                return self._cupy.cuda.alloc(size)
-        except self._cupy.cuda.memory.OutOfMemoryError as error:
+            with self._device, cuda.Stream.null:
+                yield
+        except MemoryError as error:
             raise OutOfMemory(f"on the GPU: {error}") from None
+        except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
+            raise Unavailable(f"the GPU failed: {error}") from None
+
+    def allocate(self, size: int) -> Any:
+        with self._on_device():
+            return self._cupy.cuda.alloc(size)
 
     def upload(self, memory: Any, source: memoryview) -> None:
-        with self._device:
+        with self._on_device():
             memory.copy_from_host(_address(source), source.nbytes)
 
     def download(self, memory: Any, target: memoryview) -> None:
-        with self._device:
+        with self._on_device():
             memory.copy_to_host(_address(target), target.nbytes)
 
     def launch(self, kernel: str, blocks: int, threads: int, argument: bytes) -> None:
-        with self._device, self._cupy.cuda.Stream.null:
+        with self._on_device():
             if kernel not in self._kernels:
                 self._kernels[kernel] = self._module.get_function(kernel)
             # CuPy passes a NumPy array of one element by value.

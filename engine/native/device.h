@@ -44,6 +44,7 @@ class Device {
   virtual void matmul(Profile profile, Dtype dtype, const MatmulArgs& args) = 0;
   virtual void row_max(Dtype dtype, const RowMaxArgs& args) = 0;
   virtual void at_targets(Dtype dtype, const AtTargetsArgs& args) = 0;
+  virtual void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) = 0;
 };
 
 }  // namespace tapelaws

@@ -7,7 +7,7 @@ from support import ROOT, python
 from tapelaws.checking.reach import cases_of
 from tapelaws.formats.case_json import decode_case, encode_case, encode_result
 from tapelaws.laws import select
-from tapelaws.reference.tape import ReferenceBackend
+from tapelaws.reference.backend import ReferenceBackend
 
 LEAF = {"op": "leaf", "value": {"shape": [2], "data": [1, 2]}}
 CASE = {
@@ -44,6 +44,12 @@ def with_nodes(*nodes, **keys):
     return json.dumps({"kind": "tape", "nodes": nodes, **keys})
 
 
+def optimizer(*steps, **keys):
+    return json.dumps(
+        {"kind": "optimizer", "rule": "adam", "params": [LEAF["value"]], "steps": steps, **keys}
+    )
+
+
 def with_value(**value):
     return with_nodes({"op": "leaf", "value": value})
 
@@ -76,6 +82,20 @@ def test_a_bad_line_is_answered_and_the_others_still_run(run):
         ("[]", "refused", "expected an object, not a list"),
         ('{\n"kind": "tape",\n"nodes": [}', "refused", "line 3, column 11"),
         ("[" * 100_000, "refused", "nested too deeply"),
+        (optimizer(rule="lion"), "unsupported", "unknown rule"),
+        (optimizer(rule="radam", dialect="mlx"), "unsupported", "mlx has no RAdam"),
+        (optimizer(options={"beta": 0.9}), "refused", "did you mean 'betas'"),
+        (optimizer(options={"betas": 0.9}), "refused", "two numbers"),
+        (optimizer(options={"lr": -1}), "refused", "InvalidLearningRate"),
+        (optimizer(groups=[{"count": 2, "lr": 1}]), "refused", "add up to the 1 params"),
+        (optimizer(groups=[{"count": 1}]), "refused", "'lr' is missing"),
+        (optimizer(scaler={"scale": 4}), "refused", "'growth' is missing"),
+        (optimizer({"grads": []}), "refused", "step 0 (grads): there are 0 grads"),
+        (optimizer({"grads": [{"shape": [], "data": [1]}]}), "refused", "ShapeMismatch"),
+        (optimizer({"set_lr": "nan"}), "refused", "InvalidLearningRate"),
+        (optimizer({"reset": True, "reload": True}), "refused", "exactly one key"),
+        (optimizer({"reset": False}), "refused", "expected true"),
+        (optimizer({"restore": "whole"}), "refused", "needs a snapshot"),
         ("1e400", "refused", "too large for a float"),
         (with_nodes(LEAF | {"layout": {"order": [0], "steps": [-257]}}), "refused", "at most 256"),
         ("1" * 5000, "refused", "too many digits"),

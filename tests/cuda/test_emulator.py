@@ -11,6 +11,7 @@ from tapelaws.engine import Parameter, _native
 from tapelaws.engine.backend import EngineBackend
 from tapelaws.engine.cuda import source
 from tapelaws.engine.cuda.emulator import Emulator, KernelFault
+from tapelaws.engine.optim import Adam, AdamW, MultiOptimizer
 from tapelaws.laws import Violation, select
 from tapelaws.model import OutOfMemory, Unavailable
 
@@ -100,6 +101,36 @@ def test_running_out_of_memory_anywhere_in_a_pass_changes_nothing(watched):
             assert (loss.grad, w.grad.tolist()) == (1, once.tolist())
     assert refused > 5
     assert (loss.grad, w.grad.tolist()) == (2, (2 * once).tolist())
+
+
+def test_a_step_of_many_parameters_is_one_launch_and_copies_no_state(watched):
+    (driver, device), params = watched, {str(k): Parameter(np.ones(k + 1)) for k in range(20)}
+    for w in params.values():
+        _native.Tape(device, False).leaf(w).backward()
+    optimizer = MultiOptimizer([AdamW(), Adam()], [lambda name, g: g.size % 2], params)
+    optimizer.step()
+    driver.calls.clear()
+    optimizer.step()
+    assert driver.calls == {"allocate": 1, "upload": 1, "launch": 1}  # The first two are for its table.
+
+
+def test_running_out_of_memory_anywhere_in_a_step_changes_nothing(watched):
+    (driver, device), params = watched, [Parameter(np.ones(3)) for _ in range(2)]
+    for w in params:
+        _native.Tape(device, False).leaf(w).backward()
+    optimizer = Adam(params)
+    for allowed in range(5):
+
+        def fail(name, allowed=allowed):
+            if name == "allocate" and driver.calls[name] == allowed:
+                raise OutOfMemory("planted")
+
+        driver.calls.clear()
+        driver.before = fail
+        with pytest.raises(OutOfMemory):
+            optimizer.step()
+        assert [w.value.tolist() for w in params] == [[1, 1, 1]] * 2
+        assert (optimizer.step_count, list(optimizer.snapshot().kept)) == (0, [(0, (None, None))] * 2)
 
 
 def test_a_tape_cannot_be_entered_while_the_driver_runs(watched):

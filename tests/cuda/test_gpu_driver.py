@@ -59,7 +59,7 @@ def test_every_kernel_that_the_driver_asks_for_is_in_the_cubin(monkeypatch):
     pytest.importorskip("tapelaws.engine.cuda.nvrtc")
     monkeypatch.setitem(sys.modules, "cupy", cupy_on(Emulator()))
     backend = EngineBackend(_native.cuda_device("cuda", Gpu()))
-    for law in select("backward.chain_rule", "edges.sums"):
+    for law in select("backward.chain_rule", "edges.sums", "rule.edges"):
         assert_holds(law, backend, examples=60)
 
 

@@ -36,9 +36,11 @@ def assert_agree(device, op, shapes, dtype, profile, **fields):
 
 
 @pytest.mark.parametrize("path", CPU_PATHS)
-@pytest.mark.parametrize("law", select("*.chain_rule", "edges.*"), ids=lambda law: law.id)
+@pytest.mark.parametrize(
+    "law", select("*.chain_rule", "edges.*", "rule.*", "optimizer.clip"), ids=lambda law: law.id
+)
 def test_every_cpu_path_obeys_the_laws(path, law):
-    assert_holds(law, CPU_PATHS[path], examples=60, seed=list(CPU_PATHS).index(path))
+    assert_holds(law, CPU_PATHS[path], examples=min(60, law.examples), seed=list(CPU_PATHS).index(path))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -4,7 +4,7 @@ from tapelaws.checking.runner import check_law, failure_of
 from tapelaws.laws import Violation, select
 from tapelaws.model import Refusal
 from tapelaws.mutants import MUTANTS
-from tapelaws.reference.tape import ReferenceBackend
+from tapelaws.reference.backend import ReferenceBackend
 
 
 @pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)

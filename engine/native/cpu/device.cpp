@@ -76,6 +76,10 @@ class CpuDevice final : public Device {
     share(args.rows, args.rows * args.columns, [&](Range rows, int) { typed(dtype).at_targets(args, rows); });
   }
 
+  void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) override {
+    share(args.chunks, cells, [&](Range chunks, int) { typed(dtype).update[int(kernel)](args, chunks); });
+  }
+
  private:
   const TypedKernels& typed(Dtype dtype) const {
     return dtype == Dtype::float32 ? kernels_.float32 : kernels_.float64;

@@ -6,6 +6,7 @@
 #include "cpu/map.h"
 #include "cpu/matmul.h"
 #include "cpu/sum.h"
+#include "cpu/update.h"
 
 namespace tapelaws::cpu {
 namespace {
@@ -18,6 +19,8 @@ constexpr TypedKernels typed_kernels() {
           {matmul_region<T, false>, matmul_region<T, true>},
           row_max<T>,
           at_targets<T>,
+          {update_chunks<T, UpdateKernel::sgd>, update_chunks<T, UpdateKernel::rmsprop>,
+           update_chunks<T, UpdateKernel::adagrad>, update_chunks<T, UpdateKernel::adam>},
           kVectorCells<T>,
           kTileRows,
           kTileColumns<T>};

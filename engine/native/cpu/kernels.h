@@ -26,6 +26,7 @@ struct TypedKernels {
   void (*matmul[2])(const MatmulArgs&, Index batch, Range rows, Range columns, void* panels);
   void (*row_max)(const RowMaxArgs&, Range rows);
   void (*at_targets)(const AtTargetsArgs&, Range rows);
+  void (*update[4])(const UpdateArgs&, Range chunks);
   Index vector_cells, tile_rows, tile_columns;
 };
 

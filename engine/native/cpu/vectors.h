@@ -42,10 +42,22 @@ TAPELAWS_INLINE Vector<T> splat(T x) {
 #if TAPELAWS_VECTOR_BYTES == 64
 TAPELAWS_INLINE __m512 fused(__m512 a, __m512 b, __m512 c) { return _mm512_fmadd_ps(a, b, c); }
 TAPELAWS_INLINE __m512d fused(__m512d a, __m512d b, __m512d c) { return _mm512_fmadd_pd(a, b, c); }
+TAPELAWS_INLINE __m512 square_root(__m512 x) { return _mm512_maskz_sqrt_ps(0xffff, x); }
+TAPELAWS_INLINE __m512d square_root(__m512d x) { return _mm512_maskz_sqrt_pd(0xff, x); }
 #elif TAPELAWS_VECTOR_BYTES == 32
 TAPELAWS_INLINE __m256 fused(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
 TAPELAWS_INLINE __m256d fused(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
+TAPELAWS_INLINE __m256 square_root(__m256 x) { return _mm256_sqrt_ps(x); }
+TAPELAWS_INLINE __m256d square_root(__m256d x) { return _mm256_sqrt_pd(x); }
 #else
+TAPELAWS_INLINE Vector<float> square_root(Vector<float> x) {
+  for (int i = 0; i < kVectorCells<float>; ++i) x[i] = __builtin_sqrtf(x[i]);
+  return x;
+}
+TAPELAWS_INLINE Vector<double> square_root(Vector<double> x) {
+  for (int i = 0; i < kVectorCells<double>; ++i) x[i] = __builtin_sqrt(x[i]);
+  return x;
+}
 TAPELAWS_INLINE Vector<float> fused(Vector<float> a, Vector<float> b, Vector<float> c) {
   for (int i = 0; i < kVectorCells<float>; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
   return c;

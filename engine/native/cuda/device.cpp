@@ -51,4 +51,9 @@ void CudaDevice::at_targets(Dtype dtype, const AtTargetsArgs& args) {
   start("at_targets", dtype, a_thread_each(args.rows * args.columns), args);
 }
 
+void CudaDevice::update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index) {
+  constexpr const char* kNames[] = {"update_sgd", "update_rmsprop", "update_adagrad", "update_adam"};
+  start(kNames[int(kernel)], dtype, args.chunks, args);
+}
+
 }  // namespace tapelaws::cuda

@@ -16,6 +16,7 @@ class CudaDevice : public Device {
   void matmul(Profile profile, Dtype dtype, const MatmulArgs& args) final;
   void row_max(Dtype dtype, const RowMaxArgs& args) final;
   void at_targets(Dtype dtype, const AtTargetsArgs& args) final;
+  void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) final;
 
  protected:
   // Starts `kernel` on blocks of kBlockThreads threads, with one struct as its argument.

@@ -12,6 +12,7 @@ namespace nb = nanobind;
 void bind_devices(nb::module_& module);
 void bind_parameter(nb::module_& module);
 void bind_tape(nb::module_& module);
+void bind_optim(nb::module_& module);
 
 // The CPU as the environment configures it. Parameters start out there.
 Device& default_cpu();

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 
+#include "../tape.h"
 #include "float_mode.h"
 #include "refusal.h"
 
@@ -66,6 +67,12 @@ Array to_array(nb::handle value, Device& device, std::optional<Dtype> beside,
   const nb::object plain = python_helper("contiguous_floats")(value, name_of(plain_dtype));
   if (const Floats floats{plain}) return floats.copy_to(device, shape);
   refuse("DtypeMismatch", "this array does not expose its memory as float32 or float64");
+}
+
+Array fitted(const char* what, nb::handle given, const Parameter& parameter) {
+  Array array = to_array(given, parameter.value.device(), parameter.value.dtype());
+  require_fit(what, array, parameter.value);
+  return array;
 }
 
 nb::object to_numpy(Array array) {

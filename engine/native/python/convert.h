@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "array.h"
+#include "../parameter.h"
 #include "python/bindings.h"
 
 namespace tapelaws::python {
@@ -13,6 +13,9 @@ namespace tapelaws::python {
 // they are `beside`, or else float32.
 Array to_array(nb::handle value, Device& device, std::optional<Dtype> beside = {},
                const std::optional<std::vector<Index>>& shape = {});
+
+// The same, but refused unless it has the dtype and shape of the parameter.
+Array fitted(const char* what, nb::handle given, const Parameter& parameter);
 
 // A read-only NumPy array, or None for an empty slot. On the CPU it shares the array's memory.
 nb::object to_numpy(Array array);

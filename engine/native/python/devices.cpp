@@ -63,7 +63,7 @@ void bind_devices(nb::module_& module) {
       kForever);
   module.def("kernel_edges", [] {
     std::vector<Index> edges = cpu::kernel_edges();
-    edges.insert(edges.end(), {kSumBlock, kSumLanes, kWarp, kBlockThreads, kTile, kTileDepth});
+    edges.insert(edges.end(), {kSumBlock, kSumLanes, kWarp, kBlockThreads, kTile, kTileDepth, kUpdateChunk});
     return edges;
   });
   module.attr("ARGUMENTS_HASH") = TAPELAWS_ARGUMENTS_HASH;

@@ -28,4 +28,5 @@ NB_MODULE(_native, module) {
   bind_devices(module);
   bind_parameter(module);
   bind_tape(module);
+  bind_optim(module);
 }

@@ -2,22 +2,12 @@
 
 #include <nanobind/stl/string.h>
 
-#include "../tape.h"
 #include "python/bindings.h"
 #include "python/convert.h"
 
 namespace tapelaws::python {
-namespace {
 
 using namespace nb::literals;
-
-Array fitted(const char* what, nb::handle given, const Parameter& parameter) {
-  Array array = to_array(given, parameter.value.device(), parameter.value.dtype());
-  require_fit(what, array, parameter.value);
-  return array;
-}
-
-}  // namespace
 
 void bind_parameter(nb::module_& module) {
   nb::class_<Parameter>(module, "Parameter", "A value and its gradient, which outlive tapes.")

@@ -1,23 +1,49 @@
 """The engine as a backend, which is how the laws reach it."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from tapelaws.engine import _native
-from tapelaws.model.backend import Hello, supports_everything
+from tapelaws.engine import _native, optim
+from tapelaws.engine.optim.rules import RuleOptimizer
+from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
-from tapelaws.model.playback import play
+from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
+from tapelaws.model.rules import RULES
 from tapelaws.model.tensors import Array, Slot
+from tapelaws.playback import optimizers, tapes
 
 
-@dataclass(frozen=True)
-class EngineBackend:
-    device: _native.Device
+class EngineBackend(CompleteBackend):
+    def __init__(self, device: _native.Device) -> None:
+        self.device, self.name = device, device.name
+        self.kit = optimizers.Kit(
+            parameter=self._parameter,
+            computed_tensor=lambda: self._tape().leaf(1.0).relu(),
+            optimizer=_optimizer,
+            multi_optimizer=optim.MultiOptimizer,
+            scaler=optim.GradScaler,
+            clip_grad_norm=optim.clip_grad_norm,
+            schedules={name: getattr(optim.schedules, name) for name in optim.schedules.__all__},
+        )
 
-    def hello(self) -> Hello:
-        return supports_everything(self.device.name)
+    def run_tape(self, case: TapeCase) -> TapeResult:
+        return tapes.play(case, _Recorder(self._tape(fast=case.profile == "fast")))
 
-    def run(self, case: TapeCase) -> TapeResult:
-        return play(case, _Recorder(_native.Tape(self.device, case.profile == "fast")))
+    def run_optimizer(self, case: OptimizerCase) -> OptimizerResult:
+        return optimizers.play(case, self.kit)
+
+    def _tape(self, fast: bool = False) -> _native.Tape:
+        return _native.Tape(self.device, fast)
+
+    def _parameter(self, value: Array) -> _native.Parameter:
+        parameter = _native.Parameter(value)
+        self._tape().leaf(parameter)  # This moves it to the device.
+        return parameter
+
+
+def _optimizer(rule: str, params: Any, **options: Any) -> RuleOptimizer:
+    optimizer: RuleOptimizer = getattr(optim, RULES[rule].title)(params, **options)
+    return optimizer
 
 
 @dataclass(frozen=True)

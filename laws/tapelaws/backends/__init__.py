@@ -17,7 +17,7 @@ def load(name: str) -> Backend:
     if name not in BUILT_IN:
         raise InvalidArgument(no_such("backend", name, BUILT_IN))
     if name == "reference":
-        from tapelaws.reference.tape import ReferenceBackend
+        from tapelaws.reference.backend import ReferenceBackend
 
         return ReferenceBackend()
     from tapelaws.engine.backend import EngineBackend

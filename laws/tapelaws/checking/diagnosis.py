@@ -7,8 +7,8 @@ import numpy as np
 from tapelaws.checking.notation import Notation
 from tapelaws.laws.expect import Difference
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.playback import play
 from tapelaws.model.tensors import Array, Slot, differing_cells, same_bits
+from tapelaws.playback.tapes import play
 from tapelaws.reference.tape import Entry, ReferenceTape
 
 MAX_NODES = 64
@@ -21,19 +21,29 @@ TAMPERINGS: dict[str, Callable[[Array], list[Array]]] = {
 }
 
 
+def are_comparable(expected: object, got: object) -> bool:
+    if not isinstance(expected, np.ndarray | np.generic) or not isinstance(got, np.ndarray | np.generic):
+        return False
+    return (expected.shape, expected.dtype) == (got.shape, got.dtype)
+
+
+def guess_from_numbers(expected: object, got: object) -> str | None:
+    if not are_comparable(expected, got):
+        return None
+    with np.errstate(all="ignore"):
+        if guess := _at_zero(np.asarray(expected), np.asarray(got)):
+            return guess
+        if _few_ulps_apart(np.asarray(expected), np.asarray(got)):
+            return "the right terms, rounded in another order or at other points"
+    return None
+
+
 def diagnose(case: TapeCase, difference: Difference) -> str | None:
     expected, got = difference.expected, difference.got
-    comparable = (
-        expected is not None
-        and got is not None
-        and (expected.shape, expected.dtype) == (got.shape, got.dtype)
-    )
-    with np.errstate(all="ignore"):
-        if comparable and (guess := _at_zero(np.asarray(expected), np.asarray(got))):
-            return guess
-        if comparable and _few_ulps_apart(np.asarray(expected), np.asarray(got)):
-            return "the right terms, rounded in another order or at other points"
-        if difference.read == "gradient" and len(case.nodes) <= MAX_NODES:
+    if guess := guess_from_numbers(expected, got):
+        return guess
+    if difference.read == "gradient" and len(case.nodes) <= MAX_NODES:
+        with np.errstate(all="ignore"):
             for guess, gradient in _faulty_gradients(case, difference):
                 if same_bits(gradient, got):
                     return guess

@@ -4,23 +4,27 @@ import json
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from tapelaws.checking.diagnosis import diagnose
+from tapelaws.checking.diagnosis import are_comparable, diagnose, guess_from_numbers
 from tapelaws.checking.notation import Notation, show_tensor
+from tapelaws.checking.run_notation import run_statements
 from tapelaws.checking.shrinking import Counterexample
 from tapelaws.formats.case_json import encode_case
 from tapelaws.formats.files import write_atomically
 from tapelaws.laws import Law, Violation
 from tapelaws.laws.expect import Difference
+from tapelaws.laws.readings import Divergence
+from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.tensors import Array, Slot, differing_cells, hex_words
+from tapelaws.model.tensors import Array, differing_cells, hex_words
 
 WIDTH = 100
 
 
-def save_case(folder: Path, law: Law, case: TapeCase) -> Path:
+def save_case(folder: Path, law: Law, case: Case) -> Path:
     """Under the law's name, or a numbered one if that file holds another case."""
     content = (json.dumps(encode_case(case)) + "\n").encode()
     path, number = folder / f"{law.id}.json", 1
@@ -39,11 +43,14 @@ def replay_command(path: Path, backend: str) -> str:
 
 
 def describe(law: Law, backend: str, found: Counterexample, shrunk: Counterexample) -> str:
-    case, before = shrunk.case, len(found.case.nodes)
-    size = f"shrunk from {before} nodes to {len(case.nodes)}; " if before > len(case.nodes) else ""
-    notation = Notation(case)
-    lines = [*_wrapped(notation.statements()), *_complaint(notation, shrunk.error)]
-    return "\n  ".join([f"{law.id} failed on {backend} ({size}{case.dtype}, {case.profile})", *lines])
+    case, before, after = shrunk.case, found.size()[0], shrunk.size()[0]
+    if isinstance(case, TapeCase):
+        unit, setting, statements = "nodes", f"{case.dtype}, {case.profile}", Notation(case).statements()
+    else:
+        unit, setting, statements = "calls", case.dtype, run_statements(case)
+    size = f"shrunk from {before} {unit} to {after}; " if before > after else ""
+    lines = [*_wrapped(statements), *_complaint(case, shrunk.error)]
+    return "\n  ".join([f"{law.id} failed on {backend} ({size}{setting})", *lines])
 
 
 def _wrapped(statements: list[str]) -> list[str]:
@@ -56,29 +63,35 @@ def _wrapped(statements: list[str]) -> list[str]:
     return lines
 
 
-def _complaint(notation: Notation, error: Exception) -> Iterator[str]:
-    if not isinstance(error, Difference):
+def _complaint(case: Case, error: Exception) -> Iterator[str]:
+    if isinstance(error, Difference) and isinstance(case, TapeCase):
+        place = f"{error.read} of {Notation(case).name(error.node)} (node {error.node})"
+        yield from _first_difference(place, error.expected, error.got)
+        guess = diagnose(case, error)
+    elif isinstance(error, Divergence):
+        yield from _first_difference(f"{error.what} after call {error.call}", error.expected, error.got)
+        guess = guess_from_numbers(error.expected, error.got)
+    else:
         yield str(error) if isinstance(error, Violation) else f"raised {type(error).__name__}: {error}"
         return
-    expected, got = error.expected, error.got
-    place = f"first difference: {error.read} of {notation.name(error.node)} (node {error.node})"
-    if expected is None or got is None or (expected.shape, expected.dtype) != (got.shape, got.dtype):
-        yield place
-        yield f"  expected {_whole(expected)}   got {_whole(got)}"
-    else:
-        cell = differing_cells(expected, got)[0]
-        yield f"{place}, cell {cell}"
-        yield f"  expected {_word(expected, cell)}   got {_word(got, cell)}"
-    if guess := diagnose(notation.case, error):
+    if guess:
         yield f"looks like: {guess}"
 
 
-def _whole(slot: Slot) -> str:
-    return (
-        "none"
-        if slot is None
-        else f"{show_tensor(np.asarray(slot))} ({slot.dtype}, shape {list(slot.shape)})"
-    )
+def _first_difference(place: str, expected: Any, got: Any) -> Iterator[str]:
+    if are_comparable(expected, got):
+        cell = differing_cells(np.asarray(expected), np.asarray(got))[0]
+        yield f"first difference: {place}, cell {cell}"
+        yield f"  expected {_word(np.asarray(expected), cell)}   got {_word(np.asarray(got), cell)}"
+    else:
+        yield f"first difference: {place}"
+        yield f"  expected {_whole(expected)}   got {_whole(got)}"
+
+
+def _whole(value: object) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        return f"{show_tensor(np.asarray(value))} ({value.dtype}, shape {list(value.shape)})"
+    return "none" if value is None else str(value)
 
 
 def _word(tensor: Array, cell: int) -> str:

@@ -54,9 +54,14 @@ class Notation:
 
     def statements(self) -> list[str]:
         lines = [f"{self.name(k)} = {self.expression(node)}" for k, node in enumerate(self.case.nodes)]
-        if (hidden := len(lines) - MAX_STATEMENTS) > 1:
-            lines[MAX_STATEMENTS - 4 : -4] = [f"... {hidden} more nodes ..."]
-        return lines + [self.step(step) for step in self.case.steps]
+        return abridged(lines, "nodes") + [self.step(step) for step in self.case.steps]
+
+
+def abridged(lines: list[str], noun: str) -> list[str]:
+    hidden = len(lines) - MAX_STATEMENTS
+    return (
+        [*lines[: MAX_STATEMENTS - 4], f"... {hidden} more {noun} ...", *lines[-4:]] if hidden > 1 else lines
+    )
 
 
 def _show_field(field: object) -> str:

@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from tapelaws.checking.runner import check_law
 from tapelaws.laws import Law, select
+from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
-from tapelaws.reference.tape import ReferenceBackend
+from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.strategies.traits import traits
 
 
-def cases_of(law: Law, count: int, seed: int) -> list[TapeCase]:
+def cases_of(law: Law, count: int, seed: int) -> list[Case]:
     """The very cases that `tapelaws check` tries with this seed."""
-    cases: list[TapeCase] = []
+    cases: list[Case] = []
     check_law(
         replace(law, body=lambda _, case: cases.append(case)), ReferenceBackend(), seed=seed, examples=count
     )
@@ -21,9 +22,14 @@ def cases_of(law: Law, count: int, seed: int) -> list[TapeCase]:
 
 
 def shares(law: Law, count: int, seed: int) -> dict[str, float]:
-    """The share of the cases that have each trait, the commonest first."""
-    run = ReferenceBackend().run
-    found = Counter(trait for case in cases_of(law, count, seed) for trait in traits(case, run(case)))
+    """The share of the tapes that have each trait, the commonest first."""
+    run = ReferenceBackend().run_tape
+    found = Counter(
+        trait
+        for case in cases_of(law, count, seed)
+        if isinstance(case, TapeCase)
+        for trait in traits(case, run(case))
+    )
     return {trait: times / count for trait, times in found.most_common()}
 
 

@@ -14,8 +14,7 @@ from hypothesis.database import InMemoryExampleDatabase
 
 from tapelaws.checking.shrinking import Counterexample, cost, simplified
 from tapelaws.laws import Law
-from tapelaws.model.backend import Backend
-from tapelaws.model.cases import TapeCase
+from tapelaws.model.backend import Backend, Case
 from tapelaws.model.refusals import InvalidArgument, OutOfMemory, Unavailable
 
 ENTROPY_BYTES = 8192
@@ -41,7 +40,7 @@ class _Stop(BaseException):
     """Leaves Hypothesis at once, which would take an ordinary exception for a failure to shrink."""
 
 
-def failure_of(law: Law, backend: Backend, case: TapeCase) -> Counterexample | None:
+def failure_of(law: Law, backend: Backend, case: Case) -> Counterexample | None:
     """A backend that raises on a law's case fails the law too, unless the machine is to blame."""
     try:
         law.check(backend, case)
@@ -90,7 +89,7 @@ class _Search:
         best = min(reversed(self.failures), key=Counterexample.size)
         return simplified(best, lambda backend, case: failure_of(self.law, backend, case), self.backend)
 
-    def _judge(self, case: TapeCase) -> None:
+    def _judge(self, case: Case) -> None:
         if self.failures:
             self.budget -= cost(case)
             if self.budget < 0:

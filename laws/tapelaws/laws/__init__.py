@@ -2,14 +2,35 @@
 
 from fnmatch import fnmatchcase
 
-from tapelaws.laws import calculus, chain_rule, refusals, slots, structure, values, vjps
+from tapelaws.laws import (
+    calculus,
+    chain_rule,
+    optimizers,
+    refusals,
+    refused_calls,
+    routing,
+    rules,
+    scaling,
+    schedules,
+    slots,
+    state,
+    structure,
+    values,
+    vjps,
+)
 from tapelaws.laws.expect import Violation
 from tapelaws.laws.registry import REGISTRY, Law, law
 from tapelaws.model.refusals import InvalidArgument, no_such
 
 __all__ = ["Law", "Violation", "law", "select"]
 
-_FAMILIES = [family.__name__ for family in (chain_rule, structure, slots, values, vjps, calculus, refusals)]
+_FAMILIES = [
+    family.__name__
+    for family in (
+        *(chain_rule, structure, slots, values, vjps, calculus, refusals),
+        *(rules, optimizers, routing, schedules, scaling, state, refused_calls),
+    )
+]
 
 
 def select(*patterns: str) -> list[Law]:

@@ -1,7 +1,7 @@
 """The reference with one fault each. They show that every law can fail. Importing a family registers it."""
 
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.mutants import formulas, refusals, roundings, slots, sweeps  # noqa: F401
+from tapelaws.mutants import formulas, optimizers, refusals, roundings, routing, rules, scaling, slots, sweeps  # noqa: F401
 from tapelaws.mutants.registry import MUTANTS, Mutant
 
 

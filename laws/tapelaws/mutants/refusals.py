@@ -12,7 +12,8 @@ from tapelaws.model import refusals
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
 from tapelaws.model.tensors import Shape
 from tapelaws.mutants.registry import mutant
-from tapelaws.reference.tape import Entry, ReferenceBackend, ReferenceTape
+from tapelaws.reference.backend import ReferenceBackend
+from tapelaws.reference.tape import Entry, ReferenceTape
 
 
 def _with_field(node: Node, name: str, field: Any) -> Node:
@@ -160,9 +161,9 @@ class LinearLeavesItsProduct(ReferenceTape):
 class NewerWiringUnchecked(ReferenceBackend):
     """Only the nodes up to the output are checked for dangling operands."""
 
-    def run(self, case: TapeCase) -> TapeResult:
+    def run_tape(self, case: TapeCase) -> TapeResult:
         try:
-            return super().run(case)
+            return super().run_tape(case)
         except refusals.DanglingOperand:
             newest = max((step.output for step in case.steps if isinstance(step, Backward)), default=0)
-            return super().run(replace(case, nodes=case.nodes[: newest + 1]))
+            return super().run_tape(replace(case, nodes=case.nodes[: newest + 1]))

@@ -2,15 +2,20 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import Node
 from tapelaws.model.tensors import Array
+from tapelaws.playback.optimizers import Kit
 from tapelaws.reference.arithmetic import Arithmetic
+from tapelaws.reference.backend import KIT, ReferenceBackend
 from tapelaws.reference.ops import RULES
-from tapelaws.reference.tape import ReferenceBackend, ReferenceTape
+from tapelaws.reference.optimizers import Base, Optimizer
+from tapelaws.reference.parameters import Scaler
+from tapelaws.reference.routing import MultiOptimizer
+from tapelaws.reference.tape import ReferenceTape
 
 Part = TypeVar("Part", bound=Callable[..., Any])
 
@@ -29,18 +34,38 @@ MUTANTS: dict[str, Mutant] = {}
 def mutant(name: str, *, caught_by: str, op: str | None = None, fault: str = "") -> Callable[[Part], Part]:
     """Registers a faulty part, whose docstring says what the fault is.
 
-    The part is a subclass of the reference's backend, tape or arithmetic, or else a rule in place of `op`'s.
+    The part is a subclass of one of the reference's classes, or else a rule in place of `op`'s.
     Given `op`, an arithmetic is used for that op alone.
     """
 
     def register(part: Part) -> Part:
-        if name in MUTANTS:
-            raise ValueError(f"there is already a mutant {name!r}")
-        statement = " ".join((fault or inspect.getdoc(part) or "").split())
-        MUTANTS[name] = Mutant(name, statement, caught_by, _backend_with(part, op, f"mutant:{name}"))
+        _add(name, fault or inspect.getdoc(part) or "", caught_by, _backend_with(part, op, f"mutant:{name}"))
         return part
 
     return register
+
+
+def kit_mutant(name: str, fault: str, caught_by: str, **parts: Any) -> None:
+    """Registers faulty stand-ins for functions in the reference's kit."""
+    _add(name, fault, caught_by, ReferenceBackend(f"mutant:{name}", kit=replace(KIT, **parts)))
+
+
+def _add(name: str, fault: str, caught_by: str, backend: Backend) -> None:
+    if name in MUTANTS:
+        raise ValueError(f"there is already a mutant {name!r}")
+    MUTANTS[name] = Mutant(name, " ".join(fault.split()), caught_by, backend)
+
+
+def _kit_with(part: type) -> Kit:
+    """A subclass of the optimizers' common base goes into both of them."""
+    places = {"optimizer": Optimizer, "multi_optimizer": MultiOptimizer, "scaler": Scaler}
+    parts: dict[str, Any] = {place: part for place, usual in places.items() if issubclass(part, usual)}
+    both = {
+        place: type(part.__name__, (part, usual), {})
+        for place, usual in places.items()
+        if usual is not Scaler and not parts
+    }
+    return replace(KIT, **(parts or both))
 
 
 def _backend_with(part: Any, op: str | None, name: str) -> Backend:
@@ -49,6 +74,8 @@ def _backend_with(part: Any, op: str | None, name: str) -> Backend:
         return base(name)
     if issubclass(base, ReferenceTape):
         return ReferenceBackend(name, base)
+    if issubclass(base, Base | Scaler):
+        return ReferenceBackend(name, kit=_kit_with(base))
 
     class Tape(ReferenceTape):
         def evaluate(self, node: Node, operands: Any) -> tuple[Array, Any]:

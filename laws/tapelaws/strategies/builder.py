@@ -1,31 +1,25 @@
-"""Draws a tape node by node, keeping every node valid. Each first choice is the plainest, for shrinking."""
+"""Draws a tape node by node, keeping every node valid."""
 
 from collections.abc import Sequence
-from functools import cache, partial
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase
 from tapelaws.model.ops import OPS, Op, Operands
 from tapelaws.model.refusals import Refusal
-from tapelaws.model.tensors import DTYPES, PROFILES, Array, Profile, Shape, Slot
+from tapelaws.model.tensors import PROFILES, Profile, Shape, Slot
+from tapelaws.strategies.draws import RANKS, Draws, up_to
 from tapelaws.strategies.numbers import CLIMATES, Climate
-
-Option = TypeVar("Option")
 
 COMPUTED = [op for op in OPS.values() if op.arity]
 # Ops that keep their operand's shape come more often, or most of a tape would be scalars.
 _MOSTLY_CELL_BY_CELL = COMPUTED + [OPS[name] for name in ("add", "sub", "mul", "mul")]
-RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8)
-EXTENTS = (1, 2, 3, 1, 2, 3, 2, 3, 2, 3, 4, 4, 5, 5, 6, 7, 8, 9, 15, 17, 33, 0)
-_up_to = cache(partial(st.integers, 0))
 
 
-class Builder:
+class Builder(Draws):
     def __init__(
         self,
         draw: st.DrawFn,
@@ -33,40 +27,10 @@ class Builder:
         profiles: Sequence[Profile] = PROFILES,
         max_cells: int = 192,
     ) -> None:
-        self.draw = draw
-        self.max_cells = max_cells
-        self.dtype = self.pick(DTYPES)
+        super().__init__(draw, climates, max_cells)
         self.profile = self.pick(profiles)
-        self.climate = self.pick(climates)
         self.nodes: list[Node] = []
         self.shapes: list[Shape] = []
-
-    def between(self, low: int, high: int) -> int:
-        return low if low == high else low + self.draw(_up_to(high - low))
-
-    def pick(self, options: Sequence[Option]) -> Option:
-        return options[self.between(0, len(options) - 1)]
-
-    def one_in(self, odds: int) -> bool:
-        return self.between(1, odds) == odds
-
-    def generator(self) -> np.random.Generator:
-        # Seeds repeat now and then, so that tensors can be equal and cancel.
-        return np.random.default_rng(self.between(0, 2**24 - 1) if self.between(0, 7) else 0)
-
-    def tensor(self, shape: Shape) -> Array:
-        return self.pick(self.climate)(self.generator(), prod(shape), self.dtype).reshape(shape)
-
-    def extent(self, beside: Shape = ()) -> int:
-        """An extent that keeps a tensor within `max_cells` when it joins the extents `beside` it."""
-        room = max(1, self.max_cells // prod(max(n, 1) for n in beside))
-        return min(self.pick(EXTENTS), room)
-
-    def shape(self, ranks: Sequence[int] = RANKS) -> Shape:
-        shape: Shape = ()
-        for _ in range(rank := self.pick(ranks)):
-            shape += (self.extent(shape) if rank < 5 else self.pick((1, 2, 2)),)
-        return shape
 
     def broadcast_partner(self, shape: Shape, spare_axes: int = 0) -> Shape:
         """A shape that broadcasts with `shape`: each may stretch the other, and lack its leading axes."""
@@ -188,7 +152,7 @@ class Builder:
 @st.composite
 def _one_more(draw: st.DrawFn, builder: Builder, most: int) -> bool:
     """A strategy of its own, so that the shrinker can cut out a whole node with the choice to have it."""
-    if draw(_up_to(most // 2)) == 0:
+    if draw(up_to(most // 2)) == 0:
         return False
     builder.apply(builder.pick(_MOSTLY_CELL_BY_CELL))
     return True

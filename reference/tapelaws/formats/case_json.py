@@ -3,19 +3,21 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tapelaws.formats.json_values import Json
+from tapelaws.formats.optimizer_json import decode_optimizer, encode_optimizer, encode_optimizer_result
 from tapelaws.formats.tape_json import decode_tape, encode_tape, encode_tape_result
+from tapelaws.model.backend import Case, Result
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.refusals import InvalidCase, Refusal, Unsupported, no_such
 
 FORMAT = 1
-_DECODERS = {"tape": decode_tape}
+_DECODERS: dict[str, Callable[[Json], Case]] = {"tape": decode_tape, "optimizer": decode_optimizer}
 
 
-def decode_case(document: object) -> TapeCase:
+def decode_case(document: object) -> Case:
     case = Json(document)
     if "case" in case.members() and "kind" not in case.members():
         case = case.member("case")  # A record that keeps notes beside its case.
@@ -28,12 +30,12 @@ def decode_case(document: object) -> TapeCase:
     return _DECODERS[kind](case)
 
 
-def encode_case(case: TapeCase) -> dict[str, Any]:
-    return {"format": FORMAT, **encode_tape(case)}
+def encode_case(case: Case) -> dict[str, Any]:
+    return {"format": FORMAT, **(encode_tape(case) if isinstance(case, TapeCase) else encode_optimizer(case))}
 
 
-def encode_result(result: TapeResult) -> dict[str, Any]:
-    return encode_tape_result(result)
+def encode_result(result: Result) -> dict[str, Any]:
+    return encode_tape_result(result) if isinstance(result, TapeResult) else encode_optimizer_result(result)
 
 
 def encode_refusal(refusal: Refusal) -> dict[str, str]:
@@ -64,7 +66,7 @@ def _is_whole_case(line: str) -> bool:
     return isinstance(document, dict) and ("kind" in document or "case" in document)
 
 
-def parse_case(text: str) -> TapeCase:
+def parse_case(text: str) -> Case:
     try:
         document = json.loads(
             text, object_pairs_hook=_without_repeats, parse_int=_keeping_negative_zero, parse_float=_finite

@@ -8,6 +8,7 @@ from typing import TypeVar
 from tapelaws.model.refusals import InvalidCase, no_such
 
 Name = TypeVar("Name", bound=str)
+MAX_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Json:
     def members(self) -> dict[str, "Json"]:
         if not isinstance(self.raw, dict):
             raise self.expected("an object")
+        if self.path.count(".") > MAX_DEPTH:
+            raise InvalidCase(f"objects are nested more than {MAX_DEPTH} deep")
         prefix = f"{self.path}." if self.path else ""
         return {key: Json(value, prefix + key) for key, value in self.raw.items()}
 

@@ -63,3 +63,7 @@ def decode_number(number: Json) -> float:
         return float(number.raw)
     except OverflowError:
         raise number.invalid("this integer is too large for a float") from None
+
+
+def encode_number(number: float) -> float | str:
+    return number if math.isfinite(number) else str(number)

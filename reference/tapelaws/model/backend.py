@@ -1,13 +1,24 @@
 """What the laws know of a backend."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol, TypeAlias, overload
 
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.ops import OPS
+from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
+from tapelaws.model.rules import RULES
 from tapelaws.model.tensors import DTYPES
 
-FEATURES = ("seed", "repeat_backward", "strided", "slots", "zero_grad", "refusals", "dense_grads")
+Case: TypeAlias = TapeCase | OptimizerCase
+Result: TypeAlias = TapeResult | OptimizerResult
+
+FEATURES = (
+    *("seed", "repeat_backward", "strided", "slots", "zero_grad", "refusals", "dense_grads"),
+    *("groups", "scaler", "set_lr", "reload", "reset"),
+    *("rates", "schedules", "routing", "clip", "snapshots", "inspect", "hold"),
+)
 
 
 @dataclass(frozen=True)
@@ -18,14 +29,38 @@ class Hello:
     dtypes: tuple[str, ...] = ("float32",)
     ops: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
-
-
-def supports_everything(name: str) -> Hello:
-    return Hello(name, DTYPES, tuple(OPS), FEATURES)
+    dialect: str = "torch"
+    rules: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The options that it takes, for each rule that it has."""
 
 
 class Backend(Protocol):
-    def hello(self) -> Hello: ...
+    """`run` raises `Unsupported` for what the backend lacks, and another `Refusal` for an invalid case."""
 
-    def run(self, case: TapeCase) -> TapeResult:
-        """Evaluate `case`. Raises `Unsupported` for what it lacks, and another `Refusal` if it is invalid."""
+    def hello(self) -> Hello: ...
+    @overload
+    def run(self, case: TapeCase) -> TapeResult: ...
+    @overload
+    def run(self, case: OptimizerCase) -> OptimizerResult: ...
+
+
+class CompleteBackend(ABC):
+    """One of ours, which supports everything."""
+
+    name: str
+
+    def hello(self) -> Hello:
+        rules = {name: ("lr", *rule.defaults) for name, rule in RULES.items()}
+        return Hello(self.name, DTYPES, tuple(OPS), FEATURES, rules=rules)
+
+    @overload
+    def run(self, case: TapeCase) -> TapeResult: ...
+    @overload
+    def run(self, case: OptimizerCase) -> OptimizerResult: ...
+    def run(self, case: Case) -> Result:
+        return self.run_tape(case) if isinstance(case, TapeCase) else self.run_optimizer(case)
+
+    @abstractmethod
+    def run_tape(self, case: TapeCase) -> TapeResult: ...
+    @abstractmethod
+    def run_optimizer(self, case: OptimizerCase) -> OptimizerResult: ...

@@ -88,6 +88,34 @@ class TargetOutOfRange(Refusal):
     """The targets of a cross-entropy are not one existing class for each row."""
 
 
+class InvalidLearningRate(Refusal):
+    """A learning rate is below zero, or is not finite."""
+
+
+class NotLeaf(Refusal):
+    """Something other than a `Parameter` is given to an optimizer."""
+
+
+class DuplicateParameter(Refusal):
+    """A parameter is listed twice, or two parameters have one name."""
+
+
+class UnknownParameter(Refusal):
+    """A gradient has a name that no parameter has."""
+
+
+class UnknownGroup(Refusal):
+    """There is no parameter group with this index."""
+
+
+class InvalidState(Refusal):
+    """Stored state is damaged, or is not in a format that this release reads."""
+
+
+class StateMismatch(Refusal):
+    """Stored state is whole, but does not fit what it is being loaded into."""
+
+
 def no_such(what: str, name: object, known: Iterable[str]) -> str:
     """A message for a name that is not among `known`, which suggests the nearest."""
     names = list(known)

@@ -34,3 +34,8 @@ def same_bits(a: Slot, b: Slot) -> bool:
 def hex_words(array: Array) -> str:
     """The IEEE words in row-major order, each big-endian."""
     return array.astype(array.dtype.newbyteorder(">")).tobytes().hex()
+
+
+def dtype_name(array: Array) -> str:
+    """NumPy has no bfloat16, so a stored one is a record with one field of that name."""
+    return str(array.dtype.names[0] if array.dtype.names else array.dtype.name)

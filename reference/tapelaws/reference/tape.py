@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapelaws.model.backend import Hello, supports_everything
-from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
+from tapelaws.model.cases import Backward, Node, Sweep
 from tapelaws.model.ops import LINEAR, OPS
-from tapelaws.model.playback import play
 from tapelaws.model.refusals import ShapeMismatch, UnknownNode
 from tapelaws.model.tensors import Array, Profile, Shape, Slot
 from tapelaws.reference.arithmetic import Arithmetic
@@ -120,16 +118,3 @@ class ReferenceTape:
             np.zeros_like(entry.value) if dense and slot is None else slot
             for entry, slot in zip(self.entries, self.lasting, strict=True)
         ]
-
-
-@dataclass(frozen=True)
-class ReferenceBackend:
-    name: str = "reference"
-    tape_type: type[ReferenceTape] = ReferenceTape
-
-    def hello(self) -> Hello:
-        return supports_everything(self.name)
-
-    def run(self, case: TapeCase) -> TapeResult:
-        with np.errstate(all="ignore"):
-            return play(case, self.tape_type(case.profile))

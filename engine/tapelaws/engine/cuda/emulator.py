@@ -69,9 +69,10 @@ class Emulator:
         entry.restype = ctypes.c_bool
         if not entry(argument, blocks, threads, next(self._seeds) % 2**31):
             raise KernelFault(f"the threads of {kernel} wait for each other in different places")
-        # Every kernel's argument starts with the address of its output.
-        output = self._live[memoryview(argument).cast("P")[0]]
-        if not output.margins_are_intact():
+        # Every kernel's argument starts with the address of its output, or with 0 if it has many.
+        address = memoryview(argument).cast("P")[0]
+        outputs = [self._live[address]] if address else list(self._live.values())
+        if not all(output.margins_are_intact() for output in outputs):
             raise KernelFault(f"{kernel} wrote outside its output")
 
 

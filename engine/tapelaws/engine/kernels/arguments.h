@@ -68,4 +68,50 @@ struct AtTargetsArgs {
   Index rows, columns, step;
 };
 
+// Adam's kernel also does AdamW, RAdam and NAdam.
+enum class UpdateKernel { sgd, rmsprop, adagrad, adam };
+
+// What an update does beside the plainest form of its kernel.
+enum UpdateFlag : unsigned {
+  kMaximize = 1 << 0,
+  kDecayGradient = 1 << 1,
+  kDecayValue = 1 << 2,
+  kMomentum = 1 << 3,
+  kNesterov = 1 << 4,
+  kDampenFirst = 1 << 5,
+  kExtraBuffer = 1 << 6,
+  kEpsInsideRoot = 1 << 7,
+  kLookAhead = 1 << 8,
+  kUnrectified = 1 << 9,
+};
+
+// An update's scalars, which the host works out in float64. `fresh` is what an absent first buffer holds.
+template <class T>
+struct Scalars {
+  T size, decay, eps, fresh;
+  T keep_first, take_first, keep_second, take_second;
+  T momentum, inner_size, root_scale, maximum_scale, weight_of_m, weight_of_g;
+};
+
+// A parameter's value, and then its buffers.
+constexpr int kUpdateTensors = 4;
+constexpr Index kUpdateChunk = 4096;
+
+// One parameter's update. An output may be the same memory as its input, and an absent input is null.
+struct UpdateItem {
+  void* out[kUpdateTensors];
+  const void* in[kUpdateTensors];
+  const void* gradient;
+  Index cells, first_chunk;
+  Index flags;
+  Scalars<double> scalars;
+};
+
+// Updates many parameters at once. Their cells are cut into chunks, which are numbered on across items.
+struct UpdateArgs {
+  void* no_single_output;
+  const UpdateItem* items;
+  Index count, chunks;
+};
+
 }  // namespace tapelaws

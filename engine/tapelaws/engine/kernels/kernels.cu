@@ -3,6 +3,7 @@
 #include "map.cuh"
 #include "matmul.cuh"
 #include "sum.cuh"
+#include "update.cuh"
 
 // The emulator has its own way to make an entry point.
 #ifndef TAPELAWS_ENTRY
@@ -34,3 +35,7 @@ TAPELAWS_KERNEL(matmul_strict, MatmulArgs, matmul_tiles<T, false>)
 TAPELAWS_KERNEL(matmul_fast, MatmulArgs, matmul_tiles<T, true>)
 TAPELAWS_KERNEL(row_max, RowMaxArgs, row_max<T>)
 TAPELAWS_KERNEL(at_targets, AtTargetsArgs, at_targets<T>)
+TAPELAWS_KERNEL(update_sgd, UpdateArgs, update_chunks<T, UpdateKernel::sgd>)
+TAPELAWS_KERNEL(update_rmsprop, UpdateArgs, update_chunks<T, UpdateKernel::rmsprop>)
+TAPELAWS_KERNEL(update_adagrad, UpdateArgs, update_chunks<T, UpdateKernel::adagrad>)
+TAPELAWS_KERNEL(update_adam, UpdateArgs, update_chunks<T, UpdateKernel::adam>)

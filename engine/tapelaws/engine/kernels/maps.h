@@ -13,6 +13,7 @@
   X(sub,                2, a - b)                \
   X(mul,                2, a * b)                \
   X(add_scalar,         1, a + k)                \
+  X(mul_scalar,         1, a * k)                \
   X(div_scalar,         1, a / k)                \
   X(log,                1, logarithm(a))         \
   X(relu,               1, a < 0 ? T(0) : a)     \

@@ -1,4 +1,4 @@
-"""Plays a case on a tape. The reference and the engine share this walk, and none of their arithmetic."""
+"""Plays a tape case on a tape."""
 
 from typing import Protocol
 

@@ -1,0 +1,75 @@
+#include "optim/step.h"
+
+#include "kernels/elementary.h"
+#include "kernels/walk.h"
+
+namespace tapelaws::optim {
+namespace {
+
+Array& tensor_of(Member& member, int tensor) {
+  return tensor ? member.buffers[tensor - 1] : member.parameter->value;
+}
+
+}  // namespace
+
+Step::Batch& Step::batch_for(Device& device, Dtype dtype, UpdateKernel kernel) {
+  for (Batch& batch : batches_) {
+    if (batch.device == &device && batch.dtype == dtype && batch.kernel == kernel) return batch;
+  }
+  return batches_.emplace_back(Batch{&device, dtype, kernel});
+}
+
+const Prescription& Step::prescription_for(const Rule& rule, Progress progress, double lr) {
+  if (&rule != last_rule_ || progress.steps != last_steps_ || word_of(lr) != word_of(last_lr_)) {
+    last_prescription_ = rule.prescribe(progress, lr);
+    last_rule_ = &rule;
+    last_steps_ = progress.steps;
+    last_lr_ = lr;
+  }
+  return last_prescription_;
+}
+
+void Step::add(const Rule& rule, std::shared_ptr<Member> member, const Array& gradient, double lr) {
+  const Prescription& prescription = prescription_for(rule, member->progress, lr);
+  Device& device = member->parameter->value.device();
+  Change& change = changes_.emplace_back(Change{std::move(member), prescription.after, gradient.on(device)});
+  const Array& like = change.gradient;
+  UpdateItem item{{}, {}, like.data(), like.cells(), 0, prescription.flags, prescription.scalars};
+  for (int tensor = 0; tensor < kUpdateTensors; ++tensor) {
+    if (!rule.writes(tensor)) continue;
+    const Array& held = tensor_of(*change.member, tensor);
+    // A tape or a NumPy view may still hold the old cells. Then the same single pass writes new ones.
+    const bool in_place = held && held.is_sole_reference();
+    change.in[tensor] = Array(held).on(device);
+    change.out[tensor] = in_place ? change.in[tensor] : like.sibling(like.shape());
+    item.in[tensor] = change.in[tensor] ? change.in[tensor].data() : nullptr;
+    item.out[tensor] = change.out[tensor].data();
+  }
+  if (item.cells == 0) return;
+  Batch& batch = batch_for(device, like.dtype(), rule.kernel());
+  item.first_chunk = batch.chunks;
+  batch.chunks += pieces(item.cells, kUpdateChunk);
+  batch.cells += item.cells;
+  batch.items.push_back(item);
+}
+
+void Step::commit() {
+  for (Batch& batch : batches_) {
+    const Index words = batch.items.size() * sizeof(UpdateItem) / sizeof(Index);
+    if (!batch.device->is_host)
+      batch.table = Array::from_host(*batch.device, Dtype::int64, {words}, batch.items.data());
+  }
+  for (const Batch& batch : batches_) {
+    const auto* items = batch.table ? static_cast<const UpdateItem*>(batch.table.data()) : batch.items.data();
+    batch.device->update(batch.kernel, batch.dtype, {nullptr, items, Index(batch.items.size()), batch.chunks},
+                         batch.cells);
+  }
+  for (Change& change : changes_) {
+    change.member->progress = change.progress;
+    for (int tensor = 0; tensor < kUpdateTensors; ++tensor) {
+      if (change.out[tensor]) tensor_of(*change.member, tensor) = std::move(change.out[tensor]);
+    }
+  }
+}
+
+}  // namespace tapelaws::optim

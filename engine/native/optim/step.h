@@ -1,0 +1,55 @@
+// One optimizer step, over any number of rules. All that can fail happens before any cell is written.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "../parameter.h"
+#include "optim/rule.h"
+
+namespace tapelaws::optim {
+
+// A parameter, and what one optimizer keeps for it.
+struct Member {
+  std::shared_ptr<Parameter> parameter;
+  size_t group;
+  Progress progress;
+  Array buffers[kUpdateTensors - 1];
+};
+
+class Step {
+ public:
+  void add(const Rule& rule, std::shared_ptr<Member> member, const Array& gradient, double lr);
+  // One kernel runs for each device, dtype and kind of kernel that occurs.
+  void commit();
+
+ private:
+  struct Batch {
+    Device* device;
+    Dtype dtype;
+    UpdateKernel kernel;
+    std::vector<UpdateItem> items = {};
+    Index cells = 0, chunks = 0;
+    Array table = {};
+  };
+
+  struct Change {
+    std::shared_ptr<Member> member;
+    Progress progress;
+    Array gradient;
+    Array in[kUpdateTensors] = {}, out[kUpdateTensors] = {};
+  };
+
+  Batch& batch_for(Device& device, Dtype dtype, UpdateKernel kernel);
+  const Prescription& prescription_for(const Rule& rule, Progress progress, double lr);
+
+  std::vector<Batch> batches_;
+  std::vector<Change> changes_;
+  // Neighbouring parameters nearly always share their scalars, which cost more than a small update.
+  const Rule* last_rule_ = nullptr;
+  Index last_steps_ = 0;
+  double last_lr_ = 0;
+  Prescription last_prescription_;
+};
+
+}  // namespace tapelaws::optim

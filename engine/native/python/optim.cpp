@@ -1,0 +1,167 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <unordered_map>
+
+#include "float_mode.h"
+#include "optim/gradients.h"
+#include "optim/host_math.h"
+#include "optim/step.h"
+#include "python/convert.h"
+
+namespace tapelaws::python {
+namespace {
+
+using optim::Kind;
+using optim::Member;
+using optim::Rule;
+
+Rule rule_of(const std::string& name, const nb::dict& options) {
+  static const std::unordered_map<std::string, Kind> kinds = {
+      {"sgd", Kind::sgd},         {"adam", Kind::adam},   {"adamw", Kind::adamw}, {"rmsprop", Kind::rmsprop},
+      {"adagrad", Kind::adagrad}, {"radam", Kind::radam}, {"nadam", Kind::nadam}};
+  Rule rule{kinds.at(name)};
+#define READ(option) \
+  if (options.contains(#option)) rule.option = nb::cast<decltype(rule.option)>(options[#option])
+  READ(weight_decay);
+  READ(momentum);
+  READ(dampening);
+  READ(eps);
+  READ(alpha);
+  READ(lr_decay);
+  READ(initial_accumulator_value);
+  READ(momentum_decay);
+  READ(maximize);
+  READ(decoupled_weight_decay);
+  READ(nesterov);
+  READ(dampen_first);
+  READ(amsgrad);
+  READ(bias_correction);
+  READ(maximum_of_corrected);
+  READ(eps_after_correction);
+  READ(centered);
+  READ(eps_inside_root);
+  READ(momentum_after_lr);
+  READ(momentum_schedule);
+#undef READ
+  if (options.contains("betas"))
+    std::tie(rule.beta1, rule.beta2) = nb::cast<std::pair<double, double>>(options["betas"]);
+  return rule;
+}
+
+// One rule's members, in order.
+struct Updater {
+  Rule rule;
+  std::vector<std::shared_ptr<Member>> members = {};
+};
+
+// A gradient that stays on its device while it is routed.
+struct Gradient {
+  Array array;
+};
+
+// Some parameters' gradients, as they were when this was made.
+struct Gradients {
+  std::vector<std::shared_ptr<Parameter>> parameters;
+  std::vector<Array> arrays;
+};
+
+void add_member(Updater& self, std::shared_ptr<Parameter> parameter, size_t group, Index steps,
+                const std::vector<nb::object>& buffers) {
+  const IeeeMode mode;
+  const bool like_last = !self.members.empty() && self.members.back()->progress.steps == steps;
+  Member member{
+      parameter, group, like_last ? self.members.back()->progress : self.rule.progress_after(steps), {}};
+  for (size_t i = 0; i < std::min(buffers.size(), std::size(member.buffers)); ++i) {
+    if (!buffers[i].is_none()) member.buffers[i] = fitted("buffer", buffers[i], *parameter);
+  }
+  self.members.push_back(std::make_shared<Member>(std::move(member)));
+}
+
+std::pair<Index, std::vector<nb::object>> kept(const Updater& self, size_t position) {
+  const Member member = *self.members.at(position);
+  std::vector<nb::object> buffers;
+  for (const Array& buffer : member.buffers) buffers.push_back(to_numpy(buffer));
+  return {member.progress.steps, buffers};
+}
+
+// An updater, its groups' rates, and the gradients by position. Without those, each member's own is used.
+using Work =
+    std::tuple<const Updater*, std::vector<double>, std::optional<std::vector<std::pair<size_t, Gradient>>>>;
+
+void step(const std::vector<Work>& work) {
+  const IeeeMode mode;
+  optim::Step step;
+  for (const auto& [updater, rates, given] : work) {
+    for (size_t i = 0; i < (given ? given->size() : updater->members.size()); ++i) {
+      const std::shared_ptr<Member> member = updater->members.at(given ? (*given)[i].first : i);
+      const Array gradient = given ? (*given)[i].second.array : member->parameter->grad;
+      if (gradient) step.add(updater->rule, member, gradient, rates.at(member->group));
+    }
+  }
+  step.commit();
+}
+
+template <auto kFunction>
+auto of_gradients(const Gradients& self) {
+  const IeeeMode mode;
+  return kFunction(self.arrays);
+}
+
+void bind_gradients(nb::module_& module) {
+  nb::class_<Gradient>(module, "Gradient")
+      .def_prop_ro("array", [](const Gradient& self) { return to_numpy(self.array); })
+      .def_prop_ro("on_host", [](const Gradient& self) { return self.array.device().is_host; })
+      .def_prop_ro("shape", [](const Gradient& self) { return to_tuple(self.array.shape()); })
+      .def_prop_ro("dtype", [](const Gradient& self) { return to_numpy_dtype(self.array.dtype()); });
+  module.def("own_gradient", [](const Parameter& parameter) {
+    return parameter.grad ? std::optional(Gradient{parameter.grad}) : std::nullopt;
+  });
+  module.def("gradient_for", [](const Parameter& parameter, nb::handle given) {
+    return Gradient{fitted("gradient", given, parameter)};
+  });
+  module.def("value_for_routing", [](const Parameter& parameter) { return Gradient{parameter.value}; });
+
+  nb::class_<Gradients>(module, "Gradients")
+      .def("__init__",
+           [](Gradients* self, std::vector<std::shared_ptr<Parameter>> parameters) {
+             std::vector<Array> arrays;
+             for (const auto& parameter : parameters) arrays.push_back(parameter->grad);
+             new (self) Gradients{std::move(parameters), std::move(arrays)};
+           })
+      .def("sum_of_squares", of_gradients<optim::sum_of_squares>)
+      .def("all_finite", of_gradients<optim::all_finite>)
+      .def("scaled",
+           [](const Gradients& self, double factor) {
+             const IeeeMode mode;
+             return Gradients{self.parameters, optim::scaled(self.arrays, factor)};
+           })
+      .def("assign", [](const Gradients& self) {
+        for (size_t i = 0; i < self.arrays.size(); ++i) self.parameters[i]->grad = self.arrays[i];
+      });
+}
+
+}  // namespace
+
+void bind_optim(nb::module_& module) {
+  bind_gradients(module);
+  nb::class_<Updater>(module, "Updater")
+      .def("__init__", [](Updater* self, const std::string& rule,
+                          const nb::dict& options) { new (self) Updater{rule_of(rule, options)}; })
+      .def("add", add_member)
+      .def("kept", kept)
+      .def("truncate",
+           [](Updater& self, size_t size) { self.members.resize(std::min(size, self.members.size())); })
+      .def("zero_grad", [](const Updater& self) {
+        for (size_t i = 0; i < self.members.size(); ++i) self.members[i]->parameter->grad = {};
+      });
+  module.def("step", step);
+  module.def("power", optim::power);
+  module.def("cos_pi", optim::cos_pi);
+}
+
+}  // namespace tapelaws::python

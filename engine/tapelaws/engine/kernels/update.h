@@ -1,0 +1,110 @@
+// The optimizer rules on one cell, or on one vector of cells, as docs/optimizers.md defines them.
+#pragma once
+
+#include "walk.h"
+
+namespace tapelaws {
+
+// The item that holds `chunk`.
+TAPELAWS_INLINE const UpdateItem* item_of(const UpdateArgs& args, Index chunk) {
+  Index low = 0;
+  for (Index high = args.count; high - low > 1;) {
+    const Index middle = (low + high) / 2;
+    (args.items[middle].first_chunk <= chunk ? low : high) = middle;
+  }
+  return args.items + low;
+}
+
+// An item as a kernel holds it: in registers, with its scalars rounded to the dtype.
+template <class T>
+struct Update {
+  T* out[kUpdateTensors];
+  const T* in[kUpdateTensors];
+  const T* gradient;
+  unsigned flags;
+  Scalars<T> k;
+};
+
+template <class T>
+TAPELAWS_INLINE Update<T> typed_update(const UpdateItem& item) {
+  const Scalars<double>& k = item.scalars;
+  return {{(T*)item.out[0], (T*)item.out[1], (T*)item.out[2], (T*)item.out[3]},
+          {(const T*)item.in[0], (const T*)item.in[1], (const T*)item.in[2], (const T*)item.in[3]},
+          (const T*)item.gradient,
+          unsigned(item.flags),
+          {T(k.size), T(k.decay), T(k.eps), T(k.fresh), T(k.keep_first), T(k.take_first), T(k.keep_second),
+           T(k.take_second), T(k.momentum), T(k.inner_size), T(k.root_scale), T(k.maximum_scale),
+           T(k.weight_of_m), T(k.weight_of_g)}};
+}
+
+// `Cells` says how to load, store and take a root of a `Cells::Value`. The branches are the same for every
+// cell of a parameter, so they cost next to nothing.
+template <class Cells, class T>
+struct Rules {
+  using Value = typename Cells::Value;
+  static constexpr int kValue = 0, kFirst = 1, kSecond = 2, kExtra = 3;
+
+  TAPELAWS_INLINE Value held(const Update<T>& u, int tensor, Index cell, T fresh = 0) {
+    return u.in[tensor] ? Cells::load(u.in[tensor] + cell) : Cells::repeat(fresh);
+  }
+
+  TAPELAWS_INLINE Value keep(const Update<T>& u, int tensor, Index cell, Value value) {
+    Cells::store(u.out[tensor] + cell, value);
+    return value;
+  }
+
+  TAPELAWS_INLINE Value root(const Update<T>& u, Value x) {
+    return u.flags & kEpsInsideRoot ? Cells::sqrt(x + u.k.eps) : Cells::sqrt(x) + u.k.eps;
+  }
+
+  TAPELAWS_INLINE Value sgd(const Update<T>& u, Index cell, Value g) {
+    if (!(u.flags & kMomentum)) return g;
+    Value velocity = u.flags & kDampenFirst || u.in[kFirst] ? g * u.k.take_first : g;
+    if (u.in[kFirst]) velocity = held(u, kFirst, cell) * u.k.momentum + velocity;
+    keep(u, kFirst, cell, velocity);
+    return u.flags & kNesterov ? g + velocity * u.k.momentum : velocity;
+  }
+
+  TAPELAWS_INLINE Value rmsprop(const Update<T>& u, Index cell, Value g) {
+    Value variance = keep(u, kFirst, cell, held(u, kFirst, cell) * u.k.keep_first + (g * g) * u.k.take_first);
+    if (u.flags & kExtraBuffer) {
+      const Value mean = keep(u, kExtra, cell, held(u, kExtra, cell) * u.k.keep_first + g * u.k.take_first);
+      variance = variance - mean * mean;
+      variance = variance < 0 ? Cells::repeat(0) : variance;
+    }
+    const Value direction = g / root(u, variance);
+    if (!(u.flags & kMomentum)) return direction;
+    return keep(u, kSecond, cell, held(u, kSecond, cell) * u.k.momentum + direction * u.k.inner_size);
+  }
+
+  TAPELAWS_INLINE Value adagrad(const Update<T>& u, Index cell, Value g) {
+    return g / root(u, keep(u, kFirst, cell, held(u, kFirst, cell, u.k.fresh) + g * g));
+  }
+
+  TAPELAWS_INLINE Value adam(const Update<T>& u, Index cell, Value g) {
+    Value m = keep(u, kFirst, cell, held(u, kFirst, cell) * u.k.keep_first + g * u.k.take_first);
+    Value v = keep(u, kSecond, cell, held(u, kSecond, cell) * u.k.keep_second + (g * g) * u.k.take_second);
+    if (u.flags & kUnrectified) return m;
+    if (u.flags & kExtraBuffer) {
+      const Value maximum = held(u, kExtra, cell), scaled = v * u.k.maximum_scale;
+      v = keep(u, kExtra, cell, maximum > scaled ? maximum : scaled);
+    }
+    if (u.flags & kLookAhead) m = m * u.k.weight_of_m + g * u.k.weight_of_g;
+    return m / (Cells::sqrt(v) * u.k.root_scale + u.k.eps);
+  }
+
+  template <UpdateKernel kKernel>
+  TAPELAWS_INLINE void apply(const Update<T>& u, Index cell) {
+    Value p = Cells::load(u.in[kValue] + cell), g = Cells::load(u.gradient + cell);
+    if (u.flags & kMaximize) g = -g;
+    if (u.flags & kDecayGradient) g = g + p * u.k.decay;
+    if (u.flags & kDecayValue) p = p * u.k.decay;
+    const Value direction = kKernel == UpdateKernel::sgd       ? sgd(u, cell, g)
+                            : kKernel == UpdateKernel::rmsprop ? rmsprop(u, cell, g)
+                            : kKernel == UpdateKernel::adagrad ? adagrad(u, cell, g)
+                                                               : adam(u, cell, g);
+    keep(u, kValue, cell, p - direction * u.k.size);
+  }
+};
+
+}  // namespace tapelaws

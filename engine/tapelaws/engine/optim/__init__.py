@@ -1,0 +1,22 @@
+"""Optimizers, routing, schedules and loss scaling. docs/optimizers.md gives every rounding."""
+
+from tapelaws.engine.optim import schedules
+from tapelaws.engine.optim.base import Optimizer
+from tapelaws.engine.optim.gradients import GradScaler, clip_grad_norm
+from tapelaws.engine.optim.multi import MultiOptimizer
+from tapelaws.engine.optim.rules import SGD, Adagrad, Adam, AdamW, NAdam, RAdam, RMSprop
+
+__all__ = [
+    "SGD",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "GradScaler",
+    "MultiOptimizer",
+    "NAdam",
+    "Optimizer",
+    "RAdam",
+    "RMSprop",
+    "clip_grad_norm",
+    "schedules",
+]

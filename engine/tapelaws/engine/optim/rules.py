@@ -1,0 +1,126 @@
+"""The seven rules. Their options have PyTorch's names, and default as the dialect does."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any, ClassVar
+
+from tapelaws.engine.optim.base import Change, Offered, Optimizer
+from tapelaws.engine.optim.naming import Named, Parameters, groups_of
+from tapelaws.engine.optim.rates import Calls, LearningRate, rate_of
+from tapelaws.engine.optim.table import Table
+from tapelaws.model.fitting import wrong_kind
+from tapelaws.model.rules import RULES, Rule, full_options
+from tapelaws.model.states import RuleState, State
+
+
+class RuleOptimizer(Optimizer):
+    _rule: ClassVar[Rule]
+
+    def __init__(
+        self,
+        params: Parameters | Iterable[Mapping[str, Any]] = (),
+        lr: LearningRate | None = None,
+        *,
+        dialect: str = "torch",
+        **options: Any,
+    ) -> None:
+        """`params` is a dict by name, a list, or a list of groups such as `{"params": ..., "lr": 0.1}`."""
+        groups, grouped = groups_of(params)
+        options, calls = full_options(self._rule, dialect, options), Calls()
+        default = rate_of(self._rule.lr if lr is None else lr, calls)
+        rates = [default if own is None else rate_of(own, calls) for _, own in groups]
+        scheduled = any(rate.schedule is not None for rate in rates)
+        self._table = Table(self._rule, options, rates, rates[0].lr if grouped else None, scheduled)
+        for group, (parameters, _) in enumerate(groups):
+            for name, parameter in parameters.items():
+                self._table.add(name, parameter, group)
+
+    def step(self) -> None:
+        self._commit(self._next_rates(), [None])
+
+    def zero_grad(self) -> None:
+        self._table.updater.zero_grad()
+
+    def reset_state(self) -> None:
+        self._table, self._step_count = self._table.fresh(self._named()), 0
+
+    def _named(self) -> Named:
+        return self._table.parameters
+
+    def _family(self) -> Iterator[Optimizer]:
+        yield self
+
+    def _tables(self) -> list[Table]:
+        return [self._table]
+
+    def _state(self, copy: bool) -> RuleState:
+        return self._table.state(copy)
+
+    def _route(self, offered: Offered, known: Named, undo: ExitStack) -> list[Offered]:
+        if newcomers := [name for name in offered if name not in self._table.parameters]:
+            undo.callback(self._table.truncate, len(self._table.parameters))
+        for name in newcomers:
+            self._table.add(name, known[name])
+        return [offered]
+
+    def _plan_init(self, parameters: Named) -> list[Change]:
+        return [self._becoming(self._table.fresh(parameters), self._step_count)]
+
+    def _plan_load(self, state: State, parameters: Named, step_count: int | None) -> list[Change]:
+        if not isinstance(state, RuleState) or state.rule != self._rule.name:
+            raise wrong_kind(state, self._rule.title)
+        table = self._table.loaded(state, parameters)
+        if step_count is None:  # FDLO has no place for it, and no result depends on it.
+            step_count = max([*(kept.steps for kept in state.kept), *(rate.position for rate in table.rates)])
+        return [self._becoming(table, step_count)]
+
+    def _becoming(self, table: Table, step_count: int) -> Change:
+        def change() -> None:
+            self._table, self._step_count = table, step_count
+
+        return change
+
+    def __repr__(self) -> str:
+        return f"<{self._rule.title} of {len(self._named())} parameters, lr={self.lr!r}>"
+
+
+class SGD(RuleOptimizer):
+    """Options: `momentum`, `dampening`, `nesterov`, `weight_decay`, `maximize`."""
+
+    _rule = RULES["sgd"]
+
+
+class Adam(RuleOptimizer):
+    """Options: `betas`, `eps`, `amsgrad`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""
+
+    _rule = RULES["adam"]
+
+
+class AdamW(RuleOptimizer):
+    """Options: `betas`, `eps`, `amsgrad`, `weight_decay`, `maximize`."""
+
+    _rule = RULES["adamw"]
+
+
+class RMSprop(RuleOptimizer):
+    """Options: `alpha`, `eps`, `momentum`, `centered`, `weight_decay`, `maximize`."""
+
+    _rule = RULES["rmsprop"]
+
+
+class Adagrad(RuleOptimizer):
+    """Options: `eps`, `lr_decay`, `initial_accumulator_value`, `weight_decay`, `maximize`."""
+
+    _rule = RULES["adagrad"]
+
+
+class RAdam(RuleOptimizer):
+    """Options: `betas`, `eps`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""
+
+    _rule = RULES["radam"]
+
+
+class NAdam(RuleOptimizer):
+    """Options: `betas`, `eps`, `momentum_decay`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""
+
+    _rule = RULES["nadam"]

@@ -1,0 +1,115 @@
+"""One rule's parameters, groups and state. It is replaced as a whole, so a refused change leaves no trace."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from tapelaws.engine import _native
+from tapelaws.engine._native import Parameter
+from tapelaws.engine.optim.naming import Named
+from tapelaws.engine.optim.rates import Rate
+from tapelaws.model.fitting import require_fit, require_groups, require_schedules
+from tapelaws.model.rules import Rule, full_options, learning_rate, number
+from tapelaws.model.states import Group, Kept, Progress, RuleState, settings_of, with_settings
+
+FRESH = Kept(0, ())
+NATIVE_BUFFERS = 3
+
+
+@dataclass
+class Table:
+    rule: Rule
+    options: dict[str, Any]
+    rates: Sequence[Rate]
+    base_lr: float | None
+    """The rate that a state file keeps beside those of the groups. None if there are no groups."""
+    has_had_schedule: bool
+
+    parameters: Named = field(init=False, default_factory=dict)
+    positions: dict[str, int] = field(init=False, default_factory=dict)
+    groups: list[int] = field(init=False, default_factory=list)
+    updater: _native.Updater = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.updater = _native.Updater(self.rule.name, self.options)
+
+    def add(self, name: str, parameter: Parameter, group: int | None = None, kept: Kept = FRESH) -> None:
+        """A parameter without a group joins the last."""
+        group = len(self.rates) - 1 if group is None else group
+        plain = len(self.rule.buffers)
+        buffers = [*kept.buffers[:plain], *[None] * (NATIVE_BUFFERS - 1 - plain), *kept.buffers[plain:]]
+        self.updater.add(parameter, group, kept.steps, buffers)
+        self.positions[name], self.parameters[name] = len(self.groups), parameter
+        self.groups.append(group)
+
+    def truncate(self, size: int) -> None:
+        self.updater.truncate(size)
+        for name in list(self.parameters)[size:]:
+            del self.parameters[name], self.positions[name]
+        del self.groups[size:]
+
+    def fresh(self, parameters: Named) -> "Table":
+        """The same settings and no state. A parameter that is here already keeps its group."""
+        table, last = replace(self), len(self.rates) - 1
+        groups = {
+            name: self.groups[self.positions[name]] if name in self.positions else last for name in parameters
+        }
+        for name in sorted(groups, key=groups.__getitem__):
+            table.add(name, parameters[name], groups[name])
+        return table
+
+    def set_rates(self, rates: Sequence[Rate], base_lr: float | None) -> None:
+        self.rates, self.base_lr = rates, None if self.base_lr is None else base_lr
+        self.has_had_schedule |= any(rate.schedule is not None for rate in rates)
+
+    def state(self, copy: bool) -> RuleState:
+        has_extra = any(self.options[option] for option in self.rule.extra)
+        wanted = [*range(len(self.rule.buffers)), *([NATIVE_BUFFERS - 1] if has_extra else [])]
+        kept = [
+            Kept(steps, tuple(np.array(held[i]) if copy and held[i] is not None else held[i] for i in wanted))
+            for steps, held in map(self.updater.kept, range(len(self.groups)))
+        ]
+        ends = list(accumulate(self.groups.count(group) for group in range(len(self.rates))))
+        groups = [
+            Group(rate.lr, start, end) for rate, start, end in zip(self.rates, [0, *ends], ends, strict=False)
+        ]
+        schedules = [
+            None if rate.schedule is None else Progress(rate.position, rate.factor) for rate in self.rates
+        ]
+        return RuleState(
+            self.rule.name,
+            self.rates[0].lr if self.base_lr is None else self.base_lr,
+            settings_of(self.rule.name, self.options),
+            kept,
+            [] if self.base_lr is None else groups,
+            has_extra,
+            schedules if self.has_had_schedule else None,
+        )
+
+    def loaded(self, state: RuleState, parameters: Named) -> "Table":
+        require_fit(state, self.options, [(name, p.shape, p.dtype.name) for name, p in parameters.items()])
+        require_groups(state, self.base_lr is not None)
+        require_schedules(state, [rate.schedule is not None for rate in self.rates])
+        groups = state.groups or [Group(state.lr, 0, len(parameters))]
+        options = full_options(self.rule, "torch", with_settings(self.options, state.settings))
+        base_lr = learning_rate(state.lr, "the stored one is") if state.groups else None
+        table = Table(
+            self.rule, options, list(self._rates_from(state, groups)), base_lr, state.schedules is not None
+        )
+        numbers = (index for index, group in enumerate(groups) for _ in range(group.start, group.end))
+        for (name, parameter), group, kept in zip(parameters.items(), numbers, state.kept, strict=True):
+            table.add(name, parameter, group, kept)
+        return table
+
+    def _rates_from(self, state: RuleState, groups: Sequence[Group]) -> Iterable[Rate]:
+        for index, group in enumerate(groups):
+            lr = learning_rate(group.lr, "the stored one is")
+            if state.schedules and (progress := state.schedules[index]):
+                yield Rate(
+                    lr, self.rates[index].schedule, progress.position, number("the factor", progress.factor)
+                )
+            else:
+                yield Rate(lr)

@@ -1,0 +1,28 @@
+"""Plainer numbers in place of a tensor's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tapelaws.model.tensors import Array, same_bits
+
+MAX_CELLS_ONE_BY_ONE = 64
+
+
+def plainer_wholes(tensor: Array) -> Iterator[Array]:
+    """Plainest first, and none that is not plainer than `tensor` already is."""
+    with np.errstate(all="ignore"):
+        options = [np.ones_like(tensor), *(np.asarray(np.round(tensor, digits)) for digits in (0, 1))]
+    for option in options:
+        if same_bits(option, tensor):
+            return
+        if np.isfinite(option).all():
+            yield option
+
+
+def plainer_cells(tensor: Array) -> Iterator[Array]:
+    for cell in range(tensor.size if 1 < tensor.size <= MAX_CELLS_ONE_BY_ONE else 0):
+        for number in plainer_wholes(np.asarray(tensor.flat[cell])):
+            changed = tensor.copy()
+            changed.flat[cell] = number
+            yield changed

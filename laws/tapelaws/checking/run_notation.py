@@ -1,0 +1,52 @@
+"""Writes an optimizer case the way a person would: `SGD(lr=0.5);  params [1.0];  0: grads [2.0]`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tapelaws.checking.notation import abridged, show_tensor
+from tapelaws.model.optimizer_cases import (
+    Call,
+    Filter,
+    GroupSpec,
+    OptimizerCase,
+    RoutedSpec,
+    RuleSpec,
+    Schedule,
+)
+from tapelaws.model.rules import RULES
+
+
+def run_statements(case: OptimizerCase) -> list[str]:
+    others = {"GradScaler": case.scaler, "Plateau": case.plateau}
+    setup = [
+        _show(case.spec),
+        *(f"{name}({_show(settings)})" for name, settings in others.items() if settings),
+    ]
+    calls = [f"{number}: {_show(call)}" for number, call in enumerate(case.calls)]
+    return [*setup, f"params {_show(case.params)}", *abridged(calls, "calls")]
+
+
+def _show(value: Any) -> str:
+    match value:
+        case np.ndarray():
+            return show_tensor(value)
+        case RuleSpec(rule, options, dialect, groups):
+            more = ({"dialect": dialect} if dialect != "torch" else {}) | (
+                {"groups": groups} if groups else {}
+            )
+            return f"{RULES[rule].title}({_show({**options, **more})})"
+        case RoutedSpec(children, filters):
+            return f"MultiOptimizer({_show(children)}, {_show(filters)})"
+        case Schedule(name, arguments):
+            return f"{name}({_show(arguments)})"
+        case GroupSpec(size, lr):
+            return f"{size} at {_show(lr)}"
+        case Call(name, argument) | Filter(name, argument):
+            return name if argument is True else f"{name} {_show(argument)}"
+        case Mapping():
+            return ", ".join(f"{key}={_show(member)}" for key, member in value.items())
+        case tuple() | list():
+            return f"[{', '.join(map(_show, value))}]"
+    return "none" if value is None else str(value)

@@ -1,0 +1,69 @@
+"""Tape cases that are a little simpler than a given one."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from tapelaws.checking.plainer import plainer_cells, plainer_wholes
+from tapelaws.laws.twins import leaf, renumbered, with_node, with_steps
+from tapelaws.model.cases import Backward, Step, Sweep, TapeCase
+from tapelaws.model.refusals import Refusal
+from tapelaws.model.tensors import Array
+from tapelaws.reference.backend import ReferenceBackend
+
+MAX_NODES_ONE_BY_ONE = 100
+
+
+def _smaller_tapes(case: TapeCase) -> Iterator[TapeCase]:
+    if len(case.nodes) > MAX_NODES_ONE_BY_ONE:
+        return
+    for k in reversed(range(len(case.nodes))):
+        others = [other for other in range(len(case.nodes)) if other != k]
+        for stand_ins in ({}, *({k: arg} for arg in set(case.nodes[k].args))):
+            with suppress(KeyError):  # Something still uses the node.
+                yield renumbered(case, others, stand_ins)
+    with suppress(Refusal):
+        values = ReferenceBackend().run(with_steps(case)).values
+        for k, value in enumerate(values):
+            if case.nodes[k].args and value is not None:
+                yield with_node(case, k, leaf(value))
+
+
+def _plainer_steps(case: TapeCase) -> Iterator[TapeCase]:
+    for k, node in enumerate(case.nodes):
+        if node.layout:
+            yield with_node(case, k, replace(node, layout=None))
+    for index, step in enumerate(case.steps):
+        yield _with_step(case, index)
+        if isinstance(step, Backward) and step.seed is not None:
+            yield _with_step(case, index, Backward(step.output))
+        if isinstance(step, Sweep):
+            for k in (k for k, slot in enumerate(step.slots) if slot is not None):
+                yield _with_step(case, index, _with_slot(step, k, None))
+
+
+def _plainer_numbers(case: TapeCase) -> Iterator[TapeCase]:
+    for plainer in (plainer_wholes, plainer_cells):
+        for k, node in enumerate(case.nodes):
+            for value in () if node.args else plainer(node.fields["value"]):
+                yield with_node(case, k, replace(node, fields={**node.fields, "value": value}))
+        for index, step in enumerate(case.steps):
+            if isinstance(step, Backward) and step.seed is not None:
+                yield from (
+                    _with_step(case, index, Backward(step.output, seed)) for seed in plainer(step.seed)
+                )
+            elif isinstance(step, Sweep):
+                for k, slot in enumerate(step.slots):
+                    for value in () if slot is None else plainer(slot):
+                        yield _with_step(case, index, _with_slot(step, k, value))
+
+
+def _with_step(case: TapeCase, index: int, *steps: Step) -> TapeCase:
+    return with_steps(case, *case.steps[:index], *steps, *case.steps[index + 1 :])
+
+
+def _with_slot(step: Sweep, k: int, slot: Array | None) -> Sweep:
+    return replace(step, slots=(*step.slots[:k], slot, *step.slots[k + 1 :]))
+
+
+PASSES = (_smaller_tapes, _plainer_steps, _plainer_numbers, _smaller_tapes)

@@ -1,0 +1,75 @@
+"""Describe or convert optimizer state files."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from tapelaws.formats import fdlo, state_files
+from tapelaws.formats.extras import what_fdlo_lacks
+from tapelaws.model.rules import RULES
+from tapelaws.model.states import RoutedState, RuleState, ScalerState, State, title_of
+from tapelaws.model.tensors import Slot, dtype_name
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
+    text = "describe a state file, with its extras if it has any"
+    actions.add_parser("show", help=text, description=text).add_argument("file", type=Path, metavar="FILE")
+    text = "convert a file from before the FDLO header (flodl 0.5 and older)"
+    migrate = actions.add_parser("migrate", help=text, description=text)
+    migrate.add_argument("source", type=Path, metavar="SRC")
+    migrate.add_argument("target", type=Path, metavar="DST", help="may be SRC; gzipped if it ends in .gz")
+    migrate.add_argument(
+        "--kind",
+        required=True,
+        type=lambda kind: kind.lower().replace("gradscaler", "scaler"),
+        choices=fdlo.KINDS,
+        help="what wrote SRC, which the file does not say",
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    if options.action == "migrate":
+        state = state_files.migrate(options.source, options.target, options.kind)
+        print(f"wrote {title_of(state)} state as FDLO version {fdlo.VERSION}")
+        return 0
+    state = state_files.load(options.file)
+    lacking = " and ".join(what_fdlo_lacks(state))
+    print(f"FDLO version {fdlo.VERSION}" + (f", with {lacking} in its extras file" if lacking else ""))
+    print("\n".join(_described(state, ())))
+    return 0
+
+
+def _described(state: State, names: tuple[str, ...]) -> Iterator[str]:
+    match state:
+        case ScalerState(scale, clean_steps):
+            yield f"GradScaler: scale {scale!r}, {clean_steps} clean steps since it changed"
+        case RoutedState(step_count, children):
+            yield f"MultiOptimizer: {len(children)} optimizers, {step_count} steps"
+            for child in children:
+                yield from ("  " + line for line in _described(child.state, tuple(child.names)))
+        case RuleState():
+            yield from _described_rule(state, names)
+
+
+def _described_rule(state: RuleState, names: tuple[str, ...]) -> Iterator[str]:
+    settings = "".join(f", {name} {value!r}" for name, value in state.settings.items())
+    yield f"{title_of(state)}: {len(state.kept)} parameters, lr {state.lr!r}{settings}"
+    for index, group in enumerate(state.groups):
+        size = group.end - group.start
+        yield f"  group {index}: lr {group.lr!r}, {size} parameters from number {group.start}"
+    for index, progress in enumerate(state.schedules or ()):
+        if progress:
+            yield f"  schedule of group {index}: at step {progress.position}, scaled by {progress.factor!r}"
+    for index, kept in enumerate(state.kept):
+        name = f" {names[index]!r}" if index < len(names) else ""
+        parts = [f"{kept.steps} steps"] * RULES[state.rule].counts_steps
+        parts += [
+            f"{buffer} {_described_buffer(held)}"
+            for buffer, held in zip(state.buffer_names(), kept.buffers, strict=True)
+        ]
+        yield f"  parameter {index}{name}: {', '.join(parts)}"
+
+
+def _described_buffer(held: Slot) -> str:
+    return "absent" if held is None else f"{dtype_name(held)} {list(held.shape)}"

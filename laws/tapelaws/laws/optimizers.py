@@ -1,0 +1,119 @@
+"""What holds of every optimizer, whatever its rule computes."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tapelaws.laws.readings import (
+    expect_after,
+    expect_reading,
+    expect_same_run,
+    readings,
+    steps_of,
+    with_calls,
+)
+from tapelaws.laws.registry import law
+from tapelaws.laws.rules import the_rule
+from tapelaws.laws.sums import fold, tree
+from tapelaws.model.backend import Backend
+from tapelaws.model.optimizer_cases import Call, OptimizerCase
+from tapelaws.model.states import leaves
+from tapelaws.strategies import runs
+from tapelaws.strategies.optimizer_builder import group_rates
+
+
+@law("optimizer.no_gradient", given=runs.steps(), examples=60)
+def no_gradient_no_change(backend: Backend, case: OptimizerCase) -> None:
+    """A parameter without a gradient is left wholly alone: its value, its buffers and its step count."""
+    result = backend.run(case)
+    for call, grads in steps_of(case):
+        idle = tuple(f"parameter {k}" for k, grad in enumerate(grads) if grad is None)
+        expect_after(
+            result,
+            call,
+            {what: was for what, was in readings(result, call - 1).items() if what.endswith(idle)},
+        )
+
+
+@law("optimizer.independent", given=runs.steps(), examples=60)
+def parameters_are_independent(backend: Backend, case: OptimizerCase) -> None:
+    """Each parameter ends where it would alone, at its group's rate, taking only the steps in which it has a
+    gradient. So each has a step count of its own."""
+    spec, result = the_rule(case), backend.run(case)
+    rates = [group.lr for group in spec.groups or () for _ in range(group.size)]
+    for k, param in enumerate(case.params):
+        alone = replace(spec, groups=None, options={**spec.options, "lr": rates[k]}) if rates else spec
+        calls = [
+            runs.LOOK,
+            *(Call("grads", (grads[k],)) for _, grads in steps_of(case) if grads[k] is not None),
+        ]
+        [value] = backend.run(with_calls(case, calls, spec=alone, params=(param,))).params[-1]
+        expect_after(result, -1, {f"parameter {k}": value})
+
+
+@law("optimizer.no_parameters", given=runs.steps(Call("reload"), routed=True, most=0), examples=30)
+def no_parameters_is_legal(backend: Backend, case: OptimizerCase) -> None:
+    """An optimizer without parameters steps, counts its steps, and saves and loads."""
+    inspections = backend.run(case).inspections
+    for call, _ in steps_of(case):
+        expect_reading(call, "the step count", inspections[call].step_count, call)
+
+
+@law("optimizer.gradients_kept", given=runs.steps(Call("zero_grad"), routed=True), examples=40)
+def gradients_are_kept(backend: Backend, case: OptimizerCase) -> None:
+    """A step leaves every gradient as it was, and `zero_grad` makes every gradient absent."""
+    result = backend.run(case)
+    for call, grads in [*steps_of(case), (-1, [None] * len(case.params))]:
+        expect_after(result, call, {f"gradient {k}": grad for k, grad in enumerate(grads)})
+
+
+@law("optimizer.saved_values_kept", given=runs.steps(hold=True), examples=40)
+def saved_values_are_kept(backend: Backend, case: OptimizerCase) -> None:
+    """A step does not change a value that was taken before it, by a tape or by a reader."""
+    expect_same_run(backend.run(case), backend.run(replace(case, hold=False)))
+
+
+@law("optimizer.apply_is_step", given=runs.steps(routed=True).map(runs.applied), examples=40)
+def apply_is_a_step(backend: Backend, case: OptimizerCase) -> None:
+    """`apply_gradients` is a step with the gradients given, and sets no parameter's own."""
+    calls = [Call("grads", call.argument) if call.name == "apply" else call for call in case.calls]
+    stepped = readings(backend.run(with_calls(case, calls)), -1)
+    expect_after(backend.run(case), -1, stepped | {f"gradient {k}": None for k in range(len(case.params))})
+
+
+@law("optimizer.rates", given=runs.rate_changes(), examples=60)
+def rates(backend: Backend, case: OptimizerCase) -> None:
+    """Throughout a tree, `set_lr` sets every group, `set_group_lr` one, and `scale_lr` multiplies each
+    group's own rate. `lr` is the first group's."""
+    expected = [rate for rate in group_rates(case.spec) if isinstance(rate, float)]
+    for number, (call, seen) in enumerate(zip(case.calls, backend.run(case).inspections, strict=True)):
+        if call.name == "set_group_lr":
+            expected[call.argument["group"]] = call.argument["lr"]
+        else:
+            expected = [call.argument if call.name == "set_lr" else rate * call.argument for rate in expected]
+        got = [
+            rate for leaf in leaves(seen.state) for rate in [group.lr for group in leaf.groups] or [leaf.lr]
+        ]
+        expect_reading(number, "the groups' rates", got, expected)
+        expect_reading(number, "lr", seen.lr, expected[0])
+
+
+@law("optimizer.reset", given=runs.resets(), examples=60)
+def reset(backend: Backend, case: OptimizerCase) -> None:
+    """After `reset_state`, an optimizer goes on like a new one over the same values."""
+    result, at = backend.run(case), [call.name for call in case.calls].index("reset")
+    fresh = backend.run(with_calls(case, case.calls[at + 1 :], params=tuple(result.params[at])))
+    expect_after(result, -1, readings(fresh, -1))
+
+
+@law("optimizer.clip", given=runs.clips())
+def clip(backend: Backend, case: OptimizerCase) -> None:
+    """The norm N is the root of the fold, over the gradients, of the `fast` sum of each one's squares.
+    `clip_grad_norm` returns N, and multiplies every gradient by min(max_norm / (N + 1e-6), 1)."""
+    [call], zero, result = case.calls, np.dtype(case.dtype).type(0), backend.run(case)
+    grads = {f"gradient {k}": grad for k, grad in enumerate(call.argument["grads"]) if grad is not None}
+    norm = math.sqrt(fold([tree(list(np.ravel(grad * grad)), zero) for grad in grads.values()], zero))
+    factor = float(np.minimum(call.argument["max_norm"] / (norm + 1e-6), 1))
+    expect_reading(0, "the norm", result.inspections[0].returned, norm)
+    expect_after(result, 0, {what: grad * factor for what, grad in grads.items()})

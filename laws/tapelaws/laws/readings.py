@@ -1,0 +1,93 @@
+"""All that can be read after a call on an optimizer, by name, and how a law says what it expects of that."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tapelaws.laws.expect import Violation, expect
+from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
+from tapelaws.model.states import OptimizerState, RoutedState
+from tapelaws.model.tensors import same_bits
+
+Readings: TypeAlias = dict[str, Any]
+
+
+@dataclass
+class Divergence(Violation):
+    """After call number `call`, the reading `what` is not the expected one."""
+
+    call: int
+    what: str
+    expected: Any
+    got: Any
+
+    def __str__(self) -> str:
+        return f"{self.what} after call {self.call}: expected {self.expected!r}, got {self.got!r}"
+
+
+def readings(result: OptimizerResult, call: int) -> Readings:
+    """The causes come before their effects, so that the first difference is the telling one."""
+    found: Readings = {}
+    if result.inspections:
+        seen = result.inspections[call]
+        found |= {f"gradient {k}": grad for k, grad in enumerate(seen.grads)}
+        found |= {"lr": seen.lr, **dict(state_readings(seen.state))}
+        found |= {"the scaler's clean steps": seen.scaler.clean_steps} if seen.scaler else {}
+    found |= {"the scale": result.scales[call]} if result.scales else {}
+    return found | {f"parameter {k}": value for k, value in enumerate(result.params[call])}
+
+
+def state_readings(state: OptimizerState, owner: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(state, RoutedState):
+        yield f"{owner}step count", state.step_count
+        for index, child in enumerate(state.children):
+            yield f"{owner}child {index}'s parameters", list(child.names)
+            yield f"{owner}child {index}'s step count", child.step_count
+            yield from state_readings(child.state, f"{owner}child {index}'s ")
+        return
+    yield f"{owner}stored rate", state.lr
+    yield f"{owner}groups", [tuple(group) for group in state.groups]
+    yield f"{owner}settings", dict(state.settings)
+    yield f"{owner}schedules", state.schedules and list(state.schedules)
+    for k, kept in enumerate(state.kept):
+        yield f"{owner}step count of parameter {k}", kept.steps
+        for name, buffer in zip(state.buffer_names(), kept.buffers, strict=True):
+            yield f"{owner}{name} of parameter {k}", buffer
+
+
+def is_same(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray | np.generic | float) and isinstance(b, np.ndarray | np.generic | float):
+        return same_bits(np.asarray(a), np.asarray(b))
+    return type(a) is type(b) and bool(a == b)
+
+
+def expect_reading(call: int, what: str, got: Any, expected: Any) -> None:
+    if not is_same(got, expected):
+        raise Divergence(call, what, expected, got)
+
+
+def expect_after(result: OptimizerResult, call: int, expected: Mapping[str, Any]) -> None:
+    got = readings(result, call)
+    for what, value in expected.items():
+        expect_reading(call % len(result.params), what, got.get(what, "nothing"), value)
+
+
+def expect_same_run(result: OptimizerResult, expected: OptimizerResult) -> None:
+    expect(len(result.params) == len(expected.params), "the result does not have an entry for each call")
+    for call in range(len(expected.params)):
+        expect_after(result, call, readings(expected, call))
+
+
+def leaving_out(found: Readings, *beginnings: str) -> Readings:
+    return {what: value for what, value in found.items() if not what.startswith(beginnings)}
+
+
+def with_calls(case: OptimizerCase, calls: list[Call] | tuple[Call, ...], **changes: Any) -> OptimizerCase:
+    return replace(case, calls=tuple(calls), **changes)
+
+
+def steps_of(case: OptimizerCase) -> list[tuple[int, Any]]:
+    """The number and the gradients of each call that is a step."""
+    return [(number, call.argument) for number, call in enumerate(case.calls) if call.name == "grads"]

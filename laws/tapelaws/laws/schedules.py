@@ -1,0 +1,66 @@
+"""Schedules: their rates, and when they are asked."""
+
+import math
+from dataclasses import replace
+
+import mpmath
+
+from tapelaws.laws.expect import expect
+from tapelaws.laws.readings import expect_after, expect_reading, steps_of, with_calls
+from tapelaws.laws.registry import law
+from tapelaws.laws.rules import expect_the_reference, the_rule
+from tapelaws.laws.textbook import rate_at
+from tapelaws.model.backend import Backend
+from tapelaws.model.optimizer_cases import Call, OptimizerCase
+from tapelaws.strategies import runs
+
+
+@law("schedule.bits", given=runs.schedules())
+def bits(backend: Backend, case: OptimizerCase) -> None:
+    """Each schedule gives the reference's float64 at every step, whatever the platform's maths library."""
+    expect_the_reference(backend, case)
+
+
+@law("schedule.textbook", given=runs.schedules())
+def textbook(backend: Backend, case: OptimizerCase) -> None:
+    """Each schedule is within 1e-14 of its formula at every step, on both sides of every boundary, and with
+    phases of no length."""
+    for step, seen in enumerate(backend.run(case).inspections):
+        with mpmath.workprec(100):
+            right = float(rate_at(the_rule(case).options["lr"], step))
+        expect(abs(seen.lr - right) <= 1e-14, f"the rate of step {step} is {seen.lr!r}, not {right!r}")
+
+
+@law("schedule.drives_the_step", given=runs.scheduled_runs(), examples=40)
+def drives_the_step(backend: Backend, case: OptimizerCase) -> None:
+    """Step number s, counted from 0, runs at the rate that the schedule gives for s."""
+    spec = the_rule(case)
+    rates = spec.options["lr"].arguments["rates"]
+    calls = [
+        call for rate, step in zip(rates, case.calls, strict=False) for call in (Call("set_lr", rate), step)
+    ]
+    by_set_lr = backend.run(with_calls(case, calls, spec=replace(spec, options={**spec.options, "lr": 0.0})))
+    expect_after(
+        backend.run(case), -1, {f"parameter {k}": value for k, value in enumerate(by_set_lr.params[-1])}
+    )
+
+
+@law("schedule.once_a_step", given=runs.scheduled_runs(preflights=True), examples=40)
+def once_a_step(backend: Backend, case: OptimizerCase) -> None:
+    """A schedule is called once for each step, however deep it sits and however often `preflight` runs."""
+    inspections = backend.run(case).inspections
+    for taken, (call, _) in enumerate(steps_of(case), 1):
+        expect_reading(call, "the number of calls of the schedule", inspections[call].schedule_calls, taken)
+
+
+@law("schedule.plateau", given=runs.plateaus())
+def plateau(backend: Backend, case: OptimizerCase) -> None:
+    """After `patience` observations in a row that are not strictly below the best, a plateau multiplies the
+    rate by `factor`, down to `min_lr`, and starts to wait again."""
+    assert case.plateau
+    result, lr, best, waited = backend.run(case), case.plateau["lr"], math.inf, 0
+    for number, call in enumerate(case.calls):
+        best, waited = (call.argument, 0) if call.argument < best else (best, waited + 1)
+        if waited >= max(case.plateau["patience"], 1):
+            lr, waited = max(lr * case.plateau["factor"], case.plateau["min_lr"]), 0
+        expect_after(result, number, {"lr": lr})

@@ -1,0 +1,110 @@
+"""Faults in clipping, loss scaling and schedules."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tapelaws.model.tensors import Array
+from tapelaws.mutants.registry import kit_mutant, mutant
+from tapelaws.reference import schedules
+from tapelaws.reference.backend import KIT, maker
+from tapelaws.reference.parameters import Parameter, Scaler, clip_grad_norm, gradients
+
+
+def _clip_one_by_one(parameters: Mapping[str, Parameter], max_norm: float) -> float:
+    norm = clip_grad_norm(parameters, math.inf)
+    for name in parameters:
+        clip_grad_norm({name: parameters[name]}, max_norm)
+    return norm
+
+
+kit_mutant(
+    "clipped_one_by_one",
+    "Each gradient is clipped by its own norm.",
+    "optimizer.clip",
+    clip_grad_norm=_clip_one_by_one,
+)
+
+
+@mutant("overflow_keeps_the_count", caught_by="scaler.scale")
+class OverflowKeepsTheCount(Scaler):
+    """An overflow does not restart the count of clean steps."""
+
+    def update(self) -> None:
+        count, overflowed = self.clean_steps, self.overflowed
+        super().update()
+        self.clean_steps = count if overflowed else self.clean_steps
+
+
+@mutant("skip_touches_the_buffers", caught_by="scaler.skip_leaves_no_trace")
+class SkipTouchesTheBuffers(Scaler):
+    """The test for overflow comes after the buffers are updated, and spares only the parameters."""
+
+    def step(self, optimizer: Any) -> None:
+        super().step(optimizer)
+        if self.overflowed:
+            values = {name: parameter.value for name, parameter in optimizer.parameters.items()}
+            optimizer.apply_gradients(gradients(optimizer.parameters))
+            for name, value in values.items():
+                optimizer.parameters[name].value = value
+
+
+@mutant("unscaled_by_division", caught_by="scaler.unscales")
+class UnscaledByDivision(Scaler):
+    """Gradients are divided by the scale, and not multiplied by its reciprocal."""
+
+    def unscaled(self, grad: Array) -> Array:
+        return np.asarray(grad / self.loss_scale)
+
+
+def _with_schedule(name: str, make: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    return {**KIT.schedules, name: make}
+
+
+def _cosine_by_platform(s: int, start: float, steps: int, end: float) -> float:
+    steps = max(steps, 1)
+    return end + (0.5 * (1 + math.cos(math.pi * min(s, steps) / steps))) * (start - end)
+
+
+def _cosine_of_any_length(s: int, start: float, steps: int, end: float) -> float:
+    return schedules.cosine_decay(s, start, steps, end) if steps else math.nan
+
+
+def _warmup_from_zero(s: int, then: schedules.Schedule, target: float, steps: int) -> float:
+    return target * (s / steps) if s < steps else then(s - steps)
+
+
+class _TiesImprove(schedules.Plateau):
+    def observe(self, metric: float) -> float:
+        if metric == self.best:
+            self.wait = 0
+            return self.lr
+        return super().observe(metric)
+
+
+kit_mutant(
+    "platform_cosine",
+    "The cosine comes from the platform's maths library.",
+    "schedule.bits",
+    schedules=_with_schedule("cosine_decay", maker(_cosine_by_platform)),
+)
+kit_mutant(
+    "zero_over_zero",
+    "A cosine decay of no length divides zero by zero.",
+    "schedule.textbook",
+    schedules=_with_schedule("cosine_decay", maker(_cosine_of_any_length)),
+)
+kit_mutant(
+    "warmup_from_zero",
+    "A warm-up starts at 0, and never reaches its target.",
+    "schedule.textbook",
+    schedules=_with_schedule("warmup", maker(_warmup_from_zero)),
+)
+kit_mutant(
+    "ties_improve",
+    "A metric that equals the best counts as an improvement.",
+    "schedule.plateau",
+    schedules=_with_schedule("Plateau", _TiesImprove),
+)

@@ -1,0 +1,53 @@
+"""Draws choices, shapes and tensors. Each first option is the plainest, for shrinking."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from math import prod
+from typing import TypeVar
+
+import numpy as np
+from hypothesis import strategies as st
+
+from tapelaws.model.tensors import DTYPES, Array, Shape
+from tapelaws.strategies.numbers import CLIMATES, Climate
+
+Option = TypeVar("Option")
+
+RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8)
+EXTENTS = (1, 2, 3, 1, 2, 3, 2, 3, 2, 3, 4, 4, 5, 5, 6, 7, 8, 9, 15, 17, 33, 0)
+up_to = cache(partial(st.integers, 0))
+
+
+class Draws:
+    def __init__(self, draw: st.DrawFn, climates: Sequence[Climate] = CLIMATES, max_cells: int = 192) -> None:
+        self.draw = draw
+        self.max_cells = max_cells
+        self.dtype = self.pick(DTYPES)
+        self.climate = self.pick(climates)
+
+    def between(self, low: int, high: int) -> int:
+        return low if low == high else low + self.draw(up_to(high - low))
+
+    def pick(self, options: Sequence[Option]) -> Option:
+        return options[self.between(0, len(options) - 1)]
+
+    def one_in(self, odds: int) -> bool:
+        return self.between(1, odds) == odds
+
+    def generator(self) -> np.random.Generator:
+        # Seeds repeat now and then, so that tensors can be equal and cancel.
+        return np.random.default_rng(self.between(0, 2**24 - 1) if self.between(0, 7) else 0)
+
+    def tensor(self, shape: Shape) -> Array:
+        return self.pick(self.climate)(self.generator(), prod(shape), self.dtype).reshape(shape)
+
+    def extent(self, beside: Shape = ()) -> int:
+        """An extent that keeps a tensor within `max_cells` when it joins the extents `beside` it."""
+        room = max(1, self.max_cells // prod(max(n, 1) for n in beside))
+        return min(self.pick(EXTENTS), room)
+
+    def shape(self, ranks: Sequence[int] = RANKS) -> Shape:
+        shape: Shape = ()
+        for _ in range(rank := self.pick(ranks)):
+            shape += (self.extent(shape) if rank < 5 else self.pick((1, 2, 2)),)
+        return shape

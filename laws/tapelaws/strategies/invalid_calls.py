@@ -1,0 +1,85 @@
+"""Valid runs of an optimizer, in which one call that may be refused is tried between steps."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import strategies as st
+
+from tapelaws.model.optimizer_cases import Call, Filter, OptimizerCase, RoutedSpec, RuleSpec, Schedule, Spec
+from tapelaws.strategies.numbers import MODERATE
+from tapelaws.strategies.optimizer_builder import OptimizerBuilder, group_rates
+
+EDGE_RATES = (
+    -1.0,
+    0.0,
+    -0.0,
+    0.01,
+    -5e-324,
+    -(2.0**-149),
+    -0.25,
+    -3.4e38,
+    -math.inf,
+    math.inf,
+    math.nan,
+    1e300,
+)
+
+
+@st.composite
+def trying(draw: st.DrawFn, doubtful: Callable[[OptimizerBuilder, Spec], Call]) -> OptimizerCase:
+    builder = OptimizerBuilder(draw, [MODERATE], most=3)
+    spec = builder.any_spec()
+    before = [Call("snapshot"), *builder.updates(1, 2), builder.rate_call(spec)]
+    return builder.case(spec, [*before, Call("try", doubtful(builder, spec)), *builder.updates(1, 2)])
+
+
+def edge_rate(builder: OptimizerBuilder, spec: Spec) -> Call:
+    rate = builder.pick(EDGE_RATES)
+    return Call("set_group_lr", {"group": 0, "lr": rate}) if builder.one_in(3) else Call("set_lr", rate)
+
+
+def missing_group(builder: OptimizerBuilder, spec: Spec) -> Call:
+    count = len(group_rates(spec))
+    return Call("set_group_lr", {"group": builder.pick((count, -1, count + 1, 2**32)), "lr": 0.125})
+
+
+def repeated_parameter(builder: OptimizerBuilder, spec: Spec) -> Call:
+    return Call("init", (*range(len(builder.shapes)), builder.between(0, len(builder.shapes) - 1)))
+
+
+def computed_parameter(builder: OptimizerBuilder, spec: Spec) -> Call:
+    return Call("init", (*range(builder.between(0, len(builder.shapes))), None))
+
+
+def gradient_without_parameter(builder: OptimizerBuilder, spec: Spec) -> Call:
+    return Call("apply", (*builder.grads(), builder.tensor(())))
+
+
+def misshapen_gradient(builder: OptimizerBuilder, spec: Spec) -> Call:
+    *others, _ = builder.grads(all_present=True)
+    return Call("apply", (*others, builder.tensor((1, *builder.shapes[-1]))))
+
+
+def misshapen_state(builder: OptimizerBuilder, spec: Spec) -> Call:
+    return Call("restore", "misshapen")
+
+
+@st.composite
+def failing_trees(draw: st.DrawFn) -> OptimizerCase:
+    """A tree whose last step fails in its last and deepest part: in a rate, a schedule or a filter."""
+    builder = OptimizerBuilder(draw, [MODERATE], fewest=2)
+    builder.shapes[-1] = (2,)
+    calls, grads = builder.updates(1, 2), builder.grads(all_present=True)
+    last: Spec = builder.rule()
+    if builder.one_in(3):
+        last = RoutedSpec((last, builder.rule()), (Filter("raises_at_nan", True),))
+        grads = (*grads[:-1], np.full(2, np.nan, builder.dtype))
+    else:
+        assert isinstance(last, RuleSpec)
+        rates = (*[0.5] * len(calls), builder.pick((math.nan, math.inf, -1.0, None)))
+        last = replace(last, options={**last.options, "lr": Schedule("table", {"rates": rates})})
+    for k in range(builder.between(1, 2)):
+        last = RoutedSpec((builder.rule(scheduled=True), last), (Filter("among", (0,) * (k == 0)),))
+    return builder.case(last, [*calls, Call("try", Call("apply", grads))])

@@ -1,0 +1,188 @@
+"""Draws the parts of an optimizer case: options, groups, trees, schedules and calls."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from hypothesis import strategies as st
+
+from tapelaws.model.optimizer_cases import (
+    SCHEDULES,
+    Call,
+    Filter,
+    GroupSpec,
+    OptimizerCase,
+    Rate,
+    RoutedSpec,
+    RuleSpec,
+    Schedule,
+    Spec,
+)
+from tapelaws.model.rules import RULES
+from tapelaws.model.tensors import Shape, Slot
+from tapelaws.strategies.draws import Draws
+from tapelaws.strategies.numbers import CLIMATES, MODERATE, Climate
+
+RATES = (0.5, 0.1, 1.0, 0.03, 1e-3, 0.3, 0.0)
+# A low second beta ends RAdam's unrectified phase in a few steps. A large eps shows where it is added.
+SETTINGS: Mapping[str, Sequence[Any]] = {
+    "weight_decay": (0.5, 0.1, 0.01, 0.0),
+    "momentum": (0.5, 0.9, 0.9),
+    "dampening": (0.5, 0.1),
+    "betas": ((0.5, 0.75), (0.9, 0.8), (0.0, 0.0), (0.3, 0.99), (0.95, 0.9999)),
+    "eps": (0.1, 1e-3, 1e-8, 0.0),
+    "alpha": (0.5, 0.9, 0.0, 1.0),
+    "lr_decay": (0.5, 0.01),
+    "initial_accumulator_value": (1.0, 0.1, 0.0),
+    "momentum_decay": (1.0, 0.1, 0.0),
+}
+LENGTHS = (1, 0, 2, 3, 5, 7)
+STATIC_FILTERS = ("among", "min_rank")
+ANY_FILTER = (*STATIC_FILTERS, "positive")
+
+
+class OptimizerBuilder(Draws):
+    def __init__(
+        self,
+        draw: st.DrawFn,
+        climates: Sequence[Climate] = (*CLIMATES, MODERATE, MODERATE),
+        fewest: int = 1,
+        most: int = 4,
+    ) -> None:
+        super().__init__(draw, climates, max_cells=40)
+        self.shapes: list[Shape] = [self.shape((0, 1, 1, 2, 2, 3)) for _ in range(self.between(fewest, most))]
+
+    def options(self, rule: str, settings: Mapping[str, Sequence[Any]] = SETTINGS) -> dict[str, Any]:
+        options: dict[str, Any] = {}
+        for name, default in RULES[rule].defaults.items():
+            if isinstance(default, bool) and self.one_in(5 if name == "maximize" else 3):
+                options[name] = not default
+            elif not isinstance(default, bool) and self.one_in(2):
+                options[name] = self.pick(settings[name])
+        if options.get("nesterov"):
+            options |= {"momentum": self.pick(settings["momentum"]), "dampening": 0.0}
+        return options
+
+    def rate(self, scheduled: bool = False) -> Rate:
+        return self.schedule() if scheduled and self.one_in(2) else self.pick(RATES)
+
+    def rule(
+        self,
+        rule: str | None = None,
+        *,
+        grouped: bool = False,
+        scheduled: bool = False,
+        size: int | None = None,
+    ) -> RuleSpec:
+        """`grouped` and `scheduled` say that it may be so. The groups share out `size` parameters."""
+        rule = rule or self.pick(list(RULES))
+        dialect = self.pick(("torch", *RULES[rule].dialects))
+        options = {"lr": self.rate(scheduled), **self.options(rule)}
+        if not (grouped and self.one_in(2)):
+            return RuleSpec(rule, options, dialect)
+        size = len(self.shapes) if size is None else size
+        cuts = [0, *sorted(self.between(0, size) for _ in range(self.between(0, 2))), size]
+        groups = (GroupSpec(end - start, self.rate(scheduled)) for start, end in pairwise(cuts))
+        return RuleSpec(rule, options, dialect, tuple(groups))
+
+    def tree(
+        self, child: Callable[[], RuleSpec], tests: Sequence[str] = ANY_FILTER, depth: int = 2
+    ) -> RoutedSpec:
+        count = self.pick((2, 2, 3, 1))
+        children = tuple(
+            self.tree(child, tests, depth - 1) if depth > 1 and self.one_in(4) else child()
+            for _ in range(count)
+        )
+        return RoutedSpec(children, tuple(self.filter(self.pick(tests)) for _ in range(count - 1)))
+
+    def filter(self, test: str) -> Filter:
+        if test == "among":
+            return Filter(test, tuple(k for k in range(len(self.shapes)) if self.one_in(2)))
+        return Filter(test, self.between(0, 2) if test == "min_rank" else self.one_in(2))
+
+    def any_spec(self, scheduled: bool = True) -> Spec:
+        if self.one_in(3):
+            return self.tree(lambda: self.rule(grouped=self.one_in(3), scheduled=scheduled, size=0))
+        return self.rule(grouped=True, scheduled=scheduled)
+
+    def schedule(self, depth: int = 2) -> Schedule:
+        nested = ("warmup", "join_schedules")
+        name = self.pick([name for name in SCHEDULES if name != "table" and (depth or name not in nested)])
+        if name == "join_schedules":
+            boundaries = tuple(self.pick(LENGTHS) for _ in range(self.between(0, 2)))
+            schedules = tuple(self.schedule(depth - 1) for _ in range(len(boundaries) + 1))
+            return Schedule(name, {"schedules": schedules, "boundaries": boundaries})
+        return Schedule(name, {key: self._argument(key, depth) for key in SCHEDULES[name]})
+
+    def _argument(self, key: str, depth: int) -> object:
+        match key:
+            case "then":
+                return self.schedule(depth - 1)
+            case "milestones":
+                return tuple(self.pick(LENGTHS) for _ in range(self.between(0, 3)))
+            case "period" | "steps" | "up" | "down":
+                return self.pick(LENGTHS)
+            case "factor":
+                return self.pick((0.5, 0.9, 0.1, 1.1))
+            case "rising":
+                return self.pick((0.5, 0.3, 0.0, 1.0, 2.0))
+        return self.pick(RATES)
+
+    def grads(self, all_present: bool = False) -> tuple[Slot, ...]:
+        return tuple(
+            None if not all_present and self.one_in(4) else self.tensor(shape) for shape in self.shapes
+        )
+
+    def updates(self, fewest: int = 1, most: int = 4) -> list[Call]:
+        return [Call("grads", self.grads()) for _ in range(self.between(fewest, most))]
+
+    def rate_call(self, spec: Spec) -> Call:
+        match self.between(0, 2):
+            case 0:
+                return Call("set_lr", self.pick(RATES))
+            case 1:
+                return Call("scale_lr", self.pick((0.5, 0.1, 3.0)))
+        return Call(
+            "set_group_lr", {"group": self.between(0, len(group_rates(spec)) - 1), "lr": self.pick(RATES)}
+        )
+
+    def calls(self, spec: Spec, most: int = 9) -> list[Call]:
+        """Mostly steps, with now and then a change of rate or a reset."""
+        return [
+            (Call("reset") if self.one_in(4) else self.rate_call(spec))
+            if self.one_in(5)
+            else Call("grads", self.grads())
+            for _ in range(self.between(1, most))
+        ]
+
+    def scaler(self) -> dict[str, float]:
+        floor = {"min_scale": self.pick((1.0, 3.0))} if self.one_in(2) else {}
+        scale, growth = self.pick((4.0, 3.0, 65536.0, 0.5)), self.pick((2.0, 1.5))
+        return {
+            "scale": scale,
+            "growth": growth,
+            "backoff": self.pick((0.5, 0.1)),
+            "interval": self.between(1, 3),
+            **floor,
+        }
+
+    def case(self, spec: Spec, calls: Sequence[Call], **more: Any) -> OptimizerCase:
+        params = tuple(self.tensor(shape) for shape in self.shapes)
+        return OptimizerCase(spec, params, tuple(calls), self.dtype, **{"inspect": True, **more})
+
+
+def leaf_specs(spec: Spec) -> list[RuleSpec]:
+    return (
+        [spec]
+        if isinstance(spec, RuleSpec)
+        else [leaf for child in spec.children for leaf in leaf_specs(child)]
+    )
+
+
+def group_rates(spec: Spec) -> list[Rate]:
+    """The rate of each group in the tree, in order."""
+    return [
+        rate
+        for leaf in leaf_specs(spec)
+        for rate in ([group.lr for group in leaf.groups] if leaf.groups else [leaf.options["lr"]])
+    ]

@@ -1,0 +1,82 @@
+"""Little-endian fields and optional tensors, read so that no stated length is trusted."""
+
+import struct
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tapelaws.model import shapes
+from tapelaws.model.refusals import InvalidState, Refusal
+from tapelaws.model.tensors import Slot
+
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])
+# In the order of their codes, from 1.
+TENSOR_DTYPES: tuple[np.dtype[Any], ...] = (
+    np.dtype("<f2"),
+    BFLOAT16,
+    *map(np.dtype, ("<f4", "<f8", "<i4", "<i8")),
+)
+
+
+def pack(layout: str, *fields: object) -> bytes:
+    return struct.pack("<" + layout, *fields)
+
+
+def tensor_parts(tensor: Slot) -> list[bytes | memoryview]:
+    if tensor is None:
+        return [b"\0"]
+    dtype = tensor.dtype.newbyteorder("<")
+    head = pack(
+        f"BI{tensor.ndim}qBQ", 1, tensor.ndim, *tensor.shape, TENSOR_DTYPES.index(dtype) + 1, tensor.nbytes
+    )
+    return [head, np.ascontiguousarray(tensor, dtype).reshape(-1).view(np.uint8).data]
+
+
+class Reader:
+    def __init__(self, content: bytes) -> None:
+        self._content = memoryview(content)
+        self._position = 0
+
+    def _left(self) -> int:
+        return len(self._content) - self._position
+
+    def require_room(self, size: int, what: str) -> None:
+        if size > self._left():
+            raise InvalidState(
+                f"it declares {what}, which the {self._left()} bytes left cannot hold: "
+                "it is truncated or damaged"
+            )
+
+    def require_end(self) -> None:
+        if self._left():
+            raise InvalidState(f"{self._left()} trailing bytes follow the end of the state")
+
+    def _take(self, size: int, what: str) -> memoryview:
+        if size > self._left():
+            raise InvalidState(f"truncated: it ends after {len(self._content)} bytes, inside {what}")
+        self._position += size
+        return self._content[self._position - size : self._position]
+
+    def unpack(self, layout: str, what: str) -> tuple[Any, ...]:
+        return struct.unpack("<" + layout, self._take(struct.calcsize("<" + layout), what))
+
+    def tensor(self, what: str) -> Slot:
+        """A view of the content, which nothing is allocated for."""
+        if not self.unpack("B", what)[0]:
+            return None
+        [rank] = self.unpack("I", what)
+        self.require_room(8 * rank, f"{rank} axes for {what}")
+        shape = self.unpack(f"{rank}q", what)
+        code, size = self.unpack("BQ", what)
+        if not 1 <= code <= len(TENSOR_DTYPES):
+            raise InvalidState(f"{what} has the unknown dtype code {code}")
+        self.require_room(size, f"{size} bytes for {what}")
+        try:
+            shapes.allowed(shape)
+        except Refusal as refusal:
+            raise InvalidState(f"{what}: {refusal}") from None
+        dtype = TENSOR_DTYPES[code - 1]
+        if size != prod(shape) * dtype.itemsize:
+            raise InvalidState(f"{what} has {size} bytes, which do not fit its shape {list(shape)}")
+        return np.frombuffer(self._take(size, what), dtype).reshape(shape)

@@ -1,0 +1,208 @@
+"""The extras file: what FDLO cannot hold, as a ZIP archive that names the FDLO content it belongs to."""
+
+import hashlib
+import io
+import itertools
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from tapelaws.formats import fdlo
+from tapelaws.formats.binary import Reader, tensor_parts
+from tapelaws.formats.json_values import Json
+from tapelaws.formats.tensor_json import decode_number
+from tapelaws.model.refusals import InvalidCase, InvalidState
+from tapelaws.model.rules import RULES
+from tapelaws.model.states import (
+    GROUPS_IN_EXTRAS,
+    Child,
+    Group,
+    Kept,
+    OptimizerState,
+    Progress,
+    RoutedState,
+    RuleState,
+    State,
+    leaves,
+)
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+def what_fdlo_lacks(state: State) -> list[str]:
+    if isinstance(state, RoutedState):
+        return ["a MultiOptimizer's tree"]
+    if not isinstance(state, RuleState):
+        return []
+    lacking = [
+        f"the {buffer} of {option}" for option, buffer in RULES[state.rule].extra.items() if state.has_extra
+    ]
+    lacking += ["groups"] if state.groups and state.rule in GROUPS_IN_EXTRAS else []
+    return lacking + (["a schedule's position"] if state.schedules is not None else [])
+
+
+def encode(state: State) -> tuple[bytes, bytes | None]:
+    """The FDLO content, and the extras if it needs any. For a tree, the first is that of its first
+    optimizer."""
+    main = fdlo.encode(next(leaves(state)) if isinstance(state, RoutedState) else state)
+    if not what_fdlo_lacks(state):
+        return main, None
+    assert isinstance(state, RuleState | RoutedState)
+    members: dict[str, bytes] = {}
+    tree = _encode_tree(state, members, itertools.count())
+    return main, _archive(main, tree, members)
+
+
+def nothing_more(main: bytes) -> bytes:
+    """Extras which say that `main` needs none."""
+    return _archive(main, None, {})
+
+
+def _encode_tree(state: OptimizerState, members: dict[str, bytes], numbers: Iterator[int]) -> dict[str, Any]:
+    if isinstance(state, RoutedState):
+        children = [
+            {
+                "names": list(child.names),
+                "step_count": child.step_count,
+                "state": _encode_tree(child.state, members, numbers),
+            }
+            for child in state.children
+        ]
+        return {"step_count": state.step_count, "children": children}
+    number = next(numbers)
+    if number:
+        members[f"{number}.optim"] = fdlo.encode(state)
+    if state.has_extra:
+        members[f"{number}.buffers"] = b"".join(
+            part for kept in state.kept for part in tensor_parts(kept.buffers[-1])
+        )
+    return {
+        "extra_buffer": state.has_extra,
+        "groups": [group._asdict() for group in state.groups] if state.rule in GROUPS_IN_EXTRAS else [],
+        "schedules": None if state.schedules is None else [one and one._asdict() for one in state.schedules],
+    }
+
+
+def _archive(main: bytes, tree: dict[str, Any] | None, members: dict[str, bytes]) -> bytes:
+    manifest = {"format": FORMAT, "sha256": hashlib.sha256(main).hexdigest(), "state": tree}
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in {MANIFEST: json.dumps(manifest).encode(), **members}.items():
+            archive.writestr(
+                zipfile.ZipInfo(name), content
+            )  # It has no date, so equal states are equal bytes.
+    return buffer.getvalue()
+
+
+class Extras:
+    def __init__(self, content: bytes) -> None:
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+                    raise InvalidState(
+                        "the extras file has compressed members, which its format does not allow"
+                    )
+                self._members = {name: archive.read(name) for name in archive.namelist()}
+            self._manifest = Json(json.loads(self._member(MANIFEST)))
+            version = self._manifest.member("format").integer()
+            if version != FORMAT:
+                raise InvalidState(
+                    f"the extras file has format {version}, and this tapelaws reads {FORMAT}; upgrade it"
+                )
+            self._digest = self._manifest.member("sha256").text()
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            ValueError,
+            RuntimeError,
+            OverflowError,
+            InvalidCase,
+        ) as error:
+            raise InvalidState(f"the extras file is damaged: {error}") from None
+
+    def belongs_to(self, main: bytes) -> bool:
+        return self._digest == hashlib.sha256(main).hexdigest()
+
+    def are_empty(self) -> bool:
+        return self._manifest.members().get("state", Json(None)).raw is None
+
+    def completing(self, first: State) -> State:
+        """The whole state, given what the FDLO content holds."""
+        if self.are_empty():
+            return first
+        try:
+            return self._tree(self._manifest.member("state"), first, itertools.count())
+        except (InvalidCase, InvalidState, RecursionError) as error:
+            raise InvalidState(f"the extras file is damaged: {error}") from None
+
+    def _member(self, name: str) -> bytes:
+        if name not in self._members:
+            raise InvalidCase(f"it has no member {name}")
+        return self._members[name]
+
+    def _tree(self, node: Json, first: State, numbers: Iterator[int]) -> OptimizerState:
+        if "children" not in node.members():
+            number = next(numbers)
+            state = fdlo.decode(self._member(f"{number}.optim"), f"{number}.optim") if number else first
+            if not isinstance(state, RuleState):
+                raise node.invalid("a scaler stands where an optimizer should")
+            return self._rule(node.record(["extra_buffer", "groups", "schedules"]), state, number)
+        children = []
+        for child in node.member("children").items():
+            names = [name.text() for name in child.member("names").items()]
+            state = self._tree(child.member("state"), first, numbers)
+            children.append(Child(state, names, _count(child.member("step_count"))))
+        if not children:
+            raise node.invalid("it has no children")
+        return RoutedState(_count(node.member("step_count")), children)
+
+    def _rule(self, node: dict[str, Json], state: RuleState, number: int) -> RuleState:
+        if listed := node["groups"].items():
+            groups = [
+                Group(decode_number(g.member("lr")), _count(g.member("start")), _count(g.member("end")))
+                for g in listed
+            ]
+            fdlo.require_partition(groups, len(state.kept))
+            state = replace(state, groups=groups)
+        if node["schedules"].raw is not None:
+            schedules = [
+                None
+                if one.raw is None
+                else Progress(_count(one.member("position")), decode_number(one.member("factor")))
+                for one in node["schedules"].items()
+            ]
+            if len(schedules) != max(len(state.groups), 1):
+                raise node["schedules"].invalid("expected an entry for each group")
+            state = replace(state, schedules=schedules)
+        if node["extra_buffer"].flag():
+            if not RULES[state.rule].extra:
+                raise node["extra_buffer"].invalid(f"{state.rule} has no extra buffer")
+            reader = Reader(self._member(f"{number}.buffers"))
+            kept = [Kept(one.steps, (*one.buffers, reader.tensor("an extra buffer"))) for one in state.kept]
+            reader.require_end()
+            state = replace(state, kept=kept, has_extra=True)
+        return state
+
+
+def _count(number: Json) -> int:
+    if not 0 <= number.integer() < fdlo.MAX_COUNT:
+        raise number.expected("a count")
+    return number.integer()
+
+
+def decode(
+    main: bytes, extras: bytes | None, name: str = "the state", kind_wanted: str | None = None
+) -> State:
+    state = fdlo.decode(main, name, kind_wanted)
+    if extras is None:
+        return state
+    if not (opened := Extras(extras)).belongs_to(main):
+        raise InvalidState(
+            "its extras file is from another save; put the right one beside it, or remove that one"
+        )
+    return opened.completing(state)

@@ -1,0 +1,140 @@
+"""FDLO version 1, the layout of flodl's optimizer state files. docs/state-files.md has the tables."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+from tapelaws.formats.binary import Reader, pack, tensor_parts
+from tapelaws.model.refusals import InvalidState
+from tapelaws.model.rules import RULES
+from tapelaws.model.states import GROUPS_IN_EXTRAS, SETTINGS, Group, Kept, RuleState, ScalerState
+
+MAGIC = b"FDLO"
+VERSION = 1
+# In the order of their tags, from 1.
+KINDS = ("sgd", "adam", "adamw", "rmsprop", "adagrad", "radam", "nadam", "scaler")
+WITHOUT_LEGACY = ("adagrad", "radam", "nadam")
+MAX_COUNT = 2**53
+
+
+def encode(state: RuleState | ScalerState) -> bytes:
+    """What FDLO can hold of `state`. The extras file holds the rest."""
+    kind = state.rule if isinstance(state, RuleState) else "scaler"
+    header = MAGIC + pack("II", VERSION, KINDS.index(kind) + 1)
+    if isinstance(state, ScalerState):
+        return header + pack("dq", state.scale, state.clean_steps)
+    return b"".join([header, *_payload(state)])
+
+
+def _payload(state: RuleState) -> Iterable[bytes | memoryview]:
+    rule = RULES[state.rule]
+    settings = [pack("d", state.settings[name]) for name in SETTINGS[rule.name]]
+    head = [pack("Id", len(state.kept), state.lr)]
+    yield from settings + head if rule.name == "adamw" else head + settings
+    for kept in state.kept:
+        for buffer in kept.buffers[: len(rule.buffers)]:
+            yield from tensor_parts(buffer)
+        if rule.counts_steps:
+            yield pack("q", kept.steps)
+    groups = () if rule.name in GROUPS_IN_EXTRAS else state.groups
+    yield pack("I", len(groups))
+    yield from (pack("dqq", *group) for group in groups)
+
+
+def decode(content: bytes, name: str, kind_wanted: str | None = None) -> RuleState | ScalerState:
+    """`name` and `kind_wanted` serve only the message for a file without a header."""
+    if not content.startswith(MAGIC[: len(content)]):
+        raise _no_header(name, kind_wanted)
+    reader = Reader(content)
+    _, version, tag = reader.unpack("4sII", "the header")
+    if version > VERSION:
+        raise InvalidState(
+            f"FDLO version {version} is newer than this tapelaws reads ({VERSION}); upgrade it"
+        )
+    if not 1 <= tag <= len(KINDS):
+        raise InvalidState(f"unknown kind tag {tag}: the file is damaged, or a newer program wrote it")
+    return _read_whole(reader, KINDS[tag - 1])
+
+
+def _no_header(name: str, kind: str | None) -> InvalidState:
+    if kind in WITHOUT_LEGACY:
+        return InvalidState("no FDLO header, so this is not a state file of this optimizer")
+    command = shlex.join(["tapelaws", "state", "migrate", name, name, "--kind", kind or "KIND"])
+    return InvalidState(
+        f"no FDLO header. If this is a state file of flodl 0.5 or older, convert it: {command}"
+    )
+
+
+def decode_legacy(content: bytes, kind: str) -> RuleState | ScalerState:
+    """A file from before the header, which does not say what wrote it."""
+    if kind in WITHOUT_LEGACY:
+        raise InvalidState(
+            f"{RULES[kind].title} had no state file before the FDLO header, so there is nothing to migrate"
+        )
+    if content.startswith(MAGIC):
+        raise InvalidState("it has the FDLO header already, so there is nothing to migrate")
+    try:
+        return _read_whole(Reader(content), kind, one_step_count=True)
+    except InvalidState as error:
+        failure = InvalidState(f"not a legacy {kind} file: {error}")
+    if kind == "sgd":
+        try:  # The oldest layout lacks the weight decay. Only the right one ends where the file does.
+            return _read_whole(Reader(content[:12] + pack("d", 0) + content[12:]), kind)
+        except InvalidState:
+            pass
+    raise failure
+
+
+def _read_whole(reader: Reader, kind: str, one_step_count: bool = False) -> RuleState | ScalerState:
+    state: RuleState | ScalerState
+    if kind == "scaler":
+        state = ScalerState(
+            reader.unpack("d", "the scale")[0], _read_count(reader, "the count of clean steps")
+        )
+    else:
+        state = _read_rule(reader, kind, one_step_count)
+    reader.require_end()
+    return state
+
+
+def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
+    rule, names = RULES[kind], SETTINGS[kind]
+    if kind == "adamw":
+        *settings, size, lr = reader.unpack("dId", "the settings")
+    else:
+        size, lr, *settings = reader.unpack("Id" + "d" * len(names), "the settings")
+    steps = _read_count(reader, "the step count") if rule.counts_steps and one_step_count else 0
+    reader.require_room(size, f"{size} parameters")
+    kept = []
+    for index in range(size):
+        buffers = tuple(reader.tensor(f"{buffer} of parameter {index}") for buffer in rule.buffers)
+        if rule.counts_steps and not one_step_count:
+            steps = _read_count(reader, f"the step count of parameter {index}")
+        kept.append(Kept(steps, buffers))
+    [count] = reader.unpack("I", "the group table")
+    reader.require_room(24 * count, f"{count} groups")
+    groups = [Group(*reader.unpack("dqq", "the group table")) for _ in range(count)]
+    if groups and kind in GROUPS_IN_EXTRAS:
+        raise InvalidState(f"it has a group table, which an FDLO file of {rule.title} may not")
+    require_partition(groups, size)
+    return RuleState(kind, lr, dict(zip(names, settings, strict=True)), kept, groups)
+
+
+def _read_count(reader: Reader, what: str) -> int:
+    [count] = reader.unpack("q", what)
+    if not 0 <= count < MAX_COUNT:
+        raise InvalidState(f"{what} is {count}, which no run can reach")
+    return int(count)
+
+
+def require_partition(groups: Sequence[Group], size: int) -> None:
+    """Groups follow each other, and together cover every parameter."""
+    start = 0
+    for index, group in enumerate(groups):
+        if not start == group.start <= group.end <= size:
+            raise InvalidState(
+                f"group {index} runs from {group.start} to {group.end}, "
+                f"but must run from {start} to at most {size}"
+            )
+        start = group.end
+    if groups and start != size:
+        raise InvalidState(f"the groups cover {start} of {size} parameters")

@@ -1,0 +1,205 @@
+"""Optimizer cases and their results as JSON."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from tapelaws.formats.json_values import Json
+from tapelaws.formats.tensor_json import decode_number, decode_slot, decode_tensor, encode_number, encode_slot
+from tapelaws.model.optimizer_cases import (
+    SCHEDULES,
+    Call,
+    Filter,
+    GroupSpec,
+    OptimizerCase,
+    OptimizerResult,
+    Rate,
+    RoutedSpec,
+    RuleSpec,
+    Schedule,
+    Spec,
+)
+from tapelaws.model.refusals import Unsupported, no_such
+from tapelaws.model.rules import DIALECTS, RULES
+from tapelaws.model.tensors import DTYPES, Dtype
+
+_RULE_KEYS = ("rule", "dialect", "options", "groups")
+_ROUTED_KEYS = ("children", "filters")
+_FLAGS = ("inspect", "hold")
+_COUNTS = ("period", "steps", "up", "down", "interval", "patience")
+_FILTERS: Mapping[str, Callable[[Json], object]] = {
+    "among": Json.integers,
+    "min_rank": Json.integer,
+    "positive": Json.flag,
+    "raises_at_nan": Json.flag,
+}
+
+
+def decode_optimizer(case: Json) -> OptimizerCase:
+    spec_keys = _ROUTED_KEYS if "children" in case.members() else _RULE_KEYS
+    members = case.record(
+        ["kind", "params", "steps"], ["format", "dtype", "scaler", "plateau", *_FLAGS, *spec_keys]
+    )
+    dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
+    spec = _decode_spec(Json({key: members[key].raw for key in spec_keys if key in members}, case.path))
+    params = tuple(decode_tensor(param, dtype) for param in members["params"].items())
+    if (
+        isinstance(spec, RuleSpec)
+        and spec.groups is not None
+        and sum(group.size for group in spec.groups) != len(params)
+    ):
+        raise members["groups"].invalid(f"the counts must add up to the {len(params)} params")
+    scaler = plateau = None
+    if "scaler" in members:
+        scaler = _numbers(members["scaler"].record(["scale", "growth", "backoff", "interval"], ["min_scale"]))
+    if "plateau" in members:
+        plateau = _numbers(members["plateau"].record(["lr", "patience", "factor", "min_lr"]))
+    calls = tuple(_decode_call(step, dtype) for step in members["steps"].items())
+    inspect, hold = (members.get(flag, Json(False)).flag() for flag in _FLAGS)
+    return OptimizerCase(spec, params, calls, dtype, scaler, plateau, inspect, hold)
+
+
+def _numbers(members: Mapping[str, Json]) -> dict[str, float]:
+    return {
+        key: value.integer() if key in _COUNTS else decode_number(value) for key, value in members.items()
+    }
+
+
+def _only_member(value: Json, what: str, known: Mapping[str, object]) -> tuple[str, Json]:
+    members = value.record([], known)
+    if len(members) != 1:
+        raise value.invalid(f"{what} has exactly one key")
+    return next(iter(members.items()))
+
+
+def _decode_spec(spec: Json) -> Spec:
+    if "children" in spec.members():
+        members = spec.record(_ROUTED_KEYS)
+        tests = [_only_member(one, "a filter", _FILTERS) for one in members["filters"].items()]
+        filters = tuple(Filter(test, _FILTERS[test](argument)) for test, argument in tests)
+        return RoutedSpec(tuple(map(_decode_spec, members["children"].items())), filters)
+    members = spec.record(["rule"], _RULE_KEYS)
+    if (rule := members["rule"].text()) not in RULES:
+        raise Unsupported(no_such("rule", rule, RULES))
+    given = members.get("options", Json({})).record([], ["lr", *RULES[rule].defaults])
+    options = {
+        name: _decode_rate(value) if name == "lr" else _decode_option(value) for name, value in given.items()
+    }
+    groups = tuple(map(_decode_group, members["groups"].items())) if "groups" in members else None
+    return RuleSpec(rule, options, members.get("dialect", Json("torch")).choice("dialect", DIALECTS), groups)
+
+
+def _decode_option(option: Json) -> object:
+    if isinstance(option.raw, list):
+        return tuple(map(decode_number, option.items()))
+    return option.raw if isinstance(option.raw, bool) else decode_number(option)
+
+
+def _decode_group(group: Json) -> GroupSpec:
+    members = group.record(["count", "lr"])
+    if members["count"].integer() < 0:
+        raise members["count"].expected("a count of 0 or more")
+    return GroupSpec(members["count"].integer(), _decode_rate(members["lr"]))
+
+
+def _decode_rate(rate: Json) -> Rate:
+    return _decode_schedule(rate) if isinstance(rate.raw, dict) else decode_number(rate)
+
+
+def _decode_schedule(schedule: Json) -> Schedule:
+    name = schedule.member("schedule").choice("schedule", list(SCHEDULES))
+    members = schedule.record(["schedule", *SCHEDULES[name]])
+    return Schedule(name, {key: _decode_argument(key, members[key]) for key in SCHEDULES[name]})
+
+
+def _decode_argument(key: str, argument: Json) -> object:
+    match key:
+        case "then":
+            return _decode_schedule(argument)
+        case "schedules":
+            return tuple(map(_decode_schedule, argument.items()))
+        case "milestones" | "boundaries":
+            return argument.integers()
+        case "rates":
+            return tuple(None if rate.raw is None else decode_number(rate) for rate in argument.items())
+    return argument.integer() if key in _COUNTS else decode_number(argument)
+
+
+def _decode_call(step: Json, dtype: Dtype) -> Call:
+    def grads(listed: Json) -> object:
+        return tuple(decode_slot(grad, dtype) for grad in listed.items())
+
+    def true(flag: Json) -> bool:
+        if not flag.flag():
+            raise flag.expected("true")
+        return True
+
+    def record(**decoders: Callable[[Json], object]) -> Callable[[Json], object]:
+        return lambda value: {key: decoders[key](member) for key, member in value.record(decoders).items()}
+
+    decoders: dict[str, Callable[[Json], object]] = {
+        **dict.fromkeys(("grads", "apply"), grads),
+        **dict.fromkeys(("set_lr", "scale_lr", "observe"), decode_number),
+        **dict.fromkeys(("reload", "reset", "zero_grad", "preflight", "snapshot"), true),
+        "restore": lambda how: how.choice("way to restore", ("whole", "misshapen")),
+        "set_group_lr": record(group=Json.integer, lr=decode_number),
+        "clip": record(grads=grads, max_norm=decode_number),
+        "init": lambda listed: tuple(None if one.raw is None else one.integer() for one in listed.items()),
+        "try": lambda inner: _decode_call(inner, dtype),
+    }
+    name, argument = _only_member(step, "a step", decoders)
+    return Call(name, decoders[name](argument))
+
+
+def encode_optimizer(case: OptimizerCase) -> dict[str, Any]:
+    optional = {"scaler": case.scaler, "plateau": case.plateau, "inspect": case.inspect, "hold": case.hold}
+    return {
+        "kind": "optimizer",
+        "dtype": case.dtype,
+        **plain(case.spec),
+        **{key: plain(value) for key, value in optional.items() if value},
+        "params": plain(case.params),
+        "steps": plain(case.calls),
+    }
+
+
+def encode_optimizer_result(result: OptimizerResult) -> dict[str, Any]:
+    return {
+        "params": plain(result.params),
+        **({} if result.scales is None else {"scales": plain(result.scales)}),
+        **({"refusals": list(result.refusals)} if result.refusals else {}),
+        **({"inspections": plain(result.inspections)} if result.inspections else {}),
+    }
+
+
+def plain(value: Any) -> Any:
+    """Any part of a case or of a result, as JSON."""
+    match value:
+        case np.ndarray():
+            return encode_slot(value)
+        case float():
+            return encode_number(float(value))
+        case Call(name, argument) | Filter(name, argument):
+            return {name: plain(argument)}
+        case Schedule(name, arguments):
+            return {"schedule": name, **plain(arguments)}
+        case GroupSpec(size, lr):
+            return {"count": size, "lr": plain(lr)}
+        case RuleSpec(rule, options, dialect, groups):
+            return plain(
+                {"rule": rule, "dialect": dialect, "options": options}
+                | ({} if groups is None else {"groups": groups})
+            )
+        case Mapping():
+            return {key: plain(member) for key, member in value.items()}
+        case tuple() if hasattr(value, "_asdict"):
+            return plain(value._asdict())
+        case tuple() | list():
+            return [plain(item) for item in value]
+    return (
+        plain({field.name: getattr(value, field.name) for field in fields(value)})
+        if is_dataclass(value)
+        else value
+    )

@@ -1,0 +1,56 @@
+"""Whether stored state fits the optimizer that is to load it. Each refusal names the difference."""
+
+from collections.abc import Sequence
+
+from tapelaws.model.refusals import StateMismatch
+from tapelaws.model.rules import RULES, Options
+from tapelaws.model.states import GROUPS_IN_EXTRAS, RuleState, State, title_of
+from tapelaws.model.tensors import Shape, dtype_name
+
+
+def wrong_kind(state: State, title: str) -> StateMismatch:
+    return StateMismatch(f"the state was written by {title_of(state)}, and cannot be loaded into {title}")
+
+
+def require_fit(state: RuleState, options: Options, parameters: Sequence[tuple[str, Shape, str]]) -> None:
+    """`parameters` has the name, shape and dtype of each."""
+    if len(state.kept) != len(parameters):
+        raise StateMismatch(f"the state is for {len(state.kept)} parameters, but there are {len(parameters)}")
+    for option, buffer in RULES[state.rule].extra.items():
+        if state.has_extra and not options[option]:
+            raise StateMismatch(
+                f"the state was saved with {option}, and this optimizer would drop its {buffer}"
+            )
+        if options[option] and not state.has_extra:
+            raise StateMismatch(
+                f"the state has no {buffer}: it was saved without {option}, or its extras file is missing"
+            )
+    for kept, (name, shape, dtype) in zip(state.kept, parameters, strict=True):
+        for held in kept.buffers:
+            if held is not None and (held.shape, held.dtype.name) != (shape, dtype):
+                raise StateMismatch(
+                    f"parameter {name!r} is {dtype} of shape {list(shape)}, "
+                    f"but its stored buffer is {dtype_name(held)} of shape {list(held.shape)}"
+                )
+
+
+def require_groups(state: RuleState, grouped: bool) -> None:
+    if grouped and not state.groups and state.rule in GROUPS_IN_EXTRAS:
+        raise StateMismatch(
+            "the state has no groups: it was saved without them, or its extras file is missing"
+        )
+
+
+def require_schedules(state: RuleState, scheduled: Sequence[bool]) -> None:
+    """`scheduled` says of each of the optimizer's groups whether it has a schedule. Schedules are not
+    stored."""
+    if state.schedules is None and any(scheduled):
+        raise StateMismatch(
+            "the state has no position for this optimizer's schedule: it was saved with a fixed rate, or its "
+            "extras file is missing. Load it at a fixed rate, and give the schedule to set_lr afterwards"
+        )
+    for group, progress in enumerate(state.schedules or ()):
+        if progress and not (len(scheduled) == len(state.schedules or ()) and scheduled[group]):
+            raise StateMismatch(
+                f"group {group} was saved under a schedule; give the optimizer that schedule first"
+            )

@@ -1,0 +1,106 @@
+"""An optimizer case, which is a sequence of calls, and its result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from tapelaws.model.states import OptimizerState, ScalerState
+from tapelaws.model.tensors import Array, Dtype, Slot
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A named schedule. `table` stands for any callable: it gives its listed rates, and raises at a None."""
+
+    name: str
+    arguments: Mapping[str, Any]
+
+
+Rate: TypeAlias = float | Schedule
+
+SCHEDULES: Mapping[str, tuple[str, ...]] = {
+    "exponential_decay": ("start", "factor"),
+    "step_decay": ("start", "factor", "period"),
+    "multi_step": ("start", "factor", "milestones"),
+    "cosine_decay": ("start", "steps", "end"),
+    "linear_schedule": ("start", "end", "steps"),
+    "warmup": ("then", "target", "steps"),
+    "one_cycle": ("peak", "steps", "rising"),
+    "cyclic": ("low", "high", "up", "down"),
+    "join_schedules": ("schedules", "boundaries"),
+    "table": ("rates",),
+}
+
+
+class GroupSpec(NamedTuple):
+    size: int
+    lr: Rate
+
+
+@dataclass(frozen=True)
+class RuleSpec:
+    rule: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    dialect: str = "torch"
+    groups: tuple[GroupSpec, ...] | None = None
+
+
+class Filter(NamedTuple):
+    """`among` some parameters; of `min_rank` axes or more; `positive` in the first cell; `raises_at_nan`."""
+
+    test: str
+    argument: Any
+
+
+@dataclass(frozen=True)
+class RoutedSpec:
+    children: tuple["RuleSpec | RoutedSpec", ...]
+    filters: tuple[Filter, ...]
+
+
+Spec: TypeAlias = RuleSpec | RoutedSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One entry of `steps`: its only key, and that key's value. docs/cases.md lists them."""
+
+    name: str
+    argument: Any = True
+
+
+@dataclass(frozen=True, eq=False)
+class OptimizerCase:
+    spec: Spec
+    params: tuple[Array, ...]
+    calls: tuple[Call, ...]
+    dtype: Dtype = "float32"
+    scaler: Mapping[str, float] | None = None
+    plateau: Mapping[str, float] | None = None
+    inspect: bool = False
+    """Report the optimizer's state after each call."""
+    hold: bool = False
+    """Keep each value that is read without copying it, as a tape does."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    state: OptimizerState
+    scaler: ScalerState | None
+    grads: Sequence[Slot]
+    lr: float
+    step_count: int
+    schedule_calls: int
+    """How often the `table` schedules have been called since the optimizer was built."""
+    returned: float | None
+    """The norm from a `clip`."""
+
+
+@dataclass(frozen=True, eq=False)
+class OptimizerResult:
+    """Each list has an entry for each call, but `refusals`, which has one for each try."""
+
+    params: Sequence[Sequence[Array]]
+    scales: Sequence[float] | None = None
+    refusals: Sequence[str | None] = ()
+    inspections: Sequence[Inspection] = ()

@@ -1,0 +1,113 @@
+"""All that an optimizer or a scaler keeps, as plain values. This is what is saved and loaded."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from tapelaws.model.rules import RULES
+from tapelaws.model.tensors import Slot
+
+
+class Group(NamedTuple):
+    """The parameters from `start` up to but not including `end`, and their rate."""
+
+    lr: float
+    start: int
+    end: int
+
+
+class Progress(NamedTuple):
+    """A scheduled rate is `factor * schedule(position)`."""
+
+    position: int
+    factor: float
+
+
+class Kept(NamedTuple):
+    """What a rule keeps for one parameter. A buffer is absent until the parameter's first step."""
+
+    steps: int
+    buffers: tuple[Slot, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class RuleState:
+    rule: str
+    lr: float
+    settings: Mapping[str, float]
+    """The options that a state file stores, and that loading it overwrites."""
+    kept: Sequence[Kept]
+    groups: Sequence[Group] = ()
+    has_extra: bool = False
+    """Whether each parameter has one buffer more: amsgrad's maximum, or centered RMSprop's mean."""
+    schedules: Sequence[Progress | None] | None = None
+    """For each group, how far its schedule is. It is None as a whole if there has never been a schedule."""
+
+    def buffer_names(self) -> list[str]:
+        rule = RULES[self.rule]
+        return [*rule.buffers, *(rule.extra.values() if self.has_extra else ())]
+
+
+class Child(NamedTuple):
+    state: "RuleState | RoutedState"
+    names: Sequence[str]
+    step_count: int
+
+
+@dataclass(frozen=True, eq=False)
+class RoutedState:
+    step_count: int
+    children: Sequence[Child]
+
+
+@dataclass(frozen=True)
+class ScalerState:
+    scale: float
+    clean_steps: int
+
+
+OptimizerState: TypeAlias = RuleState | RoutedState
+State: TypeAlias = OptimizerState | ScalerState
+
+GROUPS_IN_EXTRAS = ("adagrad", "radam", "nadam")
+"""The rules whose FDLO files may not have a group table."""
+
+SETTINGS: Mapping[str, tuple[str, ...]] = {
+    "sgd": ("weight_decay",),
+    "adam": (),
+    "adamw": ("weight_decay",),
+    "rmsprop": ("alpha", "eps", "weight_decay", "momentum"),
+    "adagrad": ("eps", "weight_decay", "lr_decay"),
+    "radam": ("beta1", "beta2", "eps", "weight_decay"),
+    "nadam": ("beta1", "beta2", "eps", "weight_decay"),
+}
+
+
+def settings_of(rule: str, options: Mapping[str, object]) -> dict[str, float]:
+    betas = options.get("betas")
+    flat = {
+        **options,
+        **(dict(zip(("beta1", "beta2"), betas, strict=True)) if isinstance(betas, tuple) else {}),
+    }
+    return {name: value for name in SETTINGS[rule] if isinstance(value := flat[name], float)}
+
+
+def with_settings(options: Mapping[str, object], settings: Mapping[str, float]) -> dict[str, object]:
+    merged = {**options, **settings}
+    if "beta1" in settings:
+        merged["betas"] = (merged.pop("beta1"), merged.pop("beta2"))
+    return merged
+
+
+def title_of(state: State) -> str:
+    if isinstance(state, RuleState):
+        return RULES[state.rule].title
+    return "MultiOptimizer" if isinstance(state, RoutedState) else "GradScaler"
+
+
+def leaves(state: OptimizerState) -> Iterator[RuleState]:
+    if isinstance(state, RuleState):
+        yield state
+    else:
+        for child in state.children:
+            yield from leaves(child.state)

@@ -1,0 +1,55 @@
+"""The reference as a backend."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tapelaws.model.backend import CompleteBackend
+from tapelaws.model.cases import TapeCase, TapeResult
+from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
+from tapelaws.model.schedule_settings import checked
+from tapelaws.playback import optimizers, tapes
+from tapelaws.reference.environment import require_ieee_arithmetic
+from tapelaws.reference.optimizers import Optimizer
+from tapelaws.reference.parameters import Parameter, Scaler, clip_grad_norm
+from tapelaws.reference.routing import MultiOptimizer
+from tapelaws.reference.schedules import SCHEDULES, Plateau
+from tapelaws.reference.tape import ReferenceTape
+
+
+def maker(schedule: Callable[..., float]) -> Callable[..., Any]:
+    """From a function of the step and its settings, one that takes the settings and gives a schedule."""
+    return lambda **settings: partial(schedule, **dict(zip(settings, checked(**settings), strict=True)))
+
+
+KIT = optimizers.Kit(
+    parameter=Parameter,
+    computed_tensor=lambda: np.ones(1),
+    optimizer=Optimizer,
+    multi_optimizer=MultiOptimizer,
+    scaler=Scaler,
+    clip_grad_norm=clip_grad_norm,
+    schedules={
+        **{name: maker(schedule) for name, schedule in SCHEDULES.items()},
+        "Plateau": lambda **settings: Plateau(**dict(zip(settings, checked(**settings), strict=True))),
+    },
+)
+
+
+@dataclass
+class ReferenceBackend(CompleteBackend):
+    name: str = "reference"
+    tape_type: type[ReferenceTape] = ReferenceTape
+    kit: optimizers.Kit = KIT
+
+    def run_tape(self, case: TapeCase) -> TapeResult:
+        with np.errstate(all="ignore"):
+            return tapes.play(case, self.tape_type(case.profile))
+
+    def run_optimizer(self, case: OptimizerCase) -> OptimizerResult:
+        require_ieee_arithmetic()
+        with np.errstate(all="ignore"):
+            return optimizers.play(case, self.kit)

@@ -1,0 +1,246 @@
+"""The reference optimizers. A call first works out all that it will change, and only then changes it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tapelaws.model import rules as table
+from tapelaws.model.fitting import require_fit, require_groups, require_schedules, wrong_kind
+from tapelaws.model.refusals import (
+    DuplicateParameter,
+    NotLeaf,
+    UnknownGroup,
+    UnknownParameter,
+)
+from tapelaws.model.rules import learning_rate, number
+from tapelaws.model.states import (
+    Group,
+    Kept,
+    Progress,
+    RoutedState,
+    RuleState,
+    State,
+    settings_of,
+    with_settings,
+)
+from tapelaws.model.tensors import Array
+from tapelaws.reference.parameters import Parameter, gradients
+from tapelaws.reference.rates import Rate
+from tapelaws.reference.rules import RULES, Buffers, decayed
+
+Parameters: TypeAlias = Mapping[str, Parameter]
+Grads: TypeAlias = Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Member:
+    group: int
+    steps: int = 0
+    buffers: Mapping[str, Array] | None = None
+
+
+class Base:
+    """Its attributes are replaced and never changed in place, so a shallow copy is enough to undo a call."""
+
+    parameters: Parameters
+    step_count = 0
+    children: Sequence["Base"] = ()
+
+    def family(self) -> Iterator["Base"]:
+        yield self
+        for child in self.children:
+            yield from child.family()
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        before = [(one, dict(vars(one))) for one in (*self.family(), *self.parameters.values())]
+        try:
+            yield
+        except Exception:
+            for one, attributes in before:
+                one.__dict__ = attributes
+            raise
+
+    def step(self) -> None:
+        self.apply_gradients(gradients(self.parameters))
+
+    def apply_gradients(self, grads: Grads) -> None:
+        for name, grad in grads.items():
+            if name not in self.parameters:
+                raise UnknownParameter(f"no parameter is named {name!r}")
+            self.parameters[name].fitted(grad)
+        with self.all_or_nothing():
+            self.preflight()
+            self.update(grads, self.parameters)
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters.values():
+            parameter.grad = None
+
+    def init(self, parameters: Parameters) -> None:
+        if not all(isinstance(parameter, Parameter) for parameter in parameters.values()):
+            raise NotLeaf("an optimizer takes only parameters")
+        if len(set(parameters.values())) < len(parameters):
+            raise DuplicateParameter("a parameter is listed twice")
+        with self.all_or_nothing():
+            self.bind(parameters)
+
+    def leaves(self) -> list["Optimizer"]:
+        return [one for one in self.family() if isinstance(one, Optimizer)]
+
+    def preflight(self) -> None:
+        for leaf in self.leaves():
+            for rate in leaf.rates:
+                rate.after_step()
+
+    @property
+    def lr(self) -> float:
+        return self.leaves()[0].rates[0].lr
+
+    def set_lr(self, lr: float) -> None:
+        rate = Rate.of(lr)
+        for leaf in self.leaves():
+            leaf.rates, leaf.base_lr = [rate] * len(leaf.rates), rate.lr
+
+    def scale_lr(self, factor: float) -> None:
+        factor = number("factor", factor)
+        with self.all_or_nothing():
+            for leaf in self.leaves():
+                leaf.rates = [rate.scaled(factor) for rate in leaf.rates]
+                leaf.base_lr = learning_rate(leaf.base_lr * factor)
+
+    def set_group_lr(self, group: int, lr: float) -> None:
+        places = [(leaf, index) for leaf in self.leaves() for index in range(len(leaf.rates))]
+        if not 0 <= group < len(places):
+            raise UnknownGroup(f"there is no group {group}")
+        leaf, index = places[group]
+        leaf.rates = [*leaf.rates[:index], Rate.of(lr), *leaf.rates[index + 1 :]]
+
+    def reset_state(self) -> None:
+        for one in self.family():
+            one.step_count = 0
+        for leaf in self.leaves():
+            leaf.members = {name: Member(member.group) for name, member in leaf.members.items()}
+
+    def restore(self, state: State) -> None:
+        with self.all_or_nothing():
+            self.load(state)
+
+    def bind(self, parameters: Parameters) -> None:
+        raise NotImplementedError
+
+    def update(self, grads: Grads, known: Parameters) -> None:
+        raise NotImplementedError
+
+    def snapshot(self) -> RuleState | RoutedState:
+        raise NotImplementedError
+
+    def load(self, state: State) -> None:
+        raise NotImplementedError
+
+
+class Optimizer(Base):
+    def __init__(self, rule: str, params: Any, dialect: str, lr: Any = None, **options: Any) -> None:
+        self.rule = table.RULES[rule]
+        self.options = table.full_options(self.rule, dialect, options)
+        default = Rate.of(self.rule.lr if lr is None else lr)
+        self.grouped = isinstance(params, list)
+        groups = params if self.grouped else [{"params": params}]
+        self.rates = [Rate.of(group["lr"]) if self.grouped else default for group in groups]
+        self.base_lr = self.rates[0].lr
+        self.had_schedule = any(rate.schedule for rate in self.rates)
+        self.parameters = {name: p for group in groups for name, p in group["params"].items()}
+        self.members = {name: Member(index) for index, group in enumerate(groups) for name in group["params"]}
+
+    def newcomer(self) -> Member:
+        return Member(group=len(self.rates) - 1)
+
+    def bind(self, parameters: Parameters) -> None:
+        """A parameter keeps its group, and a new one joins the last."""
+        groups = {name: self.members.get(name, self.newcomer()).group for name in parameters}
+        self.members = {name: Member(groups[name]) for name in sorted(groups, key=groups.__getitem__)}
+        self.parameters = {name: parameters[name] for name in self.members}
+
+    def update(self, grads: Grads, known: Parameters) -> None:
+        self.rates = [rate.after_step() for rate in self.rates]
+        self.step_count += 1
+        for name, grad in grads.items():
+            self.parameters = {**self.parameters, name: known[name]}
+            member = self.members.get(name, self.newcomer())
+            self.members = {**self.members, name: self.update_one(known[name], grad, member)}
+
+    def update_one(self, parameter: Parameter, grad: Array, member: Member) -> Member:
+        options = SimpleNamespace(**{"decoupled_weight_decay": self.rule.name == "adamw", **self.options})
+        kept, t = dict(member.buffers or {}), member.steps + 1
+        parameter.value = np.asarray(
+            self.new_value(parameter.value, grad, kept, t, self.rates[member.group].lr, options)
+        )
+        return Member(member.group, t if self.rule.counts_steps else 0, kept)
+
+    def new_value(self, p: Array, g: Array, kept: Buffers, t: int, lr: float, o: SimpleNamespace) -> Array:
+        p, g = decayed(p, g, lr, o)
+        return RULES[self.rule.name](p, g, kept, t, lr, o)
+
+    def snapshot(self) -> RuleState:
+        extra = [buffer for option, buffer in self.rule.extra.items() if self.options[option]]
+        kept = [
+            Kept(m.steps, tuple(_copy((m.buffers or {}).get(name)) for name in (*self.rule.buffers, *extra)))
+            for m in self.members.values()
+        ]
+        ends = [sum(m.group <= index for m in self.members.values()) for index in range(len(self.rates))]
+        groups = [
+            Group(rate.lr, start, end) for rate, start, end in zip(self.rates, [0, *ends], ends, strict=False)
+        ]
+        schedules = [Progress(rate.position, rate.factor) if rate.schedule else None for rate in self.rates]
+        return RuleState(
+            self.rule.name,
+            self.base_lr if self.grouped else self.rates[0].lr,
+            settings_of(self.rule.name, self.options),
+            kept,
+            groups if self.grouped else [],
+            bool(extra),
+            schedules if self.had_schedule else None,
+        )
+
+    def load(self, state: State) -> None:
+        if not isinstance(state, RuleState) or state.rule != self.rule.name:
+            raise wrong_kind(state, self.rule.title)
+        require_fit(
+            state,
+            self.options,
+            [(name, p.value.shape, p.value.dtype.name) for name, p in self.parameters.items()],
+        )
+        require_groups(state, self.grouped)
+        require_schedules(state, [rate.schedule is not None for rate in self.rates])
+        groups = state.groups or [Group(state.lr, 0, len(state.kept))]
+        self.options = table.full_options(self.rule, "torch", with_settings(self.options, state.settings))
+        self.grouped, self.base_lr, self.had_schedule = (
+            bool(state.groups),
+            state.lr,
+            state.schedules is not None,
+        )
+        self.rates = [
+            Rate(group.lr, self.rates[index].schedule, *progress) if progress else Rate.of(group.lr)
+            for index, (group, progress) in enumerate(
+                zip(groups, state.schedules or [None] * len(groups), strict=True)
+            )
+        ]
+        self.members = {}
+        for position, (name, kept) in enumerate(zip(self.parameters, state.kept, strict=True)):
+            buffers = {
+                n: np.array(b)
+                for n, b in zip(state.buffer_names(), kept.buffers, strict=True)
+                if b is not None
+            }
+            self.members[name] = Member(sum(group.end <= position for group in groups), kept.steps, buffers)
+        self.step_count = max(
+            [0, *(kept.steps for kept in state.kept), *(rate.position for rate in self.rates)]
+        )
+
+
+def _copy(buffer: Array | None) -> Array | None:
+    return None if buffer is None else np.array(buffer)

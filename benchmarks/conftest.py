@@ -1,11 +1,13 @@
 """Each workload is timed for us and for PyTorch in one run, on one thread, and reported as a ratio."""
 
 import os
+from statistics import median
+from timeit import timeit
 
 import pytest
 
 os.environ["TAPELAWS_THREADS"] = "1"
-MEDIANS = pytest.StashKey[dict]()
+RATIOS = pytest.StashKey[list]()
 
 
 @pytest.fixture(scope="session")
@@ -21,30 +23,37 @@ def device(request):
     return request.config.getoption("--device") or "cpu"
 
 
-@pytest.fixture(params=["tapelaws", "torch"])
+@pytest.fixture
 def measure(request, benchmark, torch, device):
-    """Times one of the two ways to do a workload."""
+    """Benchmarks our way to do a workload, with a round of PyTorch's before each of ours.
+
+    Taking turns puts a slow moment of the machine into both times.
+    """
 
     def run(workload, ours, theirs, rounds=40):
-        work = ours if request.param == "tapelaws" else theirs
+        their_times = []
 
-        def finished():
+        def finish(work):
             work()
             if device == "cuda":
                 torch.cuda.synchronize()
 
-        benchmark.group = workload
-        benchmark.pedantic(finished, rounds=rounds, warmup_rounds=1 + rounds // 10)
+        def their_turn():
+            their_times.append(timeit(lambda: finish(theirs), number=1))
+
+        benchmark.pedantic(
+            lambda: finish(ours), setup=their_turn, rounds=rounds, warmup_rounds=1 + rounds // 10
+        )
         if benchmark.stats:
-            medians = request.config.stash.setdefault(MEDIANS, {}).setdefault(workload, {})
-            medians[request.param] = benchmark.stats.stats.median
+            our_time, their_time = benchmark.stats.stats.median, median(their_times[-rounds:])
+            benchmark.extra_info.update(torch_median=their_time, ratio=our_time / their_time)
+            times = f"{our_time * 1e3:.2f} ms against {their_time * 1e3:.2f} ms"
+            line = f"{workload}: {our_time / their_time:.3f} of PyTorch's time ({times})"
+            request.config.stash.setdefault(RATIOS, []).append(line)
 
     return run
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    for workload, medians in config.stash.get(MEDIANS, {}).items():
-        if len(medians) == 2:
-            ours, theirs = medians["tapelaws"], medians["torch"]
-            times = f"{ours * 1e3:.2f} ms against {theirs * 1e3:.2f} ms"
-            terminalreporter.line(f"{workload}: {ours / theirs:.3f} of PyTorch's time ({times})")
+    for line in config.stash.get(RATIOS, []):
+        terminalreporter.line(line)

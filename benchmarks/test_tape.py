@@ -5,9 +5,9 @@ from tapelaws.engine import Parameter, Tape
 
 
 @pytest.mark.parametrize(("nodes", "rounds"), [(10_000, 40), (100_000, 5), (1_000_000, 3)])
-def test_small_nodes(measure, torch, device, nodes, rounds):
-    if device != "cpu" and nodes > 10_000:
-        pytest.skip("a launch for each node would take minutes")
+def test_small_nodes(measure, benchmark, torch, device, nodes, rounds):
+    if nodes > 10_000 and (device != "cpu" or benchmark.disabled):
+        pytest.skip("the long chains are only for timing the CPU")
     x, c = np.array([1, 2, 3, 4], np.float32), np.full(4, 0.5, np.float32)
 
     def chain(x, c, nodes):

@@ -14,7 +14,8 @@ OPENING = """\
 <!-- Written by ci/law_page.py. Change the laws, and run it again. -->
 
 `tapelaws check` checks these {laws} laws, and [checking](checking.md) says how. The terms are those of the
-[specification](specification.md). Beside each law are the cases of a default run, and the mutants that it
+[specification](specification.md) and of the page on [optimizers](optimizers.md).
+Beside each law are the cases of a default run, and the mutants that it
 must catch: copies of the reference with one fault each, {mutants} in all. To see one fail, run
 `tapelaws check --backend mutant:NAME --law LAW`.
 """

@@ -14,6 +14,7 @@ constexpr size_t kMaxCachedBytes = size_t(512) << 20;
 constexpr size_t kHugePage = size_t(2) << 20;
 constexpr size_t kUnit = 16;
 constexpr size_t kAlignedFrom = 1024;
+constexpr size_t kStaggeredFrom = size_t(128) << 10;
 constexpr int kStepsPerDoubling = 8;
 
 struct FreeBlock {
@@ -40,9 +41,12 @@ SizeClass class_of(size_t bytes) {
 // malloc is much quicker than aligned_alloc, so align here and keep its pointer just below the block.
 void* from_system(size_t bytes) {
   if (bytes < kAlignedFrom) return std::malloc(bytes);
-  char* raw = static_cast<char*>(std::malloc(bytes + kCacheLine));
+  // Large blocks would all start at one offset in a page, and so compete for the same sets of the caches.
+  static unsigned turn = 0;
+  const size_t stagger = bytes < kStaggeredFrom ? 0 : turn++ % 8 * 17 * kCacheLine;
+  char* raw = static_cast<char*>(std::malloc(bytes + stagger + kCacheLine));
   if (!raw) return nullptr;
-  char* block = raw + kCacheLine - reinterpret_cast<uintptr_t>(raw) % kCacheLine;
+  char* block = raw + stagger + kCacheLine - reinterpret_cast<uintptr_t>(raw) % kCacheLine;
   reinterpret_cast<void**>(block)[-1] = raw;
 #ifdef MADV_HUGEPAGE
   if (bytes >= 2 * kHugePage) {

@@ -29,6 +29,18 @@ struct VectorOfCells {
   TAPELAWS_INLINE Value sqrt(Value x) { return square_root(x); }
 };
 
+// A large update waits on memory, and the processor alone does not read this far ahead.
+template <class T>
+constexpr Index kAhead = 2048 / sizeof(T);
+
+template <class T>
+TAPELAWS_INLINE void prefetch(const Update<T>& update, Index cell) {
+  __builtin_prefetch(update.gradient + cell);
+  for (const T* tensor : update.in) {
+    if (tensor) __builtin_prefetch(tensor + cell);
+  }
+}
+
 template <class T, UpdateKernel kKernel>
 void update_chunks(const UpdateArgs& args, Range chunks) {
   const UpdateItem* const last = item_of(args, chunks.end - 1);
@@ -37,6 +49,7 @@ void update_chunks(const UpdateArgs& args, Range chunks) {
     const Index end = lesser(item->cells, (chunks.end - item->first_chunk) * kUpdateChunk);
     Index cell = (chunks.begin - lesser(item->first_chunk, chunks.begin)) * kUpdateChunk;
     for (; cell + kVectorCells<T> <= end; cell += kVectorCells<T>) {
+      if (cell + kAhead<T> < end) prefetch(update, cell + kAhead<T>);
       Rules<VectorOfCells<T>, T>::template apply<kKernel>(update, cell);
     }
     for (; cell < end; ++cell) Rules<OneCell<T>, T>::template apply<kKernel>(update, cell);

@@ -16,7 +16,7 @@ COMMANDS = (check, laws, run, state)
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(
         prog="tapelaws",
-        description="Executable laws for reverse-mode autodiff, checked bit for bit.",
+        description="Executable laws for reverse-mode autodiff and optimizers, checked bit for bit.",
         epilog="Exit status: 0 all held; 1 a law failed; 2 the command could not do its job.",
     )
     parser.add_argument("--version", action="version", version=f"tapelaws {version('tapelaws')}")

@@ -26,7 +26,7 @@ Array::Array(Device& device, Dtype dtype, const Shape& shape) {
     host_release(block, kHeaderBytes);
     throw;
   }
-  header_ = new (block) Header{1, &device, memory, cells, shape, dtype};
+  header_ = new (block) Header{1, &device, memory, cells, dtype, shape};
 }
 
 void Array::destroy() noexcept {

@@ -31,6 +31,8 @@ class Array {
   explicit operator bool() const { return header_ != nullptr; }
   bool is_sole_reference() const { return header_->references == 1; }
 
+  void prefetch_header() const { __builtin_prefetch(header_); }
+
   Device& device() const { return *header_->device; }
   Dtype dtype() const { return header_->dtype; }
   const Shape& shape() const { return header_->shape; }
@@ -50,8 +52,8 @@ class Array {
     Device* device;
     Allocation memory;
     Index cells;
-    Shape shape;
     Dtype dtype;
+    Shape shape;
   };
 
   void destroy() noexcept;

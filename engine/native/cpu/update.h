@@ -8,18 +8,6 @@
 namespace tapelaws::cpu {
 namespace {
 
-TAPELAWS_INLINE float exact_sqrt(float x) { return __builtin_sqrtf(x); }
-TAPELAWS_INLINE double exact_sqrt(double x) { return __builtin_sqrt(x); }
-
-template <class T>
-struct OneCell {
-  using Value = T;
-  TAPELAWS_INLINE T load(const T* from) { return *from; }
-  TAPELAWS_INLINE void store(T* to, T value) { *to = value; }
-  TAPELAWS_INLINE T repeat(T value) { return value; }
-  TAPELAWS_INLINE T sqrt(T x) { return exact_sqrt(x); }
-};
-
 template <class T>
 struct VectorOfCells {
   using Value = Vector<T>;
@@ -34,10 +22,11 @@ template <class T>
 constexpr Index kAhead = 2048 / sizeof(T);
 
 template <class T>
-TAPELAWS_INLINE void prefetch(const Update<T>& update, Index cell) {
-  __builtin_prefetch(update.gradient + cell);
-  for (const T* tensor : update.in) {
-    if (tensor) __builtin_prefetch(tensor + cell);
+TAPELAWS_INLINE void prefetch(const UpdateItem& item, Index cell) {
+  if (cell >= item.cells) return;
+  __builtin_prefetch(static_cast<const T*>(item.gradient) + cell);
+  for (const void* tensor : item.in) {
+    if (tensor) __builtin_prefetch(static_cast<const T*>(tensor) + cell);
   }
 }
 
@@ -49,7 +38,12 @@ void update_chunks(const UpdateArgs& args, Range chunks) {
     const Index end = lesser(item->cells, (chunks.end - item->first_chunk) * kUpdateChunk);
     Index cell = (chunks.begin - lesser(item->first_chunk, chunks.begin)) * kUpdateChunk;
     for (; cell + kVectorCells<T> <= end; cell += kVectorCells<T>) {
-      if (cell + kAhead<T> < end) prefetch(update, cell + kAhead<T>);
+      const Index ahead = cell + lesser(kAhead<T>, item->cells);
+      if (ahead < item->cells) {
+        prefetch<T>(*item, ahead);
+      } else if (item < last) {
+        prefetch<T>(item[1], ahead - item->cells);
+      }
       Rules<VectorOfCells<T>, T>::template apply<kKernel>(update, cell);
     }
     for (; cell < end; ++cell) Rules<OneCell<T>, T>::template apply<kKernel>(update, cell);

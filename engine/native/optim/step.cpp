@@ -12,11 +12,26 @@ Array& tensor_of(Member& member, int tensor) {
 
 }  // namespace
 
+void prefetch_ahead(const std::vector<std::shared_ptr<Member>>& members, size_t position) {
+  constexpr size_t kLead = 4;
+  if (position + 3 * kLead >= members.size()) return;
+  const Member& farthest = *members[position + 3 * kLead];
+  __builtin_prefetch(&farthest);
+  __builtin_prefetch(std::end(farthest.buffers) - 1);
+  __builtin_prefetch(members[position + 2 * kLead]->parameter.get());
+  const Member& nearest = *members[position + kLead];
+  nearest.parameter->value.prefetch_header();
+  nearest.parameter->grad.prefetch_header();
+  for (const Array& buffer : nearest.buffers) buffer.prefetch_header();
+}
+
 Step::Batch& Step::batch_for(Device& device, Dtype dtype, UpdateKernel kernel) {
   for (Batch& batch : batches_) {
     if (batch.device == &device && batch.dtype == dtype && batch.kernel == kernel) return batch;
   }
-  return batches_.emplace_back(Batch{&device, dtype, kernel});
+  batches_.push_back({&device, dtype, kernel});
+  batches_.back().items.reserve(changes_.capacity());
+  return batches_.back();
 }
 
 const Prescription& Step::prescription_for(const Rule& rule, Progress progress, double lr) {

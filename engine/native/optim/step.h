@@ -17,8 +17,13 @@ struct Member {
   Array buffers[kUpdateTensors - 1];
 };
 
+// Brings the members that a loop at `position` will soon need into the cache, a link of each at a time.
+// After a sweep none of them is there, and following their links would cost more than small updates do.
+void prefetch_ahead(const std::vector<std::shared_ptr<Member>>& members, size_t position);
+
 class Step {
  public:
+  explicit Step(size_t most_members) { changes_.reserve(most_members); }
   void add(const Rule& rule, std::shared_ptr<Member> member, const Array& gradient, double lr);
   // One kernel runs for each device, dtype and kind of kernel that occurs.
   void commit();

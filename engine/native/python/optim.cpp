@@ -95,12 +95,17 @@ using Work =
 
 void step(const std::vector<Work>& work) {
   const IeeeMode mode;
-  optim::Step step;
+  size_t members = 0;
+  for (const Work& one : work) members += std::get<0>(one)->members.size();
+  optim::Step step(members);
   for (const auto& [updater, rates, given] : work) {
     for (size_t i = 0; i < (given ? given->size() : updater->members.size()); ++i) {
-      const std::shared_ptr<Member> member = updater->members.at(given ? (*given)[i].first : i);
+      const size_t position = given ? (*given)[i].first : i;
+      optim::prefetch_ahead(updater->members, position);
+      std::shared_ptr<Member> member = updater->members.at(position);
+      const double lr = rates.at(member->group);
       const Array gradient = given ? (*given)[i].second.array : member->parameter->grad;
-      if (gradient) step.add(updater->rule, member, gradient, rates.at(member->group));
+      if (gradient) step.add(updater->rule, std::move(member), gradient, lr);
     }
   }
   step.commit();

@@ -144,8 +144,6 @@ T shuffle(T value, unsigned source_lane, int line) {
   emulator::shuffle(value, threadIdx.x % emulator::kWarpSize + (delta), __LINE__)
 #define __fmaf_rn std::fma
 #define __fma_rn std::fma
-#define __fsqrt_rn std::sqrt
-#define __dsqrt_rn std::sqrt
 
 #define TAPELAWS_ENTRY(name, Args)                                                           \
   static void name##_thread(const Args& args);                                               \

@@ -37,6 +37,23 @@ TAPELAWS_INLINE Update<T> typed_update(const UpdateItem& item) {
            T(k.weight_of_m), T(k.weight_of_g)}};
 }
 
+#ifdef __CUDACC__
+TAPELAWS_INLINE float exact_sqrt(float x) { return __fsqrt_rn(x); }
+TAPELAWS_INLINE double exact_sqrt(double x) { return __dsqrt_rn(x); }
+#else
+TAPELAWS_INLINE float exact_sqrt(float x) { return __builtin_sqrtf(x); }
+TAPELAWS_INLINE double exact_sqrt(double x) { return __builtin_sqrt(x); }
+#endif
+
+template <class T>
+struct OneCell {
+  using Value = T;
+  TAPELAWS_INLINE T load(const T* from) { return *from; }
+  TAPELAWS_INLINE void store(T* to, T value) { *to = value; }
+  TAPELAWS_INLINE T repeat(T value) { return value; }
+  TAPELAWS_INLINE T sqrt(T x) { return exact_sqrt(x); }
+};
+
 // `Cells` says how to load, store and take a root of a `Cells::Value`. The branches are the same for every
 // cell of a parameter, so they cost next to nothing.
 template <class Cells, class T>

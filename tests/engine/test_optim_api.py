@@ -180,6 +180,57 @@ def test_a_filter_may_look_at_a_gradient_on_any_device(parameter):
     assert seen == [((2,), 1, 2, np.float32, 2, -4, 4, -1, 5, True)]
 
 
+def test_a_child_that_holds_another_parameter_under_the_name_is_refused(parameter):
+    child, large, small = Adam(), parameter(np.ones(5000), np.ones(5000)), parameter(np.ones(2))
+    first = MultiOptimizer([child], [], {"w": large})
+    MultiOptimizer([child], [], {"w": small})
+    with pytest.raises(model.DuplicateParameter, match="two parameters are named 'w'"):
+        first.step()
+    assert (small.value == 1).all()
+
+
+def test_a_parameter_keeps_its_group_under_a_new_name(parameter):
+    frozen, free = parameter([1.0], [1]), parameter([1.0], [1])
+    child = SGD([{"params": [frozen], "lr": 0}, {"params": [free], "lr": 1}])
+    MultiOptimizer([child], [], {"free": free, "frozen": frozen}).step()
+    assert (frozen.value, free.value) == (1, 0)
+
+
+def test_parameters_join_in_their_own_order_and_not_in_that_of_the_gradients(parameter):
+    params, optimizer = {name: parameter([1.0]) for name in "abc"}, Adam()
+    optimizer.apply_gradients({"c": [5], "a": [-1]}, params)
+    assert list(optimizer.parameters) == ["a", "b", "c"]
+
+
+def test_a_method_that_children_share_is_one_schedule():
+    class Counting(list):
+        def rate(self, step):
+            self.append(step)
+            return 0.1
+
+    calls = Counting()
+    multi = MultiOptimizer([SGD(lr=calls.rate), SGD(lr=calls.rate)], [raising])
+    multi.step(), multi.step(), multi.step()
+    assert calls == [0, 0, 1, 2]
+
+
+def test_an_infinite_max_norm_only_measures(parameter):
+    w = parameter([0, 0], [1e20, 1])
+    assert clip_grad_norm([w], np.inf) == np.inf
+    assert same_bits(w.grad, f32([1e20, 1]))
+
+
+def test_the_scale_never_becomes_infinite():
+    scaler = GradScaler(scale=2.0**1023, interval=1)
+    scaler.update()
+    assert scaler.loss_scale == 2.0**1023
+
+
+def test_a_plateau_observes_a_tensor(device):
+    plateau, loss = schedules.Plateau(1, patience=1, factor=0.5), Tape(device=device).leaf(2.0)
+    assert [plateau.observe(loss), plateau.observe(loss)] == [1, 0.5]
+
+
 def raising(name, gradient):
     if name == "new":
         raise KeyError(name)

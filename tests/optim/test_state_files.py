@@ -147,6 +147,7 @@ def test_the_message_for_a_legacy_file_holds_the_command_that_mends_it(cli):
         (stored(SGD([Parameter([1, 2])]))[0], "written by SGD, and cannot be loaded into Adam"),
         (stored(GradScaler())[0], "written by GradScaler"),
         (b"", "truncated"),
+        (stored(NEEDING_EXTRAS["amsgrad"]())[1], "such as an extras file"),
         (adam_file()[:-2], "truncated: .* inside the group table"),
         (gzip.compress(adam_file())[:-9], "gzip data is truncated"),
         (adam_file() + b"xyz", "3 trailing bytes"),
@@ -180,6 +181,7 @@ def test_a_refused_load_names_the_file_and_the_cause_and_changes_nothing(content
         (adam_file(), "adam", "has the FDLO header already"),
         (LEGACY_ADAM, "radam", "RAdam had no state file before"),
         (LEGACY_ADAM, "sgd", "not a legacy sgd file"),
+        (struct.pack("<dq", 1024, 17), "sgd", "not a legacy sgd file"),
         (LEGACY_ADAM, "lion", "invalid choice"),
     ],
 )
@@ -258,6 +260,15 @@ def test_extras_from_another_save_are_refused():
     Path("a.extras").replace("b.extras")
     with pytest.raises(model.InvalidState, match="from another save"):
         optimizer.load("b")
+
+
+def test_awkward_paths_work_or_are_refused_by_name():
+    Adam().save("a" * 250)
+    Adam().load("a" * 250)
+    Path("loop").symlink_to("loop")
+    for path in ("a" * 300, "loop/inside", "."):
+        with pytest.raises(model.FileError, match="cannot write"):
+            Adam(amsgrad=True).save(path)
 
 
 def test_show(cli):

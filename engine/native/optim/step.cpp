@@ -1,5 +1,6 @@
 #include "optim/step.h"
 
+#include "../tape.h"
 #include "kernels/elementary.h"
 #include "kernels/walk.h"
 
@@ -45,6 +46,7 @@ const Prescription& Step::prescription_for(const Rule& rule, Progress progress, 
 }
 
 void Step::add(const Rule& rule, std::shared_ptr<Member> member, const Array& gradient, double lr) {
+  require_fit("gradient", gradient, member->parameter->value);
   const Prescription& prescription = prescription_for(rule, member->progress, lr);
   Device& device = member->parameter->value.device();
   Change& change = changes_.emplace_back(Change{std::move(member), prescription.after, gradient.on(device)});

@@ -1,6 +1,7 @@
 """Check the laws, bit for bit, on one of our backends."""
 
 import argparse
+import os
 import secrets
 import sys
 import tempfile
@@ -42,7 +43,7 @@ def execute(options: argparse.Namespace) -> int:
     outputs = [
         (path, render) for path, render in ((options.json, as_json), (options.junit, as_junit)) if path
     ]
-    if len({path.resolve() for path, _ in outputs}) < len(outputs):
+    if len({os.path.realpath(path) for path, _ in outputs}) < len(outputs):
         raise InvalidArgument("--json and --junit name the same file")
     for path, _ in outputs:
         require_writable(path)

@@ -110,10 +110,12 @@ def reset(backend: Backend, case: OptimizerCase) -> None:
 @law("optimizer.clip", given=runs.clips())
 def clip(backend: Backend, case: OptimizerCase) -> None:
     """The norm N is the root of the fold, over the gradients, of the `fast` sum of each one's squares.
-    `clip_grad_norm` returns N, and multiplies every gradient by min(max_norm / (N + 1e-6), 1)."""
+    `clip_grad_norm` returns N, and multiplies every gradient by min(max_norm / (N + 1e-6), 1). An
+    infinite max_norm changes nothing."""
     [call], zero, result = case.calls, np.dtype(case.dtype).type(0), backend.run(case)
     grads = {f"gradient {k}": grad for k, grad in enumerate(call.argument["grads"]) if grad is not None}
     norm = math.sqrt(fold([tree(list(np.ravel(grad * grad)), zero) for grad in grads.values()], zero))
-    factor = float(np.minimum(call.argument["max_norm"] / (norm + 1e-6), 1))
+    max_norm = call.argument["max_norm"]
+    factor = float(np.minimum(max_norm / (norm + 1e-6), 1)) if max_norm < math.inf else 1.0
     expect_reading(0, "the norm", result.inspections[0].returned, norm)
     expect_after(result, 0, {what: grad * factor for what, grad in grads.items()})

@@ -63,6 +63,12 @@ def step_shape(backend: Backend, case: OptimizerCase) -> None:
     expect_refusal(backend, case, refusals.ShapeMismatch)
 
 
+@law("refusal.step_dtype", given=trying(invalid_calls.mistyped_gradient), examples=25)
+def step_dtype(backend: Backend, case: OptimizerCase) -> None:
+    """A gradient of another dtype is `DtypeMismatch`, and those listed before it are not applied."""
+    expect_refusal(backend, case, refusals.DtypeMismatch)
+
+
 @law("refusal.state", given=trying(invalid_calls.misshapen_state), examples=40)
 def state(backend: Backend, case: OptimizerCase) -> None:
     """State whose very last buffer does not fit is `StateMismatch`, and none of it is loaded."""

@@ -101,7 +101,7 @@ def init_routes_and_clears(backend: Backend, case: OptimizerCase) -> None:
         expect(is_fresh, "a child has kept state from before init")
 
 
-@law("routing.all_or_nothing", given=invalid_calls.failing_trees(), examples=50)
+@law("routing.all_or_nothing", given=invalid_calls.failing_trees(), examples=80)
 def a_refused_step_changes_nothing(backend: Backend, case: OptimizerCase) -> None:
     """If any descendant's rate is not finite, or a schedule or a filter raises, the step is refused and no
     parameter, buffer or counter changes."""

@@ -9,7 +9,7 @@ from tapelaws.laws.readings import expect_after, leaving_out, readings, steps_of
 from tapelaws.laws.registry import law
 from tapelaws.model.backend import Backend
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
-from tapelaws.strategies import runs
+from tapelaws.strategies import invalid_calls, runs
 
 
 def unscaled_steps(case: OptimizerCase, result: OptimizerResult) -> Iterator[tuple[int, list[Any] | None]]:
@@ -52,3 +52,12 @@ def the_clean_steps_are_taken(backend: Backend, case: OptimizerCase) -> None:
     clean = [Call("grads", unscaled) for _, unscaled in unscaled_steps(case, result) if unscaled is not None]
     plain = backend.run(with_calls(case, [runs.LOOK, *clean], scaler=None))
     expect_after(result, -1, leaving_out(readings(plain, -1), "gradient"))
+
+
+@law("scaler.refused_step", given=invalid_calls.failing_under_a_scaler(), examples=25)
+def a_refused_step_is_not_unscaled(backend: Backend, case: OptimizerCase) -> None:
+    """If the optimizer refuses the step, the gradients stay scaled and nothing else changes, so that the step
+    can be tried again."""
+    result = backend.run(case)
+    given = {f"gradient {k}": grad for k, grad in enumerate(case.calls[-1].argument.argument)}
+    expect_after(result, -1, readings(result, -2) | given)

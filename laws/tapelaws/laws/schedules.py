@@ -47,10 +47,12 @@ def drives_the_step(backend: Backend, case: OptimizerCase) -> None:
 
 @law("schedule.once_a_step", given=runs.scheduled_runs(preflights=True), examples=40)
 def once_a_step(backend: Backend, case: OptimizerCase) -> None:
-    """A schedule is called once for each step, however deep it sits and however often `preflight` runs."""
+    """Once it has been given to the optimizers, a schedule is called once for each step after step 0: however
+    deep it sits, however many share it, and however often `preflight` runs."""
     inspections = backend.run(case).inspections
-    for taken, (call, _) in enumerate(steps_of(case), 1):
-        expect_reading(call, "the number of calls of the schedule", inspections[call].schedule_calls, taken)
+    for step, (call, _) in enumerate(steps_of(case)):
+        calls = inspections[call].schedule_calls - inspections[0].schedule_calls
+        expect_reading(call, "the number of later calls of the schedule", calls, step)
 
 
 @law("schedule.plateau", given=runs.plateaus())

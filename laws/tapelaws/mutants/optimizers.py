@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from tapelaws.model.tensors import Array
 from tapelaws.mutants.registry import mutant
 from tapelaws.reference.optimizers import Base, Grads, Member, Optimizer, Parameters
 from tapelaws.reference.parameters import Parameter
-from tapelaws.reference.rates import Once, Rate
+from tapelaws.reference.rates import ANSWERS, Rate
 
 
 @mutant("absent_gradient_is_zero", caught_by="optimizer.no_gradient")
@@ -104,10 +105,18 @@ class PreflightNotCached(Optimizer):
     """The step asks the schedule again after `preflight` has."""
 
     def update(self, grads: Grads, known: Parameters) -> None:
-        self.rates = [
-            replace(rate, schedule=rate.schedule and Once(rate.schedule.schedule)) for rate in self.rates
-        ]
+        ANSWERS.clear()
         super().update(grads, known)
+
+
+@mutant("shared_schedule_asked_by_each", caught_by="schedule.once_a_step")
+class SharedScheduleAskedByEach(Optimizer):
+    """Each child asks a shared schedule for itself."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        if callable(options.get("lr")):
+            options["lr"] = partial(options["lr"])
+        super().__init__(*arguments, **options)
 
 
 @mutant("position_saved_one_short", caught_by="state.resume")
@@ -210,6 +219,17 @@ class ShapesCheckedAsItGoes(Base):
         if len(fitting) < len(grads):
             super().apply_gradients(fitting)
         super().apply_gradients(grads)
+
+
+@mutant("gradient_converted", caught_by="refusal.step_dtype")
+class GradientConverted(Base):
+    """A gradient of another dtype is silently converted."""
+
+    def apply_gradients(self, grads: Grads) -> None:
+        dtypes = {name: parameter.value.dtype for name, parameter in self.parameters.items()}
+        super().apply_gradients(
+            {name: grad.astype(dtypes.get(name, grad.dtype)) for name, grad in grads.items()}
+        )
 
 
 @mutant("half_loaded", caught_by="refusal.state")

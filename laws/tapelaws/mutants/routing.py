@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.tensors import Array
 from tapelaws.mutants.registry import mutant
 from tapelaws.reference.optimizers import Grads, Member, Optimizer, Parameters
@@ -51,3 +52,18 @@ class NewcomerJoinsFirstGroup(Optimizer):
 
     def newcomer(self) -> Member:
         return replace(super().newcomer(), group=0)
+
+
+@mutant("newcomer_stays", caught_by="routing.all_or_nothing")
+class NewcomerStays(MultiOptimizer):
+    """A refused step leaves the first child with the parameters that it was about to bring there."""
+
+    def apply_gradients(self, grads: Grads) -> None:
+        try:
+            super().apply_gradients(grads)
+        except InvalidArgument:
+            first = self.leaves()[0]
+            for name in self.split(grads)[0].keys() - first.members.keys():
+                first.parameters = {**first.parameters, name: self.parameters[name]}
+                first.members = {**first.members, name: first.newcomer()}
+            raise

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import Array
 from tapelaws.mutants.registry import kit_mutant, mutant
 from tapelaws.reference import schedules
@@ -49,6 +50,19 @@ class SkipTouchesTheBuffers(Scaler):
             optimizer.apply_gradients(gradients(optimizer.parameters))
             for name, value in values.items():
                 optimizer.parameters[name].value = value
+
+
+@mutant("unscaled_before_the_refusal", caught_by="scaler.refused_step")
+class UnscaledBeforeTheRefusal(Scaler):
+    """The gradients stay unscaled when the optimizer refuses the step."""
+
+    def step(self, optimizer: Any) -> None:
+        try:
+            super().step(optimizer)
+        except Refusal:
+            for name, grad in gradients(optimizer.parameters).items():
+                optimizer.parameters[name].grad = self.unscaled(grad)
+            raise
 
 
 @mutant("unscaled_by_division", caught_by="scaler.unscales")

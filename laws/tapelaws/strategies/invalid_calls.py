@@ -62,6 +62,10 @@ def misshapen_gradient(builder: OptimizerBuilder, spec: Spec) -> Call:
     return Call("apply", (*others, builder.tensor((1, *builder.shapes[-1]))))
 
 
+def mistyped_gradient(builder: OptimizerBuilder, spec: Spec) -> Call:
+    return Call("apply_mistyped", builder.grads(all_present=True))
+
+
 def misshapen_state(builder: OptimizerBuilder, spec: Spec) -> Call:
     return Call("restore", "misshapen")
 
@@ -73,13 +77,25 @@ def failing_trees(draw: st.DrawFn) -> OptimizerCase:
     builder.shapes[-1] = (2,)
     calls, grads = builder.updates(1, 2), builder.grads(all_present=True)
     last: Spec = builder.rule()
-    if builder.one_in(3):
+    if builder.one_in(2):
         last = RoutedSpec((last, builder.rule()), (Filter("raises_at_nan", True),))
         grads = (*grads[:-1], np.full(2, np.nan, builder.dtype))
     else:
         assert isinstance(last, RuleSpec)
         rates = (*[0.5] * len(calls), builder.pick((math.nan, math.inf, -1.0, None)))
         last = replace(last, options={**last.options, "lr": Schedule("table", {"rates": rates})})
-    for k in range(builder.between(1, 2)):
-        last = RoutedSpec((builder.rule(scheduled=True), last), (Filter("among", (0,) * (k == 0)),))
+    # The last filter may bring the first child a parameter that it has not had before.
+    for test in [Filter("among", ())] * builder.between(0, 1) + [
+        builder.pick((Filter("among", (0,)), Filter("positive", True)))
+    ]:
+        last = RoutedSpec((builder.rule(scheduled=True), last), (test,))
     return builder.case(last, [*calls, Call("try", Call("apply", grads))])
+
+
+@st.composite
+def failing_under_a_scaler(draw: st.DrawFn) -> OptimizerCase:
+    """The second step's gradients are finite, and its rate is not."""
+    builder = OptimizerBuilder(draw, [MODERATE])
+    spec = RuleSpec("adam", {"lr": Schedule("table", {"rates": (0.5, math.nan)})})
+    first, second = builder.updates(2, 2)
+    return builder.case(spec, [first, Call("try", second)], scaler=builder.scaler())

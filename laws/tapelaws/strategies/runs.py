@@ -135,7 +135,7 @@ def schedules(draw: st.DrawFn) -> OptimizerCase:
 
 @st.composite
 def scheduled_runs(draw: st.DrawFn, preflights: bool = False) -> OptimizerCase:
-    """One optimizer whose rates come from a table, on its own or inside a tree."""
+    """One optimizer whose rates come from a table, on its own or in every place of a tree."""
     builder = OptimizerBuilder(draw, most=2)
     table = Schedule("table", {"rates": tuple(builder.pick(RATES) for _ in range(8))})
     rule = builder.rule()
@@ -143,11 +143,9 @@ def scheduled_runs(draw: st.DrawFn, preflights: bool = False) -> OptimizerCase:
     calls = builder.updates(2, 6)
     if not preflights:
         return builder.case(rule, calls)
-    children = iter([rule])
-    spec = builder.tree(lambda: next(children, RuleSpec("sgd"))) if builder.one_in(2) else rule
-    return builder.case(
-        spec, [call for step in calls for call in [*[Call("preflight")] * builder.between(0, 2), step]]
-    )
+    spec = builder.tree(lambda: rule) if builder.between(0, 2) else rule
+    mixed = [call for step in calls for call in [*[Call("preflight")] * builder.between(0, 2), step]]
+    return builder.case(spec, [LOOK, *mixed])
 
 
 @st.composite

@@ -1,6 +1,7 @@
 """FDLO version 1, the layout of flodl's optimizer state files. docs/state-files.md has the tables."""
 
 import shlex
+import sys
 from collections.abc import Iterable, Sequence
 
 from tapelaws.formats.binary import Reader, pack, tensor_parts
@@ -42,6 +43,8 @@ def _payload(state: RuleState) -> Iterable[bytes | memoryview]:
 
 def decode(content: bytes, name: str, kind_wanted: str | None = None) -> RuleState | ScalerState:
     """`name` and `kind_wanted` serve only the message for a file without a header."""
+    if content.startswith(b"PK\3\4"):
+        raise InvalidState("this is a ZIP archive, such as an extras file, and not an FDLO file")
     if not content.startswith(MAGIC[: len(content)]):
         raise _no_header(name, kind_wanted)
     reader = Reader(content)
@@ -73,15 +76,25 @@ def decode_legacy(content: bytes, kind: str) -> RuleState | ScalerState:
     if content.startswith(MAGIC):
         raise InvalidState("it has the FDLO header already, so there is nothing to migrate")
     try:
-        return _read_whole(Reader(content), kind, one_step_count=True)
+        return _read_legacy(content, kind)
     except InvalidState as error:
         failure = InvalidState(f"not a legacy {kind} file: {error}")
     if kind == "sgd":
         try:  # The oldest layout lacks the weight decay. Only the right one ends where the file does.
-            return _read_whole(Reader(content[:12] + pack("d", 0) + content[12:]), kind)
+            return _read_legacy(content[:12] + pack("d", 0) + content[12:], kind)
         except InvalidState:
             pass
     raise failure
+
+
+def _read_legacy(content: bytes, kind: str) -> RuleState | ScalerState:
+    """Another kind's bytes can happen to have the right length, but then its numbers make no sense."""
+    state = _read_whole(Reader(content), kind, one_step_count=True)
+    numbers = {"lr": state.lr, **state.settings} if isinstance(state, RuleState) else {"scale": state.scale}
+    for name, number in numbers.items():
+        if number != 0 and not sys.float_info.min <= abs(number) <= sys.float_info.max:
+            raise InvalidState(f"its {name} would be {number}")
+    return state
 
 
 def _read_whole(reader: Reader, kind: str, one_step_count: bool = False) -> RuleState | ScalerState:

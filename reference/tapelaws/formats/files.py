@@ -21,18 +21,23 @@ def write_atomically(path: Path, content: bytes) -> None:
         if path.exists() and not path.is_file():
             path.write_bytes(content)  # A rename would replace a pipe or a device, not write to it.
         else:
-            _replace(path.resolve(), content)
+            _replace(Path(os.path.realpath(path, strict=False)), content)
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror}") from None
 
 
+def is_there(path: Path) -> bool:
+    """Unlike `Path.exists`, this does not raise for a name that is too long or a folder that is closed."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
 def require_writable(path: Path) -> None:
     """Refuse now, and not after a long run, a path that `write_atomically` is sure to refuse."""
-    if path.is_dir():
+    if is_there(path) and path.is_dir():
         raise FileError(f"cannot write {path}: it is a folder")
-    if path.exists() and not path.is_file():
+    if is_there(path) and not path.is_file():
         return
-    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    nearest = next(folder for folder in path.absolute().parents if is_there(folder))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise FileError(f"cannot write {path}: {nearest} is not a writable folder")
 

@@ -140,7 +140,7 @@ def _decode_call(step: Json, dtype: Dtype) -> Call:
         return lambda value: {key: decoders[key](member) for key, member in value.record(decoders).items()}
 
     decoders: dict[str, Callable[[Json], object]] = {
-        **dict.fromkeys(("grads", "apply"), grads),
+        **dict.fromkeys(("grads", "apply", "apply_mistyped"), grads),
         **dict.fromkeys(("set_lr", "scale_lr", "observe"), decode_number),
         **dict.fromkeys(("reload", "reset", "zero_grad", "preflight", "snapshot"), true),
         "restore": lambda how: how.choice("way to restore", ("whole", "misshapen")),

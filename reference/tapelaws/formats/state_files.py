@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from tapelaws.formats import extras, fdlo
-from tapelaws.formats.files import move, read_bytes, remove, write_atomically
-from tapelaws.model.refusals import FileError, InvalidArgument, InvalidState, Refusal
+from tapelaws.formats.files import is_there, move, read_bytes, remove, write_atomically
+from tapelaws.model.refusals import FileError, InvalidArgument, InvalidState, OutOfMemory, Refusal
 from tapelaws.model.states import State
 
 Place: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -71,12 +71,12 @@ def naming(place: Place) -> Iterator[None]:
 
 def _commit(path: Path, main: bytes, more: bytes | None) -> None:
     content = gzip.compress(main, mtime=0) if path.suffix.lower() == ".gz" else main
-    if path.exists() and not path.is_file():
+    if is_there(path) and not path.is_file():
         if more is not None:
             raise FileError(f"cannot write {path}: this state needs a plain file, with its extras beside it")
-    elif _pending_of(path).exists():
+    elif is_there(_pending_of(path)):
         _finish_earlier_save(path)
-    if more is None and not _extras_of(path).exists():
+    if more is None and not is_there(_extras_of(path)):
         write_atomically(path, content)
         return
     write_atomically(_pending_of(path), more or extras.nothing_more(main))
@@ -118,12 +118,14 @@ def _pending_for(path: Path, main: bytes) -> bytes | None:
 
 
 def _read_if_there(path: Path) -> bytes | None:
-    return read_bytes(path) if path.exists() else None
+    return read_bytes(path) if is_there(path) else None
 
 
 def _unzipped(content: bytes) -> bytes:
     try:
         return gzip.decompress(content) if content.startswith(_GZIP) else content
+    except MemoryError:
+        raise OutOfMemory("its gzip data unpacks to more than the memory holds") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InvalidState(f"its gzip data is truncated or damaged: {error}") from None
 

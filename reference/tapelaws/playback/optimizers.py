@@ -62,6 +62,7 @@ class _Run:
 
     def build(self) -> None:
         self.schedule_calls = 0
+        self.schedules: dict[str, Any] = {}
         self.optimizer = self.optimizer_of(self.case.spec, self.parameters)
         self.scaler = self.kit.scaler(**{"min_scale": 0, **self.case.scaler}) if self.case.scaler else None
 
@@ -81,13 +82,17 @@ class _Run:
         return self.kit.optimizer(spec.rule, groups or parameters, dialect=spec.dialect, **options)
 
     def made(self, value: Any) -> Any:
-        """`value`, with every schedule in it built."""
+        """`value`, with every schedule in it built. Equal schedules are one object."""
         if isinstance(value, tuple):
             return [self.made(item) for item in value]
         if not isinstance(value, Schedule):
             return value
-        make = self.table if value.name == "table" else self.kit.schedules[value.name]
-        return make(**{name: self.made(argument) for name, argument in value.arguments.items()})
+        if (key := repr(value)) not in self.schedules:
+            make = self.table if value.name == "table" else self.kit.schedules[value.name]
+            self.schedules[key] = make(
+                **{name: self.made(argument) for name, argument in value.arguments.items()}
+            )
+        return self.schedules[key]
 
     def table(self, rates: Sequence[float | None]) -> Callable[[int], float]:
         def rate_at(step: int) -> float:
@@ -104,10 +109,13 @@ class _Run:
             case "grads":
                 self.set_grads(argument)
                 self.step()
-            case "apply":
-                optimizer.apply_gradients(
-                    {str(k): grad for k, grad in enumerate(argument) if grad is not None}
-                )
+            case "apply" | "apply_mistyped":
+                grads = {str(k): grad for k, grad in enumerate(argument) if grad is not None}
+                for name in list(grads)[-1:] if call.name == "apply_mistyped" else ():
+                    grads[name] = grads[name].astype(
+                        np.float32 if self.case.dtype == "float64" else np.float64
+                    )
+                optimizer.apply_gradients(grads)
             case "clip":
                 self.set_grads(argument["grads"])
                 return self.kit.clip_grad_norm(self.parameters, argument["max_norm"])

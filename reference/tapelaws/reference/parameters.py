@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tapelaws.model.fitting import wrong_kind
-from tapelaws.model.refusals import ShapeMismatch
+from tapelaws.model.refusals import DtypeMismatch, ShapeMismatch
 from tapelaws.model.rules import number
 from tapelaws.model.schedule_settings import checked
 from tapelaws.model.states import ScalerState, State
@@ -29,6 +29,8 @@ class Parameter:
         self._grad = None if grad is None else self.fitted(grad)
 
     def fitted(self, grad: Array) -> Array:
+        if grad.dtype != self.value.dtype:
+            raise DtypeMismatch(f"a {grad.dtype} gradient does not fit a {self.value.dtype} parameter")
         if grad.shape != self.value.shape:
             raise ShapeMismatch(
                 f"a gradient of shape {list(grad.shape)} does not fit shape {list(self.value.shape)}"
@@ -49,7 +51,7 @@ def clip_grad_norm(parameters: Mapping[str, Parameter], max_norm: float) -> floa
     for grad in grads.values():
         total = total + Arithmetic("fast").sum(np.asarray(grad * grad))
     norm = math.sqrt(total)
-    factor = max_norm / (norm + 1e-6)
+    factor = max_norm / (norm + 1e-6) if max_norm < math.inf else 1.0
     for name, grad in grads.items():
         parameters[name].grad = grad * (1.0 if factor > 1 else factor)
     return norm
@@ -80,7 +82,8 @@ class Scaler:
         if self.overflowed:
             self.loss_scale, self.clean_steps = max(self.loss_scale * self.backoff, self.min_scale), 0
         elif self.clean_steps + 1 >= self.interval:
-            self.loss_scale, self.clean_steps = self.loss_scale * self.growth, 0
+            grown = self.loss_scale * self.growth
+            self.loss_scale, self.clean_steps = grown if math.isfinite(grown) else self.loss_scale, 0
         else:
             self.clean_steps += 1
         self.overflowed = False

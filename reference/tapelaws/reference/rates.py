@@ -1,23 +1,21 @@
 """The learning rate of one group: a number, or a schedule and a position in it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from tapelaws.model.rules import learning_rate
+from tapelaws.reference.schedules import Schedule
+
+ANSWERS: WeakKeyDictionary[Schedule, dict[int, float]] = WeakKeyDictionary()
 
 
-class Once:
-    """A schedule that remembers its last rate, so that it is called at most once a step."""
-
-    def __init__(self, schedule: Callable[[int], float]) -> None:
-        self.schedule = schedule
-        self.last: dict[int, float] = {}
-
-    def __call__(self, step: int) -> float:
-        if step not in self.last:
-            self.last = {step: learning_rate(self.schedule(step))}
-        return self.last[step]
+def ask(schedule: Schedule, step: int) -> float:
+    """Whoever asks, a schedule is called once for a step. Only a call that fails is made again."""
+    answers = ANSWERS.setdefault(schedule, {})
+    if step not in answers:
+        answers[step] = learning_rate(schedule(step))
+    return answers[step]
 
 
 @dataclass(frozen=True)
@@ -25,19 +23,21 @@ class Rate:
     """A group's rate. Under a schedule, `lr` is that of the latest step."""
 
     lr: float
-    schedule: Once | None = None
+    schedule: Schedule | None = None
     position: int = 0
     factor: float = 1.0
 
     @staticmethod
     def of(given: Any) -> "Rate":
-        return Rate((schedule := Once(given))(0), schedule) if callable(given) else Rate(learning_rate(given))
+        return Rate(ask(given, 0), given) if callable(given) else Rate(learning_rate(given))
 
     def after_step(self) -> "Rate":
         if self.schedule is None:
             return self
         return replace(
-            self, lr=learning_rate(self.factor * self.schedule(self.position)), position=self.position + 1
+            self,
+            lr=learning_rate(self.factor * ask(self.schedule, self.position)),
+            position=self.position + 1,
         )
 
     def scaled(self, factor: float) -> "Rate":

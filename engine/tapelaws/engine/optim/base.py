@@ -38,9 +38,12 @@ class Optimizer(Stateful):
     @abstractmethod
     def _state(self, copy: bool) -> OptimizerState: ...
     @abstractmethod
-    def _route(self, offered: Offered, known: Named, undo: ExitStack) -> list[Offered]:
-        """The share of each table. It takes in the parameters that are new here, and leaves how to undo
-        that."""
+    def _adopt(self, parameters: Named, undo: ExitStack) -> None:
+        """Takes in those that are new here, and leaves in `undo` how to let them go again."""
+
+    @abstractmethod
+    def _route(self, offered: Offered, undo: ExitStack) -> list[Offered]:
+        """The share of each table. `offered` names only parameters that are here."""
 
     @abstractmethod
     def _plan_init(self, parameters: Named) -> list[Change]: ...
@@ -77,8 +80,8 @@ class Optimizer(Stateful):
     def apply_gradients(
         self, gradients: Mapping[str, ArrayLike | None], params: Parameters | None = None
     ) -> None:
-        """A step with these gradients in place of the parameters' own. A name that is new here is looked
-        up in `params`, and starts with fresh state."""
+        """A step with these gradients in place of the parameters' own. Those of `params` that are new here
+        join, in their order and with fresh state."""
         if not isinstance(gradients, Mapping):
             raise InvalidArgument(f"expected a dict of gradients by name, not {type(gradients).__name__}")
         known = self._named() if params is None else united([self._named(), named(params)], may_overlap=True)
@@ -96,7 +99,8 @@ class Optimizer(Stateful):
     def _apply(self, offered: Offered, known: Named) -> None:
         rates = self._next_rates()
         with ExitStack() as undo:
-            shares = zip(self._tables(), self._route(offered, known, undo), strict=True)
+            self._adopt(known, undo)
+            shares = zip(self._tables(), self._route(offered, undo), strict=True)
             self._commit(
                 rates, [[(table.positions[name], g) for name, g in share.items()] for table, share in shares]
             )

@@ -21,7 +21,7 @@ def clip_grad_norm(params: Parameters, max_norm: float) -> float:
     limit = math.inf if max_norm == math.inf else number("max_norm", max_norm)
     norm = math.sqrt(gradients.sum_of_squares())
     factor = limit / (norm + 1e-6)
-    if not factor >= 1:
+    if limit < math.inf and not factor >= 1:
         gradients.scaled(factor).assign()
     return norm
 
@@ -78,7 +78,8 @@ class GradScaler(Stateful):
         if self._overflowed:
             self._scale = max(self._scale * self._backoff, self._min_scale)
         elif self._clean_steps >= self._interval:
-            self._scale, self._clean_steps = self._scale * self._growth, 0
+            grown, self._clean_steps = self._scale * self._growth, 0
+            self._scale = grown if grown < math.inf else self._scale
         self._overflowed = False
 
     def _state(self, copy: bool) -> ScalerState:
@@ -91,7 +92,7 @@ class GradScaler(Stateful):
     def _restore(self, state: State) -> None:
         if not isinstance(state, ScalerState):
             raise wrong_kind(state, "GradScaler")
-        if not state.scale >= 0:
+        if not 0 <= state.scale < math.inf:
             raise InvalidState(f"the stored scale is {state.scale}, which no run can reach")
         self._scale, self._clean_steps, self._overflowed = state.scale, state.clean_steps, False
 

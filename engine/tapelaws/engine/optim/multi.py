@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from tapelaws.engine import _native
 from tapelaws.engine._native import Gradient
 from tapelaws.engine.optim.base import Change, Offered, Optimizer
-from tapelaws.engine.optim.naming import Named, Parameters, united
+from tapelaws.engine.optim.naming import Named, Parameters, newcomers, united
 from tapelaws.engine.optim.on_device import OnDevice
 from tapelaws.engine.optim.table import Table
 from tapelaws.model.fitting import wrong_kind
@@ -83,12 +83,17 @@ class MultiOptimizer(Optimizer):
             shares[next(accepting, -1)][name] = gradient
         return shares
 
-    def _route(self, offered: Offered, known: Named, undo: ExitStack) -> list[Offered]:
-        if newcomers := {name: known[name] for name in offered if name not in self._parameters}:
+    def _adopt(self, parameters: Named, undo: ExitStack) -> None:
+        if new := newcomers(self._parameters, parameters):
             undo.callback(self._becoming(self._parameters, self._step_count))
-            self._parameters = self._parameters | newcomers
-        shares = zip(self._children, self._split(offered), strict=True)
-        return [part for child, share in shares for part in child._route(share, known, undo)]
+            self._parameters = self._parameters | new
+
+    def _route(self, offered: Offered, undo: ExitStack) -> list[Offered]:
+        parts = []
+        for child, share in zip(self._children, self._split(offered), strict=True):
+            child._adopt({name: self._parameters[name] for name in share}, undo)
+            parts += child._route(share, undo)
+        return parts
 
     def _plan_init(self, parameters: Named) -> list[Change]:
         values = {name: _native.value_for_routing(parameter) for name, parameter in parameters.items()}

@@ -45,6 +45,14 @@ def united(collections: Iterable[Mapping[str, Parameter]], may_overlap: bool = F
     return parameters
 
 
+def newcomers(here: Named, offered: Named) -> Named:
+    """Those of `offered` that are not here yet. A name must mean the same parameter in both."""
+    new = {name: parameter for name, parameter in offered.items() if here.get(name) is not parameter}
+    if new:
+        united([here, new])
+    return new
+
+
 def groups_of(params: Any) -> tuple[list[tuple[Named, Any]], bool]:
     """Each group's parameters with its rate or None, and whether they were given as groups."""
     if isinstance(params, Iterable) and not isinstance(params, Mapping):

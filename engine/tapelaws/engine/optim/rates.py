@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from inspect import ismethod
 from typing import TypeAlias
 
 from tapelaws.model.rules import learning_rate
 
 Schedule: TypeAlias = Callable[[int], float]
 LearningRate: TypeAlias = float | Schedule
-Calls: TypeAlias = dict[tuple[int, int], float]
+Calls: TypeAlias = dict[tuple[object, int], float]
 """What schedules have given in this step, by their identity and position. Groups may share a schedule."""
 
 
@@ -24,7 +25,7 @@ class Rate:
 
     def remember(self, calls: Calls) -> None:
         if self.upcoming:
-            calls[id(self.schedule), self.position] = self.upcoming[0]
+            calls[_identity(self.schedule), self.position] = self.upcoming[0]
 
     def after_step(self, calls: Calls) -> "Rate":
         if self.schedule is None:
@@ -47,7 +48,12 @@ def rate_of(given: LearningRate, calls: Calls) -> Rate:
     return Rate(first, given, upcoming=[first])
 
 
+def _identity(schedule: object) -> object:
+    """Each look at a method makes a new object, but they compare equal."""
+    return schedule if ismethod(schedule) else id(schedule)
+
+
 def _ask(schedule: Schedule, position: int, calls: Calls) -> float:
-    if (key := (id(schedule), position)) not in calls:
+    if (key := (_identity(schedule), position)) not in calls:
         calls[key] = learning_rate(schedule(position), f"for step {position} the schedule gives")
     return calls[key]

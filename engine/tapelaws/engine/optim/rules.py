@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any, ClassVar
 
 from tapelaws.engine.optim.base import Change, Offered, Optimizer
-from tapelaws.engine.optim.naming import Named, Parameters, groups_of
+from tapelaws.engine.optim.naming import Named, Parameters, groups_of, newcomers
 from tapelaws.engine.optim.rates import Calls, LearningRate, rate_of
 from tapelaws.engine.optim.table import Table
 from tapelaws.model.fitting import wrong_kind
@@ -56,11 +56,13 @@ class RuleOptimizer(Optimizer):
     def _state(self, copy: bool) -> RuleState:
         return self._table.state(copy)
 
-    def _route(self, offered: Offered, known: Named, undo: ExitStack) -> list[Offered]:
-        if newcomers := [name for name in offered if name not in self._table.parameters]:
-            undo.callback(self._table.truncate, len(self._table.parameters))
-        for name in newcomers:
-            self._table.add(name, known[name])
+    def _adopt(self, parameters: Named, undo: ExitStack) -> None:
+        if new := newcomers(self._named(), parameters):
+            undo.callback(self._table.truncate, len(self._named()))
+        for name, parameter in new.items():
+            self._table.add(name, parameter)
+
+    def _route(self, offered: Offered, undo: ExitStack) -> list[Offered]:
         return [offered]
 
     def _plan_init(self, parameters: Named) -> list[Change]:

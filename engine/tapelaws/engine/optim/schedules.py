@@ -5,8 +5,12 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from tapelaws.engine._native import cos_pi, power
 from tapelaws.engine.optim.rates import Schedule
+from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.schedule_settings import checked
 
 __all__ = [
@@ -109,10 +113,13 @@ class Plateau:
         settings = checked(lr=self.lr, patience=self.patience, factor=self.factor, min_lr=self.min_lr)
         self.lr, self.patience, self.factor, self.min_lr = settings
 
-    def observe(self, metric: float) -> float:
+    def observe(self, metric: ArrayLike) -> float:
         """Returns the rate to use from now on."""
-        if metric < self.best:
-            self.best, self.wait = float(metric), 0
+        value = np.asarray(metric)
+        if value.size != 1 or value.dtype.kind not in "fiu":
+            raise InvalidArgument(f"the metric must be one number, not {metric!r}")
+        if value.item() < self.best:
+            self.best, self.wait = float(value.item()), 0
             return self.lr
         self.wait += 1
         if self.wait >= self.patience:

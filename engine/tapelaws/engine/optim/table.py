@@ -52,11 +52,11 @@ class Table:
         del self.groups[size:]
 
     def fresh(self, parameters: Named) -> "Table":
-        """The same settings and no state. A parameter that is here already keeps its group."""
+        """The same settings and no state. A parameter keeps its group, or else takes its namesake's."""
         table, last = replace(self), len(self.rates) - 1
-        groups = {
-            name: self.groups[self.positions[name]] if name in self.positions else last for name in parameters
-        }
+        before = dict(zip(map(id, self.parameters.values()), self.groups, strict=True))
+        by_name = dict(zip(self.parameters, self.groups, strict=True))
+        groups = {name: before.get(id(p), by_name.get(name, last)) for name, p in parameters.items()}
         for name in sorted(groups, key=groups.__getitem__):
             table.add(name, parameters[name], groups[name])
         return table

@@ -60,6 +60,10 @@ def test_one_case_or_one_a_line_however_the_file_was_saved(run, encoding):
     assert run(f"\r\n{json.dumps(CASE)}\r\n\r\n{json.dumps(CASE)}".encode(encoding))[:2] == (0, [RESULT] * 2)
 
 
+def test_lines_may_end_in_a_bare_carriage_return(run):
+    assert run(f"{json.dumps(CASE)}\r" * 2)[:2] == (0, [RESULT] * 2)
+
+
 def test_standard_input():
     assert json.loads(python("-m", "tapelaws.cli", "run", "-", stdin=json.dumps(CASE)).stdout) == RESULT
 

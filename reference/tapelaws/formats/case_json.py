@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -50,7 +51,7 @@ def case_texts(content: bytes) -> Iterator[tuple[int, str]]:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         raise InvalidCase(f"not UTF-8 or UTF-16 text (byte {error.start})") from None
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    lines = [(number, line) for number, line in enumerate(re.split("\r\n|\r|\n", text), 1) if line.strip()]
     if len(lines) > 1 and not any(_is_whole_case(line) for _, line in lines):
         yield 1, text
     else:

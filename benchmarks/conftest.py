@@ -30,7 +30,7 @@ def measure(request, benchmark, torch, device):
     Taking turns puts a slow moment of the machine into both times.
     """
 
-    def run(workload, ours, theirs, rounds=40):
+    def run(workload, ours, theirs, rounds=40, peer="PyTorch"):
         their_times = []
 
         def finish(work):
@@ -46,9 +46,9 @@ def measure(request, benchmark, torch, device):
         )
         if benchmark.stats:
             our_time, their_time = benchmark.stats.stats.median, median(their_times[-rounds:])
-            benchmark.extra_info.update(torch_median=their_time, ratio=our_time / their_time)
+            benchmark.extra_info.update(peer_median=their_time, ratio=our_time / their_time)
             times = f"{our_time * 1e3:.2f} ms against {their_time * 1e3:.2f} ms"
-            line = f"{workload}: {our_time / their_time:.3f} of PyTorch's time ({times})"
+            line = f"{workload}: {our_time / their_time:.3f} of {peer}'s time ({times})"
             request.config.stash.setdefault(RATIOS, []).append(line)
 
     return run

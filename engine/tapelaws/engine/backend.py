@@ -9,8 +9,10 @@ from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.rules import RULES
+from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.tensors import Array, Slot
-from tapelaws.playback import optimizers, tapes
+from tapelaws.playback import optimizers, shards, tapes
+from tapelaws.shards import ShardReader
 
 
 class EngineBackend(CompleteBackend):
@@ -31,6 +33,9 @@ class EngineBackend(CompleteBackend):
 
     def run_optimizer(self, case: OptimizerCase) -> OptimizerResult:
         return optimizers.play(case, self.kit)
+
+    def run_shards(self, case: ShardCase) -> ShardResult:
+        return shards.play(case, ShardReader)
 
     def _tape(self, fast: bool = False) -> _native.Tape:
         return _native.Tape(self.device, fast)

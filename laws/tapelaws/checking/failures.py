@@ -19,6 +19,7 @@ from tapelaws.laws.expect import Difference
 from tapelaws.laws.readings import Divergence
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
+from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.tensors import Array, differing_cells, hex_words
 
 WIDTH = 100
@@ -46,6 +47,11 @@ def describe(law: Law, backend: str, found: Counterexample, shrunk: Counterexamp
     case, before, after = shrunk.case, found.size()[0], shrunk.size()[0]
     if isinstance(case, TapeCase):
         unit, setting, statements = "nodes", f"{case.dtype}, {case.profile}", Notation(case).statements()
+    elif isinstance(case, ShardCase):
+        settings = [
+            f"{key}={value}" for key, value in vars(case).items() if value is not None and key != "layout"
+        ]
+        unit, setting, statements = "batches", case.layout, settings
     else:
         unit, setting, statements = "calls", case.dtype, run_statements(case)
     size = f"shrunk from {before} {unit} to {after}; " if before > after else ""

@@ -1,15 +1,21 @@
 """Simplifies a counterexample past where Hypothesis stops: it shrinks choices, and cannot see into a seed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tapelaws.checking import simpler_runs, simpler_tapes
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.cases import TapeCase
+from tapelaws.model.optimizer_cases import OptimizerCase
+from tapelaws.model.shard_cases import ShardCase
 from tapelaws.reference.backend import ReferenceBackend
 
 BUDGET = 20_000
+PASSES: Mapping[type, Sequence[Callable[[Any], Iterator[Case]]]] = {
+    TapeCase: simpler_tapes.PASSES,
+    OptimizerCase: simpler_runs.PASSES,
+}
 
 
 @dataclass(frozen=True)
@@ -22,9 +28,11 @@ class Counterexample:
 
 
 def size_of(case: Case) -> tuple[int, int]:
-    """Its nodes or calls, and its cells."""
+    """Its nodes, calls or batches, and its cells or tokens."""
     if isinstance(case, TapeCase):
         return len(case.nodes), sum(node.fields["value"].size for node in case.nodes if not node.args)
+    if isinstance(case, ShardCase):
+        return case.batches, 0 if isinstance(case.source, str) else sum(map(len, case.source.values()))
     return len(case.calls), sum(param.size for param in case.params)
 
 
@@ -39,10 +47,7 @@ def simplified(
 ) -> Counterexample:
     """Takes any simpler case that the backend fails. The reference must pass it, or it is outside the law."""
     budget, reference = BUDGET, ReferenceBackend()
-    passes: Sequence[Callable[[Any], Iterator[Case]]] = (
-        simpler_tapes.PASSES if isinstance(best.case, TapeCase) else simpler_runs.PASSES
-    )
-    for simpler in passes:
+    for simpler in PASSES.get(type(best.case), ()):
         candidates = simpler(best.case)
         while budget > 0 and (candidate := next(candidates, None)):
             budget -= cost(candidate)

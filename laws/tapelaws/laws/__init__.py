@@ -12,6 +12,7 @@ from tapelaws.laws import (
     rules,
     scaling,
     schedules,
+    shards,
     slots,
     state,
     structure,
@@ -28,7 +29,7 @@ _FAMILIES = [
     family.__name__
     for family in (
         *(chain_rule, structure, slots, values, vjps, calculus, refusals),
-        *(rules, optimizers, routing, schedules, scaling, state, refused_calls),
+        *(rules, optimizers, routing, schedules, scaling, state, refused_calls, shards),
     )
 ]
 

@@ -1,7 +1,18 @@
 """The reference with one fault each. They show that every law can fail. Importing a family registers it."""
 
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.mutants import formulas, optimizers, refusals, roundings, routing, rules, scaling, slots, sweeps  # noqa: F401
+from tapelaws.mutants import (  # noqa: F401
+    formulas,
+    optimizers,
+    refusals,
+    roundings,
+    routing,
+    rules,
+    scaling,
+    shards,
+    slots,
+    sweeps,
+)
 from tapelaws.mutants.registry import MUTANTS, Mutant
 
 

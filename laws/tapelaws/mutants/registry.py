@@ -15,6 +15,7 @@ from tapelaws.reference.ops import RULES
 from tapelaws.reference.optimizers import Base, Optimizer
 from tapelaws.reference.parameters import Scaler
 from tapelaws.reference.routing import MultiOptimizer
+from tapelaws.reference.shards import Reader
 from tapelaws.reference.tape import ReferenceTape
 
 Part = TypeVar("Part", bound=Callable[..., Any])
@@ -74,6 +75,8 @@ def _backend_with(part: Any, op: str | None, name: str) -> Backend:
         return base(name)
     if issubclass(base, ReferenceTape):
         return ReferenceBackend(name, base)
+    if issubclass(base, Reader):
+        return ReferenceBackend(name, reader_type=base)
     if issubclass(base, Base | Scaler):
         return ReferenceBackend(name, kit=_kit_with(base))
 

@@ -16,6 +16,7 @@ from tapelaws.model.refusals import (
     InvalidArgument,
     InvalidCase,
     InvalidLearningRate,
+    InvalidShard,
     InvalidState,
     NotLeaf,
     NotLogits,
@@ -33,6 +34,7 @@ from tapelaws.model.refusals import (
     Unsupported,
     ValueCountMismatch,
 )
+from tapelaws.model.shard_cases import ShardCase, ShardResult
 
 __all__ = [
     "Attempt",
@@ -52,6 +54,7 @@ __all__ = [
     "InvalidArgument",
     "InvalidCase",
     "InvalidLearningRate",
+    "InvalidShard",
     "InvalidState",
     "Layout",
     "Node",
@@ -65,6 +68,8 @@ __all__ = [
     "Refusal",
     "RuleSpec",
     "ShapeMismatch",
+    "ShardCase",
+    "ShardResult",
     "StateMismatch",
     "Sweep",
     "TapeCase",

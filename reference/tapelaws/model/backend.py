@@ -9,15 +9,17 @@ from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.ops import OPS
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.rules import RULES
+from tapelaws.model.shard_cases import LAYOUTS, ShardCase, ShardResult
 from tapelaws.model.tensors import DTYPES
 
-Case: TypeAlias = TapeCase | OptimizerCase
-Result: TypeAlias = TapeResult | OptimizerResult
+Case: TypeAlias = TapeCase | OptimizerCase | ShardCase
+Result: TypeAlias = TapeResult | OptimizerResult | ShardResult
 
 FEATURES = (
     *("seed", "repeat_backward", "strided", "slots", "zero_grad", "refusals", "dense_grads"),
     *("groups", "scaler", "set_lr", "reload", "reset"),
     *("rates", "schedules", "routing", "clip", "snapshots", "inspect", "hold"),
+    *("tokens", "vocab_size"),
 )
 
 
@@ -32,6 +34,7 @@ class Hello:
     dialect: str = "torch"
     rules: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The options that it takes, for each rule that it has."""
+    layouts: tuple[str, ...] = ()
 
 
 class Backend(Protocol):
@@ -42,6 +45,8 @@ class Backend(Protocol):
     def run(self, case: TapeCase) -> TapeResult: ...
     @overload
     def run(self, case: OptimizerCase) -> OptimizerResult: ...
+    @overload
+    def run(self, case: ShardCase) -> ShardResult: ...
 
 
 class CompleteBackend(ABC):
@@ -51,16 +56,22 @@ class CompleteBackend(ABC):
 
     def hello(self) -> Hello:
         rules = {name: ("lr", *rule.defaults) for name, rule in RULES.items()}
-        return Hello(self.name, DTYPES, tuple(OPS), FEATURES, rules=rules)
+        return Hello(self.name, DTYPES, tuple(OPS), FEATURES, rules=rules, layouts=LAYOUTS)
 
     @overload
     def run(self, case: TapeCase) -> TapeResult: ...
     @overload
     def run(self, case: OptimizerCase) -> OptimizerResult: ...
+    @overload
+    def run(self, case: ShardCase) -> ShardResult: ...
     def run(self, case: Case) -> Result:
+        if isinstance(case, ShardCase):
+            return self.run_shards(case)
         return self.run_tape(case) if isinstance(case, TapeCase) else self.run_optimizer(case)
 
     @abstractmethod
     def run_tape(self, case: TapeCase) -> TapeResult: ...
     @abstractmethod
     def run_optimizer(self, case: OptimizerCase) -> OptimizerResult: ...
+    @abstractmethod
+    def run_shards(self, case: ShardCase) -> ShardResult: ...

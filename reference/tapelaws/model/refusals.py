@@ -116,6 +116,10 @@ class StateMismatch(Refusal):
     """Stored state is whole, but does not fit what it is being loaded into."""
 
 
+class InvalidShard(Refusal):
+    """Token shards are damaged, too short, or in a layout that cannot be told."""
+
+
 def no_such(what: str, name: object, known: Iterable[str]) -> str:
     """A message for a name that is not among `known`, which suggests the nearest."""
     names = list(known)

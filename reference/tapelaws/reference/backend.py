@@ -11,12 +11,14 @@ from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.schedule_settings import checked
-from tapelaws.playback import optimizers, tapes
+from tapelaws.model.shard_cases import ShardCase, ShardResult
+from tapelaws.playback import optimizers, shards, tapes
 from tapelaws.reference.environment import require_ieee_arithmetic
 from tapelaws.reference.optimizers import Optimizer
 from tapelaws.reference.parameters import Parameter, Scaler, clip_grad_norm
 from tapelaws.reference.routing import MultiOptimizer
 from tapelaws.reference.schedules import SCHEDULES, Plateau
+from tapelaws.reference.shards import Reader
 from tapelaws.reference.tape import ReferenceTape
 
 
@@ -44,6 +46,7 @@ class ReferenceBackend(CompleteBackend):
     name: str = "reference"
     tape_type: type[ReferenceTape] = ReferenceTape
     kit: optimizers.Kit = KIT
+    reader_type: type[Reader] = Reader
 
     def run_tape(self, case: TapeCase) -> TapeResult:
         with np.errstate(all="ignore"):
@@ -53,3 +56,6 @@ class ReferenceBackend(CompleteBackend):
         require_ieee_arithmetic()
         with np.errstate(all="ignore"):
             return optimizers.play(case, self.kit)
+
+    def run_shards(self, case: ShardCase) -> ShardResult:
+        return shards.play(case, self.reader_type)

@@ -1,0 +1,53 @@
+"""Small sets of shards, and ways to read them."""
+
+from dataclasses import replace
+
+from hypothesis import strategies as st
+
+from tapelaws.model.shard_cases import LAYOUTS, ShardCase
+from tapelaws.strategies.draws import Draws
+
+# In name order "10" comes before "9", and "Z" before "a".
+NAMES = ("a", "9", "10", "Z", "b1")
+EDGE_IDS = (0, 255, 256, 32767, 32768, 65535, 65536, 70000, 2**31 - 1, 2**31, 2**32 - 1)
+
+
+def _case(draws: Draws, has_window: bool = True, wrap: bool | None = None) -> ShardCase:
+    layout, seq_length = draws.pick(LAYOUTS), draws.between(1, 4)
+    edges = [token for token in EDGE_IDS if token < {"u16": 2**16, "megatron": 2**31}.get(layout, 2**32)]
+    lengths = [
+        draws.between(0, 3 * seq_length + 4 if has_window else seq_length) for _ in range(draws.between(1, 4))
+    ]
+    if has_window:
+        lengths[draws.between(0, len(lengths) - 1)] += seq_length + 1
+    tokens = {
+        name: [draws.pick(edges) if draws.one_in(12) else 100 * k + i + 1 for i in range(length)]
+        for k, (name, length) in enumerate(zip(NAMES, lengths, strict=False))
+    }
+    wrap = draws.one_in(2) if wrap is None else wrap
+    return ShardCase(tokens, layout, draws.between(1, 4), seq_length, wrap, draws.between(1, 12))
+
+
+@st.composite
+def readings(draw: st.DrawFn, wrap: bool) -> ShardCase:
+    return _case(Draws(draw), wrap=wrap)
+
+
+@st.composite
+def reloaded_readings(draw: st.DrawFn) -> ShardCase:
+    case = _case(draws := Draws(draw))
+    return replace(case, reload_after=draws.between(0, case.batches))
+
+
+@st.composite
+def without_a_window(draw: st.DrawFn) -> ShardCase:
+    return _case(Draws(draw), has_window=False)
+
+
+@st.composite
+def with_a_vocabulary(draw: st.DrawFn) -> ShardCase:
+    """Its size is at or just above an id that occurs."""
+    case = _case(draws := Draws(draw))
+    assert not isinstance(case.source, str)
+    ids = sorted({token for tokens in case.source.values() for token in tokens}, reverse=True)
+    return replace(case, vocab_size=max(1, draws.pick(ids[:3]) + draws.between(0, 1)))

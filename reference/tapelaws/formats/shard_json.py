@@ -1,0 +1,56 @@
+"""Shard cases as JSON."""
+
+from dataclasses import asdict
+from typing import Any
+
+from tapelaws.formats.json_values import Json
+from tapelaws.model.shard_cases import LAYOUTS, ShardCase
+
+_SETTINGS = ("layout", "batch_size", "seq_length", "wrap", "batches")
+_OPTIONAL = ("reload_after", "vocab_size")
+
+
+def decode_shards(case: Json) -> ShardCase:
+    members = case.record(["kind", *_SETTINGS], ["format", "path", "tokens", *_OPTIONAL])
+    if ("path" in members) == ("tokens" in members):
+        raise case.invalid("a shards case needs exactly one of the keys 'path' and 'tokens'")
+    layout = members["layout"].choice("layout", LAYOUTS)
+    return ShardCase(
+        members["path"].text() if "path" in members else _decode_tokens(members["tokens"], layout),
+        layout,
+        _count(members["batch_size"], least=1),
+        _count(members["seq_length"], least=1),
+        members["wrap"].flag(),
+        _count(members["batches"]),
+        *(
+            _count(members[key], least=int(key == "vocab_size")) if key in members else None
+            for key in _OPTIONAL
+        ),
+    )
+
+
+def _count(number: Json, least: int = 0) -> int:
+    if number.integer() < least:
+        raise number.expected(f"{least} or more")
+    return number.integer()
+
+
+def _decode_tokens(shards: Json, layout: str) -> dict[str, tuple[int, ...]]:
+    limit = {"u16": 2**16, "megatron": 2**31}.get(layout, 2**32)
+    for name, tokens in shards.members().items():
+        if not (name.isascii() and name.isalnum() and len(name) < 100):
+            raise shards.invalid(f"the name of a shard may have only letters and digits, not {name!r}")
+        if not all(0 <= token < limit for token in tokens.integers()):
+            raise tokens.invalid(f"an id in the layout {layout} must be from 0 to {limit - 1}")
+    return {name: tokens.integers() for name, tokens in shards.members().items()}
+
+
+def encode_shards(case: ShardCase) -> dict[str, Any]:
+    source = case.source
+    place = (
+        {"path": source}
+        if isinstance(source, str)
+        else {"tokens": {name: list(ids) for name, ids in source.items()}}
+    )
+    settings = {key: value for key, value in asdict(case).items() if key != "source" and value is not None}
+    return {"kind": "shards", **place, **settings}

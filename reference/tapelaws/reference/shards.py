@@ -1,0 +1,83 @@
+"""The shard reader as lists: every window of every shard, in order, taken a batch at a time."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tapelaws.formats.files import read_bytes
+from tapelaws.model.refusals import InvalidShard
+from tapelaws.model.shard_cases import Rows
+
+
+class Reader:
+    def __init__(
+        self, path: str, batch_size: int, seq_length: int, layout: str, wrap: bool, vocab_size: int | None
+    ) -> None:
+        self.batch_size, self.wrap, self.vocab_size = batch_size, wrap, vocab_size
+        shards = [
+            self.tokens(file, layout)
+            for file in self.files(Path(path), ".npy" if layout == "npy" else ".bin")
+        ]
+        self.windows = self.cut(shards, seq_length + 1)
+        if not self.windows:
+            raise InvalidShard(f"{path}: no shard is as long as one window of {seq_length + 1} tokens")
+        self.next_window = self.epochs_completed = 0
+
+    def files(self, path: Path, suffix: str) -> list[Path]:
+        if not path.is_dir():
+            return [path]
+        return sorted(
+            file for file in path.iterdir() if file.suffix.lower() == suffix and file.name[0] != "."
+        )
+
+    def tokens(self, file: Path, layout: str) -> list[int]:
+        content = read_bytes(file)
+        try:
+            if layout == "npy":
+                return [int(token) for token in np.load(file).ravel()]
+            code = {"u16": "H", "u32": "I"}.get(layout, "")
+            if layout == "llmc":
+                code, content = (
+                    {20240520: "H", 20240801: "I"}[int.from_bytes(content[:4], "little")],
+                    content[1024:],
+                )
+            if layout == "megatron":
+                code = {1: "B", 2: "b", 3: "h", 4: "i", 5: "q", 8: "H"}[
+                    read_bytes(file.with_suffix(".idx"))[17]
+                ]
+            return [token for [token] in struct.iter_unpack("<" + code, content)]
+        except (struct.error, LookupError, ValueError, EOFError):
+            raise InvalidShard(f"{file} does not hold whole tokens in the layout {layout}") from None
+
+    def cut(self, shards: list[list[int]], size: int) -> Rows:
+        """Windows do not overlap and never span shards, so each shard's tail is dropped."""
+        return [
+            shard[start : start + size] for shard in shards for start in range(0, len(shard) - size + 1, size)
+        ]
+
+    @property
+    def position(self) -> tuple[int, int]:
+        return self.next_window, self.epochs_completed
+
+    def seek(self, position: tuple[int, int]) -> None:
+        self.next_window, self.epochs_completed = position
+
+    def start_again(self) -> None:
+        self.next_window, self.epochs_completed = 0, self.epochs_completed + 1
+
+    def rows(self) -> Rows:
+        rows: Rows = []
+        while len(rows) < self.batch_size and (self.wrap or self.next_window < len(self.windows)):
+            if self.next_window == len(self.windows):
+                self.start_again()
+            rows.append(self.windows[self.next_window])
+            self.next_window += 1
+        return rows
+
+    def __iter__(self) -> Iterator[tuple[Rows, Rows]]:
+        while rows := self.rows():
+            if any(token < 0 or token >= (self.vocab_size or 2**63) for row in rows for token in row):
+                raise InvalidShard("an id is outside the vocabulary")
+            yield [row[:-1] for row in rows], [row[1:] for row in rows]

@@ -1,0 +1,131 @@
+"""Where the tokens lie in one file, for each layout. Only headers are read here."""
+
+import struct
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from tapelaws.formats.files import is_there
+from tapelaws.model.refusals import FileError, InvalidShard
+
+NPY_MAGIC = b"\x93NUMPY"
+LLMC_HEADER = 1024
+LLMC_TOKENS = {20240520: (1, "<u2"), 20240801: (7, "<u4")}
+LLMC_OTHERS = {
+    20240522: "an evaluation set",
+    20240326: "a model",
+    20240803: "a model",
+    20240327: "a debug state",
+    20240328: "a tokenizer",
+    20240527: "a training state",
+}
+MEGATRON_MAGIC = b"MMIDIDX\0\0"
+MEGATRON_HEADER = struct.Struct("<9sQBQQ")
+MEGATRON_DTYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    layout: str
+    dtype: np.dtype[Any]
+    offset: int
+    tokens: int
+
+
+def describe(path: Path, layout: str | None) -> Shard | None:
+    """Without a layout, the one that the bytes prove; None for bare tokens, whose width nothing proves."""
+    try:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            proven = _proven_layout(path, file.read(12))
+            file.seek(0)
+            if layout is None and proven is None:
+                return None
+            # Bare tokens can begin with any bytes, so only a whole header that fits overrules the caller.
+            if (
+                layout is not None
+                and proven in ("npy", "llmc")
+                and proven != layout
+                and _fits(path, proven, file, size)
+            ):
+                raise InvalidShard(f"it has the header of the layout {proven}, and not {layout}")
+            return _located(path, layout or proven or "", file, size)
+    except OSError as error:
+        raise FileError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    except InvalidShard as refusal:
+        raise InvalidShard(f"{path}: {refusal}") from None
+
+
+def _proven_layout(path: Path, start: bytes) -> str | None:
+    if start.startswith(NPY_MAGIC):
+        return "npy"
+    if is_there(index := path.with_suffix(".idx")):
+        with index.open("rb") as file:
+            if file.read(len(MEGATRON_MAGIC)) == MEGATRON_MAGIC:
+                return "megatron"
+    magic = int.from_bytes(start[:4], "little")
+    return "llmc" if magic in LLMC_TOKENS or magic in LLMC_OTHERS else None
+
+
+def _fits(path: Path, layout: str, file: IO[bytes], size: int) -> bool:
+    try:
+        _located(path, layout, file, size)
+    except InvalidShard:
+        return False
+    return True
+
+
+def _located(path: Path, layout: str, file: IO[bytes], size: int) -> Shard:
+    if layout in ("u16", "u32"):
+        dtype = np.dtype("<u2" if layout == "u16" else "<u4")
+        if size % dtype.itemsize:
+            raise InvalidShard(f"its {size} bytes are no whole number of {layout} tokens")
+        return Shard(path, layout, dtype, 0, size // dtype.itemsize)
+    dtype, offset, tokens = (
+        _npy(file) if layout == "npy" else _llmc(file) if layout == "llmc" else _megatron(path)
+    )
+    if tokens < 0 or size != offset + tokens * dtype.itemsize:
+        expected = offset + tokens * dtype.itemsize
+        raise InvalidShard(f"as {layout} it declares {tokens} tokens, or {expected} bytes, but it has {size}")
+    return Shard(path, layout, dtype, offset, tokens)
+
+
+def _npy(file: IO[bytes]) -> tuple[np.dtype[Any], int, int]:
+    try:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
+        shape, fortran_order, dtype = read_header(file)
+    except Exception as error:  # NumPy parses the header as Python, which can fail in many ways.
+        raise InvalidShard(f"its .npy header cannot be read: {error}") from None
+    if dtype.kind not in "iu":
+        raise InvalidShard(f"it holds {dtype.name}, and tokens are integers")
+    if fortran_order and sum(extent > 1 for extent in shape) > 1:
+        raise InvalidShard("its rows are not contiguous; save it in C order")
+    return dtype, file.tell(), prod(shape)
+
+
+def _llmc(file: IO[bytes]) -> tuple[np.dtype[Any], int, int]:
+    magic, version, tokens = struct.unpack("<3i", file.read(12).ljust(12, b"\0"))
+    if magic in LLMC_OTHERS:
+        raise InvalidShard(f"it is {LLMC_OTHERS[magic]} of llm.c, and holds no tokens")
+    if magic not in LLMC_TOKENS or version != LLMC_TOKENS[magic][0]:
+        raise InvalidShard("it does not have the header of llm.c's token files")
+    return np.dtype(LLMC_TOKENS[magic][1]), LLMC_HEADER, tokens
+
+
+def _megatron(path: Path) -> tuple[np.dtype[Any], int, int]:
+    index = path.with_suffix(".idx")
+    with index.open("rb") as file:
+        header = file.read(MEGATRON_HEADER.size).ljust(MEGATRON_HEADER.size, b"\xff")
+    magic, version, code, sequences, documents = MEGATRON_HEADER.unpack(header)
+    if (magic, version) != (MEGATRON_MAGIC, 1) or code not in MEGATRON_DTYPES:
+        raise InvalidShard(f"{index.name} is not a Megatron index of version 1 with integer tokens")
+    plain_size = MEGATRON_HEADER.size + 12 * sequences + 8 * documents
+    if index.stat().st_size not in (plain_size, plain_size + sequences):
+        raise InvalidShard(f"{index.name} does not have the size that its {sequences} sequences need")
+    lengths = np.memmap(index, "<i4", "r", MEGATRON_HEADER.size, (sequences,)) if sequences else np.zeros(0)
+    return np.dtype(MEGATRON_DTYPES[code]), 0, int(lengths.sum(dtype=np.int64))

@@ -1,0 +1,155 @@
+"""Cuts shards into windows, through a memory map of one shard at a time."""
+
+import mmap
+import os
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tapelaws.model.refusals import FileError, InvalidArgument, InvalidShard
+from tapelaws.model.rules import count
+from tapelaws.model.tensors import Array
+from tapelaws.shards.batches import LMBatch
+from tapelaws.shards.corpus import open_corpus
+from tapelaws.shards.layouts import Shard
+
+# Pages that have been read count as the process's memory until their map is dropped.
+MAP_BYTES = 16 << 20
+
+
+class Position(NamedTuple):
+    """The next window starts at this token of this shard, unless too few are left there."""
+
+    shard: int = 0
+    token: int = 0
+    epochs: int = 0
+
+
+class ShardReader:
+    """Yields batches of windows of `seq_length + 1` tokens, which do not overlap and never span shards."""
+
+    _row: int
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        batch_size: int,
+        seq_length: int,
+        *,
+        layout: str | None = None,
+        wrap: bool = False,
+        vocab_size: int | None = None,
+    ) -> None:
+        self._batch_size, self._wrap = count("batch_size", batch_size, least=1), wrap
+        self._window = count("seq_length", seq_length, least=1) + 1
+        corpus = open_corpus(Path(path), layout)
+        self._shards = corpus.shards
+        self._vocab_size = (
+            corpus.vocab_size if vocab_size is None else count("vocab_size", vocab_size, least=1)
+        )
+        if (longest := max(shard.tokens for shard in self._shards)) < self._window:
+            raise InvalidShard(
+                f"{path}: no shard is as long as one window of {self._window} tokens; "
+                f"the longest has {longest}"
+            )
+        self._needs_check = self._vocab_size is not None or not all(_never_negative(s) for s in self._shards)
+        self._epochs = 0
+        self._leave(0, 0)
+
+    @property
+    def epochs_completed(self) -> int:
+        """It rises when a read goes past the end and wraps around, and not before."""
+        return self._epochs
+
+    @property
+    def position(self) -> Position:
+        return Position(self._shard, self._first + self._row * self._window, self._epochs)
+
+    def seek(self, position: Position | tuple[int, int, int]) -> None:
+        shard, token, epochs = (
+            count(name, value) for name, value in zip(Position._fields, position, strict=True)
+        )
+        if shard >= len(self._shards) or token > self._shards[shard].tokens:
+            raise InvalidArgument(f"these shards have no token {token} in shard {shard}")
+        self._leave(shard, token)
+        self._epochs = epochs
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> LMBatch:
+        start, end = self._row, self._row + self._batch_size
+        if end <= len(self._rows):
+            rows = self._checked(start, end)
+            self._row = end
+        else:
+            rows = self._across_maps()
+        return tuple.__new__(LMBatch, (rows[:, :-1], rows[:, 1:]))
+
+    def _across_maps(self) -> Array:
+        """If this fails, the position stays, so that no window is lost."""
+        before, parts, wanted = self.position, [], self._batch_size
+        try:
+            while wanted and (self._row < len(self._rows) or self._map_next()):
+                end = min(self._row + wanted, len(self._rows))
+                parts.append(self._checked(self._row, end))
+                wanted, self._row = wanted - (end - self._row), end
+        except BaseException:
+            self.seek(before)
+            raise
+        if not parts:
+            raise StopIteration
+        return np.concatenate(parts)
+
+    def _checked(self, start: int, end: int) -> Array:
+        rows = self._rows[start:end].astype(np.int64)
+        # Seen as unsigned, a negative id is huge.
+        if self._needs_check and rows.view(np.uint64).max() >= (limit := self._vocab_size or 2**63):
+            cell = int(np.argmax(rows.view(np.uint64) >= limit))
+            bound = f"a vocabulary of {self._vocab_size}" if self._vocab_size else "any vocabulary"
+            raise InvalidShard(
+                f"{self._shards[self._shard].path}: token {self._first + start * self._window + cell} "
+                f"is {self._rows[start:end].flat[cell]}, which is outside {bound}"
+            )
+        return rows
+
+    def _leave(self, shard: int, token: int) -> None:
+        """Drop the map, and stand at this token."""
+        self._shard, self._first, self._row = shard, token, 0
+        self._rows: Array = np.empty((0, self._window), np.int64)
+
+    def _map_next(self) -> bool:
+        """Map the next stretch of windows. False at the end."""
+        index, token, epochs = self.position
+        while self._shards[index].tokens - token < self._window:
+            index, token = index + 1, 0
+            if index == len(self._shards):
+                if not self._wrap:
+                    return False
+                index, epochs = 0, epochs + 1
+        shard = self._shards[index]
+        windows = min(
+            (shard.tokens - token) // self._window, MAP_BYTES // shard.dtype.itemsize // self._window + 1
+        )
+        self._leave(index, token)
+        self._rows, self._epochs = _mapped(shard, token, windows * self._window).reshape(windows, -1), epochs
+        return True
+
+
+def _never_negative(shard: Shard) -> bool:
+    return bool(np.can_cast(shard.dtype, np.uint32))
+
+
+def _mapped(shard: Shard, token: int, tokens: int) -> Array:
+    start = shard.offset + token * shard.dtype.itemsize
+    slack = start % mmap.ALLOCATIONGRANULARITY
+    try:
+        with shard.path.open("rb") as file:
+            size = slack + tokens * shard.dtype.itemsize
+            memory = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=start - slack)
+    except OSError as error:
+        raise FileError(f"cannot read {shard.path}: {error.strerror}") from None
+    except ValueError:
+        raise InvalidShard(f"{shard.path} has become shorter since it was opened") from None
+    return np.frombuffer(memory, shard.dtype, tokens, slack)

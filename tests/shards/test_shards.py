@@ -73,7 +73,17 @@ def test_a_width_that_cannot_be_told_is_not_guessed(layout, tokens):
             {},
             "a.bin: its 398 bytes are no whole number of u32",
         ),
-        ({"a.bin": bytes(7)}, {}, "no whole number"),
+        ({"a.bin": bytes(7)}, {"layout": "u16"}, "no whole number"),
+        ({"a.bin": b""}, {}, "holds no tokens"),
+        ({"a.bin": (np.arange(100, dtype="<u4") % 28).tobytes()[:-2]}, {}, "cannot tell"),
+        ({"a.bin": np.arange(100, 200, dtype="<i8").tobytes()}, {}, "cannot tell"),
+        ({"a.bin": np.array([500, -100] * 50, "<i4").tobytes()}, {}, "cannot tell"),
+        (
+            {"a.bin": np.arange(9000, dtype="<u2").tobytes(), "b.bin": np.arange(100, dtype="<u4").tobytes()},
+            {},
+            "a.bin looks like u16 and .*b.bin like u32",
+        ),
+        ({"a.bin": struct.pack("<i1020x", 20240326)}, {"layout": "u32"}, "a model of llm.c"),
         ({"a.bin": bytes(4)}, {"layout": "u32"}, "window of 2 tokens; the longest has 1"),
         (
             {"a.bin": struct.pack("<4I", 1, 2, 3, 9)},
@@ -96,7 +106,7 @@ def test_an_error_names_the_file_and_the_cause(files, settings, cause):
 
 
 def test_a_missing_folder_and_a_negative_id():
-    with pytest.raises(model.FileError, match="cannot read nowhere"):
+    with pytest.raises(model.FileError, match=r"cannot read .*nowhere"):
         all_tokens("nowhere")
     np.save("a.npy", np.array([1, 2, 3, -1]))
     shards = ShardReader(".", 3, 1)
@@ -158,7 +168,7 @@ def test_from_sequences():
 
 
 @pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-32", "\n")]
 )
 def test_make_writes_a_token_for_each_byte(cli, encoding, newline):
     Path("a téxt").write_text(TEXT, encoding, newline=newline)
@@ -178,6 +188,28 @@ def test_make_overwrites_nothing_and_leaves_nothing_when_it_fails(cli):
     assert cli("shards", "make", "text", "--out", "out")[0] == 0
     status, _, error = cli("shards", "make", "text", "--out", "out")
     assert (status, "already holds" in error, all_tokens("out")) == (2, True, [97, 98])
+
+
+def test_what_is_known_of_the_shards_is_held_against_them(cli):
+    Path("text").write_text(TEXT)
+    cli("shards", "make", "text", "--out", "out", "--shard-tokens", 40)
+    assert "says that the layout is u32" in cli("shards", "info", "out", "--layout", "u16")[2]
+    Path("out/shard-00002.bin").write_bytes(bytes(4))
+    assert "10 tokens, but it has 1" in cli("shards", "info", "out")[2]
+    Path("out/shard-00001.bin").unlink()
+    assert "but it is missing" in cli("shards", "info", "out")[2]
+    assert len(all_tokens("out/shard-00000.bin")) == 40
+    write_shard(Path("m"), range(8), "megatron")
+    assert "layout megatron, and not u32" in cli("shards", "info", "m.bin", "--layout", "u32")[2]
+
+
+@pytest.mark.parametrize("path", ["", "a\0b", "missing", "s.bin"])
+def test_every_backend_refuses_a_bad_path_or_layout(cli, backend_name, path):
+    write_shard(Path("s"), range(8), "llmc")
+    case = {"kind": "shards", "path": path, "layout": "u32", "batch_size": 1, "seq_length": 1}
+    Path("case").write_text(json.dumps(case | {"wrap": False, "batches": 1}))
+    status, output, _ = cli("run", "case", "--backend", backend_name)
+    assert (status, list(json.loads(output))) == (2, ["refused"])
 
 
 def test_make_with_a_tokenizer(cli):

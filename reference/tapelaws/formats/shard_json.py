@@ -14,6 +14,8 @@ def decode_shards(case: Json) -> ShardCase:
     members = case.record(["kind", *_SETTINGS], ["format", "path", "tokens", *_OPTIONAL])
     if ("path" in members) == ("tokens" in members):
         raise case.invalid("a shards case needs exactly one of the keys 'path' and 'tokens'")
+    if "path" in members and not members["path"].text():
+        raise members["path"].expected("a path")
     layout = members["layout"].choice("layout", LAYOUTS)
     return ShardCase(
         members["path"].text() if "path" in members else _decode_tokens(members["tokens"], layout),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from tapelaws.reference.routing import MultiOptimizer
 from tapelaws.reference.schedules import SCHEDULES, Plateau
 from tapelaws.reference.shards import Reader
 from tapelaws.reference.tape import ReferenceTape
+from tapelaws.shards.corpus import open_corpus
 
 
 def maker(schedule: Callable[..., float]) -> Callable[..., Any]:
@@ -58,4 +60,8 @@ class ReferenceBackend(CompleteBackend):
             return optimizers.play(case, self.kit)
 
     def run_shards(self, case: ShardCase) -> ShardResult:
+        if isinstance(case.source, str):
+            open_corpus(
+                Path(case.source), case.layout
+            )  # Only for its refusals: the reference trusts its files.
         return shards.play(case, self.reader_type)

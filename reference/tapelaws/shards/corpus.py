@@ -5,19 +5,15 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from tapelaws.formats.files import is_there, read_bytes
 from tapelaws.formats.json_values import Json
 from tapelaws.model.refusals import FileError, InvalidArgument, InvalidCase, InvalidShard, no_such
 from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.shards.layouts import Shard, describe
+from tapelaws.shards.width import width_of
 
 MANIFEST = "shards.json"
 MANIFEST_FORMAT = 1
-FEWEST_WORDS = 16
-SAMPLE_WORDS = 2**16
-NO_VOCABULARY_REACHES = 2**22
 
 
 @dataclass(frozen=True)
@@ -33,9 +29,13 @@ def open_corpus(path: Path, layout: str | None = None) -> Corpus:
     if layout is not None and layout not in LAYOUTS:
         raise InvalidArgument(no_such("layout", layout, LAYOUTS))
     files = _files(path, layout)
-    names, vocab_size, tokenizer = _manifest(files[0].parent / MANIFEST)
-    if layout in (None, "u32") and {file.name for file in files} <= names:
-        return Corpus(_described(files, "u32"), f"from {MANIFEST}", vocab_size, tokenizer)
+    counts, vocab_size, tokenizer = _manifest(files[0].parent / MANIFEST)
+    if {file.name for file in files} <= counts.keys():
+        if layout not in (None, "u32"):
+            raise InvalidShard(f"{path}: {MANIFEST} says that the layout is u32, and not {layout}")
+        shards = _described(files, "u32")
+        _require_all(path, shards, counts if path.is_dir() else {path.name: counts[path.name]})
+        return Corpus(shards, f"from {MANIFEST}", vocab_size, tokenizer)
     if layout is not None:
         return Corpus(_described(files, layout), "as given")
     found = [describe(file, None) for file in files]
@@ -45,8 +45,15 @@ def open_corpus(path: Path, layout: str | None = None) -> Corpus:
         raise InvalidShard(
             f"{bare[0]} has no header, but others in its folder do; keep one layout in a folder"
         )
-    width, evidence = _width(path, files)
-    return Corpus(_described(files, width), evidence)
+    return Corpus(_described(files, width_of(path, files)), "judged from the ids")
+
+
+def _require_all(path: Path, shards: list[Shard], counts: dict[str, int]) -> None:
+    found = {shard.path.name: shard.tokens for shard in shards}
+    for name, tokens in counts.items():
+        if found.get(name) != tokens:
+            fault = f"it has {found[name]}" if name in found else "it is missing"
+            raise InvalidShard(f"{path}: {MANIFEST} lists {name!r} with {tokens} tokens, but {fault}")
 
 
 def _described(files: list[Path], layout: str) -> list[Shard]:
@@ -75,38 +82,18 @@ def _files(path: Path, layout: str | None) -> list[Path]:
     return files
 
 
-def _manifest(path: Path) -> tuple[set[str], int | None, str | None]:
-    """What `shards make` wrote down: its shards' names, the vocabulary's size, and the tokenizer."""
+def _manifest(path: Path) -> tuple[dict[str, int], int | None, str | None]:
+    """What `shards make` wrote down: each shard's tokens, the vocabulary's size, and the tokenizer."""
     try:
         document = json.loads(read_bytes(path)) if is_there(path) else None
         if not isinstance(document, dict) or document.get("kind") != "tapelaws shards":
-            return set(), None, None
+            return {}, None, None
         manifest = Json(document)
         if (version := manifest.member("format").integer()) != MANIFEST_FORMAT:
             raise InvalidCase(
                 f"it has format {version}, and this tapelaws reads {MANIFEST_FORMAT}; upgrade it"
             )
-        names = {name.text() for name in manifest.member("shards").items()}
-        return names, manifest.member("vocab_size").integer(), manifest.member("tokenizer").text()
+        counts = {name: tokens.integer() for name, tokens in manifest.member("shards").members().items()}
+        return counts, manifest.member("vocab_size").integer(), manifest.member("tokenizer").text()
     except (ValueError, RecursionError, InvalidCase) as error:
         raise InvalidShard(f"{path} cannot be used: {error}") from None
-
-
-def _width(path: Path, files: list[Path]) -> tuple[str, str]:
-    """Bare tokens do not say how wide they are. But read as u32, real ids are small and pairs of u16 are
-    not."""
-    samples = [np.fromfile(file, "<u4", min(SAMPLE_WORDS, file.stat().st_size // 4)) for file in files[:64]]
-    words, whole = np.concatenate(samples), all(file.stat().st_size % 4 == 0 for file in files)
-    if len(words) >= FEWEST_WORDS:
-        if (words >= NO_VOCABULARY_REACHES).mean() > 0.25:
-            return "u16", "judged from the ids, which as u32 would be beyond any vocabulary"
-        # As u16, every second id would be far smaller than its neighbours.
-        if words.max() < NO_VOCABULARY_REACHES and np.median(words & 0xFFFF) >= 16 * (
-            (words >> 16).max() + 1
-        ):
-            return "u32", "judged from the ids, whose upper halves are all but empty"
-    if not whole:
-        return "u16", "from a size that is no multiple of 4"
-    raise InvalidShard(
-        f"{path}: cannot tell whether its tokens are u16 or u32; say which with the layout option (--layout)"
-    )

@@ -44,15 +44,12 @@ def describe(path: Path, layout: str | None) -> Shard | None:
         with path.open("rb") as file:
             proven = _proven_layout(path, file.read(12))
             file.seek(0)
+            if layout == "u32" and (other := LLMC_OTHERS.get(int.from_bytes(file.peek(4)[:4], "little"))):
+                raise InvalidShard(f"it is {other} of llm.c, and holds no tokens")
             if layout is None and proven is None:
                 return None
             # Bare tokens can begin with any bytes, so only a whole header that fits overrules the caller.
-            if (
-                layout is not None
-                and proven in ("npy", "llmc")
-                and proven != layout
-                and _fits(path, proven, file, size)
-            ):
+            if layout is not None and proven not in (None, layout) and _fits(path, proven or "", file, size):
                 raise InvalidShard(f"it has the header of the layout {proven}, and not {layout}")
             return _located(path, layout or proven or "", file, size)
     except OSError as error:
@@ -77,6 +74,8 @@ def _fits(path: Path, layout: str, file: IO[bytes], size: int) -> bool:
         _located(path, layout, file, size)
     except InvalidShard:
         return False
+    finally:
+        file.seek(0)
     return True
 
 

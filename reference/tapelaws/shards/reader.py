@@ -43,7 +43,7 @@ class ShardReader:
     ) -> None:
         self._batch_size, self._wrap = count("batch_size", batch_size, least=1), wrap
         self._window = count("seq_length", seq_length, least=1) + 1
-        corpus = open_corpus(Path(path), layout)
+        corpus = open_corpus(Path(path).absolute(), layout)
         self._shards = corpus.shards
         self._vocab_size = (
             corpus.vocab_size if vocab_size is None else count("vocab_size", vocab_size, least=1)
@@ -67,6 +67,8 @@ class ShardReader:
         return Position(self._shard, self._first + self._row * self._window, self._epochs)
 
     def seek(self, position: Position | tuple[int, int, int]) -> None:
+        if not isinstance(position, tuple | list) or len(position) != len(Position._fields):
+            raise InvalidArgument(f"a position is three integers, not {position!r}")
         shard, token, epochs = (
             count(name, value) for name, value in zip(Position._fields, position, strict=True)
         )

@@ -34,12 +34,13 @@ def make_shards(texts: Sequence[Path], folder: Path, tokenizer: str, shard_token
         "tokenizer": tokenizer,
         "vocab_size": vocab_size,
     }
+    counts = {name: min(shard_tokens, tokens.size - start) for name, start in zip(names, starts, strict=True)}
     with ExitStack() as undo:
         for name, start in zip(names, starts, strict=True):
             write_atomically(folder / name, tokens[start : start + shard_tokens].astype("<u4").tobytes())
             undo.callback(remove, folder / name)
         write_atomically(
-            folder / MANIFEST, json.dumps({**manifest, "shards": names}, indent=2).encode() + b"\n"
+            folder / MANIFEST, json.dumps({**manifest, "shards": counts}, indent=2).encode() + b"\n"
         )
         undo.pop_all()
 
@@ -47,10 +48,13 @@ def make_shards(texts: Sequence[Path], folder: Path, tokenizer: str, shard_token
 def _text_of(path: Path) -> str:
     """However it was saved, the same text gives the same tokens."""
     content = read_bytes(path)
+    # UTF-32's mark begins with UTF-16's, so it is looked for first.
+    marks = {
+        "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+        "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    }
     try:
-        text = content.decode(
-            "utf-16" if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-        )
+        text = content.decode(next((name for name in marks if content.startswith(marks[name])), "utf-8-sig"))
     except UnicodeDecodeError as error:
         raise FileError(f"{path} is not UTF-8 or UTF-16 text (byte {error.start})") from None
     return text.replace("\r\n", "\n")

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "host_memory.h"
+#include "refusal.h"
 
 namespace tapelaws {
 namespace {
@@ -65,6 +66,16 @@ Array Array::on(Device& target) const {
   const std::unique_ptr<char[]> staged(new char[bytes()]);
   copy_to_host(staged.get());
   return from_host(target, dtype(), shape(), staged.get());
+}
+
+void require_fit(const char* what, const Array& given, const Array& tensor) {
+  if (given.dtype() != tensor.dtype()) {
+    refuse("DtypeMismatch", "a ", name_of(given.dtype()), " ", what, " does not fit a ",
+           name_of(tensor.dtype()), " tensor");
+  }
+  if (given.shape() != tensor.shape()) {
+    refuse("ShapeMismatch", "a ", what, " of shape ", given.shape(), " does not fit shape ", tensor.shape());
+  }
 }
 
 }  // namespace tapelaws

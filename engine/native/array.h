@@ -61,4 +61,7 @@ class Array {
   Header* header_ = nullptr;
 };
 
+// Refuses `given` unless it has exactly the dtype and shape of `tensor`.
+void require_fit(const char* what, const Array& given, const Array& tensor);
+
 }  // namespace tapelaws

@@ -48,16 +48,6 @@ void Tape::truncate(NodeId kept) noexcept {
   while (!bindings_.empty() && bindings_.back().leaf >= kept) bindings_.pop_back();
 }
 
-void require_fit(const char* what, const Array& given, const Array& tensor) {
-  if (given.dtype() != tensor.dtype()) {
-    refuse("DtypeMismatch", "a ", name_of(given.dtype()), " ", what, " does not fit a ",
-           name_of(tensor.dtype()), " tensor");
-  }
-  if (given.shape() != tensor.shape()) {
-    refuse("ShapeMismatch", "a ", what, " of shape ", given.shape(), " does not fit shape ", tensor.shape());
-  }
-}
-
 void Tape::backward(NodeId output, Array seed) {
   if (seed) require_fit("gradient", seed, value(output));
   std::vector<Array> working(output + 1);

@@ -93,9 +93,6 @@ class Tape {
   std::vector<Binding> bindings_;
 };
 
-// Refuses `given` unless it has exactly the dtype and shape of `tensor`.
-void require_fit(const char* what, const Array& given, const Array& tensor);
-
 // What a VJP sees of the sweep while its node is visited.
 class Pullback {
  public:

@@ -1,6 +1,5 @@
 #include "optim/step.h"
 
-#include "../tape.h"
 #include "kernels/elementary.h"
 #include "kernels/walk.h"
 

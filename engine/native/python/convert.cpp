@@ -6,7 +6,6 @@
 #include <cstring>
 #include <memory>
 
-#include "../tape.h"
 #include "float_mode.h"
 #include "refusal.h"
 

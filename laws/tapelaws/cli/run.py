@@ -9,7 +9,7 @@ from tapelaws.backends import load
 from tapelaws.cli.arguments import add_backend
 from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
 from tapelaws.formats.files import read_bytes
-from tapelaws.model.refusals import FileError, InvalidCase, Refusal, Unavailable
+from tapelaws.model.refusals import FileError, InvalidCase, Refusal, Unavailable, located
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,10 +22,8 @@ def execute(options: argparse.Namespace) -> int:
     if options.file == "-" and sys.stdin is None:
         raise FileError("standard input is closed")
     content = sys.stdin.buffer.read() if options.file == "-" else read_bytes(Path(options.file))
-    try:
+    with located(name):
         texts = list(case_texts(content))
-    except InvalidCase as refusal:
-        raise InvalidCase(f"{name}: {refusal}") from None
     if not texts:
         raise InvalidCase(f"{name} holds no case")
 

@@ -8,13 +8,13 @@ import gzip
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from tapelaws.formats import extras, fdlo
 from tapelaws.formats.files import is_there, move, read_bytes, remove, write_atomically
-from tapelaws.model.refusals import FileError, InvalidArgument, InvalidState, OutOfMemory, Refusal
+from tapelaws.model.refusals import FileError, InvalidArgument, InvalidState, OutOfMemory, located
 from tapelaws.model.states import State
 
 Place: TypeAlias = str | os.PathLike[str] | IO[bytes]
@@ -58,15 +58,9 @@ def migrate(source: Path, target: Path, kind: str) -> State:
     return state
 
 
-@contextmanager
-def naming(place: Place) -> Iterator[None]:
-    """Puts the file's name before any refusal."""
-    try:
-        yield
-    except Refusal as refusal:
-        if isinstance(place, str | os.PathLike):
-            raise type(refusal)(f"{os.fspath(place)}: {refusal}") from None
-        raise
+def naming(place: Place) -> AbstractContextManager[None]:
+    """Puts the file's name before any refusal. A stream has none."""
+    return located(os.fspath(place)) if isinstance(place, str | os.PathLike) else nullcontext()
 
 
 def _commit(path: Path, main: bytes, more: bytes | None) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tapelaws.formats.json_values import Json
 from tapelaws.model import shapes
-from tapelaws.model.refusals import Refusal
+from tapelaws.model.refusals import located
 from tapelaws.model.tensors import Array, Dtype, Slot, hex_words
 
 _NAMED_NUMBERS = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
@@ -30,10 +30,8 @@ def decode_tensor(tensor: Json, dtype: Dtype) -> Array:
         raise tensor.invalid("a tensor needs exactly one of the keys 'hex' and 'data'")
     shape = members["shape"].integers()
     cells = _words(members["hex"], dtype) if "hex" in members else _numbers(members["data"], dtype)
-    try:
+    with located(tensor.path):
         return cells.reshape(shapes.holding(shape, cells.size))
-    except Refusal as refusal:
-        raise type(refusal)(f"{tensor.path}: {refusal}") from None
 
 
 def _words(digits: Json, dtype: Dtype) -> Array:

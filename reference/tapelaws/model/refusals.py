@@ -1,6 +1,7 @@
 """Every way in which tapelaws says no. Whatever was refused has changed nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -118,6 +119,15 @@ class StateMismatch(Refusal):
 
 class InvalidShard(Refusal):
     """Token shards are damaged, too short, or in a layout that cannot be told."""
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Puts `place` before the message of any refusal."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise type(refusal)(f"{place}: {refusal}") from None
 
 
 def no_such(what: str, name: object, known: Iterable[str]) -> str:

@@ -17,7 +17,7 @@ from tapelaws.model.optimizer_cases import (
     Schedule,
     Spec,
 )
-from tapelaws.model.refusals import InvalidArgument, InvalidCase, Refusal
+from tapelaws.model.refusals import InvalidArgument, InvalidCase, Refusal, located
 from tapelaws.model.states import Kept, OptimizerState, RoutedState
 from tapelaws.model.tensors import Array, Slot
 
@@ -41,10 +41,8 @@ def play(case: OptimizerCase, kit: Kit) -> OptimizerResult:
     run = _Run(case, kit)
     params, scales, inspections = [], [], []
     for index, call in enumerate(case.calls):
-        try:
+        with located(f"step {index} ({call.name})"):
             returned = run.perform(call)
-        except Refusal as refusal:
-            raise type(refusal)(f"step {index} ({call.name}): {refusal}") from None
         params.append([p.value if case.hold else np.array(p.value) for p in run.parameters.values()])
         scales += [run.scaler.loss_scale] if run.scaler else []
         inspections += [run.inspection(returned)] if case.inspect else []

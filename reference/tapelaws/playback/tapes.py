@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase, TapeResult
-from tapelaws.model.refusals import DanglingOperand, OutOfMemory, Refusal, UnknownNode
+from tapelaws.model.refusals import DanglingOperand, OutOfMemory, Refusal, UnknownNode, located
 from tapelaws.model.tensors import Array, Slot
 
 
@@ -37,12 +37,14 @@ def play(case: TapeCase, tape: Recorder) -> TapeResult:
     check_wiring(case)
     refusals = []
     for k, node in enumerate(case.nodes):
-        _perform_or_locate(node, tape, f"node {k} ({node.op})")
+        with located(f"node {k} ({node.op})"):
+            _perform(node, tape)
     for k, step in enumerate(case.steps):
         if isinstance(step, Attempt):
             refusals.append(_refusal_of(step, tape))
         else:
-            _perform_or_locate(step, tape, f"backward entry {k}")
+            with located(f"backward entry {k}"):
+                _perform(step, tape)
     return TapeResult(tape.values(), tape.grads(case.dense_grads), refusals)
 
 
@@ -59,13 +61,6 @@ def _perform(action: Node | Step, tape: Recorder) -> None:
                 tape.zero_grad()
     except MemoryError as error:
         raise OutOfMemory(str(error) or "out of memory") from None
-
-
-def _perform_or_locate(action: Node | Step, tape: Recorder, place: str) -> None:
-    try:
-        _perform(action, tape)
-    except Refusal as refusal:
-        raise type(refusal)(f"{place}: {refusal}") from None
 
 
 def _refusal_of(attempt: Attempt, tape: Recorder) -> str | None:

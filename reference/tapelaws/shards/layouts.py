@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from tapelaws.formats.files import is_there
-from tapelaws.model.refusals import FileError, InvalidShard
+from tapelaws.model.refusals import FileError, InvalidShard, located
 
 NPY_MAGIC = b"\x93NUMPY"
 LLMC_HEADER = 1024
@@ -41,21 +41,20 @@ def describe(path: Path, layout: str | None) -> Shard | None:
     """Without a layout, the one that the bytes prove; None for bare tokens, whose width nothing proves."""
     try:
         size = path.stat().st_size
-        with path.open("rb") as file:
-            proven = _proven_layout(path, file.read(12))
+        with located(str(path)), path.open("rb") as file:
+            start = file.read(12)
             file.seek(0)
-            if layout == "u32" and (other := LLMC_OTHERS.get(int.from_bytes(file.peek(4)[:4], "little"))):
-                raise InvalidShard(f"it is {other} of llm.c, and holds no tokens")
+            proven = _proven_layout(path, start)
+            if layout == "u32":
+                _refuse_other_llmc_files(int.from_bytes(start[:4], "little"))
             if layout is None and proven is None:
                 return None
             # Bare tokens can begin with any bytes, so only a whole header that fits overrules the caller.
             if layout is not None and proven not in (None, layout) and _fits(path, proven or "", file, size):
                 raise InvalidShard(f"it has the header of the layout {proven}, and not {layout}")
-            return _located(path, layout or proven or "", file, size)
+            return _tokens_in(path, layout or proven or "", file, size)
     except OSError as error:
         raise FileError(f"cannot read {error.filename or path}: {error.strerror}") from None
-    except InvalidShard as refusal:
-        raise InvalidShard(f"{path}: {refusal}") from None
 
 
 def _proven_layout(path: Path, start: bytes) -> str | None:
@@ -71,7 +70,7 @@ def _proven_layout(path: Path, start: bytes) -> str | None:
 
 def _fits(path: Path, layout: str, file: IO[bytes], size: int) -> bool:
     try:
-        _located(path, layout, file, size)
+        _tokens_in(path, layout, file, size)
     except InvalidShard:
         return False
     finally:
@@ -79,7 +78,7 @@ def _fits(path: Path, layout: str, file: IO[bytes], size: int) -> bool:
     return True
 
 
-def _located(path: Path, layout: str, file: IO[bytes], size: int) -> Shard:
+def _tokens_in(path: Path, layout: str, file: IO[bytes], size: int) -> Shard:
     if layout in ("u16", "u32"):
         dtype = np.dtype("<u2" if layout == "u16" else "<u4")
         if size % dtype.itemsize:
@@ -107,10 +106,14 @@ def _npy(file: IO[bytes]) -> tuple[np.dtype[Any], int, int]:
     return dtype, file.tell(), prod(shape)
 
 
-def _llmc(file: IO[bytes]) -> tuple[np.dtype[Any], int, int]:
-    magic, version, tokens = struct.unpack("<3i", file.read(12).ljust(12, b"\0"))
+def _refuse_other_llmc_files(magic: int) -> None:
     if magic in LLMC_OTHERS:
         raise InvalidShard(f"it is {LLMC_OTHERS[magic]} of llm.c, and holds no tokens")
+
+
+def _llmc(file: IO[bytes]) -> tuple[np.dtype[Any], int, int]:
+    magic, version, tokens = struct.unpack("<3i", file.read(12).ljust(12, b"\0"))
+    _refuse_other_llmc_files(magic)
     if magic not in LLMC_TOKENS or version != LLMC_TOKENS[magic][0]:
         raise InvalidShard("it does not have the header of llm.c's token files")
     return np.dtype(LLMC_TOKENS[magic][1]), LLMC_HEADER, tokens

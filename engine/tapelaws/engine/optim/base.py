@@ -15,7 +15,7 @@ from tapelaws.engine.optim.naming import Named, Parameters, named, united
 from tapelaws.engine.optim.rates import Calls, LearningRate, Rate, rate_of
 from tapelaws.engine.optim.stateful import Stateful
 from tapelaws.engine.optim.table import Table
-from tapelaws.model.refusals import InvalidArgument, Refusal, UnknownGroup, UnknownParameter, no_such
+from tapelaws.model.refusals import InvalidArgument, UnknownGroup, UnknownParameter, located, no_such
 from tapelaws.model.rules import learning_rate, number
 from tapelaws.model.states import OptimizerState, State
 
@@ -89,11 +89,9 @@ class Optimizer(Stateful):
         for name, gradient in gradients.items():
             if name not in known:
                 raise UnknownParameter(no_such("parameter", name, known))
-            try:
-                if gradient is not None:
+            if gradient is not None:
+                with located(f"parameter {name!r}"):
                     offered[name] = _native.gradient_for(known[name], gradient)
-            except Refusal as refusal:
-                raise type(refusal)(f"parameter {name!r}: {refusal}") from None
         self._apply(offered, known)
 
     def _apply(self, offered: Offered, known: Named) -> None:

@@ -1,4 +1,5 @@
-// Checks that the engine's float32 exp and log are correctly rounded on all 2^32 inputs. Run by ci/exhaust.
+// Checks that the engine's float32 exp, log and tanh are correctly rounded on all 2^32 inputs. Run by
+// ci/exhaust.
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
@@ -44,5 +45,14 @@ int main() {
       check("exp", [](float x) { return tapelaws::exponential(x); }, [](auto x) { return std::exp(x); });
   const bool log_is_right =
       check("log", [](float x) { return tapelaws::logarithm(x); }, [](auto x) { return std::log(x); });
-  return exp_is_right && log_is_right ? 0 : 1;
+  const bool tanh_is_right = check(
+      "tanh", [](float x) { return tapelaws::hyperbolic_tangent(x); }, [](auto x) { return std::tanh(x); });
+  // The reference rounds the float64 steps, which the engine shortens for these two.
+  const bool long_exp_is_right = check(
+      "exp through float64", [](double x) { return float(tapelaws::exponential(x)); },
+      [](auto x) { return std::exp(x); });
+  const bool long_tanh_is_right = check(
+      "tanh through float64", [](double x) { return float(tapelaws::hyperbolic_tangent(x)); },
+      [](auto x) { return std::tanh(x); });
+  return exp_is_right && log_is_right && tanh_is_right && long_exp_is_right && long_tanh_is_right ? 0 : 1;
 }

@@ -27,10 +27,25 @@ Array::Array(Device& device, Dtype dtype, const Shape& shape) {
     host_release(block, kHeaderBytes);
     throw;
   }
-  header_ = new (block) Header{1, &device, memory, cells, dtype, shape};
+  header_ = new (block) Header{1, nullptr, &device, memory, cells, dtype, shape};
+}
+
+Array Array::reshaped(const Shape& shape) const {
+  if (shape == this->shape()) return *this;
+  Array view;
+  Header* base = header_->base ? header_->base : header_;
+  view.header_ =
+      new (host_allocate(kHeaderBytes)) Header{1, base, &device(), base->memory, cells(), dtype(), shape};
+  ++base->references;
+  return view;
 }
 
 void Array::destroy() noexcept {
+  if (header_->base) {
+    Array base;
+    base.header_ = header_->base;
+    return host_release(header_, kHeaderBytes);
+  }
   if (header_->memory.owner) device().release(header_->memory.owner);
   host_release(header_, block_bytes(device(), bytes()));
 }

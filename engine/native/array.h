@@ -29,7 +29,9 @@ class Array {
   }
 
   explicit operator bool() const { return header_ != nullptr; }
-  bool is_sole_reference() const { return header_->references == 1; }
+  bool is_sole_reference() const {
+    return header_->references == 1 && (!header_->base || header_->base->references == 1);
+  }
 
   void prefetch_header() const { __builtin_prefetch(header_); }
 
@@ -42,6 +44,8 @@ class Array {
 
   // A new array on the same device with the same dtype.
   Array sibling(const Shape& shape) const { return Array(device(), dtype(), shape); }
+  // The same cells, in another shape that has as many.
+  Array reshaped(const Shape& shape) const;
   // This array if it is on `target` already, else a copy there.
   Array on(Device& target) const;
   void copy_to_host(void* cells) const;
@@ -49,6 +53,7 @@ class Array {
  private:
   struct Header {
     Index references;
+    Header* base;  // The array whose cells these are, or null if they are its own.
     Device* device;
     Allocation memory;
     Index cells;

@@ -6,6 +6,7 @@
 
 #include "kernels/arguments.h"
 #include "kernels/maps.h"
+#include "kernels/rows.h"
 
 namespace tapelaws {
 
@@ -40,9 +41,12 @@ class Device {
   virtual void download(void* /*owner*/, void* /*to*/, size_t) {}
 
   virtual void map(Map map, Dtype dtype, const MapArgs& args) = 0;
-  virtual void sum(Profile profile, Dtype dtype, const SumArgs& args) = 0;
+  virtual void reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) = 0;
   virtual void matmul(Profile profile, Dtype dtype, const MatmulArgs& args) = 0;
-  virtual void row_max(Dtype dtype, const RowMaxArgs& args) = 0;
+  virtual void map_rows(RowFunction function, Profile profile, Dtype dtype, const RowArgs& args) = 0;
+  virtual void copy(Dtype dtype, const CopyArgs& args) = 0;
+  virtual void gather(Dtype dtype, const IndexArgs& args) = 0;
+  virtual void scatter_add(Dtype dtype, const IndexArgs& args) = 0;
   virtual void at_targets(Dtype dtype, const AtTargetsArgs& args) = 0;
   virtual void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) = 0;
 };

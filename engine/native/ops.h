@@ -5,14 +5,40 @@
 
 namespace tapelaws::ops {
 
+using Integers = std::vector<Index>;
+
+// ops/cells.cpp
 Recorded add(Profile, const Array& a, const Array& b);
 Recorded sub(Profile, const Array& a, const Array& b);
 Recorded mul(Profile, const Array& a, const Array& b);
+Recorded div(Profile, const Array& a, const Array& b);
+Recorded neg(Profile, const Array& x);
 Recorded relu(Profile, const Array& x);
-Recorded sum(Profile, const Array& x, const std::vector<Index>& axes, bool keep_axes);
+Recorded sqrt(Profile, const Array& x);
+Recorded exp(Profile, const Array& x);
+Recorded log(Profile, const Array& x);
+Recorded tanh(Profile, const Array& x);
+Recorded gelu(Profile, const Array& x);
+Recorded pow(Profile, const Array& x, Index exponent);
+
+// ops/reductions.cpp
+Recorded sum(Profile, const Array& x, const Integers& axes, bool keep_axes);
+Recorded mean(Profile, const Array& x, const Integers& axes, bool keep_axes);
+Recorded max(Profile, const Array& x, const Integers& axes, bool keep_axes);
 Recorded matmul(Profile, const Array& a, const Array& b);
 Recorded matmul_nt(Profile, const Array& x, const Array& w);
+
+// ops/movement.cpp
+Recorded reshape(Profile, const Array& x, const Integers& extents);
+Recorded transpose(Profile, const Array& x, const Integers& axes);
+Recorded slice(Profile, const Array& x, Index axis, Index start, Index stop, Index step);
+Recorded concat(const std::vector<Array>& parts, Index axis);
+Recorded index_select(Profile, const Array& x, Index axis, const Integers& indices);
+
+// ops/layers.cpp
+Recorded softmax(Profile, const Array& x);
+Recorded layer_norm(Profile, const Array& x, const Array& weight, const Array& bias, double eps);
 Recorded mse_loss(Profile, const Array& a, const Array& b);
-Recorded cross_entropy(Profile, const Array& logits, const std::vector<Index>& targets);
+Recorded cross_entropy(Profile, const Array& logits, const Integers& targets);
 
 }  // namespace tapelaws::ops

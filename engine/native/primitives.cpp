@@ -1,5 +1,7 @@
 #include "primitives.h"
 
+#include <numeric>
+
 #include "kernels/walk.h"
 #include "refusal.h"
 
@@ -11,6 +13,32 @@ Index columns_of(Matrices m) { return m.array.shape().from_end(m.transposed ? 2 
 Index row_stride(Matrices m) { return m.transposed ? 1 : columns_of(m); }
 Index column_stride(Matrices m) { return m.transposed ? rows_of(m) : 1; }
 Shape batch_of(const Shape& shape) { return shape.leading(shape.rank() - 2); }
+
+Array reduce(Reduction reduction, const Array& x, AxisSet axes, const Shape& shape) {
+  Array out = x.sibling(shape);
+  if (x.cells() == 0) {
+    map_into(out, Map::fill, {}, 0);
+    return out;
+  }
+  for (Array terms = x;; axes = 1 << 1) {
+    const Index length = terms.cells() / out.cells();
+    const Index blocks = reduction == Reduction::fold ? 1 : pieces(length, kSumBlock);
+    Array parts = blocks == 1 ? out : x.sibling({out.cells(), blocks});
+    x.device().reduce(reduction, x.dtype(),
+                      {parts.data(), terms.data(), out.cells(), length, blocks,
+                       axes_walk(terms.shape(), ~axes), axes_walk(terms.shape(), axes)});
+    if (blocks == 1) return out;
+    terms = std::move(parts);
+  }
+}
+
+const Index* integers_of(const Array& array) { return static_cast<const Index*>(array.data()); }
+
+IndexArgs index_args(const Array& out, const Array& in, int axis, const Index* picks, const Index* starts) {
+  const Shape& shape = out.shape();
+  return {out.data(),       in.data(),         picks, starts, shape.leading(axis).cells(), shape[axis],
+          in.shape()[axis], shape.stride(axis)};
+}
 
 }  // namespace
 
@@ -42,6 +70,24 @@ Array map(Map map, const Shape& shape, std::initializer_list<Input> inputs, doub
   return out;
 }
 
+Array unary(Map kind, const Array& x, double scalar) { return map(kind, x.shape(), {x}, scalar); }
+
+Array binary(Map kind, const Array& a, const Array& b) {
+  return map(kind, broadcast(a.shape(), b.shape()), {a, b});
+}
+
+Array map_rows(RowFunction function, Profile profile, std::initializer_list<Input> inputs, double scalar) {
+  const Array& x = inputs.begin()->array;
+  Array out = x.sibling(x.shape());
+  if (out.cells() == 0) return out;
+  const Index columns = x.shape().from_end(1);
+  RowArgs args{out.data(), {}, scalar, x.cells() / columns, columns};
+  int count = 0;
+  for (const Input& input : inputs) args.in[count++] = input.array.data();
+  x.device().map_rows(function, profile, x.dtype(), args);
+  return out;
+}
+
 Array filled_like(const Array& like, double value) {
   Array out = like.sibling(like.shape());
   map_into(out, Map::fill, {}, value);
@@ -58,21 +104,11 @@ Array accumulated(Array held, Array contribution) {
 }
 
 Array sum(Profile profile, const Array& x, AxisSet axes, const Shape& shape) {
-  Array out = x.sibling(shape);
-  if (x.cells() == 0) {
-    map_into(out, Map::fill, {}, 0);
-    return out;
-  }
-  for (Array terms = x;; axes = 1 << 1) {
-    const Index length = terms.cells() / out.cells();
-    const Index blocks = profile == Profile::strict ? 1 : pieces(length, kSumBlock);
-    Array sums = blocks == 1 ? out : x.sibling({out.cells(), blocks});
-    x.device().sum(profile, x.dtype(),
-                   {sums.data(), terms.data(), out.cells(), length, blocks, axes_walk(terms.shape(), ~axes),
-                    axes_walk(terms.shape(), axes)});
-    if (blocks == 1) return out;
-    terms = std::move(sums);
-  }
+  return reduce(profile == Profile::strict ? Reduction::fold : Reduction::tree, x, axes, shape);
+}
+
+Array maximum(const Array& x, AxisSet axes, const Shape& shape) {
+  return reduce(Reduction::max, x, axes, shape);
 }
 
 Array sum_to(Profile profile, Array x, const Shape& shape) {
@@ -120,17 +156,44 @@ Array product(Profile profile, Matrices a, Matrices b) {
   return out;
 }
 
-Array row_max(const Array& x) {
-  Array out = x.sibling({x.shape()[0], 1});
-  if (out.cells()) x.device().row_max(x.dtype(), {out.data(), x.data(), x.shape()[0], x.shape()[1]});
+void copy_cells(const Shape& shape, const Array& out, const Strides& to, const Array& in,
+                const Strides& from) {
+  if (shape.cells() == 0) return;
+  out.device().copy(out.dtype(), {out.data(), in.data(), to.start, from.start, shape.cells(),
+                                  strided_walk(shape, from, to)});
+}
+
+Array integers_on(Device& device, const std::vector<Index>& integers) {
+  return Array::from_host(device, Dtype::int64, {Index(integers.size())}, integers.data());
+}
+
+Array gather(const Array& x, int axis, const std::vector<Index>& indices) {
+  Array out = x.sibling(x.shape().with(axis, indices.size()));
+  if (out.cells() == 0) return out;
+  const Array picks = integers_on(x.device(), indices);
+  x.device().gather(x.dtype(), index_args(out, x, axis, integers_of(picks), nullptr));
+  return out;
+}
+
+Array scatter_add(const Array& x, int axis, const std::vector<Index>& indices, Index extent) {
+  Array out = x.sibling(x.shape().with(axis, extent));
+  if (out.cells() == 0) return out;
+  // A stable counting sort by target. One list holds the starts and then the picks, to be uploaded at once.
+  std::vector<Index> plan(extent + 1 + indices.size());
+  for (Index target : indices) ++plan[target];
+  std::partial_sum(plan.begin(), plan.begin() + extent + 1, plan.begin());
+  for (Index j = indices.size() - 1; j >= 0; --j) plan[extent + 1 + --plan[indices[j]]] = j;
+  const Array starts = integers_on(x.device(), plan);
+  x.device().scatter_add(x.dtype(),
+                         index_args(out, x, axis, integers_of(starts) + extent + 1, integers_of(starts)));
   return out;
 }
 
 Array at_targets(const Array& source, const Array& targets, const Shape& shape) {
   Array out = source.sibling(shape);
   if (out.cells() == 0) return out;
-  out.device().at_targets(out.dtype(), {out.data(), source.data(), static_cast<const Index*>(targets.data()),
-                                        shape[0], shape[1], source.shape().rank() != 0});
+  out.device().at_targets(out.dtype(), {out.data(), source.data(), integers_of(targets), shape[0], shape[1],
+                                        source.shape().rank() != 0});
   return out;
 }
 

@@ -16,13 +16,19 @@ struct Input {
 // The inputs are broadcast to the result's shape.
 void map_into(const Array& out, Map map, std::initializer_list<Input> inputs, double scalar = 0);
 Array map(Map map, const Shape& shape, std::initializer_list<Input> inputs, double scalar = 0);
+Array unary(Map map, const Array& x, double scalar = 0);
+Array binary(Map map, const Array& a, const Array& b);
 Array filled_like(const Array& like, double value);
+
+// The result has the shape of the first input, and a row is its last axis.
+Array map_rows(RowFunction function, Profile profile, std::initializer_list<Input> inputs, double scalar = 0);
 
 // `held + contribution`, or the contribution itself if nothing is held. It reuses memory where it may.
 Array accumulated(Array held, Array contribution);
 
 // `shape` is that of the result, with or without the summed axes.
 Array sum(Profile profile, const Array& x, AxisSet axes, const Shape& shape);
+Array maximum(const Array& x, AxisSet axes, const Shape& shape);
 // Undoes a broadcast from `shape`.
 Array sum_to(Profile profile, Array x, const Shape& shape);
 
@@ -35,8 +41,16 @@ struct Matrices {
 Shape product_shape(Matrices a, Matrices b);
 Array product(Profile profile, Matrices a, Matrices b);
 
-// Of shape [rows, 1].
-Array row_max(const Array& x);
+// Copies the cells of `shape`, from where they lie in `in` to where they lie in `out`.
+void copy_cells(const Shape& shape, const Array& out, const Strides& to, const Array& in,
+                const Strides& from);
+
+Array integers_on(Device& device, const std::vector<Index>& integers);
+// Along `axis`, step j of the result is step indices[j] of `x`.
+Array gather(const Array& x, int axis, const std::vector<Index>& indices);
+// Along `axis`, step j of `x` is added to step indices[j] of zeros with this extent, for ascending j.
+Array scatter_add(const Array& x, int axis, const std::vector<Index>& indices, Index extent);
+
 // `source` (of that shape, or 0-d) at each row's target, and +0.0 elsewhere.
 Array at_targets(const Array& source, const Array& targets, const Shape& shape);
 

@@ -26,10 +26,7 @@ Walk single_step() { return Walk{1, {1}, {}}; }
 
 // The stride of the axis that is `count` from the end, or 0 if it is stretched.
 Index stride_from_end(const Shape& shape, int count) {
-  if (shape.from_end(count) == 1) return 0;
-  Index stride = 1;
-  for (int inner = 1; inner < count; ++inner) stride *= shape.from_end(inner);
-  return stride;
+  return shape.from_end(count) == 1 ? 0 : shape.stride(shape.rank() - count);
 }
 
 }  // namespace
@@ -47,6 +44,15 @@ Shape Shape::checked(const std::vector<Index>& extents) {
   return shape;
 }
 
+Shape Shape::holding(const std::vector<Index>& extents, Index count) {
+  const Shape shape = checked(extents);
+  if (shape.cells() != count) {
+    refuse("ValueCountMismatch", "shape ", shape, " has ", shape.cells(), " cells, but there are ", count,
+           " values");
+  }
+  return shape;
+}
+
 Index Shape::cells() const {
   Index cells = 1;
   for (Index extent : *this) cells *= extent;
@@ -57,6 +63,19 @@ Shape Shape::leading(int rank) const {
   Shape shape = *this;
   shape.rank_ = rank;
   return shape;
+}
+
+Shape Shape::with(int axis, Index extent) const {
+  Shape shape = *this;
+  shape.extents_[axis] = extent;
+  shape.require_capacity();
+  return shape;
+}
+
+Index Shape::stride(int axis) const {
+  Index stride = 1;
+  while (++axis < rank_) stride *= extents_[axis];
+  return stride;
 }
 
 void Shape::require_capacity() const {
@@ -95,14 +114,17 @@ Shape broadcast(const Shape& a, const Shape& b) {
   return shape;
 }
 
+int axis_index(Index axis, int rank) {
+  if (axis < -rank || axis >= rank) {
+    refuse("AxisOutOfBounds", "axis ", axis, " does not exist in a tensor with ", rank, " axes");
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
 AxisSet axis_set(const std::vector<Index>& axes, int rank) {
-  const Index span = std::max(rank, 1);
   AxisSet set = 0;
-  for (Index axis : axes) {
-    if (axis < -span || axis >= span) {
-      refuse("AxisOutOfBounds", "axis ", axis, " does not exist in a tensor with ", rank, " axes");
-    }
-    if (axis < 0) axis += span;
+  for (Index given : axes) {
+    const int axis = rank == 0 && (given == 0 || given == -1) ? 0 : axis_index(given, rank);
     if (set >> axis & 1) refuse("DuplicateAxis", "axis ", axis, " is listed twice");
     set |= 1u << axis;
   }
@@ -124,6 +146,20 @@ Walk broadcast_walk(const Shape& shape, const Shape* const* inputs, int count) {
     Index strides[kMaxInputs] = {};
     for (int input = 0; input < count; ++input) strides[input] = stride_from_end(*inputs[input], axis);
     append_axis(walk, shape.from_end(axis), strides);
+  }
+  return walk;
+}
+
+Strides strides_of(const Shape& shape) {
+  Strides strides{};
+  for (int axis = 0; axis < shape.rank(); ++axis) strides.along[axis] = shape.stride(axis);
+  return strides;
+}
+
+Walk strided_walk(const Shape& shape, const Strides& first, const Strides& second) {
+  Walk walk = single_step();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    append_axis(walk, shape[axis], {first.along[axis], second.along[axis]});
   }
   return walk;
 }

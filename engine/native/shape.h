@@ -21,6 +21,8 @@ class Shape {
   }
   // Refuses a shape that no tensor may have.
   static Shape checked(const std::vector<Index>& extents);
+  // The same, and refuses one that does not have `count` cells.
+  static Shape holding(const std::vector<Index>& extents, Index count);
 
   int rank() const { return rank_; }
   Index operator[](int axis) const { return extents_[axis]; }
@@ -32,6 +34,9 @@ class Shape {
 
   void push(Index extent) { extents_[rank_++] = extent; }
   Shape leading(int rank) const;
+  Shape with(int axis, Index extent) const;
+  // The number of cells in one step along `axis`.
+  Index stride(int axis) const;
   void require_capacity() const;
 
   bool operator==(const Shape& other) const;
@@ -45,11 +50,22 @@ class Shape {
 std::ostream& operator<<(std::ostream& out, const Shape& shape);
 
 Shape broadcast(const Shape& a, const Shape& b);
+// `axis` counted from the first, where a negative one counts from the last.
+int axis_index(Index axis, int rank);
 AxisSet axis_set(const std::vector<Index>& axes, int rank);
 Shape reduced(const Shape& shape, AxisSet axes, bool keep_axes);
 
 // Visits the cells of `shape`, and reads each of `count` inputs as broadcast to it.
 Walk broadcast_walk(const Shape& shape, const Shape* const* inputs, int count);
+// Where a tensor's cells lie in the memory of another.
+struct Strides {
+  Index start;
+  Index along[kMaxRank];
+};
+
+Strides strides_of(const Shape& shape);
+// Visits the cells of `shape` in two tensors.
+Walk strided_walk(const Shape& shape, const Strides& first, const Strides& second);
 // Visits only the given axes of a tensor of this shape.
 Walk axes_walk(const Shape& shape, AxisSet axes);
 

@@ -21,7 +21,16 @@ NodeId Tape::leaf(std::shared_ptr<Parameter> parameter) {
   return draft.keep(id);
 }
 
-bool Tape::require_one_dtype(std::initializer_list<NodeId> operands) const {
+NodeId Tape::record_list(const std::function<Recorded(const std::vector<Array>&)>& op,
+                         const std::vector<NodeId>& operands) {
+  const Operands ids{operands.data(), operands.data() + operands.size()};
+  const bool constant = require_one_dtype(ids);
+  std::vector<Array> values;
+  for (NodeId id : ids) values.push_back(value(id));
+  return append(op(values), ids, constant);
+}
+
+bool Tape::require_one_dtype(Operands operands) const {
   const Dtype first = value(*operands.begin()).dtype();
   bool constant = true;
   for (NodeId id : operands) {
@@ -34,7 +43,7 @@ bool Tape::require_one_dtype(std::initializer_list<NodeId> operands) const {
   return constant;
 }
 
-NodeId Tape::append(Recorded recorded, std::initializer_list<NodeId> operands, bool constant) {
+NodeId Tape::append(Recorded recorded, Operands operands, bool constant) {
   const size_t first_operand = operands_.size();
   for (NodeId id : operands) operands_.push_back(id);
   nodes_.push_back({std::move(recorded), {}, first_operand, constant});

@@ -2,6 +2,7 @@
 // Nodes name each other by position, so nothing here recurses, and neither does freeing a tape.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -13,13 +14,10 @@ namespace tapelaws {
 using NodeId = Index;
 class Pullback;
 
-// What an op gives the tape: its value, its VJP, and what the VJP needs beside the operands' values.
+// What an op gives the tape. Its VJP captures what it needs beside the operands' values and its own.
 struct Recorded {
   Array value;
-  void (*vjp)(Pullback&) = nullptr;
-  Array saved = {};
-  Array indices = {};
-  AxisSet axes = 0;
+  std::function<void(Pullback&)> vjp = {};
 };
 
 class Tape {
@@ -56,9 +54,14 @@ class Tape {
   // Records `op(profile, values of the operands...)`.
   template <class Op, class... Ids>
   NodeId record(Op op, Ids... operands) {
-    const bool constant = require_one_dtype({operands...});
-    return append(op(profile, value(operands)...), {operands...}, constant);
+    const NodeId ids[] = {operands...};
+    const bool constant = require_one_dtype({ids, std::end(ids)});
+    return append(op(profile, value(operands)...), {ids, std::end(ids)}, constant);
   }
+
+  // Records `op(a list of the values of the operands)`.
+  NodeId record_list(const std::function<Recorded(const std::vector<Array>&)>& op,
+                     const std::vector<NodeId>& operands);
 
   // An empty seed means ones.
   void backward(NodeId output, Array seed);
@@ -81,9 +84,15 @@ class Tape {
     std::shared_ptr<Parameter> parameter;
   };
 
+  struct Operands {
+    const NodeId *first, *last;
+    const NodeId* begin() const { return first; }
+    const NodeId* end() const { return last; }
+  };
+
   // Also says whether all of them are constants.
-  bool require_one_dtype(std::initializer_list<NodeId> operands) const;
-  NodeId append(Recorded recorded, std::initializer_list<NodeId> operands, bool constant);
+  bool require_one_dtype(Operands operands) const;
+  NodeId append(Recorded recorded, Operands operands, bool constant);
   void truncate(NodeId size) noexcept;
   void push(std::vector<Array>& working, NodeId count, NodeId floor);
   void merge(std::vector<Array>& working);
@@ -99,14 +108,14 @@ class Pullback {
   Pullback(const Tape& tape, NodeId id, std::vector<Array>& working)
       : profile(tape.profile),
         gradient(working[id]),
-        recorded(tape.nodes_[id].recorded),
+        value(tape.value(id)),
         tape_(tape),
         operands_(tape.operands_.data() + tape.nodes_[id].first_operand),
         working_(working) {}
 
   const Profile profile;
   const Array& gradient;
-  const Recorded& recorded;
+  const Array& value;
 
   const Array& operand(int position) const { return tape_.value(operands_[position]); }
 

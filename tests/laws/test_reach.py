@@ -84,4 +84,4 @@ def test_extents_fall_on_both_sides_of_every_edge(name, edges):
 def test_every_op_has_its_value_vjp_and_calculus_law():
     ids = {law.id for law in select()}
     assert {f"{family}.{name}" for family in ("value", "vjp") for name in COMPUTED} <= ids
-    assert {*calculus.POLYNOMIAL, *calculus.ROUNDED} == set(COMPUTED)
+    assert set(calculus.MEANINGS) == set(COMPUTED)

@@ -42,8 +42,8 @@ class CpuDevice final : public Device {
     share(args.cells, args.cells, [&](Range cells, int) { kernel(args, cells); });
   }
 
-  void sum(Profile profile, Dtype dtype, const SumArgs& args) override {
-    const auto kernel = typed(dtype).sum[int(profile)];
+  void reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) override {
+    const auto kernel = typed(dtype).reduce[int(reduction)];
     const Index work = args.cells * args.length;
     if (args.blocks >= std::min<Index>(args.cells, 4 * threads_)) {
       share(args.blocks, work, [&](Range blocks, int) { kernel(args, {0, args.cells}, blocks); });
@@ -68,8 +68,23 @@ class CpuDevice final : public Device {
     });
   }
 
-  void row_max(Dtype dtype, const RowMaxArgs& args) override {
-    share(args.rows, args.rows * args.columns, [&](Range rows, int) { typed(dtype).row_max(args, rows); });
+  void map_rows(RowFunction function, Profile profile, Dtype dtype, const RowArgs& args) override {
+    const auto kernel = typed(dtype).map_rows[int(function)][int(profile)];
+    share(args.rows, args.rows * args.columns, [&](Range rows, int) { kernel(args, rows); });
+  }
+
+  void copy(Dtype dtype, const CopyArgs& args) override {
+    share(args.cells, args.cells, [&](Range cells, int) { typed(dtype).copy(args, cells); });
+  }
+
+  void gather(Dtype dtype, const IndexArgs& args) override {
+    const Index rows = args.outer * args.out_extent;
+    share(rows, rows * args.inner, [&](Range mine, int) { typed(dtype).gather(args, mine); });
+  }
+
+  void scatter_add(Dtype dtype, const IndexArgs& args) override {
+    const double work = double(args.outer * args.inner) * (args.in_extent + args.out_extent);
+    share(args.outer * args.out_extent, work, [&](Range mine, int) { typed(dtype).scatter_add(args, mine); });
   }
 
   void at_targets(Dtype dtype, const AtTargetsArgs& args) override {

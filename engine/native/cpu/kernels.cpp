@@ -2,9 +2,10 @@
 // template of the standard library may be used: the linker would pick one copy for all instruction sets.
 #include "cpu/kernels.h"
 
-#include "cpu/logits.h"
+#include "cpu/indexing.h"
 #include "cpu/map.h"
 #include "cpu/matmul.h"
+#include "cpu/rows.h"
 #include "cpu/sum.h"
 #include "cpu/update.h"
 
@@ -13,18 +14,23 @@ namespace {
 
 template <class T>
 constexpr TypedKernels typed_kernels() {
-#define X(name, inputs, result) map_cells<T, Map::name>,
-  return {{TAPELAWS_MAPS(X)},
-          {sum_cells<T, false>, sum_cells<T, true>},
+#define MAP(name, inputs, result) map_cells<T, Map::name>,
+#define ROWS(name) {map_rows<T, RowFunction::name, false>, map_rows<T, RowFunction::name, true>},
+  return {{TAPELAWS_MAPS(MAP)},
+          {reduce_cells<T, Plus, false>, reduce_cells<T, Plus, true>, reduce_cells<T, Greatest, true>},
           {matmul_region<T, false>, matmul_region<T, true>},
-          row_max<T>,
+          {TAPELAWS_ROW_FUNCTIONS(ROWS)},
+          copy_cells<T>,
+          gather<T>,
+          scatter_add<T>,
           at_targets<T>,
           {update_chunks<T, UpdateKernel::sgd>, update_chunks<T, UpdateKernel::rmsprop>,
            update_chunks<T, UpdateKernel::adagrad>, update_chunks<T, UpdateKernel::adam>},
           kVectorCells<T>,
           kTileRows,
           kTileColumns<T>};
-#undef X
+#undef MAP
+#undef ROWS
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "kernels/arguments.h"
 #include "kernels/maps.h"
+#include "kernels/rows.h"
 
 namespace tapelaws::cpu {
 
@@ -21,10 +22,13 @@ constexpr Index kSumColumns = 128;
 
 struct TypedKernels {
   void (*map[int(Map::count)])(const MapArgs&, Range cells);
-  // These two are indexed by profile.
-  void (*sum[2])(const SumArgs&, Range cells, Range blocks);
+  void (*reduce[3])(const ReduceArgs&, Range cells, Range blocks);
+  // The last index of these two is the profile.
   void (*matmul[2])(const MatmulArgs&, Index batch, Range rows, Range columns, void* panels);
-  void (*row_max)(const RowMaxArgs&, Range rows);
+  void (*map_rows[int(RowFunction::count)][2])(const RowArgs&, Range rows);
+  void (*copy)(const CopyArgs&, Range cells);
+  void (*gather)(const IndexArgs&, Range rows);
+  void (*scatter_add)(const IndexArgs&, Range rows);
   void (*at_targets)(const AtTargetsArgs&, Range rows);
   void (*update[4])(const UpdateArgs&, Range chunks);
   Index vector_cells, tile_rows, tile_columns;

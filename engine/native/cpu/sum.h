@@ -1,8 +1,9 @@
-// Sums. Vectors run across result cells or across the lanes of the tree, so they never reorder a fold.
+// Reductions. Vectors run across result cells or across the lanes of the tree, so they never reorder a fold.
 #pragma once
 
 #include "cpu/runs.h"
 #include "cpu/vectors.h"
+#include "kernels/reductions.h"
 
 namespace tapelaws::cpu {
 namespace {
@@ -10,17 +11,17 @@ namespace {
 // One fold waits on its own additions, so several cells' folds are interleaved.
 constexpr int kInterleavedFolds = 8;
 
-TAPELAWS_INLINE Range terms_of(const SumArgs& args, Index block) {
+TAPELAWS_INLINE Range terms_of(const ReduceArgs& args, Index block) {
   return {block * kSumBlock, lesser(args.length, (block + 1) * kSumBlock)};
 }
 
-template <class T>
-TAPELAWS_INLINE void add_run(T* __restrict totals, const T* __restrict terms, Index count) {
-  for (Index i = 0; i < count; ++i) totals[i] += terms[i];
+template <class Combine, class T>
+TAPELAWS_INLINE void join_run(T* __restrict totals, const T* __restrict terms, Index count) {
+  for (Index i = 0; i < count; ++i) totals[i] = Combine::of(totals[i], terms[i]);
 }
 
 template <class T, int kCells>
-void fold_along(const SumArgs& args, const T* in, Index cell_stride, T* out) {
+void fold_along(const ReduceArgs& args, const T* in, Index cell_stride, T* out) {
   T totals[kCells] = {};
   for_each_run<1>(args.summed, {0, args.length}, [&](Index, Index length, const Index* offset) {
     const T* terms = in + *offset;
@@ -32,53 +33,54 @@ void fold_along(const SumArgs& args, const T* in, Index cell_stride, T* out) {
   for (int cell = 0; cell < kCells; ++cell) out[cell] = totals[cell];
 }
 
-template <class T>
-TAPELAWS_INLINE void add_whole_rounds(T* lanes, const T* terms, Index rounds) {
+template <class Combine, class T>
+TAPELAWS_INLINE void join_whole_rounds(T* lanes, const T* terms, Index rounds) {
   constexpr int kVectors = kSumLanes / kVectorCells<T>;
   Vector<T> totals[kVectors];
   for (int v = 0; v < kVectors; ++v) totals[v] = load(lanes + v * kVectorCells<T>);
   for (Index round = 0; round < rounds; ++round, terms += kSumLanes) {
 #pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) totals[v] += load(terms + v * kVectorCells<T>);
+    for (int v = 0; v < kVectors; ++v) totals[v] = Combine::of(totals[v], load(terms + v * kVectorCells<T>));
   }
   for (int v = 0; v < kVectors; ++v) store(lanes + v * kVectorCells<T>, totals[v]);
 }
 
-template <class T>
-T tree_along(const SumArgs& args, const T* in, Index block) {
-  T lanes[kSumLanes] = {};
+template <class Combine, class T>
+T tree_along(const ReduceArgs& args, const T* in, Index block) {
+  T lanes[kSumLanes];
+  for (T& lane : lanes) lane = Combine::template start<T>();
   for_each_run<1>(args.summed, terms_of(args, block), [&](Index position, Index length, const Index* offset) {
     const Index head = lesser(length, -position & (kSumLanes - 1));
     const Index rounds = (length - head) / kSumLanes, done = head + rounds * kSumLanes;
-    add_run(lanes + position % kSumLanes, in + *offset, head);
-    add_whole_rounds(lanes, in + *offset + head, rounds);
-    add_run(lanes, in + *offset + done, length - done);
+    join_run<Combine>(lanes + position % kSumLanes, in + *offset, head);
+    join_whole_rounds<Combine>(lanes, in + *offset + head, rounds);
+    join_run<Combine>(lanes, in + *offset + done, length - done);
   });
 #pragma GCC unroll 5
-  for (int half = kSumLanes / 2; half > 0; half /= 2) add_run(lanes, lanes + half, half);
+  for (int half = kSumLanes / 2; half > 0; half /= 2) join_run<Combine>(lanes, lanes + half, half);
   return lanes[0];
 }
 
-// Sums `width` neighbouring cells at once. A fold is a tree with one lane and one block.
-template <class T, int kLanes>
-void sum_across(const SumArgs& args, const T* in, Index width, Range terms, T* out) {
+// Reduces `width` neighbouring cells at once. A fold is a tree with one lane and one block.
+template <class Combine, int kLanes, class T>
+void reduce_across(const ReduceArgs& args, const T* in, Index width, Range terms, T* out) {
   T lanes[kLanes][kSumColumns];
   for (auto& lane : lanes) {
-    for (Index i = 0; i < width; ++i) lane[i] = 0;
+    for (Index i = 0; i < width; ++i) lane[i] = Combine::template start<T>();
   }
   const Index stride = inner_stride(args.summed, 0);
   for_each_run<1>(args.summed, terms, [&](Index position, Index length, const Index* offset) {
     for (Index i = 0; i < length; ++i)
-      add_run(lanes[(position + i) % kLanes], in + *offset + i * stride, width);
+      join_run<Combine>(lanes[(position + i) % kLanes], in + *offset + i * stride, width);
   });
   for (int half = kLanes / 2; half > 0; half /= 2) {
-    for (int lane = 0; lane < half; ++lane) add_run(lanes[lane], lanes[lane + half], width);
+    for (int lane = 0; lane < half; ++lane) join_run<Combine>(lanes[lane], lanes[lane + half], width);
   }
   for (Index i = 0; i < width; ++i) out[i * args.blocks] = lanes[0][i];
 }
 
-template <class T, bool kTree>
-void sum_cells(const SumArgs& args, Range cells, Range blocks) {
+template <class T, class Combine, bool kTree>
+void reduce_cells(const ReduceArgs& args, Range cells, Range blocks) {
   const Index stride = inner_stride(args.kept, 0);
   for_each_run<1>(args.kept, cells, [&](Index first, Index count, const Index* offset) {
     const T* in = static_cast<const T*>(args.in) + *offset;
@@ -88,11 +90,11 @@ void sum_cells(const SumArgs& args, Range cells, Range blocks) {
       if (stride == 1) {
         const Range terms = kTree ? terms_of(args, block) : Range{0, args.length};
         for (; i < count; i += kSumColumns) {
-          sum_across<T, kTree ? kSumLanes : 1>(args, in + i, lesser(kSumColumns, count - i), terms,
-                                               out + i * args.blocks);
+          reduce_across<Combine, kTree ? kSumLanes : 1>(args, in + i, lesser(kSumColumns, count - i), terms,
+                                                        out + i * args.blocks);
         }
       } else if (kTree) {
-        for (; i < count; ++i) out[i * args.blocks] = tree_along(args, in + i * stride, block);
+        for (; i < count; ++i) out[i * args.blocks] = tree_along<Combine>(args, in + i * stride, block);
       } else {
         for (; i + kInterleavedFolds <= count; i += kInterleavedFolds) {
           fold_along<T, kInterleavedFolds>(args, in + i * stride, stride, out + i);

@@ -12,9 +12,12 @@ class CudaDevice : public Device {
   CudaDevice(std::string name, Index max_blocks) : Device(std::move(name), false), max_blocks_(max_blocks) {}
 
   void map(Map map, Dtype dtype, const MapArgs& args) final;
-  void sum(Profile profile, Dtype dtype, const SumArgs& args) final;
+  void reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) final;
   void matmul(Profile profile, Dtype dtype, const MatmulArgs& args) final;
-  void row_max(Dtype dtype, const RowMaxArgs& args) final;
+  void map_rows(RowFunction function, Profile profile, Dtype dtype, const RowArgs& args) final;
+  void copy(Dtype dtype, const CopyArgs& args) final;
+  void gather(Dtype dtype, const IndexArgs& args) final;
+  void scatter_add(Dtype dtype, const IndexArgs& args) final;
   void at_targets(Dtype dtype, const AtTargetsArgs& args) final;
   void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) final;
 

@@ -16,30 +16,34 @@ nb::object python_helper(const char* name) {
   return nb::module_::import_("tapelaws.engine.inputs").attr(name);
 }
 
-// The memory of a contiguous array of native floats. It is empty for any other object.
-class Floats {
+// The memory of a contiguous NumPy array. It holds nothing for any other object.
+class Buffer {
  public:
-  explicit Floats(nb::handle object) {
+  explicit Buffer(nb::handle object) {
     // A subclass, such as a masked array, may mean more than its memory holds.
     const bool is_ndarray = std::strcmp(Py_TYPE(object.ptr())->tp_name, "numpy.ndarray") == 0;
     held_ = is_ndarray && PyObject_GetBuffer(object.ptr(), &view_, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) == 0;
     if (!held_) PyErr_Clear();
   }
-  Floats(const Floats&) = delete;
-  ~Floats() {
+  Buffer(const Buffer&) = delete;
+  ~Buffer() {
     if (held_) PyBuffer_Release(&view_);
   }
 
-  explicit operator bool() const { return held_ && (is("f") || is("d")); }
+  bool holds_floats() const { return held_ && (is("f") || is("d")); }
+  bool holds_integers() const {
+    return held_ && view_.ndim == 1 && view_.itemsize == sizeof(Index) && (is("l") || is("q"));
+  }
+
+  std::vector<Index> integers() const {
+    const Index* first = static_cast<const Index*>(view_.buf);
+    return {first, first + view_.shape[0]};
+  }
 
   Array copy_to(Device& device, const std::optional<std::vector<Index>>& extents) const {
     const Shape shape =
-        Shape::checked(extents ? *extents : std::vector<Index>(view_.shape, view_.shape + view_.ndim));
-    const Index count = view_.len / view_.itemsize;
-    if (shape.cells() != count) {
-      refuse("ValueCountMismatch", "shape ", shape, " has ", shape.cells(), " cells, but there are ", count,
-             " values");
-    }
+        Shape::holding(extents ? *extents : std::vector<Index>(view_.shape, view_.shape + view_.ndim),
+                       view_.len / view_.itemsize);
     return Array::from_host(device, is("f") ? Dtype::float32 : Dtype::float64, shape, view_.buf);
   }
 
@@ -54,7 +58,7 @@ class Floats {
 
 Array to_array(nb::handle value, Device& device, std::optional<Dtype> beside,
                const std::optional<std::vector<Index>>& shape) {
-  if (const Floats floats{value}) return floats.copy_to(device, shape);
+  if (const Buffer buffer{value}; buffer.holds_floats()) return buffer.copy_to(device, shape);
   const IeeeMode mode;
   const Dtype plain_dtype = beside.value_or(Dtype::float32);
   if (beside && PyFloat_Check(value.ptr())) {
@@ -64,7 +68,7 @@ Array to_array(nb::handle value, Device& device, std::optional<Dtype> beside,
     return Array::from_host(device, plain_dtype, {}, cell);
   }
   const nb::object plain = python_helper("contiguous_floats")(value, name_of(plain_dtype));
-  if (const Floats floats{plain}) return floats.copy_to(device, shape);
+  if (const Buffer buffer{plain}; buffer.holds_floats()) return buffer.copy_to(device, shape);
   refuse("DtypeMismatch", "this array does not expose its memory as float32 or float64");
 }
 
@@ -95,7 +99,15 @@ nb::tuple to_tuple(const Shape& shape) {
   return nb::tuple(nb::cast(std::vector<Index>(shape.begin(), shape.end())));
 }
 
+Index to_integer(nb::handle value, const char* what) {
+  if (Index plain; PyLong_CheckExact(value.ptr()) && nb::try_cast(value, plain)) return plain;
+  return nb::cast<Index>(python_helper("integer")(value, what));
+}
+
 std::vector<Index> to_integers(nb::handle value, const char* what) {
+  if (const Buffer buffer{value}; buffer.holds_integers()) return buffer.integers();
+  const bool is_sequence = PyTuple_CheckExact(value.ptr()) || PyList_CheckExact(value.ptr());
+  if (std::vector<Index> plain; is_sequence && nb::try_cast(value, plain, false)) return plain;
   return nb::cast<std::vector<Index>>(python_helper("integers")(value, what));
 }
 

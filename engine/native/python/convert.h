@@ -24,6 +24,7 @@ nb::object as_array(Array array, const nb::args& args, const nb::kwargs& kwargs)
 nb::object to_numpy_dtype(Dtype dtype);
 nb::tuple to_tuple(const Shape& shape);
 
+Index to_integer(nb::handle value, const char* what);
 // An integer, or a flat sequence or array of them.
 std::vector<Index> to_integers(nb::handle value, const char* what);
 

@@ -2,6 +2,9 @@
 
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "ops.h"
 #include "primitives.h"
 #include "python/convert.h"
@@ -30,9 +33,15 @@ Tensor recording(const Tensor& self, Record record) {
   return {self.tape, draft.keep(record(*self.tape))};
 }
 
-template <class Op>
-Tensor unary(const Tensor& self, Op op) {
+template <auto kOp, class... Settings>
+Tensor unary(const Tensor& self, const Settings&... settings) {
+  const auto op = [&](Profile profile, const Array& x) { return kOp(profile, x, settings...); };
   return recording(self, [&](Tape& tape) { return tape.record(op, self.id); });
+}
+
+template <auto kOp>
+Tensor plain(const Tensor& self) {
+  return unary<kOp>(self);
 }
 
 template <auto kOp>
@@ -46,20 +55,74 @@ Tensor reflected(const Tensor& self, nb::handle other) {
 }
 
 template <auto kOp>
-void bind_operator(nb::class_<Tensor>& type, const std::string& name) {
-  type.def(name.c_str(), binary<kOp>, "other"_a.none());
-  type.def(("__" + name + "__").c_str(), binary<kOp>);
-  type.def(("__r" + name + "__").c_str(), reflected<kOp>);
+void bind_operator(nb::class_<Tensor>& type, const char* name, const std::string& special) {
+  type.def(name, binary<kOp>, "other"_a.none());
+  type.def(("__" + special + "__").c_str(), binary<kOp>);
+  type.def(("__r" + special + "__").c_str(), reflected<kOp>);
 }
 
-Tensor sum(const Tensor& self, nb::handle axes, bool keepdims) {
-  const std::vector<Index> listed = axes.is_none() ? std::vector<Index>() : to_integers(axes, "axes");
-  return unary(self, [&](Profile profile, const Array& x) { return ops::sum(profile, x, listed, keepdims); });
+template <auto kOp>
+Tensor reduction(const Tensor& self, nb::handle axes, bool keepdims) {
+  return unary<kOp>(self, axes.is_none() ? ops::Integers() : to_integers(axes, "axes"), keepdims);
+}
+
+Tensor pow(const Tensor& self, nb::handle exponent) {
+  return unary<ops::pow>(self, to_integer(exponent, "exponent"));
+}
+
+// One extent may be -1, which stands for whatever is left.
+Tensor reshape(const Tensor& self, nb::handle shape) {
+  ops::Integers extents = to_integers(shape, "shape");
+  if (const auto open = std::find(extents.begin(), extents.end(), -1); open != extents.end()) {
+    *open = 1;
+    const Index others = Shape::checked(extents).cells(), cells = self.tape->value(self.id).cells();
+    if (others == 0 || cells % others) {
+      refuse("ValueCountMismatch", "no one extent in place of -1 makes ", cells, " cells from ", others);
+    }
+    *open = cells / others;
+  }
+  return unary<ops::reshape>(self, extents);
+}
+
+Tensor transpose(const Tensor& self, nb::handle axes) {
+  if (!axes.is_none()) return unary<ops::transpose>(self, to_integers(axes, "axes"));
+  ops::Integers reversed(self.tape->value(self.id).shape().rank());
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  return unary<ops::transpose>(self, reversed);
+}
+
+Tensor slice(const Tensor& self, nb::handle axis, nb::handle start, nb::handle stop, nb::handle step) {
+  return unary<ops::slice>(self, to_integer(axis, "axis"), to_integer(start, "start"),
+                           to_integer(stop, "stop"), to_integer(step, "step"));
+}
+
+Tensor concat(const Tensor& self, const nb::args& others, nb::handle given_axis) {
+  const Index axis = to_integer(given_axis, "axis");
+  return recording(self, [&](Tape& tape) {
+    std::vector<NodeId> parts{self.id};
+    for (nb::handle other : others) parts.push_back(operand_beside(self, other));
+    return tape.record_list([&](const auto& values) { return ops::concat(values, axis); }, parts);
+  });
+}
+
+Tensor index_select(const Tensor& self, nb::handle axis, nb::handle indices) {
+  return unary<ops::index_select>(self, to_integer(axis, "axis"), to_integers(indices, "indices"));
+}
+
+Tensor layer_norm(const Tensor& self, nb::handle weight, nb::handle bias, nb::handle given_eps) {
+  double eps;
+  if (!nb::try_cast(given_eps, eps)) refuse("InvalidArgument", "eps must be a number");
+  const auto op = [&](Profile profile, const Array& x, const Array& w, const Array& b) {
+    return ops::layer_norm(profile, x, w, b, eps);
+  };
+  return recording(self, [&](Tape& tape) {
+    const NodeId w = operand_beside(self, weight), b = operand_beside(self, bias);
+    return tape.record(op, self.id, w, b);
+  });
 }
 
 Tensor cross_entropy(const Tensor& self, nb::handle targets) {
-  const std::vector<Index> listed = to_integers(targets, "targets");
-  return unary(self, [&](Profile profile, const Array& x) { return ops::cross_entropy(profile, x, listed); });
+  return unary<ops::cross_entropy>(self, to_integers(targets, "targets"));
 }
 
 Tensor linear(const Tensor& self, nb::handle weight, nb::handle bias) {
@@ -87,14 +150,34 @@ nb::object grad_or_zeros(const Tensor& self) {
 void bind_tensor(nb::module_& module) {
   nb::class_<Tensor> type(module, "Tensor", "A node on a tape, which it keeps alive.");
   type.attr("__array_ufunc__") = nb::none();  // So that `array + tensor` comes here, and not to NumPy.
-  bind_operator<ops::add>(type, "add");
-  bind_operator<ops::sub>(type, "sub");
-  bind_operator<ops::mul>(type, "mul");
-  bind_operator<ops::matmul>(type, "matmul");
+  bind_operator<ops::add>(type, "add", "add");
+  bind_operator<ops::sub>(type, "sub", "sub");
+  bind_operator<ops::mul>(type, "mul", "mul");
+  bind_operator<ops::div>(type, "div", "truediv");
+  bind_operator<ops::matmul>(type, "matmul", "matmul");
   type.def("matmul_nt", binary<ops::matmul_nt>, "other"_a.none())
       .def("mse_loss", binary<ops::mse_loss>, "other"_a.none())
-      .def("relu", [](const Tensor& self) { return unary(self, ops::relu); })
-      .def("sum", sum, "axes"_a = nb::none(), "keepdims"_a = false)
+      .def("neg", plain<ops::neg>)
+      .def("__neg__", plain<ops::neg>)
+      .def("relu", plain<ops::relu>)
+      .def("sqrt", plain<ops::sqrt>)
+      .def("exp", plain<ops::exp>)
+      .def("log", plain<ops::log>)
+      .def("tanh", plain<ops::tanh>)
+      .def("gelu", plain<ops::gelu>)
+      .def("softmax", plain<ops::softmax>)
+      .def("pow", pow, "exponent"_a.none())
+      .def("__pow__", pow)
+      .def("sum", reduction<ops::sum>, "axes"_a = nb::none(), "keepdims"_a = false)
+      .def("mean", reduction<ops::mean>, "axes"_a = nb::none(), "keepdims"_a = false)
+      .def("max", reduction<ops::max>, "axes"_a = nb::none(), "keepdims"_a = false)
+      .def("reshape", reshape, "shape"_a.none())
+      .def("reshape", [](const Tensor& self, nb::args extents) { return reshape(self, extents); })
+      .def("transpose", transpose, "axes"_a = nb::none())
+      .def("slice", slice, "axis"_a.none(), "start"_a.none(), "stop"_a.none(), "step"_a.none() = 1)
+      .def("concat", concat, "others"_a, "axis"_a.none() = 0)
+      .def("index_select", index_select, "axis"_a.none(), "indices"_a.none())
+      .def("layer_norm", layer_norm, "weight"_a.none(), "bias"_a.none(), "eps"_a.none() = 1e-5)
       .def("cross_entropy", cross_entropy, "targets"_a.none())
       .def("linear", linear, "weight"_a.none(), "bias"_a.none())
       .def("backward", backward, "seed"_a = nb::none())

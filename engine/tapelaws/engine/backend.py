@@ -5,6 +5,7 @@ from typing import Any
 
 from tapelaws.engine import _native, optim
 from tapelaws.engine.optim.rules import RuleOptimizer
+from tapelaws.model import shapes
 from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
@@ -58,6 +59,8 @@ class _Recorder:
     def record(self, node: Node) -> None:
         """Each op is the method of its name, on its first operand or else on the tape."""
         operands = [self.tape._node(k) for k in node.args]
+        if node.op == "reshape":
+            shapes.allowed(node.fields["shape"])  # The method takes a -1, which a case may not have.
         getattr(operands[0] if operands else self.tape, node.op)(*operands[1:], **node.stored_fields())
 
     def backward(self, step: Backward) -> None:

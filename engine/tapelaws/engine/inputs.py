@@ -36,6 +36,12 @@ def _is_plain(value: Any) -> bool:
     return all(map(_is_plain, value)) if isinstance(value, list | tuple) else type(value) in (int, float)
 
 
+def integer(value: Any, what: str) -> int:
+    if np.iterable(value) or not hasattr(value, "__index__"):
+        raise InvalidArgument(f"{what} must be an integer, not {type(value).__name__}")
+    return integers(value, what)[0]
+
+
 def integers(value: Any, what: str) -> list[int]:
     if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "i":
         return list(value.tolist())

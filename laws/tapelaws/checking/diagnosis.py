@@ -76,7 +76,11 @@ def _faulty_gradients(case: TapeCase, difference: Difference) -> Iterator[tuple[
         entry = honest.entries[consumer]
         sent = honest.contributions(entry, entry.value)
         for index in reversed([index for index, (target, _) in enumerate(sent) if target == difference.node]):
-            which = f"the {ORDINALS[index]} contribution" if len(sent) > 1 else "the contribution"
+            which = (
+                f"the {ORDINALS[index] if index < len(ORDINALS) else f'{index + 1}th'} contribution"
+                if len(sent) > 1
+                else "the contribution"
+            )
             for fault, tamper in TAMPERINGS.items():
                 gradient = play(case, _Tampered(case, consumer, index, tamper)).grads[difference.node]
                 yield f"{which} of `{Notation(case).expression(entry.node)}` {fault}", gradient

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from tapelaws.laws import (
     calculus,
     chain_rule,
+    movement,
     optimizers,
     refusals,
     refused_calls,
@@ -28,7 +29,7 @@ __all__ = ["Law", "Violation", "law", "select"]
 _FAMILIES = [
     family.__name__
     for family in (
-        *(chain_rule, structure, slots, values, vjps, calculus, refusals),
+        *(chain_rule, structure, slots, values, vjps, movement, calculus, refusals),
         *(rules, optimizers, routing, schedules, scaling, state, refused_calls, shards),
     )
 ]

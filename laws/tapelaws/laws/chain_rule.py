@@ -43,6 +43,19 @@ def sums_at_edges(backend: Backend, case: TapeCase) -> None:
     expect_same_bits(backend.run(case), by_the_chain_rule(case))
 
 
+@law("edges.rows", given=at_edges(*names_of(Operands.ROWS, Operands.ROWS_AND_AFFINE)), examples=60)
+def rows_at_edges(backend: Backend, case: TapeCase) -> None:
+    """`softmax` and `layer_norm` keep the order of their sums, along rows and across them, on both sides of
+    every lane and block edge."""
+    expect_same_bits(backend.run(case), by_the_chain_rule(case))
+
+
+@law("edges.movement", given=at_edges(*names_of(Operands.REARRANGED, Operands.ALONG_AXIS, Operands.JOINED)))
+def movement_at_edges(backend: Backend, case: TapeCase) -> None:
+    """However their work is split between vectors and threads, the ops that move cells lose none."""
+    expect_same_bits(backend.run(case), by_the_chain_rule(case))
+
+
 @law("edges.products", given=at_edges(*names_of(Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED)), examples=120)
 def products_at_edges(backend: Backend, case: TapeCase) -> None:
     """Matrix products keep their order on both sides of every tile and panel edge."""

@@ -45,7 +45,8 @@ def broadcast(backend: Backend, case: TapeCase) -> None:
 
 @law("refusal.axis", given=attempting(invalid.missing_axis), examples=50)
 def axis(backend: Backend, case: TapeCase) -> None:
-    """With r = max(rank, 1), an axis outside -r to r - 1 is `AxisOutOfBounds`."""
+    """An axis outside -rank to rank - 1 is `AxisOutOfBounds`, and so is the last axis of a 0-d tensor. Only
+    a reduction takes that tensor to have rank 1."""
     expect_refusal(backend, case, refusals.AxisOutOfBounds)
 
 
@@ -53,6 +54,37 @@ def axis(backend: Backend, case: TapeCase) -> None:
 def duplicate_axis(backend: Backend, case: TapeCase) -> None:
     """An axis listed twice, under either sign, is `DuplicateAxis`."""
     expect_refusal(backend, case, refusals.DuplicateAxis)
+
+
+@law("refusal.index", given=attempting(invalid.index_beyond_axis), examples=50)
+def index(backend: Backend, case: TapeCase) -> None:
+    """An index or a bound of a slice that is negative, or lies beyond its axis, is `IndexOutOfRange`."""
+    expect_refusal(backend, case, refusals.IndexOutOfRange)
+
+
+@law("refusal.empty_maximum", given=attempting(invalid.maximum_of_nothing), examples=50)
+def empty_maximum(backend: Backend, case: TapeCase) -> None:
+    """A `max` over an axis of extent 0 is `EmptyReduction`, even if its result would have no cell."""
+    expect_refusal(backend, case, refusals.EmptyReduction)
+
+
+@law("refusal.misfit", given=attempting(invalid.misfit_parts), examples=50)
+def misfit(backend: Backend, case: TapeCase) -> None:
+    """Neither `concat` nor `layer_norm` broadcasts. An operand that does not fit is `ShapeMismatch`."""
+    expect_refusal(backend, case, refusals.ShapeMismatch)
+
+
+@law("refusal.setting", given=attempting(invalid.setting_out_of_range), examples=50)
+def setting(backend: Backend, case: TapeCase) -> None:
+    """A step below 1, a negative extent, and an `eps` that is negative or not finite are
+    `InvalidArgument`."""
+    expect_refusal(backend, case, refusals.InvalidArgument)
+
+
+@law("refusal.permutation", given=attempting(invalid.partial_permutation), examples=50)
+def permutation(backend: Backend, case: TapeCase) -> None:
+    """A `transpose` that lists more or fewer axes than its operand has is `RankMismatch`."""
+    expect_refusal(backend, case, refusals.RankMismatch)
 
 
 @law("refusal.product_rank", given=attempting(invalid.product_of_vectors), examples=50)

@@ -1,6 +1,7 @@
 """A case of one op, as the value and VJP laws read it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from tapelaws.model.tensors import Array, Slot
 
 def operands(case: TapeCase) -> list[Array]:
     return [case.nodes[k].fields["value"] for k in case.nodes[-1].args]
+
+
+def fields_of(case: TapeCase) -> Mapping[str, Any]:
+    return case.nodes[-1].fields
 
 
 def order_of(case: TapeCase) -> Order:

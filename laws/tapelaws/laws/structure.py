@@ -8,7 +8,6 @@ from tapelaws.laws.registry import law
 from tapelaws.laws.twins import renumbered, the_backward, the_sweep, with_node, with_steps
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, ZeroGrad
-from tapelaws.model.ops import Operands
 from tapelaws.strategies.single_ops import (
     distinct_leaves,
     linears,
@@ -109,12 +108,7 @@ def zero_grad_keeps_nodes(backend: Backend, case: TapeCase) -> None:
     expect_values(backend.run(case), backend.run(with_steps(case)).values)
 
 
-@law(
-    "structure.layout_is_invisible",
-    given=distinct_leaves(
-        *names_of(Operands.ANY, Operands.AXES, Operands.BROADCAST, Operands.PRODUCT), strided=True
-    ),
-)
+@law("structure.layout_is_invisible", given=distinct_leaves(*names_of(), strided=True))
 def layout_is_invisible(backend: Backend, case: TapeCase) -> None:
     """How an input lies in memory changes no bit."""
     contiguous = replace(case, nodes=tuple(replace(node, layout=None) for node in case.nodes))

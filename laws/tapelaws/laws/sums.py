@@ -1,7 +1,7 @@
 """The two orders of a float sum, one addition at a time, and the sums and products built from them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -52,6 +52,13 @@ def fused(a: Float, b: Float, c: Float) -> Float:
     return nearest(exact, c.dtype.name) if exact else c.dtype.type(0)
 
 
+def per_cell(reduce: Callable[[list[Float]], Float], x: Array, shape: Shape) -> Array:
+    """For each cell of `shape`, `reduce` of the cells of `x` that it broadcasts to, in row-major order."""
+    cells = math.prod(shape)
+    owners = np.broadcast_to(np.arange(cells).reshape(shape), x.shape)
+    return np.array([reduce(list(x[owners == cell])) for cell in range(cells)], x.dtype).reshape(shape)
+
+
 class Order:
     """Sums and products of whole tensors, a cell at a time, in one dtype and profile."""
 
@@ -70,11 +77,7 @@ class Order:
 
     def sums(self, x: Array, shape: Shape) -> Array:
         """Each cell of `shape` is one sum, in row-major order, of the cells of `x` that it broadcasts to."""
-        cells = math.prod(shape)
-        owners = np.broadcast_to(np.arange(cells).reshape(shape), x.shape)
-        return np.array([self.total(list(x[owners == cell])) for cell in range(cells)], self.number).reshape(
-            shape
-        )
+        return per_cell(self.total, x, shape)
 
     def shrink(self, x: Array, shape: Shape) -> Array:
         """S(x, shape): a plain copy if the shapes are equal, and otherwise `sums`."""

@@ -1,46 +1,22 @@
 """Each op's value, to the bit. A NumPy operator here is one rounding a cell; `order` does every sum."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from fractions import Fraction
+from math import prod
 from typing import Any
 
-import mpmath
 import numpy as np
 
+from tapelaws.laws import functions
 from tapelaws.laws.expect import expect_same_bits
+from tapelaws.laws.functions import each, log_probabilities
 from tapelaws.laws.registry import law
-from tapelaws.laws.single_op import expect_value, operands, order_of
-from tapelaws.laws.sums import Float, Order, fold, nearest, tree
+from tapelaws.laws.single_op import expect_value, fields_of, operands, order_of
+from tapelaws.laws.sums import Float, fold, per_cell, tree
 from tapelaws.laws.twins import with_node
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.tensors import Array, Shape
-from tapelaws.reference import elementary
 from tapelaws.strategies.single_ops import distinct_leaves, one_op, vector_sums
-
-
-def exp(x: Float) -> Float:
-    return _rounded(mpmath.exp, x) if x.dtype == np.float32 and abs(x) < 200 else elementary.exp(x)[()]
-
-
-def log(x: Float) -> Float:
-    return _rounded(mpmath.log, x) if x.dtype == np.float32 and 1 < x < np.inf else elementary.log(x)[()]
-
-
-def _rounded(function: Callable[[Any], Any], x: Float) -> Float:
-    """float32 has the true value, correctly rounded. In float64 the reference's steps are the definition."""
-    with mpmath.workprec(100):
-        mantissa, exponent = mpmath.frexp(function(mpmath.mpf(float(x))))
-        return nearest(Fraction(int(mantissa * 2**100), 2**100) * Fraction(2) ** exponent, "float32")
-
-
-def log_probabilities(order: Order, logits: Array) -> Array:
-    result = np.empty_like(logits)
-    for i, row in enumerate(logits):
-        z = row - row.max()
-        result[i] = z - log(order.total([exp(cell) for cell in z]))
-    return result
 
 
 def numpy_sum(x: Array, axes: tuple[int, ...] = (), keepdims: bool = False) -> Any:
@@ -53,6 +29,21 @@ def kept_shape(case: TapeCase) -> Shape:
     [x] = operands(case)
     axes = [axis % max(x.ndim, 1) for axis in case.nodes[-1].fields.get("axes", ())]
     return tuple(1 if axis in axes or not axes else extent for axis, extent in enumerate(x.shape))
+
+
+def terms_in_each(case: TapeCase) -> int:
+    [x] = operands(case)
+    return prod(extent for extent, kept in zip(x.shape, kept_shape(case), strict=True) if kept == 1)
+
+
+def greatest(case: TapeCase) -> Array:
+    """The maxima, in the kept shape."""
+
+    def height(cell: Float) -> tuple[bool, Float, bool]:
+        return bool(np.isnan(cell)), cell, not np.signbit(cell)
+
+    [x] = operands(case)
+    return per_cell(lambda terms: max(terms, key=height), x, kept_shape(case))
 
 
 @law("sum.strict_order", given=vector_sums("strict"))
@@ -101,6 +92,64 @@ def mul(backend: Backend, case: TapeCase) -> None:
     expect_value(backend, case, a * b)
 
 
+@law("value.div", given=one_op("div"))
+def div(backend: Backend, case: TapeCase) -> None:
+    """`div` is a / b, with NumPy's broadcasting."""
+    a, b = operands(case)
+    expect_value(backend, case, a / b)
+
+
+@law("value.neg", given=one_op("neg"))
+def neg(backend: Backend, case: TapeCase) -> None:
+    """`neg` flips the sign bit, a zero's too."""
+    [x] = operands(case)
+    expect_value(backend, case, -x)
+
+
+@law("value.sqrt", given=one_op("sqrt"), examples=60)
+def sqrt(backend: Backend, case: TapeCase) -> None:
+    """`sqrt` is correctly rounded. It keeps -0.0, and is NaN below that."""
+    [x] = operands(case)
+    expect_value(backend, case, np.sqrt(x))
+
+
+@law("value.exp", given=one_op("exp"), examples=60)
+def exp(backend: Backend, case: TapeCase) -> None:
+    """`exp` is correctly rounded in float32, and follows the steps of the specification in float64."""
+    [x] = operands(case)
+    expect_value(backend, case, each(functions.exp, x))
+
+
+@law("value.log", given=one_op("log"), examples=60)
+def log(backend: Backend, case: TapeCase) -> None:
+    """`log` is correctly rounded in float32, and follows the steps of the specification in float64."""
+    [x] = operands(case)
+    expect_value(backend, case, each(functions.log, x))
+
+
+@law("value.tanh", given=one_op("tanh"), examples=60)
+def tanh(backend: Backend, case: TapeCase) -> None:
+    """`tanh` is correctly rounded in float32, and follows the steps of the specification in float64."""
+    [x] = operands(case)
+    expect_value(backend, case, each(functions.tanh, x))
+
+
+@law("value.gelu", given=one_op("gelu"), examples=60)
+def gelu(backend: Backend, case: TapeCase) -> None:
+    """With A = 2 sqrt(2 / pi), B = 0.044715 A and e = exp(-(x * (A + B * (x * x)))), `gelu` is x / (1 +
+    e)."""
+    [x] = operands(case)
+    expect_value(backend, case, x / (1 + functions.gelu_odds(x)))
+
+
+@law("value.pow", given=one_op("pow"))
+def pow_(backend: Backend, case: TapeCase) -> None:
+    """`pow` multiplies the repeated squares of x that |n| has a bit for, lowest first. If n is negative, it
+    is 1 over that."""
+    [x] = operands(case)
+    expect_value(backend, case, functions.power(x, fields_of(case)["exponent"]))
+
+
 @law("value.relu", given=one_op("relu"))
 def relu(backend: Backend, case: TapeCase) -> None:
     """`relu` is +0.0 where x < 0, and otherwise x itself, -0.0 and NaN included."""
@@ -116,6 +165,22 @@ def sum_(backend: Backend, case: TapeCase) -> None:
     expect_value(backend, case, order_of(case).sums(x, kept_shape(case)).reshape(shape))
 
 
+@law("value.mean", given=one_op("mean"))
+def mean(backend: Backend, case: TapeCase) -> None:
+    """`mean` is `sum` divided by the number of its terms."""
+    [x], order = operands(case), order_of(case)
+    means = order.sums(x, kept_shape(case)) / order.number(terms_in_each(case))
+    expect_value(backend, case, means.reshape(numpy_sum(x, **fields_of(case)).shape))
+
+
+@law("value.max", given=one_op("max"), examples=150)
+def max_(backend: Backend, case: TapeCase) -> None:
+    """Each cell of `max` is the greatest of its source cells, where NaN is above everything and +0.0 is
+    above -0.0."""
+    [x] = operands(case)
+    expect_value(backend, case, greatest(case).reshape(numpy_sum(x, **fields_of(case)).shape))
+
+
 @law("value.matmul", given=one_op("matmul"))
 def matmul(backend: Backend, case: TapeCase) -> None:
     """Cell [i, j] of `matmul` is the dot of a[i, k] and b[k, j] over ascending k: each product rounded and
@@ -129,6 +194,22 @@ def matmul_nt(backend: Backend, case: TapeCase) -> None:
     """Cell [i, j] of `matmul_nt` is the dot of x[i, k] and W[j, k] over ascending k."""
     x, w = operands(case)
     expect_value(backend, case, order_of(case).product(x, w))
+
+
+@law("value.softmax", given=one_op("softmax"), examples=60)
+def softmax(backend: Backend, case: TapeCase) -> None:
+    """In each row, with e = exp(x - max(x)), `softmax` is e / sum(e)."""
+    [x] = operands(case)
+    expect_value(backend, case, functions.probabilities(order_of(case), x))
+
+
+@law("value.layer_norm", given=one_op("layer_norm"), examples=60)
+def layer_norm(backend: Backend, case: TapeCase) -> None:
+    """In each row of N cells, d = x - sum(x) / N, r = 1 / sqrt(sum(d * d) / N + eps) and n = d * r.
+    `layer_norm` is n * weight + bias."""
+    x, weight, bias = operands(case)
+    n, _ = functions.standardized(order_of(case), x, **fields_of(case))
+    expect_value(backend, case, n * weight + bias)
 
 
 @law("value.mse_loss", given=one_op("mse_loss"))

@@ -2,11 +2,14 @@
 
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.mutants import (  # noqa: F401
+    cells,
     formulas,
+    movement,
     optimizers,
     refusals,
     roundings,
     routing,
+    rows,
     rules,
     scaling,
     shards,

@@ -87,6 +87,63 @@ class DuplicateAxesMerged(ReferenceTape):
         )
 
 
+@mutant("negative_index_wraps", caught_by="refusal.index")
+class NegativeIndexWraps(ReferenceTape):
+    """A negative index counts from the end, and the bounds of a slice are clipped, as in NumPy."""
+
+    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
+        if "indices" in node.fields and operands[0] and min(operands[0]) > 0:
+            node = _with_field(
+                node, "indices", [0 if index == -1 else index for index in node.fields["indices"]]
+            )
+        if node.op == "slice":
+            node = _with_field(_with_field(node, "start", 0), "stop", 0)
+        super().check_shapes(node, operands)
+
+
+@mutant("empty_maximum_is_zero", caught_by="refusal.empty_maximum")
+class EmptyMaximumIsZero(ReferenceTape):
+    """The maximum of no cells is zero."""
+
+    def record(self, node: Node) -> None:
+        try:
+            super().record(node)
+        except refusals.EmptyReduction:
+            super().record(replace(node, op="sum"))
+
+
+@mutant("misfit_part_dropped", caught_by="refusal.misfit")
+class MisfitPartDropped(ReferenceTape):
+    """`concat` leaves out a last operand that does not fit."""
+
+    def record(self, node: Node) -> None:
+        try:
+            super().record(node)
+        except refusals.ShapeMismatch:
+            if node.op != "concat":
+                raise
+            super().record(replace(node, args=node.args[:-1]))
+
+
+@mutant("negative_eps_taken", caught_by="refusal.setting")
+class NegativeEpsTaken(ReferenceTape):
+    """`layer_norm` takes any `eps`."""
+
+    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
+        super().check_shapes(replace(node, fields={}) if node.op == "layer_norm" else node, operands)
+
+
+@mutant("permutation_completed", caught_by="refusal.permutation")
+class PermutationCompleted(ReferenceTape):
+    """`transpose` leaves the axes that are not listed in their places."""
+
+    def record(self, node: Node) -> None:
+        if node.op == "transpose":
+            axes, rank = node.fields["axes"], self.entry(node.args[0]).value.ndim
+            node = _with_field(node, "axes", (*axes, *range(len(axes), rank)))
+        super().record(node)
+
+
 @mutant("inner_extent_checked_first", caught_by="refusal.product_rank")
 class InnerExtentCheckedFirst(ReferenceTape):
     """A product judges the inner extents before the ranks."""

@@ -7,11 +7,11 @@ import numpy as np
 
 from tapelaws.model.tensors import Array, Shape
 from tapelaws.mutants.registry import mutant
-from tapelaws.reference import ops
 from tapelaws.reference.arithmetic import BLOCK, LANES, Arithmetic, block_sum, fold, tree
 from tapelaws.reference.elementary import exp, log
 from tapelaws.reference.fma import fma
-from tapelaws.reference.ops import Recorded, Sent
+from tapelaws.reference.ops import RULES, cells, layers
+from tapelaws.reference.ops.rule import Recorded, Rule, Sent
 
 
 @mutant("pairwise_sum", caught_by="sum.strict_order")
@@ -100,7 +100,7 @@ class TransposedDescends(Arithmetic):
         return super().matmul(a, b) if in_order else super().matmul(a[..., ::-1], b[..., ::-1, :])
 
 
-def _with_descending_vjp(rule: ops.Rule) -> ops.Rule:
+def _with_descending_vjp(rule: Rule) -> Rule:
     class Descending(Arithmetic):
         def matmul(self, a: Array, b: Array) -> Array:
             return super().matmul(a[..., ::-1], b[..., ::-1, :])
@@ -111,7 +111,7 @@ def _with_descending_vjp(rule: ops.Rule) -> ops.Rule:
 for _op in ("matmul", "matmul_nt"):
     _fault = f"The VJP of `{_op}` runs through its dots backwards."
     mutant(f"{_op}_vjp_descends", caught_by=f"vjp.{_op}", op=_op, fault=_fault)(
-        _with_descending_vjp(ops.RULES[_op])
+        _with_descending_vjp(RULES[_op])
     )
 
 
@@ -119,7 +119,7 @@ def _flushed(x: Array) -> Array:
     return np.where(abs(x) < np.finfo(x.dtype).smallest_normal, np.copysign(0, x), x)
 
 
-def _flushing(rule: ops.Rule) -> Callable[..., Recorded]:
+def _flushing(rule: Rule) -> Callable[..., Recorded]:
     def flushing(*operands: Any, **fields: Any) -> Recorded:
         value, vjp = rule(*operands, **fields)
         return _flushed(value), lambda g: [(position, _flushed(part)) for position, part in vjp(g)]
@@ -129,15 +129,13 @@ def _flushing(rule: ops.Rule) -> Callable[..., Recorded]:
 
 for _op in ("add", "mul"):
     _fault = f"`{_op}` flushes its subnormal results to zero."
-    mutant(f"{_op}_flushes_to_zero", caught_by=f"value.{_op}", op=_op, fault=_fault)(
-        _flushing(ops.RULES[_op])
-    )
+    mutant(f"{_op}_flushes_to_zero", caught_by=f"value.{_op}", op=_op, fault=_fault)(_flushing(RULES[_op]))
 
 
 @mutant("sub_by_negation", caught_by="value.sub", op="sub")
 def sub_by_negation(ar: Arithmetic, a: Array, b: Array) -> Recorded:
     """a - b is computed as -(b - a), which is -0.0 where they are equal."""
-    return -(b - a), ops.sub(ar, a, b)[1]
+    return -(b - a), cells.sub(ar, a, b)[1]
 
 
 @mutant("negated_after_sum", caught_by="vjp.sub", op="sub")
@@ -155,27 +153,27 @@ def negation_from_zero(ar: Arithmetic, a: Array, b: Array) -> Recorded:
 @mutant("square_doubled", caught_by="vjp.mul", op="mul")
 def square_doubled(ar: Arithmetic, a: Array, b: Array) -> Recorded:
     """`x * x` sends one contribution of 2 g x in place of two."""
-    return (a * b, lambda g: [(0, 2 * (g * a))]) if a is b else ops.mul(ar, a, b)
+    return (a * b, lambda g: [(0, 2 * (g * a))]) if a is b else cells.mul(ar, a, b)
 
 
 @mutant("relu_by_mask", caught_by="value.relu", op="relu")
 def relu_by_mask(ar: Arithmetic, x: Array) -> Recorded:
     """`relu` multiplies by a mask, which gives -0.0 for a negative x."""
-    return x * (x > 0), ops.relu(ar, x)[1]
+    return x * (x > 0), cells.relu(ar, x)[1]
 
 
 @mutant("mean_by_reciprocal", caught_by="value.mse_loss", op="mse_loss")
 def mean_by_reciprocal(ar: Arithmetic, a: Array, b: Array) -> Recorded:
     """`mse_loss` multiplies by 1/N in place of dividing by N."""
     d = a - b
-    return ar.sum(d * d) * (1 / d.dtype.type(d.size)), ops.mse_loss(ar, a, b)[1]
+    return ar.sum(d * d) * (1 / d.dtype.type(d.size)), layers.mse_loss(ar, a, b)[1]
 
 
 @mutant("mse_vjp_regrouped", caught_by="vjp.mse_loss", op="mse_loss")
 def mse_vjp_regrouped(ar: Arithmetic, a: Array, b: Array) -> Recorded:
     """The VJP of `mse_loss` multiplies 2/N by g first."""
     c = 2 / a.dtype.type((a - b).size)
-    return ops.mse_loss(ar, a, b)[0], lambda g: [
+    return layers.mse_loss(ar, a, b)[0], lambda g: [
         (0, ar.sum_to((c * g) * (a - b), a.shape)),
         (1, ar.sum_to((c * g) * (b - a), b.shape)),
     ]
@@ -187,13 +185,13 @@ def offset_added_back(ar: Arithmetic, logits: Array, targets: Sequence[int]) -> 
     most = logits.max(axis=1, keepdims=True, initial=-np.inf)
     log_p = logits - (most + log(ar.sum(exp(logits - most), [1]))[:, None])
     terms = np.where(np.arange(logits.shape[1]) == np.array(targets)[:, None], -log_p, 0)
-    return ar.sum(terms) / logits.dtype.type(len(targets)), ops.cross_entropy(ar, logits, targets)[1]
+    return ar.sum(terms) / logits.dtype.type(len(targets)), layers.cross_entropy(ar, logits, targets)[1]
 
 
 @mutant("contributions_joined", caught_by="vjp.cross_entropy", op="cross_entropy")
 def contributions_joined(ar: Arithmetic, logits: Array, targets: Sequence[int]) -> Recorded:
     """`cross_entropy` adds its two contributions together, and sends one."""
-    value, vjp = ops.cross_entropy(ar, logits, targets)
+    value, vjp = layers.cross_entropy(ar, logits, targets)
 
     def joined(g: Array) -> Sent:
         (_, first), (_, second) = vjp(g)

@@ -10,7 +10,7 @@ import numpy as np
 from tapelaws.model.cases import Backward, Node, Sweep
 from tapelaws.model.tensors import Array, Slot
 from tapelaws.mutants.registry import mutant
-from tapelaws.reference.ops import Sent
+from tapelaws.reference.ops.rule import Sent
 from tapelaws.reference.tape import Entry, ReferenceTape
 
 

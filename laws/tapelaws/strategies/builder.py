@@ -1,9 +1,12 @@
 """Draws a tape node by node, keeping every node valid."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model import shapes
@@ -12,11 +15,21 @@ from tapelaws.model.ops import OPS, Op, Operands
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import PROFILES, Profile, Shape, Slot
 from tapelaws.strategies.draws import RANKS, Draws, up_to
+from tapelaws.strategies.fields import Fields, fields_for
 from tapelaws.strategies.numbers import CLIMATES, Climate
 
 COMPUTED = [op for op in OPS.values() if op.arity]
-# Ops that keep their operand's shape come more often, or most of a tape would be scalars.
-_MOSTLY_CELL_BY_CELL = COMPUTED + [OPS[name] for name in ("add", "sub", "mul", "mul")]
+# Ops that join two nodes and keep their shape come more often, or most tapes would be chains of scalars.
+_MOSTLY_JOINING = COMPUTED + [OPS[name] for name in ("add", "sub", "mul", "mul")] * 2
+_NEED_POSITIVE = ("sqrt", "log")
+_LEAST_RANKS = {
+    Operands.PRODUCT: 2,
+    Operands.PRODUCT_TRANSPOSED: 2,
+    Operands.ROWS: 1,
+    Operands.ROWS_AND_AFFINE: 1,
+    Operands.ALONG_AXIS: 1,
+    Operands.JOINED: 1,
+}
 
 
 class Builder(Draws):
@@ -56,27 +69,33 @@ class Builder(Draws):
         return self.add(op, value=self.tensor(shape), layout=layout)
 
     def layout(self, rank: int) -> Layout:
-        axes = list(range(rank))
-        order = tuple(axes.pop(self.between(0, len(axes) - 1)) for _ in range(rank))
+        order = tuple(self.shuffled(range(rank)))
         return Layout(order, tuple(self.pick((1, -1, 2, -3) if rank < 5 else (1, -1)) for _ in range(rank)))
 
     def first_operand(self, op: Op) -> int:
         """Most often the newest node that suits `op`, so that the tape hangs together."""
         candidates = [k for k in reversed(range(len(self.nodes))) if _suits(op, self.shapes[k])]
         if not candidates or self.one_in(16):
-            shape = self.first_shape(op)
-            return self.source(shape if _suits(op, shape) else (shape[0], 1))
+            return self.source(self.first_shape(op))
         return self.pick(candidates) if self.one_in(3) else candidates[0]
 
-    def second_operand(self, op: Op, first: Shape, reuse: int) -> int:
-        """Any node that fits, the first operand included, in `reuse` cases out of 4; else a new source."""
-        candidates = [k for k in reversed(range(len(self.nodes))) if self._fit(op, first, self.shapes[k])]
-        if not candidates or self.between(0, 3) >= reuse:
-            return self.source(self.second_shape(op, first))
-        return self.pick(candidates)
+    def reused(self, fits: Callable[[Shape], bool], reuse: int) -> int | None:
+        """Any node that fits, the first operand included, in `reuse` cases out of 4."""
+        candidates = [k for k in reversed(range(len(self.nodes))) if fits(self.shapes[k])]
+        return self.pick(candidates) if candidates and self.between(0, 3) < reuse else None
 
     def first_shape(self, op: Op) -> Shape:
-        return self.shape([rank for rank in RANKS if _takes_rank(op, rank)])
+        shape = self.shape([rank for rank in RANKS if _takes_rank(op, rank)])
+        return shape if _suits(op, shape) else tuple(extent or 1 for extent in shape)
+
+    def other_shapes(self, op: Op, first: Shape, fields: Fields) -> list[Shape]:
+        if op.operands is Operands.ROWS_AND_AFFINE:
+            return [first[-1:]] * 2
+        if op.operands is Operands.JOINED:
+            beside = shapes.with_extent(first, fields["axis"], 3)
+            extents = [self.extent(beside) for _ in range(self.pick((1, 1, 2, 2, 0, 3)))]
+            return [shapes.with_extent(first, fields["axis"], extent) for extent in extents]
+        return [self.second_shape(op, first) for _ in range(op.arity - 1)]
 
     def second_shape(self, op: Op, first: Shape) -> Shape:
         if op.operands is Operands.BROADCAST:
@@ -85,23 +104,32 @@ class Builder(Draws):
         inner, outer = first[-1], self.extent((*shapes.broadcast(batch, first[:-2]), max(first[-2:])))
         return (*batch, inner, outer) if op.operands is Operands.PRODUCT else (*batch, outer, inner)
 
-    def fields(self, op: Op, first: Shape) -> dict[str, Any]:
-        if op.operands is Operands.LOGITS:
-            return {"targets": tuple(self.generator().integers(max(first[1], 1), size=first[0]).tolist())}
-        if op.operands is not Operands.AXES or not self.between(0, 3):
-            return {}
-        span = max(len(first), 1)
-        axes = [axis - span * self.between(0, 1) for axis in range(span) if self.one_in(2)]
-        return {"axes": tuple(axes[:: self.pick((1, -1))]), "keepdims": self.one_in(2)}
-
     def apply(self, op: Op, reuse: int = 3) -> int:
         """Add a node of `op`, on operands that are there already or are made for it."""
         args = [self.first_operand(op)]
+        if op.name in _NEED_POSITIVE and self.between(0, 7) < 7:
+            args = [self.not_negative(args[0])]
         first = self.shapes[args[0]]
-        args += [self.second_operand(op, first, reuse) for _ in range(op.arity - 1)]
-        if op.operands is Operands.BROADCAST and self.one_in(2):
+        fields = fields_for(self, op.name, first)
+        if op.arity == 2:
+            second = self.reused(partial(self._fit, op, first), reuse)
+            args.append(self.source(self.second_shape(op, first)) if second is None else second)
+        else:
+            for shape in self.other_shapes(op, first, fields):
+                other = self.reused(partial(self._fit_beside, op, first, fields), reuse)
+                args.append(self.source(shape) if other is None else other)
+        if op.operands in (Operands.BROADCAST, Operands.JOINED) and self.one_in(2):
             args.reverse()
-        return self.add(op.name, *args, **self.fields(op, first))
+        return self.add(op.name, *args, **fields)
+
+    def not_negative(self, k: int) -> int:
+        """Node `k` without its signs, or an op on it that has none. A NaN would hide the rest of the tape."""
+        node = self.nodes[k]
+        if not node.args:
+            self.nodes[k] = replace(node, fields={"value": np.asarray(abs(node.fields["value"]))})
+            return k
+        op = OPS[self.pick(("mul", "mul", "exp", "relu"))]
+        return self.add(op.name, *[k] * op.arity)
 
     def _fit(self, op: Op, a: Shape, b: Shape) -> bool:
         try:
@@ -109,6 +137,11 @@ class Builder(Draws):
         except Refusal:
             return False
         return prod(max(n, 1) for n in joint) <= self.max_cells
+
+    def _fit_beside(self, op: Op, first: Shape, fields: Fields, other: Shape) -> bool:
+        if op.operands is Operands.ROWS_AND_AFFINE:
+            return other == first[-1:]
+        return self._fit(replace(op, shape=partial(op.shape, **fields)), first, other)
 
     def grow(self, most: int) -> None:
         """Add from 1 to `most` computed nodes."""
@@ -154,18 +187,18 @@ def _one_more(draw: st.DrawFn, builder: Builder, most: int) -> bool:
     """A strategy of its own, so that the shrinker can cut out a whole node with the choice to have it."""
     if draw(up_to(most // 2)) == 0:
         return False
-    builder.apply(builder.pick(_MOSTLY_CELL_BY_CELL))
+    builder.apply(builder.pick(_MOSTLY_JOINING))
     return True
 
 
 def _takes_rank(op: Op, rank: int) -> bool:
-    if op.operands in (Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED):
-        return rank >= 2
-    return rank == 2 or op.operands is not Operands.LOGITS
+    return rank == 2 if op.operands is Operands.LOGITS else rank >= _LEAST_RANKS.get(op.operands, 0)
 
 
 def _suits(op: Op, first: Shape) -> bool:
-    """Whether `first` can be the first operand. Rows of logits need at least one class."""
+    """Whether `first` can be the first operand. Rows of logits need a class, and a maximum needs a term."""
     if not _takes_rank(op, len(first)):
         return False
+    if op.name == "max":
+        return any(first) or not first
     return op.operands is not Operands.LOGITS or first[1] > 0 or first[0] == 0

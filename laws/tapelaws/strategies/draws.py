@@ -31,6 +31,10 @@ class Draws:
     def pick(self, options: Sequence[Option]) -> Option:
         return options[self.between(0, len(options) - 1)]
 
+    def shuffled(self, options: Sequence[Option]) -> list[Option]:
+        left = list(options)
+        return [left.pop(self.between(0, len(left) - 1)) for _ in options]
+
     def one_in(self, odds: int) -> bool:
         return self.between(1, odds) == odds
 

@@ -1,7 +1,7 @@
 """Valid tapes on which one invalid thing is attempted, between two backward passes."""
 
 from collections.abc import Callable
-from math import prod
+from math import inf, nan, prod
 from typing import TypeAlias
 
 from hypothesis import strategies as st
@@ -11,6 +11,7 @@ from tapelaws.model.ops import LINEAR, Operands
 from tapelaws.model.shapes import MAX_CELLS, MAX_RANK
 from tapelaws.model.tensors import Shape
 from tapelaws.strategies.builder import Builder
+from tapelaws.strategies.fields import some_axis
 from tapelaws.strategies.single_ops import names_of
 from tapelaws.strategies.tapes import grown
 
@@ -35,6 +36,8 @@ def _source_of_shape(builder: Builder, count: int, shape: Shape) -> Node:
 def too_many_axes(builder: Builder) -> Action:
     """The count of values may be wrong too, and the capacity exceeded: the rank is judged first."""
     shape = (builder.pick((1, 2**60)),) + (1,) * builder.between(MAX_RANK, MAX_RANK + 3)
+    if builder.one_in(3):
+        return Node("reshape", (builder.source((1,)),), {"shape": shape})
     return _source_of_shape(builder, builder.between(1, 2), shape)
 
 
@@ -50,9 +53,10 @@ def too_many_cells(builder: Builder) -> Action:
 def wrong_value_count(builder: Builder) -> Action:
     shape = builder.shape()
     cells = prod(shape)
-    return _source_of_shape(
-        builder, builder.pick([n for n in (cells + 1, cells - 1, 0, 1, 2 * cells) if 0 <= n != cells]), shape
-    )
+    count = builder.pick([n for n in (cells + 1, cells - 1, 0, 1, 2 * cells) if 0 <= n != cells])
+    if builder.one_in(3):
+        return Node("reshape", (builder.source((count,)),), {"shape": shape})
+    return _source_of_shape(builder, count, shape)
 
 
 def _clashing_shapes(builder: Builder) -> tuple[Shape, Shape]:
@@ -76,10 +80,73 @@ def _sum_over(builder: Builder, axes_for: Callable[[int], tuple[int, ...]]) -> N
 
 
 def missing_axis(builder: Builder) -> Action:
-    return _sum_over(builder, lambda span: (builder.pick((span, -span - 1, span + 1, 2**32, -(2**63))),))
+    def beyond(rank: int) -> int:
+        return builder.pick((rank, -rank - 1, rank + 1, 2**32, -(2**63)))
+
+    if builder.one_in(2):
+        return _sum_over(builder, lambda span: (beyond(span),))
+    x, scalar = builder.between(0, len(builder.nodes) - 1), builder.source(())
+    axis = beyond(len(builder.shapes[x]))
+    uses = [
+        Node("slice", (x,), {"axis": axis, "start": 0, "stop": 0}),
+        Node("concat", (x, x), {"axis": axis}),
+        Node("index_select", (x,), {"axis": axis, "indices": ()}),
+        Node("transpose", (builder.source((2, 3)),), {"axes": (0, beyond(2))}),
+        Node("softmax", (scalar,)),
+        Node("layer_norm", (scalar,) * 3),
+    ]
+    return builder.pick(uses)
+
+
+def index_beyond_axis(builder: Builder) -> Action:
+    shape = builder.shape((1, 2, 3))
+    x, axis = builder.source(shape), some_axis(builder, shape)
+    extent = shape[axis]
+    if builder.one_in(2):
+        indices = [*range(extent)[:2], builder.pick((extent, -1, -extent - 1, 2**32))]
+        return Node("index_select", (x,), {"axis": axis, "indices": tuple(builder.shuffled(indices))})
+    outside = {builder.pick(("stop", "start")): builder.pick((extent + 1, -1, 2**32))}
+    return Node("slice", (x,), {"axis": axis, "start": 0, "stop": extent, **outside})
+
+
+def maximum_of_nothing(builder: Builder) -> Action:
+    """The result may be empty too."""
+    shape = builder.shuffled([0, *builder.shape((1, 0, 2))])
+    fields = {"axes": (shape.index(0),)} if builder.one_in(2) else {}
+    return Node("max", (builder.source(tuple(shape)),), fields)
+
+
+def misfit_parts(builder: Builder) -> Action:
+    """Often shapes that would broadcast."""
+    rows, columns = builder.extent(), builder.between(2, 4)
+    x = builder.source((rows, columns))
+    if builder.one_in(2):
+        other = builder.pick(((rows, 1), (columns,), (rows, columns + 1), (rows, columns, 1), ()))
+        return Node("concat", (x, x, builder.source(other)), {"axis": builder.pick((0, -2))})
+    wrong = builder.source(builder.pick(((1,), (), (1, columns), (columns + 1,))))
+    return Node("layer_norm", (x, *builder.shuffled([wrong, builder.source((columns,))])))
+
+
+def setting_out_of_range(builder: Builder) -> Action:
+    x = builder.source((4,))
+    uses = [
+        Node("slice", (x,), {"axis": 0, "start": 3, "stop": 1, "step": builder.pick((-1, 0))}),
+        Node("reshape", (x,), {"shape": builder.pick(((-1,), (2, -1), (-2, -2)))}),
+        Node("layer_norm", (x,) * 3, {"eps": builder.pick((-1e-5, inf, nan))}),
+    ]
+    return builder.pick(uses)
+
+
+def partial_permutation(builder: Builder) -> Action:
+    shape = builder.shape((2, 1, 3))
+    count = builder.pick((len(shape) - 1, 0, len(shape) + 1))
+    return Node("transpose", (builder.source(shape),), {"axes": tuple(range(count))})
 
 
 def repeated_axis(builder: Builder) -> Action:
+    if builder.one_in(4):
+        return Node("transpose", (builder.source((2, 2)),), {"axes": builder.pick(((0, 0), (1, -1)))})
+
     def twice(span: int) -> tuple[int, ...]:
         axis = builder.between(0, span - 1)
         return axis, axis - span * builder.between(0, 1)

@@ -30,6 +30,12 @@ def spread(rng: Generator, size: int, dtype: Dtype) -> Array:
     return np.asarray(np.ldexp(rough(rng, size, dtype), rng.integers(-12, 13, size)), dtype)
 
 
+def apart(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """From 1/2 to 2 in size, and no two alike."""
+    sizes = 0.5 + 1.5 * (rng.permutation(size) + rng.uniform(0, 0.5, size)) / max(size, 1)
+    return np.asarray(sizes * rng.choice([1, -1], size), dtype)
+
+
 def cancelling(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Large numbers of either sign, which swallow the small ones between them and then cancel."""
     large = 2 / np.finfo(dtype).eps
@@ -66,6 +72,7 @@ def _sprinkle(rng: Generator, cells: Array, specials: Array) -> Array:
 
 
 EXACT: Climate = (integers,)
+APART: Climate = (apart,)
 MODERATE: Climate = (integers, rough, rough, rough)
 CLIMATES: tuple[Climate, ...] = (
     MODERATE,

@@ -1,15 +1,20 @@
 """Tapes of one op on its sources, at small sizes and at the edges of the kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from math import prod
+from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model.cases import Attempt, Backward, Node, Sweep, TapeCase
 from tapelaws.model.ops import LINEAR, OPS, Op, Operands
 from tapelaws.model.tensors import Profile, Shape
 from tapelaws.strategies.builder import COMPUTED, Builder
-from tapelaws.strategies.numbers import CLIMATES, Climate
+from tapelaws.strategies.fields import fields_for
+from tapelaws.strategies.numbers import APART, CLIMATES, Climate
 
 # Where a vector, a tile, a panel, a warp, a thread block or the lanes of a sum end.
 TILE_EDGES = (2, 4, 6, 8, 12, 16, 32, 64, 96, 128, 256, 512)
@@ -62,25 +67,51 @@ def distinct_leaves(
     builder = Builder(draw)
     op = OPS[builder.pick(names)]
     first = builder.first_shape(op)
-    operands = [first, first if same_shape else builder.second_shape(op, first)] if op.arity == 2 else [first]
+    fields = fields_for(builder, op.name, first)
+    operands = [first, first] if same_shape else [first, *builder.other_shapes(op, first, fields)]
     args = [
         builder.add(
             "leaf", value=builder.tensor(shape), layout=builder.layout(len(shape)) if strided else None
         )
         for shape in operands
     ]
-    return _seeded(builder, builder.add(op.name, *args, **builder.fields(op, first)))
+    return _seeded(builder, builder.add(op.name, *args, **fields))
 
 
 @st.composite
 def one_frozen_operand(draw: st.DrawFn) -> TapeCase:
-    """One op on a leaf and a constant, and a backward pass from it."""
+    """One op on leaves and one constant, and a backward pass from it."""
     builder = Builder(draw)
-    op = builder.pick([op for op in COMPUTED if op.arity == 2])
+    op = builder.pick([op for op in COMPUTED if op.arity > 1 or op.takes_more])
     first = builder.first_shape(op)
-    a, b = builder.pick((("leaf", "constant"), ("constant", "leaf")))
-    args = builder.source(first, a), builder.source(builder.second_shape(op, first), b)
-    return _seeded(builder, builder.add(op.name, *args))
+    fields = fields_for(builder, op.name, first)
+    operands = [first, *(builder.other_shapes(op, first, fields) or [first])]
+    frozen = builder.between(0, len(operands) - 1)
+    args = [builder.source(shape, "constant" if k == frozen else "leaf") for k, shape in enumerate(operands)]
+    return _seeded(builder, builder.add(op.name, *args, **fields))
+
+
+def smooth_points(*names: str, max_cells: int) -> st.SearchStrategy[TapeCase]:
+    """One op in float64, at a point where it is smooth and well conditioned."""
+    return one_op(*names, climates=[APART], max_cells=max_cells).map(_tamed)
+
+
+def _tamed(case: TapeCase) -> TapeCase:
+    *sources, node = case.nodes
+    [backward] = case.steps
+    assert isinstance(backward, Backward)
+    unsigned = np.abs if node.op in ("sqrt", "log") else np.asarray
+    values = [np.asarray(unsigned(source.fields["value"]), np.float64) for source in sources]
+    limits: dict[str, Callable[[Any], Any]] = {
+        "eps": partial(max, 1e-5),
+        "exponent": lambda n: max(-7, min(n, 7)),
+    }
+    nodes = (
+        *(replace(source, fields={"value": value}) for source, value in zip(sources, values, strict=True)),
+        replace(node, fields={key: limits[key](x) if key in limits else x for key, x in node.fields.items()}),
+    )
+    seed = np.asarray(backward.seed, np.float64)
+    return replace(case, nodes=nodes, steps=(replace(backward, seed=seed),), dtype="float64")
 
 
 @st.composite
@@ -120,8 +151,12 @@ def at_edges(draw: st.DrawFn, *names: str) -> TapeCase:
     builder = Builder(draw)
     op = OPS[builder.pick(names)]
     operands = _edge_operands(builder, op)
+    builder.max_cells = 2 * prod(operands[0])
+    fields = fields_for(builder, op.name, operands[0])
+    if op.arity != 2:
+        operands += builder.other_shapes(op, operands[0], fields)
     args = [builder.source(shape, "leaf") for shape in operands]
-    return _seeded(builder, builder.add(op.name, *args, **builder.fields(op, operands[0])))
+    return _seeded(builder, builder.add(op.name, *args, **fields))
 
 
 def _edge_operands(builder: Builder, op: Op) -> list[Shape]:
@@ -134,7 +169,7 @@ def _edge_operands(builder: Builder, op: Op) -> list[Shape]:
         ]
     rank = 2 if op.operands is Operands.LOGITS else builder.between(1, 3)
     shape = _edge_extents(builder, rank, TILE_EDGES + LONG_EDGES, 2**17 if builder.one_in(8) else 2**14)
-    if op.arity == 1:
+    if op.arity != 2:
         return [shape]
     partner = tuple(1 if builder.one_in(3) else extent for extent in shape)
     return [shape, partner][:: builder.pick((1, -1))]

@@ -68,6 +68,8 @@ def _of_node(case: TapeCase, k: int, values: list[Array]) -> Iterator[tuple[str,
         joint = np.broadcast(*operands).size
         yield "left operand broadcast", operands[0].size < joint
         yield "right operand broadcast", operands[1].size < joint
+    yield "tie in a maximum", node.op == "max" and np.isin(operands[0], value).sum() > value.size
+    yield "repeated index", len(set(indices := node.fields.get("indices", ()))) < len(indices)
     if node.op == "sum" or (node.op in ("add", "sub") and len(set(node.args)) == 2):
         yield "cancellation", _cancels(value, operands, node.op == "sum")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tapelaws.formats.json_values import Json
-from tapelaws.formats.tensor_json import decode_slot, decode_tensor, encode_slot
+from tapelaws.formats.tensor_json import decode_number, decode_slot, decode_tensor, encode_number, encode_slot
 from tapelaws.model.cases import Attempt, Backward, Layout, Node, Step, Sweep, TapeCase, TapeResult, ZeroGrad
 from tapelaws.model.ops import LINEAR, OPS, FieldType, Op
 from tapelaws.model.refusals import Unsupported, no_such
@@ -36,8 +36,8 @@ def _op_of(node: Json) -> Op:
 def _decode_node(node: Json, op: Op, dtype: Dtype) -> Node:
     members = node.record(["op", *op.required], ["args", *op.optional, *([] if op.arity else ["layout"])])
     args = members.get("args", Json([])).integers()
-    if len(args) != op.arity:
-        raise node.invalid(f"{op.name} takes {op.arity} args, not {len(args)}")
+    if len(args) < op.arity or (len(args) > op.arity and not op.takes_more):
+        raise node.invalid(f"{op.name} takes {op.arity}{' or more' * op.takes_more} args, not {len(args)}")
     types = {**op.required, **op.optional}
     fields = {name: _decode_field(members[name], types[name], dtype) for name in types if name in members}
     layout = _decode_layout(members["layout"], fields["value"].ndim) if "layout" in members else None
@@ -50,6 +50,10 @@ def _decode_field(field: Json, field_type: FieldType, dtype: Dtype) -> Any:
             return decode_tensor(field, dtype)
         case FieldType.INTEGERS:
             return field.integers()
+        case FieldType.INTEGER:
+            return field.integer()
+        case FieldType.NUMBER:
+            return decode_number(field)
         case FieldType.FLAG:
             return field.flag()
 
@@ -124,6 +128,8 @@ def _encode_action(action: Node | Step) -> dict[str, Any]:
 def _encode_field(field: object) -> object:
     if isinstance(field, np.ndarray):
         return encode_slot(field)
+    if isinstance(field, float):
+        return encode_number(field)
     return list(field) if isinstance(field, tuple) else field
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
+from math import prod
 
 from tapelaws.model import shapes
 from tapelaws.model.tensors import Array, Shape
@@ -19,11 +20,18 @@ class Operands(Enum):
     PRODUCT_TRANSPOSED = auto()
     AXES = auto()
     LOGITS = auto()
+    ROWS = auto()
+    ROWS_AND_AFFINE = auto()
+    REARRANGED = auto()
+    ALONG_AXIS = auto()
+    JOINED = auto()
 
 
 class FieldType(Enum):
     TENSOR = auto()
+    INTEGER = auto()
     INTEGERS = auto()
+    NUMBER = auto()
     FLAG = auto()
 
 
@@ -37,6 +45,11 @@ class Op:
     infix: str | None = None
     required: Mapping[str, FieldType] = field(default_factory=dict)
     optional: Mapping[str, FieldType] = field(default_factory=dict)
+
+    @property
+    def takes_more(self) -> bool:
+        """Whether `arity` is only the least number of operands."""
+        return self.operands is Operands.JOINED
 
 
 def _source_shape(value: Array, shape: Shape | None = None) -> Shape:
@@ -52,7 +65,9 @@ def _linear_shape(x: Shape, weight: Shape, bias: Shape) -> Shape:
     return shapes.broadcast(shapes.product(x, weight, transposed=True), bias)
 
 
-_AXES = {"axes": FieldType.INTEGERS, "keepdims": FieldType.FLAG}
+_INTEGER, _INTEGERS = FieldType.INTEGER, FieldType.INTEGERS
+_AXES = {"axes": _INTEGERS, "keepdims": FieldType.FLAG}
+_BOUNDS = {"axis": _INTEGER, "start": _INTEGER, "stop": _INTEGER}
 
 OPS: Mapping[str, Op] = {
     op.name: op
@@ -62,18 +77,38 @@ OPS: Mapping[str, Op] = {
         Op("add", 2, Operands.BROADCAST, shapes.broadcast, infix="+"),
         Op("sub", 2, Operands.BROADCAST, shapes.broadcast, infix="-"),
         Op("mul", 2, Operands.BROADCAST, shapes.broadcast, infix="*"),
-        Op("relu", 1, Operands.ANY, shapes.allowed),
+        Op("div", 2, Operands.BROADCAST, shapes.broadcast, infix="/"),
+        *(
+            Op(name, 1, Operands.ANY, shapes.allowed)
+            for name in ("neg", "relu", "sqrt", "exp", "log", "tanh", "gelu")
+        ),
+        Op("pow", 1, Operands.ANY, lambda x, exponent: x, required={"exponent": _INTEGER}),
         Op("sum", 1, Operands.AXES, shapes.reduction, optional=_AXES),
+        Op("mean", 1, Operands.AXES, shapes.reduction, optional=_AXES),
+        Op("max", 1, Operands.AXES, shapes.maximum, optional=_AXES),
         Op("matmul", 2, Operands.PRODUCT, shapes.product, infix="@"),
         Op("matmul_nt", 2, Operands.PRODUCT_TRANSPOSED, partial(shapes.product, transposed=True)),
-        Op("mse_loss", 2, Operands.BROADCAST, shapes.loss),
         Op(
-            "cross_entropy",
+            "reshape",
             1,
-            Operands.LOGITS,
-            shapes.classification,
-            required={"targets": FieldType.INTEGERS},
+            Operands.REARRANGED,
+            lambda x, shape: shapes.holding(shape, prod(x)),
+            required={"shape": _INTEGERS},
         ),
+        Op("transpose", 1, Operands.REARRANGED, shapes.permuted, required={"axes": _INTEGERS}),
+        Op("slice", 1, Operands.ALONG_AXIS, shapes.sliced, required=_BOUNDS, optional={"step": _INTEGER}),
+        Op("concat", 1, Operands.JOINED, shapes.joined, required={"axis": _INTEGER}),
+        Op(
+            "index_select",
+            1,
+            Operands.ALONG_AXIS,
+            shapes.selected,
+            required={"axis": _INTEGER, "indices": _INTEGERS},
+        ),
+        Op("softmax", 1, Operands.ROWS, shapes.rows),
+        Op("layer_norm", 3, Operands.ROWS_AND_AFFINE, shapes.normalized, optional={"eps": FieldType.NUMBER}),
+        Op("mse_loss", 2, Operands.BROADCAST, shapes.loss),
+        Op("cross_entropy", 1, Operands.LOGITS, shapes.classification, required={"targets": _INTEGERS}),
     )
 }
 

@@ -61,8 +61,16 @@ class DuplicateAxis(Refusal):
     """An axis is listed twice."""
 
 
+class IndexOutOfRange(Refusal):
+    """An index, or a bound of a slice, is negative or lies beyond its axis."""
+
+
+class EmptyReduction(Refusal):
+    """A maximum is taken over an axis of extent 0."""
+
+
 class ShapeMismatch(Refusal):
-    """A gradient or a new value does not have exactly the shape of its tensor."""
+    """A tensor does not have exactly the shape that its place requires."""
 
 
 class UnknownNode(Refusal):
@@ -74,7 +82,7 @@ class DanglingOperand(Refusal):
 
 
 class RankMismatch(Refusal):
-    """An operand of a matrix product has fewer than 2 axes."""
+    """An operand of a matrix product has fewer than 2 axes, or a transpose lists too few or too many."""
 
 
 class InnerDimensionMismatch(Refusal):

@@ -1,4 +1,4 @@
-"""exp and log from + - * / alone, so that no result depends on a platform's maths library.
+"""exp, log and tanh from + - * / alone, so that no result depends on a platform's maths library.
 
 In float64 these steps are the definition, and are within 1 ulp. Rounded to float32, they give the
 correctly rounded result for every input.
@@ -10,6 +10,7 @@ from math import factorial
 import numpy as np
 
 from tapelaws.model.tensors import Array
+from tapelaws.reference.fma import halves
 
 # ln 2 in two parts. The first has 32 bits, so its product with an exponent is exact.
 LN2_HIGH = float.fromhex("0x1.62e42feep-1")
@@ -38,15 +39,32 @@ def horner(coefficients: Sequence[float], x: Array) -> Array:
     return total
 
 
-def exp(x: Array) -> Array:
-    """With x = n ln 2 + r, the result is 2^n (1 + r + r^2/2 + ...)."""
-    wide = np.clip(x.astype(np.float64), -746, 710)
-    n = np.rint(wide * LOG2_E)
-    high, low = wide - n * LN2_HIGH, n * LN2_LOW
+def _reduced(x: Array) -> tuple[Array, Array, Array]:
+    """n, r and tail, where x = n ln 2 + r, and e^x = 2^n (1 + r + tail)."""
+    n = np.rint(x * LOG2_E)
+    high, low = x - n * LN2_HIGH, n * LN2_LOW
     r = high - low
     lost = (high - r) - low
-    mantissa = 1 + (r + ((r * r) * horner(EXP_SERIES, r) + lost))
-    return np.asarray(np.ldexp(mantissa, np.nan_to_num(n).astype(np.int32)), x.dtype)
+    return np.nan_to_num(n).astype(np.int32), r, (r * r) * horner(EXP_SERIES, r) + lost
+
+
+def exp(x: Array) -> Array:
+    n, r, tail = _reduced(np.clip(x.astype(np.float64), -746, 710))
+    return np.asarray(np.ldexp(1 + (r + tail), n), x.dtype)
+
+
+def tanh(x: Array) -> Array:
+    """With E = e^2|x| - 1, held as high + low, the result is E / (E + 2), with its remainder divided too."""
+    n, r, tail = _reduced(2 * np.minimum(abs(x.astype(np.float64)), 20))
+    s = np.ldexp(1.0, n)
+    first = (s - 1) + s * r
+    rest = (((s - 1) - first) + s * r) + s * tail
+    high = first + rest
+    low = (first - high) + rest
+    divisor = high + 2
+    d, q = halves(divisor)[0], halves(high / divisor)[0]  # Short enough for q * d to be exact.
+    remainder = ((high - q * d) + low) - q * (((2 - d) + high) + low)
+    return np.asarray(np.copysign(q + remainder / divisor, x), x.dtype)
 
 
 def log(x: Array) -> Array:

@@ -54,12 +54,13 @@ def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
 
 def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
     """The rounded product, and exactly what the rounding lost."""
-    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
     product = a * b
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
-def _halves(x: Array) -> tuple[Array, Array]:
+def halves(x: Array) -> tuple[Array, Array]:
+    """Two float64 numbers of 26 bits each, which add up to x."""
     scaled = x * (2.0**27 + 1)
     high = scaled - (scaled - x)
     return high, x - high

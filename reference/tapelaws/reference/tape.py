@@ -11,7 +11,8 @@ from tapelaws.model.refusals import ShapeMismatch, UnknownNode
 from tapelaws.model.tensors import Array, Profile, Shape, Slot
 from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.environment import require_ieee_arithmetic
-from tapelaws.reference.ops import RULES, Recorded, Vjp
+from tapelaws.reference.ops import RULES
+from tapelaws.reference.ops.rule import Recorded, Vjp
 
 
 @dataclass(frozen=True, eq=False)

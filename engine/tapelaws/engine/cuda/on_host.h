@@ -140,8 +140,8 @@ T shuffle(T value, unsigned source_lane, int line) {
 #define __shared__ static
 #define __syncthreads() emulator::wait(emulator::State::at_barrier, __LINE__)
 #define __shfl_sync(mask, value, lane) emulator::shuffle(value, lane, __LINE__)
-#define __shfl_down_sync(mask, value, delta) \
-  emulator::shuffle(value, threadIdx.x % emulator::kWarpSize + (delta), __LINE__)
+#define __shfl_xor_sync(mask, value, bits) \
+  emulator::shuffle(value, threadIdx.x % emulator::kWarpSize ^ (bits), __LINE__)
 #define __fmaf_rn std::fma
 #define __fma_rn std::fma
 

@@ -35,9 +35,12 @@ struct MapArgs {
   Walk walk;
 };
 
-// Each cell has `length` terms, cut into `blocks`; out[cell * blocks + block] is the sum of one block.
-// `strict` has one block. Either `kept` or `summed` ends in the input's contiguous axis.
-struct SumArgs {
+// A maximum is the same in any order, so it takes that of the tree.
+enum class Reduction { fold, tree, max };
+
+// Each cell has `length` terms, cut into `blocks`; out[cell * blocks + block] is the result of one block.
+// A fold has one block. Either `kept` or `summed` ends in the input's contiguous axis.
+struct ReduceArgs {
   void* out;
   const void* in;
   Index cells, length, blocks;
@@ -53,11 +56,29 @@ struct MatmulArgs {
   Walk batch;
 };
 
-// out[row] is the largest cell of the row. It may pass over a NaN.
-struct RowMaxArgs {
+// Row by row, out = f(in[0], in[1], in[2], scalar). kernels/rows.h says which inputs have only one row.
+struct RowArgs {
+  void* out;
+  const void* in[kMaxInputs];
+  double scalar;
+  Index rows, columns;
+};
+
+// The walk's first strides are those of `in`, and its second those of `out`.
+struct CopyArgs {
   void* out;
   const void* in;
-  Index rows, columns;
+  Index out_start, in_start, cells;
+  Walk walk;
+};
+
+// `out` is [outer, out_extent, inner] and `in` is [outer, in_extent, inner]. A gather copies in[picks[j]] to
+// out[j]. A scatter-add folds in[picks[n]] into out[j], for n from starts[j] up to starts[j + 1].
+struct IndexArgs {
+  void* out;
+  const void* in;
+  const Index *picks, *starts;
+  Index outer, out_extent, in_extent, inner;
 };
 
 // out[row, column] is in[cell * step] where the column is the row's target, and +0.0 elsewhere.

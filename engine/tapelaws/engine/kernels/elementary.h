@@ -1,4 +1,4 @@
-// exp and log as docs/specification.md defines them. They have no branches, so loops over them vectorise.
+// The elementary functions of docs/specification.md. They have no branches, so loops over them vectorise.
 #pragma once
 
 #include "inline.h"
@@ -10,7 +10,11 @@ using Word = unsigned long long;
 #ifdef __CUDACC__
 TAPELAWS_INLINE Word word_of(double x) { return __double_as_longlong(x); }
 TAPELAWS_INLINE double double_of(Word word) { return __longlong_as_double(word); }
+TAPELAWS_INLINE float exact_sqrt(float x) { return __fsqrt_rn(x); }
+TAPELAWS_INLINE double exact_sqrt(double x) { return __dsqrt_rn(x); }
 #else
+TAPELAWS_INLINE float exact_sqrt(float x) { return __builtin_sqrtf(x); }
+TAPELAWS_INLINE double exact_sqrt(double x) { return __builtin_sqrt(x); }
 TAPELAWS_INLINE Word word_of(double x) {
   Word word;
   __builtin_memcpy(&word, &x, sizeof word);
@@ -28,6 +32,7 @@ constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 constexpr double kLog2E = 0x1.71547652b82fep0;
 constexpr Word kInfinityWord = 0x7ff0000000000000;
 constexpr Word kNanWord = 0x7ff8000000000000;
+constexpr Word kSignBit = 0x8000000000000000;
 
 TAPELAWS_INLINE double horner(double, double last) { return last; }
 
@@ -36,9 +41,12 @@ TAPELAWS_INLINE double horner(double x, double first, Rest... rest) {
   return first + x * horner(x, rest...);
 }
 
-TAPELAWS_INLINE double exponential(double x) {
-  x = x > 710 ? 710 : x;
-  x = x < -746 ? -746 : x;
+// e^x is 2^n (1 + r + tail). The low bits of `shifted` hold n.
+struct Reduced {
+  double shifted, n, r, tail;
+};
+
+TAPELAWS_INLINE Reduced reduced_exponential(double x) {
   constexpr double kToInteger = 0x1.8p52;  // Adding this leaves the nearest integer in the low bits.
   const double shifted = x * kLog2E + kToInteger;
   const double n = shifted - kToInteger;
@@ -46,10 +54,41 @@ TAPELAWS_INLINE double exponential(double x) {
   const double r = high - low, lost = (high - r) - low;
   const double series = horner(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320,
                                1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
-  const double mantissa = 1 + (r + ((r * r) * series + lost));
+  return {shifted, n, r, (r * r) * series + lost};
+}
+
+// 2^(n + more), which must be a normal number.
+TAPELAWS_INLINE double scale_of(const Reduced& e, double more) {
+  return double_of(word_of(e.shifted + (1023 + more)) << 52);
+}
+
+TAPELAWS_INLINE double exponential(double x) {
+  x = x > 710 ? 710 : x;
+  x = x < -746 ? -746 : x;
+  const Reduced e = reduced_exponential(x);
   // 2^n may be out of range, so scale twice. The first product is exact.
-  const double most_of_scale = double_of(word_of(shifted + (n > 0 ? 1023. - 64 : 1023. + 64)) << 52);
-  return (mantissa * most_of_scale) * (n > 0 ? 0x1p64 : 0x1p-64);
+  return ((1 + (e.r + e.tail)) * scale_of(e, e.n > 0 ? -64 : 64)) * (e.n > 0 ? 0x1p64 : 0x1p-64);
+}
+
+TAPELAWS_INLINE double magnitude(double x) { return double_of(word_of(x) & ~kSignBit); }
+
+TAPELAWS_INLINE double with_sign_of(double x, double positive) {
+  return double_of(word_of(positive) | (word_of(x) & kSignBit));
+}
+
+TAPELAWS_INLINE double high_half(double x) {
+  const double scaled = x * (0x1p27 + 1);
+  return scaled - (scaled - x);
+}
+
+TAPELAWS_INLINE double hyperbolic_tangent(double x) {
+  const Reduced e = reduced_exponential(2 * (magnitude(x) > 20 ? 20 : magnitude(x)));
+  const double s = scale_of(e, 0), first = (s - 1) + s * e.r;
+  const double rest = (((s - 1) - first) + s * e.r) + s * e.tail;
+  const double high = first + rest, low = (first - high) + rest;
+  const double divisor = high + 2, d = high_half(divisor), q = high_half(high / divisor);
+  const double remainder = ((high - q * d) + low) - q * (((2 - d) + high) + low);
+  return with_sign_of(x, q + remainder / divisor);
 }
 
 TAPELAWS_INLINE double logarithm(double x) {
@@ -69,7 +108,19 @@ TAPELAWS_INLINE double logarithm(double x) {
   return x == 0 ? -double_of(kInfinityWord) : y;
 }
 
-TAPELAWS_INLINE float exponential(float x) { return static_cast<float>(exponential(static_cast<double>(x))); }
+// Any correctly rounded float32 function will do, so these two leave out the steps that only float64 needs.
+TAPELAWS_INLINE float exponential(float x) {
+  x = x > 90 ? 90 : x;
+  x = x < -105 ? -105 : x;
+  const Reduced e = reduced_exponential(x);
+  return static_cast<float>((1 + (e.r + e.tail)) * scale_of(e, 0));
+}
+
+TAPELAWS_INLINE float hyperbolic_tangent(float x) {
+  const Reduced e = reduced_exponential(2 * (magnitude(x) > 10 ? 10 : magnitude(x)));
+  const double s = scale_of(e, 0), grown = (s - 1) + s * (e.r + e.tail);
+  return static_cast<float>(with_sign_of(x, grown / (grown + 2)));
+}
 
 TAPELAWS_INLINE float logarithm(float x) {
   float y = static_cast<float>(logarithm(static_cast<double>(x)));

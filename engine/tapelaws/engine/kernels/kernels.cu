@@ -1,7 +1,8 @@
 // The CUDA entry points. Each takes one struct, and exists as NAME_float32 and NAME_float64.
-#include "logits.cuh"
+#include "indexing.cuh"
 #include "map.cuh"
 #include "matmul.cuh"
+#include "rows.cuh"
 #include "sum.cuh"
 #include "update.cuh"
 
@@ -27,13 +28,23 @@ using namespace tapelaws;
 TAPELAWS_MAPS(X)
 #undef X
 
-TAPELAWS_KERNEL(fold_along, SumArgs, fold_along<T>)
-TAPELAWS_KERNEL(fold_across, SumArgs, fold_across<T>)
-TAPELAWS_KERNEL(tree_along, SumArgs, tree_along<T>)
-TAPELAWS_KERNEL(tree_across, SumArgs, tree_across<T>)
+#define X(name)                                                                  \
+  TAPELAWS_KERNEL(name##_strict, RowArgs, map_rows<T, RowFunction::name, false>) \
+  TAPELAWS_KERNEL(name##_fast, RowArgs, map_rows<T, RowFunction::name, true>)
+TAPELAWS_ROW_FUNCTIONS(X)
+#undef X
+
+TAPELAWS_KERNEL(fold_along, ReduceArgs, fold_along<T>)
+TAPELAWS_KERNEL(fold_across, ReduceArgs, fold_across<T>)
+TAPELAWS_KERNEL(tree_along, ReduceArgs, tree_along<T, Plus>)
+TAPELAWS_KERNEL(tree_across, ReduceArgs, tree_across<T, Plus>)
+TAPELAWS_KERNEL(max_along, ReduceArgs, tree_along<T, Greatest>)
+TAPELAWS_KERNEL(max_across, ReduceArgs, tree_across<T, Greatest>)
 TAPELAWS_KERNEL(matmul_strict, MatmulArgs, matmul_tiles<T, false>)
 TAPELAWS_KERNEL(matmul_fast, MatmulArgs, matmul_tiles<T, true>)
-TAPELAWS_KERNEL(row_max, RowMaxArgs, row_max<T>)
+TAPELAWS_KERNEL(copy, CopyArgs, copy_cells<T>)
+TAPELAWS_KERNEL(gather, IndexArgs, index_cells<T, false>)
+TAPELAWS_KERNEL(scatter_add, IndexArgs, index_cells<T, true>)
 TAPELAWS_KERNEL(at_targets, AtTargetsArgs, at_targets<T>)
 TAPELAWS_KERNEL(update_sgd, UpdateArgs, update_chunks<T, UpdateKernel::sgd>)
 TAPELAWS_KERNEL(update_rmsprop, UpdateArgs, update_chunks<T, UpdateKernel::rmsprop>)

@@ -1,27 +1,38 @@
 // Every cell-by-cell function. One row here makes its kernels for the CPU and for CUDA.
 #pragma once
 
-#include "elementary.h"
+#include "gelu.h"
 
 // X(name, number of inputs, result from the inputs a, b, c and the scalar k)
 // clang-format off
-#define TAPELAWS_MAPS(X)                         \
-  X(fill,               0, k)                    \
-  X(copy,               1, a)                    \
-  X(neg,                1, -a)                   \
-  X(add,                2, a + b)                \
-  X(sub,                2, a - b)                \
-  X(mul,                2, a * b)                \
-  X(add_scalar,         1, a + k)                \
-  X(mul_scalar,         1, a * k)                \
-  X(div_scalar,         1, a / k)                \
-  X(log,                1, logarithm(a))         \
-  X(relu,               1, a < 0 ? T(0) : a)     \
-  X(relu_vjp,           2, a <= 0 ? T(0) : b)    \
-  X(squared_error,      2, (a - b) * (a - b))    \
-  X(squared_error_vjp,  3, (k * (a - b)) * c)    \
-  X(shifted_exp,        2, exponential(a - b))   \
-  X(log_probability,    3, (a - b) - c)          \
+#define TAPELAWS_MAPS(X)                                     \
+  X(fill,                0, k)                               \
+  X(copy,                1, a)                               \
+  X(neg,                 1, -a)                              \
+  X(add,                 2, a + b)                           \
+  X(sub,                 2, a - b)                           \
+  X(mul,                 2, a * b)                           \
+  X(div,                 2, a / b)                           \
+  X(div_vjp,             3, -((a / b) * c))                  \
+  X(add_scalar,          1, a + k)                           \
+  X(mul_scalar,          1, a * k)                           \
+  X(div_scalar,          1, a / k)                           \
+  X(reciprocal,          1, 1 / a)                           \
+  X(pow_vjp,             2, b * (k * a))                     \
+  X(sqrt,                1, exact_sqrt(a))                   \
+  X(sqrt_vjp,            2, b / (a + a))                     \
+  X(exp,                 1, exponential(a))                  \
+  X(log,                 1, logarithm(a))                    \
+  X(tanh,                1, hyperbolic_tangent(a))           \
+  X(tanh_vjp,            2, b * (1 - a * a))                 \
+  X(gelu,                1, a / (1 + gelu_odds(a)))          \
+  X(gelu_vjp,            2, b * gelu_slope(a))               \
+  X(relu,                1, a < 0 ? T(0) : a)                \
+  X(relu_vjp,            2, a <= 0 ? T(0) : b)               \
+  X(is_tie,              2, a == b || a != a ? T(1) : T(0))  \
+  X(max_vjp,             3, a == b || a != a ? c : T(0))     \
+  X(squared_error,       2, (a - b) * (a - b))               \
+  X(squared_error_vjp,   3, (k * (a - b)) * c)               \
   X(log_probability_vjp, 2, -(exponential(a) * b))
 // clang-format on
 

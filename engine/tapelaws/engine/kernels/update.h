@@ -1,6 +1,7 @@
 // The optimizer rules on one cell, or on one vector of cells, as docs/optimizers.md defines them.
 #pragma once
 
+#include "elementary.h"
 #include "walk.h"
 
 namespace tapelaws {
@@ -36,14 +37,6 @@ TAPELAWS_INLINE Update<T> typed_update(const UpdateItem& item) {
            T(k.take_second), T(k.momentum), T(k.inner_size), T(k.root_scale), T(k.maximum_scale),
            T(k.weight_of_m), T(k.weight_of_g)}};
 }
-
-#ifdef __CUDACC__
-TAPELAWS_INLINE float exact_sqrt(float x) { return __fsqrt_rn(x); }
-TAPELAWS_INLINE double exact_sqrt(double x) { return __dsqrt_rn(x); }
-#else
-TAPELAWS_INLINE float exact_sqrt(float x) { return __builtin_sqrtf(x); }
-TAPELAWS_INLINE double exact_sqrt(double x) { return __builtin_sqrt(x); }
-#endif
 
 template <class T>
 struct OneCell {

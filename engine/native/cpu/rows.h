@@ -1,0 +1,75 @@
+// Row functions: a thread takes whole rows, and vectors run along them.
+#pragma once
+
+#include "cpu/kernels.h"
+#include "cpu/vectors.h"
+
+namespace tapelaws::cpu {
+namespace {
+
+template <class T>
+struct Lanes {
+  T lanes[kSumLanes] = {};
+
+  TAPELAWS_METHOD void add(int lane, T term) { lanes[lane] += term; }
+
+  template <int kHalf = kSumLanes / 2>
+  TAPELAWS_METHOD T halved() {
+#pragma omp simd
+    for (int lane = 0; lane < kHalf; ++lane) lanes[lane] += lanes[lane + kHalf];
+    if constexpr (kHalf > 1) return halved<kHalf / 2>();
+    return lanes[0];
+  }
+
+  template <class Term>
+  TAPELAWS_INLINE T block_sum(Index begin, Index end, Term term) {
+    Lanes held;
+    for (; begin + kSumLanes <= end; begin += kSumLanes) {
+#pragma omp simd
+      for (int lane = 0; lane < kSumLanes; ++lane) held.lanes[lane] += term(begin + lane);
+    }
+#pragma omp simd
+    for (Index j = begin; j < end; ++j) held.lanes[j - begin] += term(j);
+    return held.halved();
+  }
+};
+
+template <class T, bool kTree>
+struct Row {
+  Index columns;
+
+  template <class Visit>
+  TAPELAWS_METHOD void each(Visit visit) const {
+#pragma omp simd
+    for (Index j = 0; j < columns; ++j) visit(j);
+  }
+
+  template <class Term>
+  TAPELAWS_METHOD T sum(Term term) const {
+    if constexpr (kTree) {
+      return columns <= kSumBlock ? Lanes<T>::block_sum(0, columns, term)
+                                  : long_tree<Lanes<T>>(0, columns, term);
+    }
+    T total = 0;
+    for (Index j = 0; j < columns; ++j) total += term(j);
+    return total;
+  }
+
+  template <class Term>
+  TAPELAWS_METHOD T max(Term term) const {
+    T most = term(0);
+#pragma omp simd reduction(max : most)
+    for (Index j = 0; j < columns; ++j) most = term(j) > most ? term(j) : most;
+    return most;
+  }
+};
+
+template <class T, RowFunction kFunction, bool kTree>
+__attribute__((flatten)) void map_rows(const RowArgs& args, Range rows) {
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    RowFunctions<T, Row<T, kTree>>::template apply<kFunction>(args, row);
+  }
+}
+
+}  // namespace
+}  // namespace tapelaws::cpu

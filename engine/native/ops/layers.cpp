@@ -1,0 +1,83 @@
+// Ops on whole rows, and the losses.
+#include <cmath>
+
+#include "ops.h"
+#include "primitives.h"
+#include "refusal.h"
+
+namespace tapelaws::ops {
+namespace {
+
+Array total_over(Profile profile, const Array& terms, Index count) {
+  return unary(Map::div_scalar, tapelaws::sum(profile, terms, kAllAxes, {}), count);
+}
+
+void require_targets(const Shape& logits, const Integers& targets) {
+  if (logits.rank() != 2) refuse("NotLogits", "logits need 2 axes (rows, classes), not shape ", logits);
+  const Index rows = logits[0], classes = logits[1];
+  if (Index(targets.size()) != rows) {
+    refuse("TargetOutOfRange", "there are ", targets.size(), " targets for ", rows, " rows");
+  }
+  for (Index row = 0; row < rows; ++row) {
+    if (targets[row] < 0 || targets[row] >= classes) {
+      refuse("TargetOutOfRange", "row ", row, " has target ", targets[row], ", but there are ", classes,
+             " classes");
+    }
+  }
+}
+
+}  // namespace
+
+Recorded softmax(Profile profile, const Array& x) {
+  axis_index(-1, x.shape().rank());
+  return {map_rows(RowFunction::softmax, profile, {x}), [](Pullback& p) {
+            p.send(0, [&] { return map_rows(RowFunction::softmax_vjp, p.profile, {p.value, p.gradient}); });
+          }};
+}
+
+Recorded layer_norm(Profile profile, const Array& x, const Array& weight, const Array& bias, double eps) {
+  const Shape row{x.shape()[axis_index(-1, x.shape().rank())]};
+  if (weight.shape() != row || bias.shape() != row) {
+    refuse("ShapeMismatch", "the weight and bias for shape ", x.shape(), " must have shape ", row, ", not ",
+           weight.shape(), " and ", bias.shape());
+  }
+  if (!(eps >= 0) || std::isinf(eps))
+    refuse("InvalidArgument", "eps must be finite and not negative, not ", eps);
+  const auto vjp = [=](Pullback& p) {
+    const Array &x = p.operand(0), &g = p.gradient;
+    p.send(0, [&] { return map_rows(RowFunction::layer_norm_vjp, p.profile, {x, p.operand(1), g}, eps); });
+    p.send(1, [&] { return map_rows(RowFunction::layer_norm_weight_terms, p.profile, {x, g}, eps); });
+    p.send(2, [&] { return g; });
+  };
+  return {map_rows(RowFunction::layer_norm, profile, {x, weight, bias}, eps), vjp};
+}
+
+Recorded mse_loss(Profile profile, const Array& a, const Array& b) {
+  const auto vjp = [](Pullback& p) {
+    const Shape shape = broadcast(p.operand(0).shape(), p.operand(1).shape());
+    for (int side : {0, 1}) {
+      p.send(side, [&] {
+        return map(Map::squared_error_vjp, shape, {p.operand(side), p.operand(1 - side), p.gradient},
+                   2.0 / shape.cells());
+      });
+    }
+  };
+  const Array squares = binary(Map::squared_error, a, b);
+  return {total_over(profile, squares, squares.cells()), vjp};
+}
+
+Recorded cross_entropy(Profile profile, const Array& logits, const Integers& targets) {
+  const Shape& shape = logits.shape();
+  require_targets(shape, targets);
+  const Array classes = integers_on(logits.device(), targets);
+  const Array log_p = map_rows(RowFunction::log_softmax, profile, {logits});
+  const auto vjp = [=](Pullback& p) {
+    const Array q = unary(Map::neg, unary(Map::div_scalar, p.gradient, log_p.shape()[0]));
+    const Array row_sum = log_p.shape()[1] == 1 ? q : unary(Map::add_scalar, q, 0);
+    p.send(0, [&] { return at_targets(q, classes, log_p.shape()); });
+    p.send(0, [&] { return binary(Map::log_probability_vjp, log_p, row_sum); });
+  };
+  return {total_over(profile, at_targets(unary(Map::neg, log_p), classes, shape), shape[0]), vjp};
+}
+
+}  // namespace tapelaws::ops

@@ -1,0 +1,120 @@
+// Ops that rearrange cells and do not change them.
+#include "ops.h"
+#include "primitives.h"
+#include "refusal.h"
+
+namespace tapelaws::ops {
+namespace {
+
+// A tensor that is read out of another's cells.
+struct View {
+  Shape shape;
+  Strides strides;
+};
+
+Array taken(const Array& x, const View& view) {
+  Array out = x.sibling(view.shape);
+  copy_cells(view.shape, out, strides_of(view.shape), x, view.strides);
+  return out;
+}
+
+void put(const Array& out, const View& view, const Array& x) {
+  copy_cells(view.shape, out, view.strides, x, strides_of(view.shape));
+}
+
+View stretch_of(const Shape& shape, int axis, Index start, Index count, Index step = 1) {
+  View view{shape.with(axis, count), strides_of(shape)};
+  view.strides.start = start * view.strides.along[axis];
+  if (count > 1)
+    view.strides.along[axis] *= step;  // A step that is never taken may be large enough to overflow.
+  return view;
+}
+
+View permuted(const Shape& shape, const Integers& axes) {
+  View view{};
+  for (Index axis : axes) {
+    view.strides.along[view.shape.rank()] = shape.stride(axis);
+    view.shape.push(shape[axis]);
+  }
+  return view;
+}
+
+Shape joined_shape(const std::vector<Array>& parts, int axis) {
+  Shape joined = parts[0].shape().with(axis, 0);
+  for (const Array& part : parts) {
+    const Shape &first = parts[0].shape(), &shape = part.shape();
+    if (shape.rank() != first.rank() || shape.with(axis, 0) != first.with(axis, 0)) {
+      refuse("ShapeMismatch", "shapes ", first, " and ", shape, " differ in more than axis ", axis);
+    }
+    joined = joined.with(axis, joined[axis] + shape[axis]);
+  }
+  return joined;
+}
+
+}  // namespace
+
+Recorded reshape(Profile, const Array& x, const Integers& extents) {
+  return {x.reshaped(Shape::holding(extents, x.cells())),
+          [](Pullback& p) { p.send(0, [&] { return p.gradient.reshaped(p.operand(0).shape()); }); }};
+}
+
+Recorded transpose(Profile, const Array& x, const Integers& given) {
+  const int rank = x.shape().rank();
+  if (Index(given.size()) != rank) {
+    refuse("RankMismatch", "a transpose of shape ", x.shape(), " lists ", rank, " axes, not ", given.size());
+  }
+  axis_set(given, rank);
+  Integers axes(rank), inverse(rank);
+  for (int place = 0; place < rank; ++place) inverse[axes[place] = axis_index(given[place], rank)] = place;
+  return {taken(x, permuted(x.shape(), axes)), [inverse](Pullback& p) {
+            p.send(0, [&] { return taken(p.gradient, permuted(p.gradient.shape(), inverse)); });
+          }};
+}
+
+Recorded slice(Profile, const Array& x, Index given_axis, Index start, Index stop, Index step) {
+  const int axis = axis_index(given_axis, x.shape().rank());
+  const Index extent = x.shape()[axis];
+  if (step < 1) refuse("InvalidArgument", "the step of a slice must be 1 or more, not ", step);
+  if (start < 0 || start > extent || stop < 0 || stop > extent) {
+    refuse("IndexOutOfRange", "a slice from ", start, " to ", stop, " does not lie within an extent of ",
+           extent);
+  }
+  const View view =
+      stretch_of(x.shape(), axis, start, stop > start ? (stop - start - 1) / step + 1 : 0, step);
+  return {taken(x, view), [view](Pullback& p) {
+            p.send(0, [&] {
+              const Array padded = filled_like(p.operand(0), 0);
+              put(padded, view, p.gradient);
+              return padded;
+            });
+          }};
+}
+
+Recorded concat(const std::vector<Array>& parts, Index given_axis) {
+  const int axis = axis_index(given_axis, parts[0].shape().rank());
+  const Array out = parts[0].sibling(joined_shape(parts, axis));
+  std::vector<View> places;
+  Index start = 0;
+  for (const Array& part : parts) {
+    put(out, places.emplace_back(stretch_of(out.shape(), axis, start, part.shape()[axis])), part);
+    start += part.shape()[axis];
+  }
+  return {out, [places](Pullback& p) {
+            for (size_t k = 0; k < places.size(); ++k)
+              p.send(k, [&] { return taken(p.gradient, places[k]); });
+          }};
+}
+
+Recorded index_select(Profile, const Array& x, Index given_axis, const Integers& indices) {
+  const int axis = axis_index(given_axis, x.shape().rank());
+  const Index extent = x.shape()[axis];
+  for (Index index : indices) {
+    if (index < 0 || index >= extent) {
+      refuse("IndexOutOfRange", "index ", index, " does not lie within an extent of ", extent);
+    }
+  }
+  return {gather(x, axis, indices),
+          [=](Pullback& p) { p.send(0, [&] { return scatter_add(p.gradient, axis, indices, extent); }); }};
+}
+
+}  // namespace tapelaws::ops

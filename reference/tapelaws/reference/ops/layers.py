@@ -1,0 +1,72 @@
+"""Ops on whole rows, and the losses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tapelaws.model import shapes
+from tapelaws.model.tensors import Array
+from tapelaws.reference.arithmetic import Arithmetic
+from tapelaws.reference.elementary import exp, log
+from tapelaws.reference.ops.rule import Recorded, Sent
+
+
+def row_sums(ar: Arithmetic, x: Array) -> Array:
+    return ar.sum(x, [x.ndim - 1])[..., None]
+
+
+def shifted(x: Array) -> Array:
+    return np.asarray(x - x.max(axis=-1, keepdims=True, initial=-np.inf))
+
+
+def softmax(ar: Arithmetic, x: Array) -> Recorded:
+    e = exp(shifted(x))
+    y = e / row_sums(ar, e)
+    return y, lambda g: [(0, y * (g - row_sums(ar, g * y)))]
+
+
+def layer_norm(
+    ar: Arithmetic, x: Array, weight: Array, bias: Array, eps: float = shapes.DEFAULT_EPS
+) -> Recorded:
+    def row_means(terms: Array) -> Array:
+        return np.asarray(row_sums(ar, terms) / x.dtype.type(x.shape[-1]))
+
+    d = x - row_means(x)
+    scale = 1 / np.sqrt(row_means(d * d) + x.dtype.type(eps))
+    n = d * scale
+
+    def vjp(g: Array) -> Sent:
+        h = g * weight
+        to_x = ((h - row_means(h)) - n * row_means(h * n)) * scale
+        return [(0, to_x), (1, ar.sum_to(g * n, weight.shape)), (2, ar.sum_to(g, bias.shape))]
+
+    return n * weight + bias, vjp
+
+
+def mse_loss(ar: Arithmetic, a: Array, b: Array) -> Recorded:
+    d, e = a - b, b - a  # e is not -d: where a equals b, both are +0.0.
+    count, two_over_count = a.dtype.type(d.size), a.dtype.type(2 / np.float64(d.size))
+    return ar.sum(d * d) / count, lambda g: [
+        (0, ar.sum_to((two_over_count * d) * g, a.shape)),
+        (1, ar.sum_to((two_over_count * e) * g, b.shape)),
+    ]
+
+
+def log_probabilities(ar: Arithmetic, logits: Array) -> Array:
+    z = shifted(logits)
+    return np.asarray(z - log(row_sums(ar, exp(z))))
+
+
+def cross_entropy(ar: Arithmetic, logits: Array, targets: Sequence[int]) -> Recorded:
+    rows, classes = logits.shape
+    count = logits.dtype.type(rows)
+    log_p = log_probabilities(ar, logits)
+    at_target = np.zeros(logits.shape, bool)
+    at_target[range(rows), list(targets)] = True
+
+    def vjp(g: Array) -> Sent:
+        q = -(g / count)
+        r = q if classes == 1 else q + 0  # A row's sum of q and its zeros, which turns -0.0 into +0.0.
+        return [(0, np.where(at_target, q, 0)), (0, -(exp(log_p) * r))]
+
+    return ar.sum(np.where(at_target, -log_p, 0)) / count, vjp

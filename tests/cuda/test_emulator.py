@@ -32,7 +32,7 @@ PLANTED = {
         ("map.cuh", "cell < args.cells", "cell <= args.cells"),
         ("value.relu", KernelFault),
     ),
-    "a read past the end": (("sum.cuh", "term < end", "term <= end"), ("sum.fast_order", Violation)),
+    "a read past the end": (("warp.cuh", "j < end", "j <= end"), ("sum.fast_order", Violation)),
 }
 
 

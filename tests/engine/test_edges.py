@@ -37,7 +37,7 @@ def assert_agree(device, op, shapes, dtype, profile, **fields):
 
 @pytest.mark.parametrize("path", CPU_PATHS)
 @pytest.mark.parametrize(
-    "law", select("*.chain_rule", "edges.*", "rule.*", "optimizer.clip"), ids=lambda law: law.id
+    "law", select("*.chain_rule", "edges.*", "rule.*", "optimizer.clip", "training.*"), ids=lambda law: law.id
 )
 def test_every_cpu_path_obeys_the_laws(path, law):
     assert_holds(law, CPU_PATHS[path], examples=min(60, law.examples), seed=list(CPU_PATHS).index(path))
@@ -53,6 +53,14 @@ class TestSameBitsAsTheReference:
             assert_agree(device, "mul", [(3, 1, n), (2, 1)], dtype, profile)
             assert_agree(device, "mse_loss", [(n, 3), (3,)], dtype, profile)
             assert_agree(device, "cross_entropy", [(9, n)], dtype, profile, targets=(0, n - 1, n // 2) * 3)
+            assert_agree(device, "softmax", [(9, n)], dtype, profile)
+            assert_agree(device, "layer_norm", [(n, 3), (3,), (3,)], dtype, profile)
+            assert_agree(device, "layer_norm", [(3, n), (n,), (n,)], dtype, profile)
+            assert_agree(device, "transpose", [(2, n, 35)], dtype, profile, axes=(0, 2, 1))
+            assert_agree(device, "index_select", [(2, 3, n)], dtype, profile, axis=1, indices=(2, 0, 2, 2))
+
+    def test_rows_past_a_block(self, device, dtype, profile):
+        assert_agree(device, "softmax", [(2, 33 * 4096 + 5)], dtype, profile)
 
     def test_products_past_a_panel_on_every_axis(self, device, dtype, profile):
         assert_agree(device, "matmul", [(97, 257), (257, 33)], dtype, profile)
@@ -71,13 +79,19 @@ class TestSameBitsAsTheReference:
     )
     def test_sums_past_a_block_in_every_layout(self, device, dtype, profile, shape, axes):
         assert_agree(device, "sum", [shape], dtype, profile, axes=axes)
+        assert_agree(device, "max", [shape], dtype, profile, axes=axes)
 
 
 def test_a_tree_of_three_levels(device):
     assert_agree(device, "sum", [(4096 * 4096 + 4097,)], "float32", "fast")
+    if device != "cuda-emulated":  # One emulated warp would take minutes.
+        assert_agree(device, "softmax", [(4096 * 4096 + 4097,)], "float32", "fast")
 
 
 def test_empty_tensors_with_64_bit_extents(device):
     assert_agree(device, "add", [(0, 2**40), (0, 1)], "float32", "fast")
     assert_agree(device, "matmul", [(0, 2**40), (2**40, 0)], "float64", "strict")
     assert_agree(device, "sum", [(2**33, 0, 2)], "float32", "strict", axes=(0, 1))
+    assert_agree(device, "softmax", [(2**40, 0)], "float32", "fast")
+    assert_agree(device, "transpose", [(2**40, 0)], "float32", "fast", axes=(1, 0))
+    assert_agree(device, "index_select", [(0, 2**40)], "float32", "fast", axis=1, indices=(2**39,))

@@ -6,8 +6,9 @@ import mpmath
 import numpy as np
 import pytest
 
-from support import output_of
+from support import leaf, output_of
 from tapelaws.laws.sums import fused, nearest
+from tapelaws.model import Node, TapeCase
 from tapelaws.model.tensors import same_bits
 from tapelaws.reference import elementary
 from tapelaws.reference.fma import fma
@@ -49,25 +50,42 @@ def test_fma_rounds_once(dtype):
         assert same_bits(fma(a, b, c), np.array([fused(*cells) for cells in zip(a, b, c, strict=True)]))
 
 
-def test_float32_exp_and_log_are_correctly_rounded():
+# Of all float32 inputs, those whose results lie nearest to a tie.
+NEAREST_TO_TIES = {
+    "exp": """
+        -0x1.d2259ap+3 -0x1.e1dbe2p-8 0x1.fdff02p-17 -0x1.c1c4b8p-10 -0x1p-25 0x1.cd3982p-14
+        0x1.8d7cb6p-12 0x1.747de2p-15 0x1.344e9cp-5 0x1.036492p+1 0x1.62b666p+1 0x1.fbff82p-18""",
+    "log": """
+        0x1.22d57p-65 0x1.827a74p-7 0x1.2f1fd6p+3 0x1.bacb4ap+25 0x1.c09d7cp+27 0x1.b121a6p+76
+        0x1.5190cp+78 0x1.6351d8p+95 0x1.917748p-100 0x1.390ffp-93 0x1.98496ep-39 0x1.b97c7p-14""",
+    "tanh": """
+        0x1.86fbc4p-10 0x1.dc0accp-2 0x1.a83722p-6 0x1.5969ap+2 0x1.f860aap-5 0x1.8bd194p+2
+        0x1.2d5c5cp-6 0x1.4ddf04p+2 0x1.416cfep-1 0x1.f178fcp+0 0x1.279b08p+1 0x1.916c0ap-8""",
+}
+
+
+@pytest.mark.parametrize("name", NEAREST_TO_TIES)
+def test_float32_functions_are_correctly_rounded(name, backend):
     rng = np.random.default_rng(0)
-    positive = np.abs(any_floats(rng, "float32", 3000))
+    anywhere = np.abs(any_floats(rng, "float32", 3000))
+    anywhere = anywhere[np.isfinite(anywhere)]
     inputs = {
         "exp": [*rng.uniform(-105, 89, 3000), 88.72283, 88.72284, -103.97207, -103.97208],
-        "log": [*positive[np.isfinite(positive)], *map(float.fromhex, elementary.LOG_HARD_CASES), 1e-45],
+        "log": [*anywhere, *map(float.fromhex, elementary.LOG_HARD_CASES), 1e-45],
+        "tanh": [*rng.uniform(-10, 10, 2000), *anywhere[anywhere < 20], 9.010913, 9.010914, 1e-45],
     }
-    for name, numbers in inputs.items():
-        x = np.array(numbers, np.float32)
-        right = np.array([nearest(true_value(name, cell), "float32") for cell in x])
-        assert same_bits(getattr(elementary, name)(x), right)
+    x = np.array([*inputs[name], *map(float.fromhex, NEAREST_TO_TIES[name].split())], np.float32)
+    right = np.array([nearest(true_value(name, cell), "float32") for cell in x])
+    assert same_bits(backend.run(TapeCase((leaf(x), Node(name, (0,))))).values[1], right)
 
 
-def test_float64_exp_and_log_are_within_one_ulp():
+def test_float64_functions_are_within_one_ulp():
     rng = np.random.default_rng(0)
     positive = np.abs(any_floats(rng, "float64", 2000))
     inputs = {
         "exp": [*rng.uniform(-745, 709.7, 2000), *rng.uniform(-1, 1, 2000)],
         "log": [*positive[np.isfinite(positive)], *rng.uniform(0.5, 2, 2000), 5e-324],
+        "tanh": [*rng.uniform(-20, 20, 2000), *rng.uniform(-0.6, 0.6, 4000), *positive[positive < 1], 5e-324],
     }
     for name, x in inputs.items():
         for cell, got in zip(x, getattr(elementary, name)(np.array(x)), strict=True):
@@ -75,10 +93,11 @@ def test_float64_exp_and_log_are_within_one_ulp():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_exp_and_log_at_the_ends(dtype):
+def test_the_functions_at_the_ends(dtype):
     x = np.array([-np.inf, -1e30, -0.0, 0, np.inf, np.nan], dtype)
     assert same_bits(elementary.exp(x), np.array([0, 0, 1, 1, np.inf, np.nan], dtype))
     assert same_bits(elementary.log(x), np.array([np.nan, np.nan, -np.inf, -np.inf, np.inf, np.nan], dtype))
+    assert same_bits(elementary.tanh(x), np.array([-1, -1, -0.0, 0, 1, np.nan], dtype))
     assert same_bits(elementary.log(np.ones(1, dtype)), np.zeros(1, dtype))
 
 

@@ -10,6 +10,7 @@ namespace tapelaws::python {
 namespace nb = nanobind;
 
 void bind_devices(nb::module_& module);
+void bind_device_array(nb::module_& module);
 void bind_parameter(nb::module_& module);
 void bind_tape(nb::module_& module);
 void bind_optim(nb::module_& module);

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "float_mode.h"
+#include "python/exchange.h"
 #include "refusal.h"
 
 namespace tapelaws::python {
@@ -67,6 +68,15 @@ Array to_array(nb::handle value, Device& device, std::optional<Dtype> beside,
     const void* cell = plain_dtype == Dtype::float32 ? static_cast<const void*>(&narrow) : &wide;
     return Array::from_host(device, plain_dtype, {}, cell);
   }
+  if (device.name == "cuda" && nb::hasattr(value, "__dlpack_device__")) {
+    const auto allocate = [&](const std::vector<Index>& extents, bool is_wide) {
+      const Shape given = Shape::checked(extents);
+      return DeviceArray{Array(device, is_wide ? Dtype::float64 : Dtype::float32,
+                               shape ? Shape::holding(*shape, given.cells()) : given)};
+    };
+    const nb::object copy = exchange_helper("copied_on_gpu")(value, nb::cpp_function(allocate));
+    if (!copy.is_none()) return nb::cast<DeviceArray>(copy).array;
+  }
   const nb::object plain = python_helper("contiguous_floats")(value, name_of(plain_dtype));
   if (const Buffer buffer{plain}; buffer.holds_floats()) return buffer.copy_to(device, shape);
   refuse("DtypeMismatch", "this array does not expose its memory as float32 or float64");
@@ -87,10 +97,6 @@ nb::object to_numpy(Array array) {
   const auto dtype = held.dtype() == Dtype::float32 ? nb::dtype<float>() : nb::dtype<double>();
   return nb::ndarray<nb::numpy, nb::ro>(held.data(), shape.size(), shape.data(), owner, nullptr, dtype)
       .cast();
-}
-
-nb::object as_array(Array array, const nb::args& args, const nb::kwargs& kwargs) {
-  return to_numpy(std::move(array)).attr("__array__")(*args, **kwargs);
 }
 
 nb::object to_numpy_dtype(Dtype dtype) { return nb::module_::import_("numpy").attr("dtype")(name_of(dtype)); }

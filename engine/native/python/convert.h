@@ -19,8 +19,6 @@ Array fitted(const char* what, nb::handle given, const Parameter& parameter);
 
 // A read-only NumPy array, or None for an empty slot. On the CPU it shares the array's memory.
 nb::object to_numpy(Array array);
-// For `__array__`.
-nb::object as_array(Array array, const nb::args& args, const nb::kwargs& kwargs);
 nb::object to_numpy_dtype(Dtype dtype);
 nb::tuple to_tuple(const Shape& shape);
 

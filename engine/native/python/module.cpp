@@ -26,6 +26,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // Devices live as long as the process, on purpose.
   nb::register_exception_translator(translate);
   bind_devices(module);
+  bind_device_array(module);
   bind_parameter(module);
   bind_tape(module);
   bind_optim(module);

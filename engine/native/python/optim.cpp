@@ -12,6 +12,7 @@
 #include "optim/host_math.h"
 #include "optim/step.h"
 #include "python/convert.h"
+#include "python/exchange.h"
 
 namespace tapelaws::python {
 namespace {
@@ -59,11 +60,6 @@ struct Updater {
   std::vector<std::shared_ptr<Member>> members = {};
 };
 
-// A gradient that stays on its device while it is routed.
-struct Gradient {
-  Array array;
-};
-
 // Some parameters' gradients, as they were when this was made.
 struct Gradients {
   std::vector<std::shared_ptr<Parameter>> parameters;
@@ -90,8 +86,8 @@ std::pair<Index, std::vector<nb::object>> kept(const Updater& self, size_t posit
 }
 
 // An updater, its groups' rates, and the gradients by position. Without those, each member's own is used.
-using Work =
-    std::tuple<const Updater*, std::vector<double>, std::optional<std::vector<std::pair<size_t, Gradient>>>>;
+using Work = std::tuple<const Updater*, std::vector<double>,
+                        std::optional<std::vector<std::pair<size_t, DeviceArray>>>>;
 
 void step(const std::vector<Work>& work) {
   const IeeeMode mode;
@@ -118,18 +114,13 @@ auto of_gradients(const Gradients& self) {
 }
 
 void bind_gradients(nb::module_& module) {
-  nb::class_<Gradient>(module, "Gradient")
-      .def_prop_ro("array", [](const Gradient& self) { return to_numpy(self.array); })
-      .def_prop_ro("on_host", [](const Gradient& self) { return self.array.device().is_host; })
-      .def_prop_ro("shape", [](const Gradient& self) { return to_tuple(self.array.shape()); })
-      .def_prop_ro("dtype", [](const Gradient& self) { return to_numpy_dtype(self.array.dtype()); });
   module.def("own_gradient", [](const Parameter& parameter) {
-    return parameter.grad ? std::optional(Gradient{parameter.grad}) : std::nullopt;
+    return parameter.grad ? std::optional(DeviceArray{parameter.grad}) : std::nullopt;
   });
   module.def("gradient_for", [](const Parameter& parameter, nb::handle given) {
-    return Gradient{fitted("gradient", given, parameter)};
+    return DeviceArray{fitted("gradient", given, parameter)};
   });
-  module.def("value_for_routing", [](const Parameter& parameter) { return Gradient{parameter.value}; });
+  module.def("value_for_routing", [](const Parameter& parameter) { return DeviceArray{parameter.value}; });
 
   nb::class_<Gradients>(module, "Gradients")
       .def("__init__",

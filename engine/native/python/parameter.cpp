@@ -3,15 +3,16 @@
 #include <nanobind/stl/string.h>
 
 #include "python/bindings.h"
-#include "python/convert.h"
+#include "python/exchange.h"
 
 namespace tapelaws::python {
 
 using namespace nb::literals;
 
 void bind_parameter(nb::module_& module) {
-  nb::class_<Parameter>(module, "Parameter", "A value and its gradient, which outlive tapes.")
-      .def(
+  nb::class_<Parameter> type(module, "Parameter", "A value and its gradient, which outlive tapes.");
+  bind_as_array(type, [](const Parameter& self) { return self.value; });
+  type.def(
           "__init__",
           [](Parameter* self, nb::handle value) { new (self) Parameter{to_array(value, default_cpu()), {}}; },
           "value"_a.none())
@@ -25,11 +26,6 @@ void bind_parameter(nb::module_& module) {
             self.grad = grad.is_none() ? Array() : fitted("gradient", grad, self);
           },
           nb::for_setter("grad"_a.none()))
-      .def("__array__", [](const Parameter& self, nb::args args,
-                           nb::kwargs kwargs) { return as_array(self.value, args, kwargs); })
-      .def_prop_ro("shape", [](const Parameter& self) { return to_tuple(self.value.shape()); })
-      .def_prop_ro("dtype", [](const Parameter& self) { return to_numpy_dtype(self.value.dtype()); })
-      .def_prop_ro("device", [](const Parameter& self) { return self.value.device().name; })
       .def("__repr__",
            [](const Parameter& self) { return nb::str("Parameter({!r})").format(to_numpy(self.value)); });
 }

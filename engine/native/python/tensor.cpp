@@ -7,7 +7,7 @@
 
 #include "ops.h"
 #include "primitives.h"
-#include "python/convert.h"
+#include "python/exchange.h"
 #include "refusal.h"
 
 namespace tapelaws::python {
@@ -150,6 +150,7 @@ nb::object grad_or_zeros(const Tensor& self) {
 void bind_tensor(nb::module_& module) {
   nb::class_<Tensor> type(module, "Tensor", "A node on a tape, which it keeps alive.");
   type.attr("__array_ufunc__") = nb::none();  // So that `array + tensor` comes here, and not to NumPy.
+  bind_as_array(type, value_of);
   bind_operator<ops::add>(type, "add", "add");
   bind_operator<ops::sub>(type, "sub", "sub");
   bind_operator<ops::mul>(type, "mul", "mul");
@@ -182,12 +183,8 @@ void bind_tensor(nb::module_& module) {
       .def("linear", linear, "weight"_a.none(), "bias"_a.none())
       .def("backward", backward, "seed"_a = nb::none())
       .def("grad_or_zeros", grad_or_zeros)
-      .def("__array__", [](const Tensor& self, nb::args args,
-                           nb::kwargs kwargs) { return as_array(value_of(self), args, kwargs); })
       .def_prop_ro("value", [](const Tensor& self) { return to_numpy(value_of(self)); })
       .def_prop_ro("grad", [](const Tensor& self) { return to_numpy(self.tape->grad(self.id)); })
-      .def_prop_ro("shape", [](const Tensor& self) { return to_tuple(value_of(self).shape()); })
-      .def_prop_ro("dtype", [](const Tensor& self) { return to_numpy_dtype(value_of(self).dtype()); })
       .def("__repr__",
            [](const Tensor& self) { return nb::str("Tensor({!r})").format(to_numpy(value_of(self))); });
 }

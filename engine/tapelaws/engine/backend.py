@@ -11,8 +11,9 @@ from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.rules import RULES
 from tapelaws.model.shard_cases import ShardCase, ShardResult
-from tapelaws.model.tensors import Array, Slot
-from tapelaws.playback import optimizers, shards, tapes
+from tapelaws.model.tensors import Array, Profile, Slot
+from tapelaws.model.training_cases import TrainingCase, TrainingResult
+from tapelaws.playback import optimizers, shards, tapes, training
 from tapelaws.shards import ShardReader
 
 
@@ -21,7 +22,7 @@ class EngineBackend(CompleteBackend):
         self.device, self.name = device, device.name
         self.kit = optimizers.Kit(
             parameter=self._parameter,
-            computed_tensor=lambda: self._tape().leaf(1.0).relu(),
+            computed_tensor=lambda: self.new_tape("strict").leaf(1.0).relu(),
             optimizer=_optimizer,
             multi_optimizer=optim.MultiOptimizer,
             scaler=optim.GradScaler,
@@ -30,7 +31,7 @@ class EngineBackend(CompleteBackend):
         )
 
     def run_tape(self, case: TapeCase) -> TapeResult:
-        return tapes.play(case, _Recorder(self._tape(fast=case.profile == "fast")))
+        return tapes.play(case, _Recorder(self.new_tape(case.profile)))
 
     def run_optimizer(self, case: OptimizerCase) -> OptimizerResult:
         return optimizers.play(case, self.kit)
@@ -38,12 +39,15 @@ class EngineBackend(CompleteBackend):
     def run_shards(self, case: ShardCase) -> ShardResult:
         return shards.play(case, ShardReader)
 
-    def _tape(self, fast: bool = False) -> _native.Tape:
-        return _native.Tape(self.device, fast)
+    def run_training(self, case: TrainingCase) -> TrainingResult:
+        return training.play(case, self, ShardReader)
+
+    def new_tape(self, profile: Profile) -> _native.Tape:
+        return _native.Tape(self.device, profile == "fast")
 
     def _parameter(self, value: Array) -> _native.Parameter:
         parameter = _native.Parameter(value)
-        self._tape().leaf(parameter)  # This moves it to the device.
+        self.new_tape("strict").leaf(parameter)  # This moves it to the device.
         return parameter
 
 

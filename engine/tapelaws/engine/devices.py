@@ -2,9 +2,13 @@
 
 import os
 from functools import cache
+from typing import TYPE_CHECKING
 
 from tapelaws.engine import _native
 from tapelaws.model.refusals import InvalidArgument, no_such
+
+if TYPE_CHECKING:
+    from tapelaws.engine.cuda.gpu import Gpu
 
 DEVICES = ("cpu", "cuda", "cuda-emulated")
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")
@@ -24,12 +28,17 @@ def _set_up(name: str) -> _native.Device:
     if name == "cpu":
         return _native.cpu_device(instruction_set(), thread_count(), GRAIN)
     if name == "cuda":
-        from tapelaws.engine.cuda.gpu import Gpu
-
-        return _native.cuda_device(name, Gpu())
+        return _native.cuda_device(name, gpu())
     from tapelaws.engine.cuda.emulator import Emulator
 
     return _native.cuda_device(name, Emulator())
+
+
+@cache
+def gpu() -> "Gpu":
+    from tapelaws.engine.cuda.gpu import Gpu
+
+    return Gpu()
 
 
 def instruction_set() -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tapelaws.engine import _native
+from tapelaws.engine.exchange import on_the_host
 from tapelaws.model.refusals import DtypeMismatch, InvalidArgument, OutOfMemory
 from tapelaws.model.tensors import DTYPES, Array
 
@@ -20,12 +21,12 @@ def contiguous_floats(value: Any, plain_dtype: str) -> Array:
         raise InvalidArgument("a masked array has cells with no value; fill them first")
     try:
         with np.errstate(all="ignore"):
-            array = np.asarray(value, plain_dtype if _is_plain(value) else None)
+            array = np.asarray(on_the_host(value), plain_dtype if _is_plain(value) else None)
             if array.dtype.name in DTYPES:
                 return np.require(array, array.dtype.name, ["C_CONTIGUOUS", "ALIGNED"])
     except MemoryError as error:
         raise OutOfMemory(str(error)) from None
-    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError, BufferError) as error:
         raise InvalidArgument(f"cannot read this {type(value).__name__} as an array: {error}") from None
     found = type(value).__name__ if array.dtype.kind in "OU" else array.dtype.name
     raise DtypeMismatch(f"expected numbers in float32 or float64, not {found}")
@@ -43,11 +44,11 @@ def integer(value: Any, what: str) -> int:
 
 
 def integers(value: Any, what: str) -> list[int]:
-    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype.kind == "i":
-        return list(value.tolist())
     try:
+        if hasattr(value, "__dlpack__") and not isinstance(value, _native.Tensor | _native.Parameter):
+            value = np.asarray(on_the_host(value)).tolist()
         listed = [operator.index(item) for item in (value if np.iterable(value) else [value])]
-    except TypeError:
+    except (TypeError, RuntimeError, BufferError):
         raise InvalidArgument(f"{what} must be a flat list of integers") from None
     if not all(-(2**63) <= item < 2**63 for item in listed):
         raise InvalidArgument(f"{what} must fit in 64 bits")

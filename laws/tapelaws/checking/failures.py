@@ -21,6 +21,7 @@ from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.tensors import Array, differing_cells, hex_words
+from tapelaws.model.training_cases import TrainingCase
 
 WIDTH = 100
 
@@ -52,6 +53,10 @@ def describe(law: Law, backend: str, found: Counterexample, shrunk: Counterexamp
             f"{key}={value}" for key, value in vars(case).items() if value is not None and key != "layout"
         ]
         unit, setting, statements = "batches", case.layout, settings
+    elif isinstance(case, TrainingCase):
+        shown = vars(case.settings) | {"steps": case.steps, "reload_after": case.reload_after}
+        statements = [f"{key}={value}" for key, value in shown.items() if value is not None]
+        unit, setting = "steps", f"{len(case.tokens)} tokens"
     else:
         unit, setting, statements = "calls", case.dtype, run_statements(case)
     size = f"shrunk from {before} {unit} to {after}; " if before > after else ""

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from tapelaws.cli import check, laws, run, shards, state
+from tapelaws.cli import check, laws, run, shards, state, train
 from tapelaws.cli.arguments import Parser
 from tapelaws.model.refusals import FileError, Refusal
 
-COMMANDS = (check, laws, run, shards, state)
+COMMANDS = (check, laws, run, train, shards, state)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

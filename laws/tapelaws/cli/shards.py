@@ -6,7 +6,8 @@ from pathlib import Path
 from tapelaws.cli.arguments import positive
 from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.shards.corpus import open_corpus
-from tapelaws.shards.writer import BYTES, make_shards
+from tapelaws.shards.tokenizers import BYTES
+from tapelaws.shards.writer import make_shards
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,6 +17,7 @@ from tapelaws.laws import (
     slots,
     state,
     structure,
+    training,
     values,
     vjps,
 )
@@ -30,7 +31,7 @@ _FAMILIES = [
     family.__name__
     for family in (
         *(chain_rule, structure, slots, values, vjps, movement, calculus, refusals),
-        *(rules, optimizers, routing, schedules, scaling, state, refused_calls, shards),
+        *(rules, optimizers, routing, schedules, scaling, state, refused_calls, shards, training),
     )
 ]
 

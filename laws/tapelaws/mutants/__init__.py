@@ -15,6 +15,7 @@ from tapelaws.mutants import (  # noqa: F401
     shards,
     slots,
     sweeps,
+    training,
 )
 from tapelaws.mutants.registry import MUTANTS, Mutant
 

@@ -11,16 +11,19 @@ from tapelaws.formats.json_values import Json
 from tapelaws.formats.optimizer_json import decode_optimizer, encode_optimizer, encode_optimizer_result
 from tapelaws.formats.shard_json import decode_shards, encode_shards
 from tapelaws.formats.tape_json import decode_tape, encode_tape, encode_tape_result
+from tapelaws.formats.training_json import decode_training, encode_training, encode_training_result
 from tapelaws.model.backend import Case, Result
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.refusals import InvalidCase, Refusal, Unsupported, no_such
 from tapelaws.model.shard_cases import ShardCase, ShardResult
+from tapelaws.model.training_cases import TrainingCase, TrainingResult
 
 FORMAT = 1
 _DECODERS: dict[str, Callable[[Json], Case]] = {
     "tape": decode_tape,
     "optimizer": decode_optimizer,
     "shards": decode_shards,
+    "training": decode_training,
 }
 
 
@@ -38,12 +41,16 @@ def decode_case(document: object) -> Case:
 
 
 def encode_case(case: Case) -> dict[str, Any]:
+    if isinstance(case, TrainingCase):
+        return {"format": FORMAT, **encode_training(case)}
     if isinstance(case, ShardCase):
         return {"format": FORMAT, **encode_shards(case)}
     return {"format": FORMAT, **(encode_tape(case) if isinstance(case, TapeCase) else encode_optimizer(case))}
 
 
 def encode_result(result: Result) -> dict[str, Any]:
+    if isinstance(result, TrainingResult):
+        return encode_training_result(result)
     if isinstance(result, ShardResult):
         return dict(vars(result))
     return encode_tape_result(result) if isinstance(result, TapeResult) else encode_optimizer_result(result)

@@ -1,8 +1,10 @@
 """Whole-file reads and atomic writes, with errors that name the file."""
 
+import fcntl
 import os
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tapelaws.model.refusals import FileError
@@ -81,3 +83,32 @@ def remove(path: Path) -> None:
     except OSError as error:
         raise FileError(f"cannot remove {path}: {error.strerror}") from None
     _sync_folder(path.parent)
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Makes `folder` and keeps other runs out of it. The hold ends with the process, however that dies."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _sync_folder(folder.absolute().parent)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
+        raise FileError(f"cannot write in {folder}: {cause}") from None
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FileError(f"another run is using {folder}") from None
+        except OSError:
+            pass  # Some network file systems cannot lock a folder.
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a process left when it died in `write_atomically`. Call this only while holding the
+    folder."""
+    for path in folder.glob("." + "[0-9a-f]" * 16 + ".tmp"):
+        remove(path)

@@ -57,6 +57,11 @@ class Json:
             raise self.expected("a 64-bit integer")
         return self.raw
 
+    def count(self, least: int = 0) -> int:
+        if self.integer() < least:
+            raise self.expected(f"{least} or more")
+        return self.integer()
+
     def integers(self) -> tuple[int, ...]:
         return tuple(item.integer() for item in self.items())
 

@@ -20,21 +20,15 @@ def decode_shards(case: Json) -> ShardCase:
     return ShardCase(
         members["path"].text() if "path" in members else _decode_tokens(members["tokens"], layout),
         layout,
-        _count(members["batch_size"], least=1),
-        _count(members["seq_length"], least=1),
+        members["batch_size"].count(least=1),
+        members["seq_length"].count(least=1),
         members["wrap"].flag(),
-        _count(members["batches"]),
+        members["batches"].count(),
         *(
-            _count(members[key], least=int(key == "vocab_size")) if key in members else None
+            members[key].count(least=int(key == "vocab_size")) if key in members else None
             for key in _OPTIONAL
         ),
     )
-
-
-def _count(number: Json, least: int = 0) -> int:
-    if number.integer() < least:
-        raise number.expected(f"{least} or more")
-    return number.integer()
 
 
 def _decode_tokens(shards: Json, layout: str) -> dict[str, tuple[int, ...]]:

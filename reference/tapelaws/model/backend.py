@@ -11,15 +11,16 @@ from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.rules import RULES
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase, ShardResult
 from tapelaws.model.tensors import DTYPES
+from tapelaws.model.training_cases import TrainingCase, TrainingResult
 
-Case: TypeAlias = TapeCase | OptimizerCase | ShardCase
-Result: TypeAlias = TapeResult | OptimizerResult | ShardResult
+Case: TypeAlias = TapeCase | OptimizerCase | ShardCase | TrainingCase
+Result: TypeAlias = TapeResult | OptimizerResult | ShardResult | TrainingResult
 
 FEATURES = (
     *("seed", "repeat_backward", "strided", "slots", "zero_grad", "refusals", "dense_grads"),
     *("groups", "scaler", "set_lr", "reload", "reset"),
     *("rates", "schedules", "routing", "clip", "snapshots", "inspect", "hold"),
-    *("tokens", "vocab_size"),
+    *("tokens", "vocab_size", "training"),
 )
 
 
@@ -47,6 +48,8 @@ class Backend(Protocol):
     def run(self, case: OptimizerCase) -> OptimizerResult: ...
     @overload
     def run(self, case: ShardCase) -> ShardResult: ...
+    @overload
+    def run(self, case: TrainingCase) -> TrainingResult: ...
 
 
 class CompleteBackend(ABC):
@@ -64,7 +67,11 @@ class CompleteBackend(ABC):
     def run(self, case: OptimizerCase) -> OptimizerResult: ...
     @overload
     def run(self, case: ShardCase) -> ShardResult: ...
+    @overload
+    def run(self, case: TrainingCase) -> TrainingResult: ...
     def run(self, case: Case) -> Result:
+        if isinstance(case, TrainingCase):
+            return self.run_training(case)
         if isinstance(case, ShardCase):
             return self.run_shards(case)
         return self.run_tape(case) if isinstance(case, TapeCase) else self.run_optimizer(case)
@@ -75,3 +82,5 @@ class CompleteBackend(ABC):
     def run_optimizer(self, case: OptimizerCase) -> OptimizerResult: ...
     @abstractmethod
     def run_shards(self, case: ShardCase) -> ShardResult: ...
+    @abstractmethod
+    def run_training(self, case: TrainingCase) -> TrainingResult: ...

@@ -13,7 +13,10 @@ from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.schedule_settings import checked
 from tapelaws.model.shard_cases import ShardCase, ShardResult
-from tapelaws.playback import optimizers, shards, tapes
+from tapelaws.model.tensors import Profile
+from tapelaws.model.training_cases import TrainingCase, TrainingResult
+from tapelaws.playback import optimizers, shards, tapes, training
+from tapelaws.reference import tensors
 from tapelaws.reference.environment import require_ieee_arithmetic
 from tapelaws.reference.optimizers import Optimizer
 from tapelaws.reference.parameters import Parameter, Scaler, clip_grad_norm
@@ -61,7 +64,12 @@ class ReferenceBackend(CompleteBackend):
 
     def run_shards(self, case: ShardCase) -> ShardResult:
         if isinstance(case.source, str):
-            open_corpus(
-                Path(case.source), case.layout
-            )  # Only for its refusals: the reference trusts its files.
+            # Only for its refusals: the reference trusts its files.
+            open_corpus(Path(case.source), case.layout)
         return shards.play(case, self.reader_type)
+
+    def run_training(self, case: TrainingCase) -> TrainingResult:
+        return training.play(case, self, self.reader_type)
+
+    def new_tape(self, profile: Profile) -> tensors.Tape:
+        return tensors.Tape(self.tape_type(profile))

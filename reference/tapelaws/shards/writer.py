@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from tapelaws.formats.files import is_there, read_bytes, remove, write_atomically
-from tapelaws.model.refusals import FileError, InvalidArgument, Unavailable
+from tapelaws.model.refusals import FileError, InvalidArgument
 from tapelaws.model.tensors import Array
 from tapelaws.shards.corpus import MANIFEST, MANIFEST_FORMAT
-
-BYTES = "bytes"
+from tapelaws.shards.tokenizers import BYTES, load_tokenizer
 
 
 def make_shards(texts: Sequence[Path], folder: Path, tokenizer: str, shard_tokens: int) -> None:
@@ -65,17 +64,7 @@ def _as_bytes(text: str) -> Array:
 
 
 def _hugging_face(name: str) -> tuple[Callable[[str], Array], int]:
-    try:
-        from tokenizers import Tokenizer
-    except ImportError:
-        raise Unavailable("a tokenizer needs the extra 'tokenizers': pip install '.[tokenizers]'") from None
-    try:
-        load = Tokenizer.from_file if is_there(Path(name)) else Tokenizer.from_pretrained
-        tokenizer = load(name).compile()
-    except Exception as error:  # The library and its downloader have no common error class.
-        raise Unavailable(
-            f"cannot load the tokenizer {name!r}: {str(error).strip().partition(chr(10))[0]}"
-        ) from None
+    tokenizer = load_tokenizer(name)
 
     def encode(text: str) -> Array:
         encoding = tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None)

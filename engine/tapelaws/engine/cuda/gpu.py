@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from tapelaws.engine._native import DeviceArray
 from tapelaws.engine.cuda.source import cached_binary, kernel_sources
 from tapelaws.model.refusals import OutOfMemory, Unavailable
 
@@ -71,6 +73,31 @@ class Gpu:
                 self._kernels[kernel] = self._module.get_function(kernel)
             # CuPy passes a NumPy array of one element by value.
             self._kernels[kernel]((blocks,), (threads,), (np.frombuffer(argument, f"V{len(argument)}"),))
+
+    @property
+    def index(self) -> int:
+        return int(self._device.id)
+
+    def lend(self, cells: DeviceArray, copy: bool, **request: Any) -> Any:
+        """A DLPack capsule. CuPy makes the consumer's stream wait for ours."""
+        with self._on_device():
+            view = self._view(cells)
+            return (view.copy() if copy else view).__dlpack__(**request)
+
+    def borrow(self, foreign: Any) -> Any:
+        """Another library's array as CuPy's, which our stream may read."""
+        with self._on_device():
+            return self._cupy.from_dlpack(foreign)
+
+    def fill(self, cells: DeviceArray, source: Any) -> None:
+        with self._on_device():
+            self._view(cells).reshape(source.shape)[...] = source
+            self._cupy.cuda.Stream.null.synchronize()  # Its owner may reuse the source on another stream.
+
+    def _view(self, cells: DeviceArray) -> Any:
+        cuda, size = self._cupy.cuda, prod(cells.shape) * cells.dtype.itemsize
+        memory = cuda.UnownedMemory(cells.address, size, owner=cells, device_id=self.index)
+        return self._cupy.ndarray(cells.shape, cells.dtype, cuda.MemoryPointer(memory, 0))
 
 
 def _address(view: memoryview) -> int:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 
 from tapelaws.engine import _native
-from tapelaws.engine._native import Gradient, Parameter
+from tapelaws.engine._native import DeviceArray, Parameter
 from tapelaws.engine.optim.naming import Named, Parameters, named, united
 from tapelaws.engine.optim.rates import Calls, LearningRate, Rate, rate_of
 from tapelaws.engine.optim.stateful import Stateful
@@ -19,7 +19,7 @@ from tapelaws.model.refusals import InvalidArgument, UnknownGroup, UnknownParame
 from tapelaws.model.rules import learning_rate, number
 from tapelaws.model.states import OptimizerState, State
 
-Offered: TypeAlias = Mapping[str, Gradient]
+Offered: TypeAlias = Mapping[str, DeviceArray]
 Change: TypeAlias = Callable[[], None]
 """The last part of a call, which cannot fail."""
 
@@ -111,7 +111,9 @@ class Optimizer(Stateful):
                 rate.remember(calls)
         return [[rate.after_step(calls) for rate in table.rates] for table in self._tables()]
 
-    def _commit(self, rates: list[list[Rate]], shares: Sequence[list[tuple[int, Gradient]] | None]) -> None:
+    def _commit(
+        self, rates: list[list[Rate]], shares: Sequence[list[tuple[int, DeviceArray]] | None]
+    ) -> None:
         work = list(zip(self._tables(), rates, shares, strict=True))
         _native.step([(table.updater, [rate.lr for rate in new], share) for table, new, share in work])
         for table, new, _ in work:

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 from tapelaws.engine import _native
-from tapelaws.engine._native import Gradient
+from tapelaws.engine._native import DeviceArray
 from tapelaws.engine.optim.base import Change, Offered, Optimizer
 from tapelaws.engine.optim.naming import Named, Parameters, newcomers, united
 from tapelaws.engine.optim.on_device import OnDevice
@@ -75,8 +75,8 @@ class MultiOptimizer(Optimizer):
         ]
         return RoutedState(self._step_count, children)
 
-    def _split(self, offered: Offered) -> list[dict[str, Gradient]]:
-        shares: list[dict[str, Gradient]] = [{} for _ in self._children]
+    def _split(self, offered: Offered) -> list[dict[str, DeviceArray]]:
+        shares: list[dict[str, DeviceArray]] = [{} for _ in self._children]
         for name, gradient in offered.items():
             array = gradient.array if gradient.on_host else OnDevice(gradient)
             accepting = (index for index, accepts in enumerate(self._filters) if accepts(name, array))

@@ -5,13 +5,13 @@ from typing import Any
 
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tapelaws.engine._native import Gradient
+from tapelaws.engine._native import DeviceArray
 
 
 class OnDevice(NDArrayOperatorsMixin):
     """Stands in for an array on a GPU. It is copied to the host only if a filter looks at its cells."""
 
-    def __init__(self, gradient: Gradient) -> None:
+    def __init__(self, gradient: DeviceArray) -> None:
         self._gradient = gradient
         self.shape, self.dtype = gradient.shape, gradient.dtype
         self.ndim, self.size = len(self.shape), prod(self.shape)

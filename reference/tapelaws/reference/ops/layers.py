@@ -12,11 +12,12 @@ from tapelaws.reference.ops.rule import Recorded, Sent
 
 
 def row_sums(ar: Arithmetic, x: Array) -> Array:
-    return ar.sum(x, [x.ndim - 1])[..., None]
+    """Empty rows need no sums, and there may be more of them than memory could hold sums for."""
+    return ar.sum(x, [x.ndim - 1])[..., None] if x.size else x
 
 
 def shifted(x: Array) -> Array:
-    return np.asarray(x - x.max(axis=-1, keepdims=True, initial=-np.inf))
+    return np.asarray(x - x.max(axis=-1, keepdims=True)) if x.size else x
 
 
 def softmax(ar: Arithmetic, x: Array) -> Recorded:

@@ -1,0 +1,70 @@
+"""Train a small GPT from token shards. Every backend ends with the same digest."""
+
+import argparse
+from dataclasses import fields
+from pathlib import Path
+
+from tapelaws.backends import load
+from tapelaws.cli.arguments import add_backend, positive
+from tapelaws.model.refusals import InvalidArgument, Unsupported
+from tapelaws.model.shard_cases import LAYOUTS
+from tapelaws.model.training_cases import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "shards",
+        nargs="?",
+        type=Path,
+        metavar="SHARDS",
+        help="a shard, or a folder of them (default: a built-in text)",
+    )
+    add(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="DIR",
+        help="the run's folder; a run that is there is resumed",
+    )
+    add("--steps", type=positive, metavar="N", help="stop after this many in all (default: --schedule-steps)")
+    add_backend(parser)
+    add("--layout", choices=LAYOUTS, help="of the shards, where their bytes do not show it")
+    add(
+        "--checkpoint-every",
+        type=positive,
+        default=100,
+        metavar="N",
+        help="steps between checkpoints (default: 100)",
+    )
+    group = parser.add_argument_group("settings", "These fix the digest, so a resumed run must repeat them.")
+    for one in fields(Settings):
+        default = "from the shards" if one.name == "vocab_size" else one.default
+        group.add_argument(
+            f"--{one.name.replace('_', '-')}",
+            type=int if one.type is int else float,
+            metavar="N" if one.type is int else "X",
+            help=f"{one.metadata['meaning']} (default: {default})",
+        )
+
+
+def execute(options: argparse.Namespace) -> int:
+    from tapelaws.playback.training import Trainable
+    from tapelaws.training.data import opened
+    from tapelaws.training.loop import train
+    from tapelaws.training.outputs import OUTPUTS
+
+    if options.layout and not options.shards:
+        raise InvalidArgument("--layout describes SHARDS, and none are given")
+    given = {one.name: value for one in fields(Settings) if (value := getattr(options, one.name)) is not None}
+    Settings(**given)  # Refuses a bad setting before the shards are read through.
+    backend = load(options.backend)
+    if not isinstance(backend, Trainable):
+        raise Unsupported(f"the backend {options.backend} cannot train")
+    with opened(options.shards, options.layout) as data:
+        settings = Settings(**{"vocab_size": data.vocab_size, **given})
+        steps = options.steps or settings.schedule_steps
+        digest = train(backend, settings, data, options.out, steps, options.checkpoint_every)
+    print(f"step {steps}: wrote {', '.join(OUTPUTS)} and a checkpoint in {options.out}")
+    print(f"digest {digest}")
+    return 0

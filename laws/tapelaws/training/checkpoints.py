@@ -1,0 +1,149 @@
+"""The folder of a run. `run.json` names the one checkpoint that counts, so replacing it commits all at
+once."""
+
+import hashlib
+import json
+import re
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from tapelaws.formats.files import is_there, read_bytes, remove, remove_drafts, write_atomically
+from tapelaws.formats.json_values import Json
+from tapelaws.formats.training_json import decode_settings
+from tapelaws.model.refusals import FileError, InvalidArgument, InvalidCase, InvalidState, StateMismatch
+from tapelaws.model.tensors import Array
+from tapelaws.model.training_cases import Settings
+from tapelaws.playback.gpt import weight_shapes
+from tapelaws.training.data import Data
+from tapelaws.training.outputs import OUTPUTS
+
+FORMAT = 1
+KIND = "tapelaws run"
+RECORD = "run.json"
+FILES = ("weights.safetensors", "optimizer.optim", "optimizer.optim.extras", "losses.safetensors")
+_CHECKPOINT_NAME = re.compile(r"step-\d{8,}")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    weights: dict[str, Array]
+    optimizer_files: tuple[bytes, bytes]
+    losses: list[float]
+    """One for each step so far."""
+    position: tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    settings: Settings
+    data: Data
+
+    def open(self) -> Checkpoint | None:
+        """The last checkpoint, if there is one. A folder without a run is claimed for this one."""
+        if not is_there(self.path / RECORD):
+            self._claim()
+            return None
+        try:
+            record = Json(json.loads(read_bytes(self.path / RECORD)))
+            self._require_same_run(record)
+            stored = record.member("checkpoint")
+            checkpoint = None if stored.raw is None else self._read(stored)
+        except (ValueError, RecursionError, InvalidCase, InvalidArgument) as error:
+            raise InvalidState(f"{self.path / RECORD} cannot be used: {error}") from None
+        self._tidy(len(checkpoint.losses) if checkpoint else 0)
+        return checkpoint
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        step = len(checkpoint.losses)
+        contents = (
+            safetensors.numpy.save(checkpoint.weights),
+            *checkpoint.optimizer_files,
+            safetensors.numpy.save({"losses": np.array(checkpoint.losses, np.float32)}),
+        )
+        for name, content in zip(FILES, contents, strict=True):
+            write_atomically(self.folder_of(step) / name, content)
+        digests = {name: _sha256(content) for name, content in zip(FILES, contents, strict=True)}
+        self._write_record({"step": step, "reader": list(checkpoint.position), "sha256": digests})
+        self._tidy(step)
+
+    def folder_of(self, step: int) -> Path:
+        return self.path / f"step-{step:08}"
+
+    def _claim(self) -> None:
+        for path in self.path.iterdir():
+            if path.name in OUTPUTS or _CHECKPOINT_NAME.fullmatch(path.name):
+                raise FileError(f"{self.path} holds {path.name} but no {RECORD}; choose another folder")
+        self._write_record(None)
+
+    def _write_record(self, checkpoint: dict[str, Any] | None) -> None:
+        data = {"name": self.data.name, "tokens": self.data.tokens, "fingerprint": self.data.fingerprint}
+        record = {"kind": KIND, "format": FORMAT, "settings": asdict(self.settings), "data": data}
+        record |= {"checkpoint": checkpoint}
+        record |= {"seal": _seal_of(record)}
+        write_atomically(self.path / RECORD, json.dumps(record, indent=2).encode() + b"\n")
+
+    def _require_same_run(self, record: Json) -> None:
+        if record.member("kind").text() != KIND:
+            raise InvalidCase("it is not the record of a training run")
+        if (version := record.member("format").integer()) != FORMAT:
+            raise InvalidCase(f"it has format {version}, and this tapelaws reads {FORMAT}; upgrade it")
+        if record.member("seal").text() != _seal_of(
+            {key: one.raw for key, one in record.members().items() if key != "seal"}
+        ):
+            raise InvalidCase("it has been changed or damaged since it was written")
+        data, before = record.member("data"), asdict(decode_settings(record.member("settings")))
+        differences = [
+            f"--{name.replace('_', '-')} {before[name]}, not {now}"
+            for name, now in asdict(self.settings).items()
+            if now != before[name]
+        ]
+        if data.member("fingerprint").text() != self.data.fingerprint:
+            then = f"{data.member('name').text()} as it was then ({data.member('tokens').integer()} tokens)"
+            differences.insert(0, f"other data: {then}, not {self.data.name} ({self.data.tokens} tokens)")
+        if differences:
+            raise StateMismatch(
+                f"the run in {self.path} has {'; '.join(differences)}. "
+                "Repeat its arguments, or choose another folder"
+            )
+
+    def _read(self, stored: Json) -> Checkpoint:
+        folder = self.folder_of(stored.member("step").count())
+        contents = [read_bytes(folder / name) for name in FILES]
+        for name, content in zip(FILES, contents, strict=True):
+            if _sha256(content) != stored.member("sha256").member(name).text():
+                raise InvalidState(f"{folder / name} has been changed or damaged since it was written")
+        weights, losses = safetensors.numpy.load(contents[0]), safetensors.numpy.load(contents[3])["losses"]
+        if {name: weight.shape for name, weight in weights.items()} != weight_shapes(self.settings):
+            raise InvalidState(f"{folder / FILES[0]} holds the weights of another model")
+        shard, token, epochs = stored.member("reader").integers()
+        return Checkpoint(weights, (contents[1], contents[2]), losses.tolist(), (shard, token, epochs))
+
+    def _tidy(self, step: int) -> None:
+        """Removes older and unfinished checkpoints, and of those only the files that a run writes."""
+        remove_drafts(self.path)
+        for folder in self.path.iterdir():
+            if (
+                _CHECKPOINT_NAME.fullmatch(folder.name)
+                and folder != self.folder_of(step)
+                and folder.is_dir()
+                and not folder.is_symlink()
+            ):
+                remove_drafts(folder)
+                for name in FILES:
+                    remove(folder / name)
+                with suppress(OSError):
+                    folder.rmdir()
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _seal_of(record: dict[str, Any]) -> str:
+    return _sha256(json.dumps(record, sort_keys=True).encode())

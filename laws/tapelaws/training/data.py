@@ -1,0 +1,100 @@
+"""The tokens of a run: where they are, and what tells them from any others."""
+
+import hashlib
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from tapelaws.model.refusals import FileError, InvalidShard
+from tapelaws.model.tensors import Array
+from tapelaws.model.training_cases import Settings
+from tapelaws.shards import ShardReader
+from tapelaws.shards.corpus import open_corpus
+from tapelaws.shards.layouts import Shard
+from tapelaws.shards.tokenizers import BYTES
+
+CHUNK_TOKENS = 2**20
+BYTE_IDS = 256
+
+
+@dataclass(frozen=True)
+class Data:
+    path: Path
+    layout: str | None
+    name: str
+    tokens: int
+    fingerprint: str
+    """Of the ids and where each shard ends, so it outlasts a move, a new name or another layout."""
+    vocab_size: int
+    largest_id: int
+    tokenizer: str | None
+
+    def reader(self, settings: Settings) -> ShardReader:
+        if self.largest_id >= settings.vocab_size:
+            raise InvalidShard(
+                f"{self.name} holds the id {self.largest_id}, "
+                f"which is outside a vocabulary of {settings.vocab_size}"
+            )
+        if self.tokens <= settings.context:
+            raise InvalidShard(f"{self.name} is not as long as one window of {settings.context + 1} tokens")
+        return ShardReader(self.path, settings.batch_size, settings.context, layout=self.layout, wrap=True)
+
+
+@contextmanager
+def opened(path: Path | None, layout: str | None = None) -> Iterator[Data]:
+    """The shards at `path`, or else the bytes of the text that ships with the package."""
+    if path is not None:
+        yield _surveyed(path, layout, str(path))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        prose = files("tapelaws.training").joinpath("prose.txt").read_bytes()
+        np.save(Path(folder, "prose.npy"), np.frombuffer(prose, np.uint8))
+        yield _surveyed(Path(folder), None, "the built-in text")
+
+
+def _surveyed(path: Path, layout: str | None, name: str) -> Data:
+    corpus, digest, largest = open_corpus(path, layout), hashlib.sha256(), 0
+    total = sum(shard.tokens for shard in corpus.shards)
+    with tqdm(
+        desc="reading",
+        total=total,
+        unit="token",
+        unit_scale=True,
+        delay=1,
+        disable=None,
+        leave=False,
+        file=sys.stderr,
+    ) as bar:
+        for shard in corpus.shards:
+            digest.update(shard.tokens.to_bytes(8, "little"))
+            for ids in _chunks(shard):
+                if ids.min() < 0:
+                    raise InvalidShard(
+                        f"{shard.path} holds the id {ids.min()}, which is outside any vocabulary"
+                    )
+                largest = max(largest, int(ids.max()))
+                digest.update(ids.astype("<u4", copy=False).data)
+                bar.update(ids.size)
+    vocab_size = corpus.vocab_size or max(largest + 1, BYTE_IDS)
+    tokenizer = corpus.tokenizer or (BYTES if vocab_size == BYTE_IDS else None)
+    return Data(path, layout, name, total, digest.hexdigest(), vocab_size, largest, tokenizer)
+
+
+def _chunks(shard: Shard) -> Iterator[Array]:
+    try:
+        with shard.path.open("rb") as file:
+            file.seek(shard.offset)
+            for start in range(0, shard.tokens, CHUNK_TOKENS):
+                size = min(CHUNK_TOKENS, shard.tokens - start) * shard.dtype.itemsize
+                if len(content := file.read(size)) < size:
+                    raise InvalidShard(f"{shard.path} has become shorter since it was opened")
+                yield np.frombuffer(content, shard.dtype)
+    except OSError as error:
+        raise FileError(f"cannot read {shard.path}: {error.strerror}") from None

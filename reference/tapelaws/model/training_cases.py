@@ -1,0 +1,59 @@
+"""The settings of a training run, a case that trains a small model, and its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from tapelaws.model.refusals import InvalidArgument
+from tapelaws.model.rules import count, number
+
+MAX_WEIGHTS = 2**31
+
+
+def _setting(default: float, meaning: str, least: int = 0) -> Any:
+    return field(default=default, metadata={"meaning": meaning, "least": least})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """With the tokens, these fix every bit of a run."""
+
+    seed: int = _setting(0, "fixes the initial weights and the sample")
+    layers: int = _setting(2, "transformer blocks")
+    width: int = _setting(64, "cells for each token", least=1)
+    heads: int = _setting(4, "attention heads, which must divide the width", least=1)
+    context: int = _setting(32, "tokens in a window", least=1)
+    batch_size: int = _setting(8, "windows in a step", least=1)
+    vocab_size: int = _setting(256, "token ids", least=1)
+    lr: float = _setting(3e-3, "the peak learning rate")
+    weight_decay: float = _setting(0.1, "AdamW's decay, on matrices")
+    clip: float = _setting(1.0, "the largest norm of the gradients; 0 turns clipping off")
+    warmup_steps: int = _setting(50, "steps in which the rate rises")
+    schedule_steps: int = _setting(1000, "the step at which the rate has fallen to a tenth", least=1)
+
+    def __post_init__(self) -> None:
+        for one in fields(self):
+            checked: Any = count if one.type is int else number
+            value = checked(one.name, getattr(self, one.name), least=one.metadata["least"])
+            object.__setattr__(self, one.name, value)
+        if self.width % self.heads:
+            raise InvalidArgument(f"a width of {self.width} cannot be shared among {self.heads} heads")
+        if self.width * (2 * self.vocab_size + self.context + 12 * self.layers * self.width) > MAX_WEIGHTS:
+            raise InvalidArgument(
+                f"{self.layers} layers of width {self.width}, a context of {self.context} and "
+                f"{self.vocab_size} token ids would take more than 2^31 weights"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingCase:
+    tokens: Sequence[int]
+    settings: Settings
+    steps: int
+    reload_after: int | None = None
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    losses: list[float]
+    digest: str

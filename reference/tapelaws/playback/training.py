@@ -1,0 +1,93 @@
+"""Trains the small GPT on either implementation."""
+
+import io
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from tapelaws.formats import state_files
+from tapelaws.model.tensors import Array, Profile
+from tapelaws.model.training_cases import Settings, TrainingCase, TrainingResult
+from tapelaws.playback import gpt
+from tapelaws.playback.optimizers import Kit
+from tapelaws.playback.shards import write_shard
+
+BETAS = (0.9, 0.95)
+
+
+@runtime_checkable
+class Trainable(Protocol):
+    kit: Kit
+
+    def new_tape(self, profile: Profile) -> Any:
+        """An object like `tapelaws.engine.Tape`."""
+
+
+class Trainer:
+    def __init__(self, backend: Trainable, settings: Settings, weights: Mapping[str, Array]) -> None:
+        self.backend, self.settings, kit = backend, settings, backend.kit
+        self.parameters = {name: kit.parameter(weights[name]) for name in gpt.weight_shapes(settings)}
+        falling = max(settings.schedule_steps - settings.warmup_steps, 0)
+        cosine = kit.schedules["cosine_decay"](start=settings.lr, steps=falling, end=settings.lr / 10)
+        lr = kit.schedules["warmup"](then=cosine, target=settings.lr, steps=settings.warmup_steps)
+        shared = {"dialect": "torch", "lr": lr, "betas": BETAS}
+        on_matrices = kit.optimizer("adamw", {}, weight_decay=settings.weight_decay, **shared)
+        on_the_rest = kit.optimizer("adam", {}, **shared)
+        self.optimizer = kit.multi_optimizer(
+            [on_matrices, on_the_rest], [lambda name, array: array.ndim == 2], self.parameters
+        )
+
+    def logits(self, ids: Array) -> Any:
+        return gpt.logits(self.settings, self.backend.new_tape("fast"), self.parameters, ids)
+
+    def step(self, inputs: Array, targets: Array) -> float:
+        """Returns the loss before the update."""
+        with np.errstate(all="ignore"):
+            loss = self._sweep(inputs, targets)
+            if self.settings.clip:
+                self.backend.kit.clip_grad_norm(self.parameters, self.settings.clip)
+            self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss
+
+    def _sweep(self, inputs: Array, targets: Array) -> float:
+        """The tape ends with this call, so the optimizer can update the weights in place."""
+        loss = self.logits(inputs).cross_entropy(targets=targets.ravel())
+        loss.backward()
+        return float(loss.value)
+
+    def weights(self) -> dict[str, Array]:
+        return {name: parameter.value for name, parameter in self.parameters.items()}
+
+    def optimizer_files(self) -> tuple[bytes, bytes]:
+        """The FDLO file and its extras, which hold the position in the schedule too."""
+        main, extras = io.BytesIO(), io.BytesIO()
+        state_files.save(self.optimizer.snapshot(), main, extras)
+        return main.getvalue(), extras.getvalue()
+
+    def load_optimizer(self, main: bytes, extras: bytes) -> None:
+        self.optimizer.restore(state_files.load(io.BytesIO(main), io.BytesIO(extras)))
+
+
+def play(case: TrainingCase, backend: Trainable, open_reader: Callable[..., Any]) -> TrainingResult:
+    settings, losses = case.settings, []
+    with tempfile.TemporaryDirectory() as folder:
+        write_shard(Path(folder, "tokens"), case.tokens, "u32")
+
+        def fresh(weights: Mapping[str, Array]) -> tuple[Trainer, Any]:
+            options = {"layout": "u32", "wrap": True, "vocab_size": settings.vocab_size}
+            reader = open_reader(folder, settings.batch_size, settings.context, **options)
+            return Trainer(backend, settings, weights), reader
+
+        trainer, reader = fresh(gpt.initial_weights(settings))
+        for step in range(case.steps):
+            if step == case.reload_after:
+                files, position = trainer.optimizer_files(), reader.position
+                trainer, reader = fresh(trainer.weights())
+                trainer.load_optimizer(*files)
+                reader.seek(position)
+            losses.append(trainer.step(*map(np.asarray, next(iter(reader)))))
+    return TrainingResult(losses, gpt.digest_of(trainer.weights()))

@@ -1,0 +1,112 @@
+"""Arrays to and from NumPy, PyTorch, JAX and CuPy."""
+
+import gc
+
+import numpy as np
+import pytest
+
+from support import f32
+from tapelaws.engine import Parameter, Tape
+from tapelaws.engine.optim import SGD
+from tapelaws.model import DtypeMismatch, InvalidArgument
+from tapelaws.model.tensors import same_bits
+
+CELLS = f32([[1, -0.0, 1e-45], [np.inf, 5, 6]])
+
+
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.fixture
+def place(device):
+    return "cuda" if device == "cuda" else "cpu"
+
+
+@pytest.mark.parametrize("cells", [CELLS, CELLS.astype(np.float64), f32(2), f32([[]])], ids=str)
+def test_a_round_trip_through_torch_keeps_every_bit(device, place, torch, cells):
+    theirs = torch.from_dlpack(Tape(device=device).leaf(torch.tensor(cells, device=place)))
+    gc.collect()
+    assert theirs.device.type == place
+    assert same_bits(theirs.cpu().numpy(), cells)
+
+
+def test_strides_and_shapes_are_honoured(device, place, torch):
+    theirs, tape = torch.tensor(CELLS, device=place).T[::2], Tape(device=device)
+    assert same_bits(tape.leaf(theirs).value, CELLS.T[::2])
+    assert same_bits(tape.leaf(OnlyDlpack(theirs), shape=[4]).value, CELLS.T[::2].ravel())
+    assert same_bits(Parameter(theirs).value, CELLS.T[::2])
+
+
+def test_what_comes_in_is_copied(device, place, torch):
+    theirs = torch.ones(3, device=place)
+    ours = Tape(device=device).leaf(theirs)
+    theirs += 1
+    assert ours.value.tolist() == [1, 1, 1]
+
+
+def test_indices_and_targets_may_come_from_torch(device, place, torch):
+    x, ids = Tape(device=device).leaf(f32([[0, 0], [1, 1]])), torch.tensor([1, 1], device=place)
+    assert x.index_select(0, ids).value.tolist() == [[1, 1], [1, 1]]
+    assert x.cross_entropy(ids).value == f32(np.log(2))
+
+
+def test_what_cannot_be_read_is_refused(device, place, torch):
+    tape = Tape(device=device)
+    with pytest.raises(InvalidArgument, match="detach"):
+        tape.leaf(torch.ones(1, device=place, requires_grad=True))
+    with pytest.raises(DtypeMismatch, match="float16"):
+        tape.leaf(torch.ones(1, device=place, dtype=torch.float16))
+    with pytest.raises(InvalidArgument, match="not a tensor"):
+        tape.leaf(tape.leaf(CELLS))
+
+
+def test_numpy_reads_any_device(device):
+    x = Tape(device=device).leaf(CELLS)
+    assert same_bits(np.asarray(x), CELLS)
+    assert same_bits(np.from_dlpack(x, device="cpu"), CELLS)
+
+
+def test_host_memory_is_shared_read_only_or_else_copied():
+    x = Tape().leaf(CELLS)
+    shared = np.from_dlpack(x)
+    assert np.shares_memory(shared, x.value)
+    assert not shared.flags.writeable
+    assert not np.shares_memory(np.from_dlpack(x, copy=True), x.value)
+
+
+def test_a_consumer_of_old_capsules_gets_a_copy(torch):
+    x = Tape().leaf(CELLS)
+    torch.from_dlpack(x.__dlpack__()).zero_()
+    assert same_bits(x.value, CELLS)
+
+
+def test_a_step_leaves_a_lent_value_alone(device, torch):
+    w = Parameter(f32([1, 2]))
+    Tape(device=device).leaf(w).sum().backward()
+    lent = torch.from_dlpack(w)
+    SGD({"w": w}, lr=1).step()
+    assert (lent.tolist(), w.value.tolist()) == ([1, 2], [0, 1])
+
+
+def test_jax_both_ways():
+    jnp = pytest.importorskip("jax.numpy")
+    assert same_bits(np.asarray(jnp.from_dlpack(Tape().leaf(jnp.asarray(CELLS)))), CELLS)
+
+
+def test_cupy_both_ways_on_a_side_stream(device):
+    if device != "cuda":
+        pytest.skip("CuPy's arrays need a GPU")
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True):
+        x = Tape(device="cuda").leaf(cupy.asarray(CELLS).T)
+        shared, again = cupy.from_dlpack(-x), cupy.from_dlpack(x)
+        assert same_bits(shared.get(), -CELLS.T)
+        assert again.data.ptr == cupy.from_dlpack(x).data.ptr
+        assert again.data.ptr != cupy.from_dlpack(x, copy=True).data.ptr

@@ -23,7 +23,7 @@ FLOORS = {
         *("0-d tensor", "+0.0", "-0.0", "float32", "float64", "strict", "fast"),
     ],
     0.15: ["strided input", "constant operand", *COMPUTED],
-    0.05: ["cancellation", "subnormal", "inf", "NaN", "empty tensor"],
+    0.05: ["cancellation", "subnormal", "inf", "NaN", "empty tensor", "repeated index", "tie in a maximum"],
     0.03: ["rank 8"],
 }
 

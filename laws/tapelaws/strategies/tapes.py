@@ -7,7 +7,7 @@ from tapelaws.model.cases import Backward, Node, Step, Sweep, TapeCase, ZeroGrad
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.numbers import MODERATE
 
-LONG = 24
+LONG = 32
 SHORT = 8
 DEEP = 5000
 

@@ -87,7 +87,7 @@ def test_uneven_micro_batches_weighted_by_their_tokens_equal_the_whole(device):
 def test_operators_and_shorthands(tape):
     x = tape.leaf([[1.0, 2.0, 4.0]])
     assert (-(8 / x) / 2).value.tolist() == [[-4, -2, -1]]
-    assert [y.shape for y in (x.reshape(3), x.reshape(-1, 1), x.reshape([1, -1]), x.transpose())] == [
+    assert [y.shape for y in (x.reshape(3), x.reshape(-1, 1), x.reshape([1, -1]), x.transpose(1, 0))] == [
         (3,),
         (3, 1),
         (1, 3),
@@ -108,6 +108,10 @@ def test_operators_and_shorthands(tape):
         (lambda x: x.slice(0, None, 1), InvalidArgument),
         (lambda x: x.index_select(0, [0.0]), InvalidArgument),
         (lambda x: x.index_select(0, np.zeros((1, 1), int)), InvalidArgument),
+        (lambda x: x.index_select(0, np.array([True, False])), InvalidArgument),
+        (lambda x: x.index_select(0, np.ma.array([0, 1], mask=[0, 1])), InvalidArgument),
+        (lambda x: x.concat([x, x]), InvalidArgument),
+        (lambda x: x * [[Parameter(f32(1))]], InvalidArgument),
         (lambda x: x.concat([1.0], axis=[0]), InvalidArgument),
         (lambda x: x.concat([1.0], np.ones(1)), Refusal),
         (lambda x: x.layer_norm([1.0] * 3, [1.0] * 3, eps="small"), InvalidArgument),

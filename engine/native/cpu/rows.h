@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/kernels.h"
-#include "cpu/vectors.h"
+#include "cpu/lanes.h"
 
 namespace tapelaws::cpu {
 namespace {
@@ -13,13 +13,7 @@ struct Lanes {
 
   TAPELAWS_METHOD void add(int lane, T term) { lanes[lane] += term; }
 
-  template <int kHalf = kSumLanes / 2>
-  TAPELAWS_METHOD T halved() {
-#pragma omp simd
-    for (int lane = 0; lane < kHalf; ++lane) lanes[lane] += lanes[lane + kHalf];
-    if constexpr (kHalf > 1) return halved<kHalf / 2>();
-    return lanes[0];
-  }
+  TAPELAWS_METHOD T halved() { return cpu::halved<Plus>(lanes); }
 
   template <class Term>
   TAPELAWS_INLINE T block_sum(Index begin, Index end, Term term) {

@@ -1,9 +1,9 @@
 // Reductions. Vectors run across result cells or across the lanes of the tree, so they never reorder a fold.
 #pragma once
 
+#include "cpu/lanes.h"
 #include "cpu/runs.h"
 #include "cpu/vectors.h"
-#include "kernels/reductions.h"
 
 namespace tapelaws::cpu {
 namespace {
@@ -16,7 +16,8 @@ TAPELAWS_INLINE Range terms_of(const ReduceArgs& args, Index block) {
 }
 
 template <class Combine, class T>
-TAPELAWS_INLINE void join_run(T* __restrict totals, const T* __restrict terms, Index count) {
+TAPELAWS_INLINE void join_run(T* totals, const T* terms, Index count) {
+#pragma omp simd
   for (Index i = 0; i < count; ++i) totals[i] = Combine::of(totals[i], terms[i]);
 }
 
@@ -56,9 +57,7 @@ T tree_along(const ReduceArgs& args, const T* in, Index block) {
     join_whole_rounds<Combine>(lanes, in + *offset + head, rounds);
     join_run<Combine>(lanes, in + *offset + done, length - done);
   });
-#pragma GCC unroll 5
-  for (int half = kSumLanes / 2; half > 0; half /= 2) join_run<Combine>(lanes, lanes + half, half);
-  return lanes[0];
+  return halved<Combine>(lanes);
 }
 
 // Reduces `width` neighbouring cells at once. A fold is a tree with one lane and one block.

@@ -29,7 +29,7 @@ void require_targets(const Shape& logits, const Integers& targets) {
 }  // namespace
 
 Recorded softmax(Profile profile, const Array& x) {
-  axis_index(-1, x.shape().rank());
+  axis_index(-1, x.shape().rank());  // Refuses a 0-d tensor.
   return {map_rows(RowFunction::softmax, profile, {x}), [](Pullback& p) {
             p.send(0, [&] { return map_rows(RowFunction::softmax_vjp, p.profile, {p.value, p.gradient}); });
           }};

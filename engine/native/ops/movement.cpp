@@ -63,7 +63,7 @@ Recorded transpose(Profile, const Array& x, const Integers& given) {
   if (Index(given.size()) != rank) {
     refuse("RankMismatch", "a transpose of shape ", x.shape(), " lists ", rank, " axes, not ", given.size());
   }
-  axis_set(given, rank);
+  axis_set(given, rank);  // For its refusals.
   Integers axes(rank), inverse(rank);
   for (int place = 0; place < rank; ++place) inverse[axes[place] = axis_index(given[place], rank)] = place;
   return {taken(x, permuted(x.shape(), axes)), [inverse](Pullback& p) {

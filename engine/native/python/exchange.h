@@ -19,7 +19,7 @@ template <class Self, class ArrayOf>
 void bind_as_array(nb::class_<Self>& type, ArrayOf array_of) {
   type.def("__array__",
            [=](const Self& self, nb::args args, nb::kwargs kwargs) {
-             return to_numpy(array_of(self)).attr("__array__")(*args, **kwargs);
+             return exchange_helper("array_of")(DeviceArray{array_of(self)}, *args, **kwargs);
            })
       .def("__dlpack__",
            [=](const Self& self, nb::kwargs kwargs) {

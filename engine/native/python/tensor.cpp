@@ -74,6 +74,7 @@ Tensor pow(const Tensor& self, nb::handle exponent) {
 Tensor reshape(const Tensor& self, nb::handle shape) {
   ops::Integers extents = to_integers(shape, "shape");
   if (const auto open = std::find(extents.begin(), extents.end(), -1); open != extents.end()) {
+    if (std::count(open, extents.end(), -1) > 1) refuse("InvalidArgument", "only one extent may be -1");
     *open = 1;
     const Index others = Shape::checked(extents).cells(), cells = self.tape->value(self.id).cells();
     if (others == 0 || cells % others) {
@@ -175,6 +176,7 @@ void bind_tensor(nb::module_& module) {
       .def("reshape", reshape, "shape"_a.none())
       .def("reshape", [](const Tensor& self, nb::args extents) { return reshape(self, extents); })
       .def("transpose", transpose, "axes"_a = nb::none())
+      .def("transpose", [](const Tensor& self, nb::args axes) { return transpose(self, axes); })
       .def("slice", slice, "axis"_a.none(), "start"_a.none(), "stop"_a.none(), "step"_a.none() = 1)
       .def("concat", concat, "others"_a, "axis"_a.none() = 0)
       .def("index_select", index_select, "axis"_a.none(), "indices"_a.none())

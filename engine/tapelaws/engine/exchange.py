@@ -12,6 +12,12 @@ from tapelaws.model.tensors import DTYPES, Shape
 HOST, CUDA = 1, 2
 
 
+def array_of(cells: DeviceArray, dtype: Any = None, copy: bool | None = None) -> Any:
+    if copy is False and not cells.on_host:
+        raise ValueError(f"an array on {cells.device} cannot be read on the host without a copy")
+    return np.asarray(cells.array, dtype, copy=copy)
+
+
 def place_of(cells: DeviceArray) -> tuple[int, int]:
     return (CUDA, gpu().index) if cells.device == "cuda" else (HOST, 0)
 

@@ -8,17 +8,14 @@ import numpy as np
 from tapelaws.engine import _native
 from tapelaws.engine.exchange import on_the_host
 from tapelaws.model.refusals import DtypeMismatch, InvalidArgument, OutOfMemory
+from tapelaws.model.shapes import MAX_RANK
 from tapelaws.model.tensors import DTYPES, Array
 
 
 def contiguous_floats(value: Any, plain_dtype: str) -> Array:
     """An array keeps its dtype, since converting would round. Python numbers take `plain_dtype`."""
-    if isinstance(value, _native.Parameter):
-        raise InvalidArgument("put a Parameter on the tape first, with tape.leaf(parameter)")
-    if isinstance(value, _native.Tensor):
-        raise InvalidArgument("expected an array, not a tensor; tensor.value gives its array")
-    if np.ma.is_masked(value):
-        raise InvalidArgument("a masked array has cells with no value; fill them first")
+    _require_no_node(value)
+    _require_no_mask(value)
     try:
         with np.errstate(all="ignore"):
             array = np.asarray(on_the_host(value), plain_dtype if _is_plain(value) else None)
@@ -30,6 +27,24 @@ def contiguous_floats(value: Any, plain_dtype: str) -> Array:
         raise InvalidArgument(f"cannot read this {type(value).__name__} as an array: {error}") from None
     found = type(value).__name__ if array.dtype.kind in "OU" else array.dtype.name
     raise DtypeMismatch(f"expected numbers in float32 or float64, not {found}")
+
+
+def _require_no_node(value: Any, depth: int = 0) -> None:
+    """NumPy would read a tensor in a list as its value, and its gradient would be lost."""
+    if isinstance(value, _native.Parameter):
+        raise InvalidArgument("put a Parameter on the tape first, with tape.leaf(parameter)")
+    if isinstance(value, _native.Tensor):
+        advice = "a.concat(b, c) joins tensors" if depth else "tensor.value gives its array"
+        raise InvalidArgument(
+            f"expected an array, not {'a list of tensors' if depth else 'a tensor'}; {advice}"
+        )
+    for item in value if isinstance(value, list | tuple) and depth <= MAX_RANK else ():
+        _require_no_node(item, depth + 1)
+
+
+def _require_no_mask(value: Any) -> None:
+    if np.ma.is_masked(value):
+        raise InvalidArgument("a masked array has cells with no value; fill them first")
 
 
 def _is_plain(value: Any) -> bool:
@@ -44,9 +59,11 @@ def integer(value: Any, what: str) -> int:
 
 
 def integers(value: Any, what: str) -> list[int]:
+    _require_no_mask(value)
     try:
         if hasattr(value, "__dlpack__") and not isinstance(value, _native.Tensor | _native.Parameter):
-            value = np.asarray(on_the_host(value)).tolist()
+            array = np.asarray(on_the_host(value))
+            value = array.tolist() if array.dtype.kind in "iu" else array
         listed = [operator.index(item) for item in (value if np.iterable(value) else [value])]
     except (TypeError, RuntimeError, BufferError):
         raise InvalidArgument(f"{what} must be a flat list of integers") from None

@@ -50,21 +50,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from tapelaws.playback.training import Trainable
-    from tapelaws.training.data import opened
+    from tapelaws.training.data import built_in_text, surveyed
     from tapelaws.training.loop import train
     from tapelaws.training.outputs import OUTPUTS
 
     if options.layout and not options.shards:
         raise InvalidArgument("--layout describes SHARDS, and none are given")
     given = {one.name: value for one in fields(Settings) if (value := getattr(options, one.name)) is not None}
+    if "warmup_steps" not in given:
+        given["warmup_steps"] = min(
+            Settings.warmup_steps, given.get("schedule_steps", Settings.schedule_steps) // 2
+        )
     Settings(**given)  # Refuses a bad setting before the shards are read through.
     backend = load(options.backend)
     if not isinstance(backend, Trainable):
         raise Unsupported(f"the backend {options.backend} cannot train")
-    with opened(options.shards, options.layout) as data:
-        settings = Settings(**{"vocab_size": data.vocab_size, **given})
-        steps = options.steps or settings.schedule_steps
-        digest = train(backend, settings, data, options.out, steps, options.checkpoint_every)
+    data = surveyed(options.shards, options.layout) if options.shards else built_in_text()
+    settings = Settings(**{"vocab_size": data.vocab_size, **given})
+    steps = options.steps or settings.schedule_steps
+    digest = train(backend, settings, data, options.out, steps, options.checkpoint_every)
     print(f"step {steps}: wrote {', '.join(OUTPUTS)} and a checkpoint in {options.out}")
     print(f"digest {digest}")
     return 0

@@ -2,11 +2,8 @@
 
 import hashlib
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from importlib.resources import files
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -47,19 +44,12 @@ class Data:
         return ShardReader(self.path, settings.batch_size, settings.context, layout=self.layout, wrap=True)
 
 
-@contextmanager
-def opened(path: Path | None, layout: str | None = None) -> Iterator[Data]:
-    """The shards at `path`, or else the bytes of the text that ships with the package."""
-    if path is not None:
-        yield _surveyed(path, layout, str(path))
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        prose = files("tapelaws.training").joinpath("prose.txt").read_bytes()
-        np.save(Path(folder, "prose.npy"), np.frombuffer(prose, np.uint8))
-        yield _surveyed(Path(folder), None, "the built-in text")
+def built_in_text() -> Data:
+    """The bytes of the text that ships with the package."""
+    return replace(surveyed(Path(__file__).with_name("prose.npy")), name="the built-in text", tokenizer=BYTES)
 
 
-def _surveyed(path: Path, layout: str | None, name: str) -> Data:
+def surveyed(path: Path, layout: str | None = None) -> Data:
     corpus, digest, largest = open_corpus(path, layout), hashlib.sha256(), 0
     total = sum(shard.tokens for shard in corpus.shards)
     with tqdm(
@@ -83,8 +73,7 @@ def _surveyed(path: Path, layout: str | None, name: str) -> Data:
                 digest.update(ids.astype("<u4", copy=False).data)
                 bar.update(ids.size)
     vocab_size = corpus.vocab_size or max(largest + 1, BYTE_IDS)
-    tokenizer = corpus.tokenizer or (BYTES if vocab_size == BYTE_IDS else None)
-    return Data(path, layout, name, total, digest.hexdigest(), vocab_size, largest, tokenizer)
+    return Data(path, layout, str(path), total, digest.hexdigest(), vocab_size, largest, corpus.tokenizer)
 
 
 def _chunks(shard: Shard) -> Iterator[Array]:

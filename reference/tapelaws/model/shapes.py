@@ -106,7 +106,7 @@ def with_extent(x: Shape, axis: int, extent: int) -> Shape:
 def permuted(x: Shape, axes: Sequence[int]) -> Shape:
     if len(axes) != len(x):
         raise RankMismatch(f"a transpose of shape {list(x)} lists {len(x)} axes, not {len(axes)}")
-    reduced_axes(len(x), axes)
+    reduced_axes(len(x), axes)  # For its refusals.
     return tuple(x[axis] for axis in axes)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from tapelaws.model.cases import Backward, Node
+from tapelaws.model.ops import LINEAR, OPS
 from tapelaws.model.tensors import Array
 from tapelaws.reference.parameters import Parameter
 from tapelaws.reference.tape import ReferenceTape
@@ -49,6 +50,8 @@ class Tensor:
 
     def __getattr__(self, op: str) -> Callable[..., "Tensor"]:
         """Each op is a method, which takes the other operands and then its fields by name."""
+        if op not in OPS and op != LINEAR.name:
+            raise AttributeError(op)
         return partial(self.tape.record, op, self)
 
     def __add__(self, other: "Tensor") -> "Tensor":

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,12 +53,10 @@ def contents(folder):
 
 
 def started(*arguments):
-    command = [sys.executable, "-m", "tapelaws.cli", "train", *map(str, [*TINY, *arguments])]
     # A shell's background job ignores Ctrl-C, and its children would inherit that.
-    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    process = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
-    )
+    code = "import signal as s; s.signal(s.SIGINT, s.default_int_handler); import tapelaws.cli.__main__"
+    command = [sys.executable, "-c", code, "train", *map(str, [*TINY, *arguments])]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     return process, process.stderr.readline() + process.stderr.readline()
 
 
@@ -147,11 +144,12 @@ def test_a_checkpoint_commits_as_a_whole(train, cli, monkeypatch, failing_write)
     assert [path.name for path in Path("run").glob("step-*")] == ["step-00000005"]
 
 
-def test_ctrl_c_keeps_the_steps_so_far(train):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)])
+def test_a_signal_keeps_the_steps_so_far(train, number, status):
     process, _ = started("--out", "run", "--steps", 10**6, "--checkpoint-every", 10**6)
     with process:
-        process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
+        process.send_signal(number)
+        assert process.wait(60) == status
     steps = json.loads(Path("run/run.json").read_text())["checkpoint"]["step"] + 1
     assert train("--steps", steps)[0] == train("--steps", steps, out="whole")[0]
 
@@ -161,7 +159,7 @@ def test_other_settings_or_data_are_refused_by_name(train, refusal):
     np.save("a.npy", ids)
     train("a.npy", "--steps", 2)
     assert "--seed 0, not 1; --lr 0.003, not 0.1" in refusal("a.npy", "--seed", 1, "--lr", 0.1)
-    assert "other data: a.npy" in refusal()
+    assert "other data (500 tokens from a.npy" in refusal()
     assert "already at step 2" in refusal("a.npy", "--steps", 1)
     ids.astype("<u4").tofile("same.bin")
     ids[-1] += 1
@@ -188,8 +186,11 @@ def test_a_damaged_checkpoint_is_refused(train, refusal, name):
         (["--seed", -1], "seed"),
         (["--width", 10**6], "2^31 weights"),
         (["--vocab-size", 100], "outside a vocabulary of 100"),
-        (["--context", 10**6], "one window"),
+        (["--context", 10**5], "one window"),
         (["--layout", "u16"], "SHARDS"),
+        (["--batch-size", 10**12], "2^22 tokens"),
+        (["--schedule-steps", 1], "warm-up of 2"),
+        (["--out", ""], "empty name"),
         (["nowhere"], "nowhere"),
     ],
 )
@@ -209,12 +210,13 @@ def test_divergence_is_an_error(cli):
     status, output, errors = cli("train", "--out", "run", *TINY, "--lr", 1e30)
     assert (status, output) == (2, "")
     assert "diverged at step" in errors
+    assert cli("train", "--out", "run", *TINY, "--steps", 1)[0] == 0
 
 
 def test_the_sample_is_ids_where_the_tokenizer_is_unknown(train):
-    np.save("a.npy", np.arange(300, 400))
+    np.save("a.npy", np.arange(100))
     train("a.npy", "--steps", 1)
-    assert max(map(int, Path("run/sample.txt").read_text().split())) < 400
+    assert max(map(int, Path("run/sample.txt").read_text().split())) < 256
 
 
 def test_a_stored_run_of_format_1_goes_on(train):

@@ -1,6 +1,7 @@
 """What the commands' arguments have in common."""
 
 import argparse
+from pathlib import Path
 from typing import Any, NoReturn
 
 from tapelaws.backends import BUILT_IN
@@ -20,6 +21,12 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, not {text!r}")
     return int(text)
+
+
+def folder(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("expected a folder, not an empty name")
+    return Path(text)
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:

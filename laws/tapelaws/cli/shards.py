@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tapelaws.cli.arguments import positive
+from tapelaws.cli.arguments import folder, positive
 from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.shards.corpus import open_corpus
 from tapelaws.shards.tokenizers import BYTES
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     make = actions.add_parser("make", help=text, description=text)
     make.add_argument("texts", nargs="+", type=Path, metavar="TEXT")
     make.add_argument(
-        "--out", required=True, type=Path, metavar="DIR", help="a folder that holds no shards yet"
+        "--out", required=True, type=folder, metavar="DIR", help="a folder that holds no shards yet"
     )
     make.add_argument(
         "--tokenizer",

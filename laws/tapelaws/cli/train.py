@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from tapelaws.backends import load
-from tapelaws.cli.arguments import add_backend, positive
+from tapelaws.cli.arguments import add_backend, folder, positive
 from tapelaws.model.refusals import InvalidArgument, Unsupported
 from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.model.training_cases import Settings
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--out",
         required=True,
-        type=Path,
+        type=folder,
         metavar="DIR",
         help="the run's folder; a run that is there is resumed",
     )

@@ -51,9 +51,11 @@ class RunFolder:
             return None
         try:
             record = Json(json.loads(read_bytes(self.path / RECORD)))
-            self._require_same_run(record)
-            stored = record.member("checkpoint")
-            checkpoint = None if stored.raw is None else self._read(stored)
+            _require_intact(record)
+            checkpoint = None
+            if (stored := record.member("checkpoint")).raw is not None:
+                self._require_same_run(record)
+                checkpoint = self._read(stored)
         except (ValueError, RecursionError, InvalidCase, InvalidArgument) as error:
             raise InvalidState(f"{self.path / RECORD} cannot be used: {error}") from None
         self._tidy(len(checkpoint.losses) if checkpoint else 0)
@@ -89,14 +91,6 @@ class RunFolder:
         write_atomically(self.path / RECORD, json.dumps(record, indent=2).encode() + b"\n")
 
     def _require_same_run(self, record: Json) -> None:
-        if record.member("kind").text() != KIND:
-            raise InvalidCase("it is not the record of a training run")
-        if (version := record.member("format").integer()) != FORMAT:
-            raise InvalidCase(f"it has format {version}, and this tapelaws reads {FORMAT}; upgrade it")
-        if record.member("seal").text() != _seal_of(
-            {key: one.raw for key, one in record.members().items() if key != "seal"}
-        ):
-            raise InvalidCase("it has been changed or damaged since it was written")
         data, before = record.member("data"), asdict(decode_settings(record.member("settings")))
         differences = [
             f"--{name.replace('_', '-')} {before[name]}, not {now}"
@@ -104,8 +98,11 @@ class RunFolder:
             if now != before[name]
         ]
         if data.member("fingerprint").text() != self.data.fingerprint:
-            then = f"{data.member('name').text()} as it was then ({data.member('tokens').integer()} tokens)"
-            differences.insert(0, f"other data: {then}, not {self.data.name} ({self.data.tokens} tokens)")
+            name, tokens = data.member("name").text(), data.member("tokens").integer()
+            differences.insert(
+                0,
+                f"other data ({tokens} tokens from {name}, which differ from those now in {self.data.name})",
+            )
         if differences:
             raise StateMismatch(
                 f"the run in {self.path} has {'; '.join(differences)}. "
@@ -139,6 +136,17 @@ class RunFolder:
                     remove(folder / name)
                 with suppress(OSError):
                     folder.rmdir()
+
+
+def _require_intact(record: Json) -> None:
+    if record.member("kind").text() != KIND:
+        raise InvalidCase("it is not the record of a training run")
+    if (version := record.member("format").integer()) != FORMAT:
+        raise InvalidCase(f"it has format {version}, and this tapelaws reads {FORMAT}; upgrade it")
+    if record.member("seal").text() != _seal_of(
+        {key: one.raw for key, one in record.members().items() if key != "seal"}
+    ):
+        raise InvalidCase("it has been changed or damaged since it was written")
 
 
 def _sha256(content: bytes) -> str:

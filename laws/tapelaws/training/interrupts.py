@@ -4,25 +4,37 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+_DEFAULTS: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
 
 
 @contextmanager
 def deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C sets the event, and is raised when the block ends. A second one is raised at once."""
-    wanted = threading.Event()
-    usual = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or usual is not signal.default_int_handler:
-        yield wanted
-        return
+    """The first Ctrl-C or SIGTERM sets the event, and takes effect when the block ends. A second does not
+    wait."""
+    wanted, heard = threading.Event(), []
+    may_listen = threading.current_thread() is threading.main_thread()
+    usual = {
+        number: handler
+        for number, handler in _DEFAULTS.items()
+        if may_listen and signal.getsignal(number) == handler
+    }
 
-    def note(*_: object) -> None:
+    def stop_listening() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def note(number: int, _: object) -> None:
+        heard.append(number)
         wanted.set()
-        signal.signal(signal.SIGINT, usual)
+        stop_listening()
 
-    signal.signal(signal.SIGINT, note)
+    for number in usual:
+        signal.signal(number, note)
     try:
         yield wanted
     finally:
-        signal.signal(signal.SIGINT, usual)
-    if wanted.is_set():
-        raise KeyboardInterrupt
+        stop_listening()
+    if heard:
+        signal.raise_signal(heard[0])

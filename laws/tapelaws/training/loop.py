@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tapelaws.formats.files import holding
+from tapelaws.formats.files import holding, require_writable
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.training_cases import Settings
 from tapelaws.playback import gpt
 from tapelaws.playback.training import Trainable, Trainer
-from tapelaws.training.checkpoints import Checkpoint, RunFolder
+from tapelaws.training.checkpoints import RECORD, Checkpoint, RunFolder
 from tapelaws.training.data import Data
 from tapelaws.training.interrupts import deferred_interrupt
 from tapelaws.training.outputs import write_outputs
@@ -21,7 +21,9 @@ from tapelaws.training.progress import Progress
 
 def train(backend: Trainable, settings: Settings, data: Data, out: Path, steps: int, interval: int) -> str:
     """Returns the digest of the weights. A checkpoint is written every `interval` steps, and at the end."""
+    data.reader(settings)  # Refuses before the folder is made.
     with holding(out):
+        require_writable(out / RECORD)
         run = _Run(backend, RunFolder(out, settings, data))
         if len(run.losses) > steps:
             raise InvalidArgument(
@@ -71,6 +73,4 @@ class _Run:
         )
 
     def _diverged(self) -> InvalidArgument:
-        return InvalidArgument(
-            f"training diverged at step {len(self.losses)}; try a lower --lr, in another folder"
-        )
+        return InvalidArgument(f"training diverged at step {len(self.losses)}; try a lower --lr")

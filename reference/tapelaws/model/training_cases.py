@@ -8,6 +8,7 @@ from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.rules import count, number
 
 MAX_WEIGHTS = 2**31
+MAX_BATCH_TOKENS = 2**22
 
 
 def _setting(default: float, meaning: str, least: int = 0) -> Any:
@@ -28,7 +29,7 @@ class Settings:
     lr: float = _setting(3e-3, "the peak learning rate")
     weight_decay: float = _setting(0.1, "AdamW's decay, on matrices")
     clip: float = _setting(1.0, "the largest norm of the gradients; 0 turns clipping off")
-    warmup_steps: int = _setting(50, "steps in which the rate rises")
+    warmup_steps: int = _setting(50, "steps in which the rate rises; unless given, at most half the schedule")
     schedule_steps: int = _setting(1000, "the step at which the rate has fallen to a tenth", least=1)
 
     def __post_init__(self) -> None:
@@ -36,6 +37,14 @@ class Settings:
             checked: Any = count if one.type is int else number
             value = checked(one.name, getattr(self, one.name), least=one.metadata["least"])
             object.__setattr__(self, one.name, value)
+        if self.warmup_steps > self.schedule_steps:
+            raise InvalidArgument(
+                f"a warm-up of {self.warmup_steps} steps does not fit a schedule of {self.schedule_steps}"
+            )
+        if self.batch_size * self.context > MAX_BATCH_TOKENS:
+            raise InvalidArgument(
+                f"a batch of {self.batch_size} windows of {self.context} has more than 2^22 tokens"
+            )
         if self.width % self.heads:
             raise InvalidArgument(f"a width of {self.width} cannot be shared among {self.heads} heads")
         if self.width * (2 * self.vocab_size + self.context + 12 * self.layers * self.width) > MAX_WEIGHTS:

@@ -66,7 +66,10 @@ def _files(path: Path, layout: str | None) -> list[Path]:
         raise FileError(f"cannot read {path}: there is no such file or folder")
     if not path.is_dir():
         if path.suffix.lower() not in suffixes:
-            raise InvalidShard(f"{path}: the name of a shard ends in {' or '.join(suffixes)}")
+            raise InvalidShard(
+                f"{path}: the name of a shard ends in {' or '.join(suffixes)}; "
+                "`tapelaws shards make` turns text into shards"
+            )
         return [path]
     try:
         names = sorted(os.listdir(path), key=os.fsencode)  # noqa: PTH208

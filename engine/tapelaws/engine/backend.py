@@ -37,7 +37,7 @@ class EngineBackend(CompleteBackend):
         return optimizers.play(case, self.kit)
 
     def run_shards(self, case: ShardCase) -> ShardResult:
-        return shards.play(case, ShardReader)
+        return shards.play(case, _reader)
 
     def run_training(self, case: TrainingCase) -> TrainingResult:
         return training.play(case, self, ShardReader)
@@ -49,6 +49,12 @@ class EngineBackend(CompleteBackend):
         parameter = _native.Parameter(value)
         self.new_tape("strict").leaf(parameter)  # This moves it to the device.
         return parameter
+
+
+def _reader(*arguments: Any, start: int, **settings: Any) -> ShardReader:
+    reader = ShardReader(*arguments, **settings)
+    reader.seek((0, start, 0))
+    return reader
 
 
 def _optimizer(rule: str, params: Any, **options: Any) -> RuleOptimizer:

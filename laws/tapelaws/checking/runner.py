@@ -51,11 +51,12 @@ def failure_of(law: Law, backend: Backend, case: Case) -> Counterexample | None:
     return None
 
 
-class _Search:
-    def __init__(self, law: Law, backend: Backend, seed: int) -> None:
+class Search:
+    def __init__(self, law: Law, backend: Backend, seed: int, effort: float = 1) -> None:
+        """`effort` is the share of the usual work to spend on shrinking."""
         self.law, self.backend, self.seed = law, backend, seed
         self.failures: list[Counterexample] = []
-        self.budget = SHRINKING_BUDGET
+        self.effort, self.budget = effort, effort * SHRINKING_BUDGET
         # Drawn inside the test, or Hypothesis would format every case, however large, for its own report.
         test = hypothesis.given(st.data())(lambda data: self._judge(data.draw(law.strategy)))
         self.test: Any = hypothesis.settings(
@@ -87,7 +88,9 @@ class _Search:
         with suppress(_Stop, Exception):
             self.test()
         best = min(reversed(self.failures), key=Counterexample.size)
-        return simplified(best, lambda backend, case: failure_of(self.law, backend, case), self.backend)
+        return simplified(
+            best, lambda backend, case: failure_of(self.law, backend, case), self.backend, self.effort
+        )
 
     def _judge(self, case: Case) -> None:
         if self.failures:
@@ -95,6 +98,7 @@ class _Search:
             if self.budget < 0:
                 raise _Stop
         if failure := failure_of(self.law, self.backend, case):
+            self.budget -= failure.aftermath()
             self.failures.append(failure)
             raise _Failed
 
@@ -108,7 +112,7 @@ def check_law(
     shrink: bool = True,
     on_case: Callable[[], object] = lambda: None,
 ) -> Outcome:
-    started, search, cases = time.perf_counter(), _Search(law, backend, seed), 0
+    started, search, cases = time.perf_counter(), Search(law, backend, seed), 0
     while cases < (examples or law.examples) and not search.failures:
         search.try_case(cases)
         cases += 1

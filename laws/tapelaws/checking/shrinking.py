@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tapelaws.backends.process import Died, Hung
 from tapelaws.checking import simpler_runs, simpler_tapes
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.cases import TapeCase
@@ -27,6 +28,10 @@ class Counterexample:
     def size(self) -> tuple[int, int]:
         return size_of(self.case)
 
+    def aftermath(self) -> int:
+        """What it costs, in the units of `cost`, to wait for a process and to start another."""
+        return 1000 if isinstance(self.error, Hung) else 300 if isinstance(self.error, Died) else 0
+
 
 def size_of(case: Case) -> tuple[int, int]:
     """Its nodes, calls, steps or batches, and its cells or tokens."""
@@ -48,15 +53,19 @@ def cost(case: Case) -> int:
 
 
 def simplified(
-    best: Counterexample, failure_of: Callable[[Backend, Case], Counterexample | None], backend: Backend
+    best: Counterexample,
+    failure_of: Callable[[Backend, Case], Counterexample | None],
+    backend: Backend,
+    effort: float = 1,
 ) -> Counterexample:
     """Takes any simpler case that the backend fails. The reference must pass it, or it is outside the law."""
-    budget, reference = BUDGET, ReferenceBackend()
+    budget, reference = effort * BUDGET, ReferenceBackend()
     for simpler in PASSES.get(type(best.case), ()):
         candidates = simpler(best.case)
         while budget > 0 and (candidate := next(candidates, None)):
             budget -= cost(candidate)
             failure = None if failure_of(reference, candidate) else failure_of(backend, candidate)
+            budget -= failure.aftermath() if failure else 0
             if failure and type(failure.error) is type(best.error):
                 best, candidates = failure, simpler(candidate)
     return best

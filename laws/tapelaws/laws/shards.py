@@ -24,8 +24,9 @@ def stream(case: ShardCase) -> Rows:
     return [once[i % len(once)] for i in range(wanted)] if case.wrap else once[:wanted]
 
 
-def batched(case: ShardCase, epochs: int) -> ShardResult:
+def batched(case: ShardCase) -> ShardResult:
     rows = stream(case)
+    epochs = (len(rows) - 1) // len(windows(case))
     batches = [rows[start : start + case.batch_size] for start in range(0, len(rows), case.batch_size)]
     return ShardResult(
         [[row[:-1] for row in b] for b in batches], [[row[1:] for row in b] for b in batches], epochs
@@ -55,20 +56,26 @@ def is_refused(run: Callable[[], object]) -> bool:
 def batches_are_the_windows(backend: Backend, case: ShardCase) -> None:
     """In every layout, batches hold the windows of seq_length + 1 tokens in order. No window spans
     shards, the targets are the inputs shifted by one, and the last batch may be short."""
-    expect_result(backend.run(case), batched(case, epochs=0))
+    expect_result(backend.run(case), batched(case))
 
 
 @law("shards.wrap", given=shards.readings(wrap=True))
 def wrapping_repeats_the_windows(backend: Backend, case: ShardCase) -> None:
     """With wrap-around the windows repeat, even inside a batch. An epoch counts only once a read has gone
     past its end."""
-    expect_result(backend.run(case), batched(case, epochs=(len(stream(case)) - 1) // len(windows(case))))
+    expect_result(backend.run(case), batched(case))
 
 
 @law("shards.resume", given=shards.reloaded_readings())
 def resuming_changes_nothing(backend: Backend, case: ShardCase) -> None:
     """A new reader that is given a saved position goes on as the old one would, in later epochs too."""
     expect_result(backend.run(case), backend.run(replace(case, reload_after=None)))
+
+
+@law("shards.seek", given=shards.far_readings(), examples=20)
+def positions_have_64_bits(backend: Backend, case: ShardCase) -> None:
+    """A reader that starts past 2 GiB or 4 GiB of a shard gives the windows that lie there."""
+    expect_result(backend.run(case), batched(case))
 
 
 @law("shards.no_window", given=shards.without_a_window(), examples=25)

@@ -20,8 +20,8 @@ class WindowsSpanShards(Reader):
 class IdsIn16Bits(Reader):
     """Ids are narrowed to 16 bits."""
 
-    def tokens(self, file: Path, layout: str) -> list[int]:
-        return [token % 2**16 for token in super().tokens(file, layout)]
+    def tokens(self, file: Path, layout: str, start: int) -> list[int]:
+        return [token % 2**16 for token in super().tokens(file, layout, start)]
 
 
 @mutant("shards_in_number_order", caught_by="shards.windows")
@@ -59,15 +59,15 @@ class EpochCountedEarly(Reader):
 class WrapsToTheResumePoint(Reader):
     """Every later epoch starts at the restored position, so the first windows are never seen again."""
 
-    start = 0
+    resumed_at = 0
 
     def seek(self, position: tuple[int, int]) -> None:
         super().seek(position)
-        self.start = self.next_window % len(self.windows)
+        self.resumed_at = self.next_window % len(self.windows)
 
     def start_again(self) -> None:
         super().start_again()
-        self.next_window = self.start
+        self.next_window = self.resumed_at
 
 
 @mutant("short_shards_padded", caught_by="shards.no_window")
@@ -85,3 +85,11 @@ class VocabularyOffByOne(Reader):
     def __iter__(self) -> Iterator[tuple[Rows, Rows]]:
         self.vocab_size = self.vocab_size and self.vocab_size + 1
         return super().__iter__()
+
+
+@mutant("offset_in_31_bits", caught_by="shards.seek")
+class OffsetIn31Bits(Reader):
+    """A position in a file wraps at 2 GiB."""
+
+    def read(self, file: Path, offset: int, size: int = -1) -> bytes:
+        return super().read(file, offset % 2**31, size if size >= 0 else file.stat().st_size - offset)

@@ -13,10 +13,11 @@ from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase
 from tapelaws.model.ops import OPS, Op, Operands
 from tapelaws.model.refusals import Refusal
-from tapelaws.model.tensors import PROFILES, Profile, Shape, Slot
+from tapelaws.model.tensors import Shape, Slot
 from tapelaws.strategies.draws import RANKS, Draws, up_to
 from tapelaws.strategies.fields import Fields, fields_for
 from tapelaws.strategies.numbers import CLIMATES, Climate
+from tapelaws.strategies.scope import EVERYTHING, Scope
 
 COMPUTED = [op for op in OPS.values() if op.arity]
 # Ops that join two nodes and keep their shape come more often, or most tapes would be chains of scalars.
@@ -37,11 +38,12 @@ class Builder(Draws):
         self,
         draw: st.DrawFn,
         climates: Sequence[Climate] = CLIMATES,
-        profiles: Sequence[Profile] = PROFILES,
         max_cells: int = 192,
+        scope: Scope = EVERYTHING,
     ) -> None:
-        super().__init__(draw, climates, max_cells)
-        self.profile = self.pick(profiles)
+        super().__init__(draw, climates, max_cells, scope)
+        self.profile = self.pick(scope.profiles)
+        self.ops = [op for op in _MOSTLY_JOINING if scope.has(op.name)]
         self.nodes: list[Node] = []
         self.shapes: list[Shape] = []
 
@@ -64,13 +66,9 @@ class Builder(Draws):
         return len(self.nodes) - 1
 
     def source(self, shape: Shape, op: str | None = None) -> int:
-        op = op or ("constant" if self.one_in(7) else "leaf")
-        layout = self.layout(len(shape)) if shape and self.one_in(5) else None
+        op = op or ("constant" if self.scope.has("constant") and self.one_in(7) else "leaf")
+        layout = self.layout(len(shape)) if shape and self.scope.has("strided") and self.one_in(5) else None
         return self.add(op, value=self.tensor(shape), layout=layout)
-
-    def layout(self, rank: int) -> Layout:
-        order = tuple(self.shuffled(range(rank)))
-        return Layout(order, tuple(self.pick((1, -1, 2, -3) if rank < 5 else (1, -1)) for _ in range(rank)))
 
     def first_operand(self, op: Op) -> int:
         """Most often the newest node that suits `op`, so that the tape hangs together."""
@@ -128,7 +126,9 @@ class Builder(Draws):
         if not node.args:
             self.nodes[k] = replace(node, fields={"value": np.asarray(abs(node.fields["value"]))})
             return k
-        op = OPS[self.pick(("mul", "mul", "exp", "relu"))]
+        if not (makers := [name for name in ("mul", "mul", "exp", "relu") if self.scope.has(name)]):
+            return k
+        op = OPS[self.pick(makers)]
         return self.add(op.name, *[k] * op.arity)
 
     def _fit(self, op: Op, a: Shape, b: Shape) -> bool:
@@ -145,7 +145,7 @@ class Builder(Draws):
 
     def grow(self, most: int) -> None:
         """Add from 1 to `most` computed nodes."""
-        self.apply(self.pick(COMPUTED), reuse=1)
+        self.apply(self.pick([op for op in COMPUTED if self.scope.has(op.name)]), reuse=1)
         one_more = _one_more(self, most)
         for _ in range(most - 1):
             if not self.draw(one_more):
@@ -187,7 +187,7 @@ def _one_more(draw: st.DrawFn, builder: Builder, most: int) -> bool:
     """A strategy of its own, so that the shrinker can cut out a whole node with the choice to have it."""
     if draw(up_to(most // 2)) == 0:
         return False
-    builder.apply(builder.pick(_MOSTLY_JOINING))
+    builder.apply(builder.pick(builder.ops))
     return True
 
 

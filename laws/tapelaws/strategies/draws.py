@@ -8,8 +8,10 @@ from typing import TypeVar
 import numpy as np
 from hypothesis import strategies as st
 
-from tapelaws.model.tensors import DTYPES, Array, Shape
+from tapelaws.model.cases import Layout
+from tapelaws.model.tensors import Array, Shape
 from tapelaws.strategies.numbers import CLIMATES, Climate
+from tapelaws.strategies.scope import EVERYTHING, Scope
 
 Option = TypeVar("Option")
 
@@ -19,10 +21,16 @@ up_to = cache(partial(st.integers, 0))
 
 
 class Draws:
-    def __init__(self, draw: st.DrawFn, climates: Sequence[Climate] = CLIMATES, max_cells: int = 192) -> None:
-        self.draw = draw
+    def __init__(
+        self,
+        draw: st.DrawFn,
+        climates: Sequence[Climate] = CLIMATES,
+        max_cells: int = 192,
+        scope: Scope = EVERYTHING,
+    ) -> None:
+        self.draw, self.scope = draw, scope
         self.max_cells = max_cells
-        self.dtype = self.pick(DTYPES)
+        self.dtype = self.pick(scope.dtypes)
         self.climate = self.pick(climates)
 
     def between(self, low: int, high: int) -> int:
@@ -55,3 +63,7 @@ class Draws:
         for _ in range(rank := self.pick(ranks)):
             shape += (self.extent(shape) if rank < 5 else self.pick((1, 2, 2)),)
         return shape
+
+    def layout(self, rank: int) -> Layout:
+        order = tuple(self.shuffled(range(rank)))
+        return Layout(order, tuple(self.pick((1, -1, 2, -3) if rank < 5 else (1, -1)) for _ in range(rank)))

@@ -22,11 +22,11 @@ def some_axis(draws: Draws, x: Shape) -> int:
 
 
 def _exponent(draws: Draws, x: Shape) -> Fields:
-    return {"exponent": draws.pick(HUGE_EXPONENTS if draws.one_in(16) else EXPONENTS)}
+    return {"exponent": draws.pick(HUGE_EXPONENTS if draws.scope.corners and draws.one_in(16) else EXPONENTS)}
 
 
 def _axes(draws: Draws, x: Shape) -> Fields:
-    if not draws.between(0, 3):
+    if not (x or draws.scope.corners) or not draws.between(0, 3):
         return {}
     span = max(len(x), 1)
     axes = [signed(draws, axis, span) for axis in range(span) if draws.one_in(2)]
@@ -56,8 +56,13 @@ def _bounds(draws: Draws, x: Shape) -> Fields:
     start = draws.between(0, x[axis] // 2)
     stop = x[axis] - draws.between(0, max(x[axis] - start - 1, 0) // 2)
     if draws.one_in(12):
-        start, stop = draws.between(0, x[axis]), draws.between(0, x[axis])
-    step = {"step": draws.pick((2, 2, 2, 3, 3, 1, 2**63 - 1))} if draws.one_in(2) else {}
+        start = draws.between(0, x[axis])
+        stop = draws.between(0 if draws.scope.corners else start, x[axis])
+    step = (
+        {"step": draws.pick((2, 2, 2, 3, 3, 1, 2**63 - 1 if draws.scope.corners else 4))}
+        if draws.one_in(2)
+        else {}
+    )
     return {"axis": axis, "start": start, "stop": stop, **step}
 
 

@@ -59,6 +59,20 @@ def offset(rng: Generator, size: int, dtype: Dtype) -> Array:
     return np.asarray(rng.uniform(-40, 40, size) + rng.choice([-1e8, -1e4, 100, 1e4, 1e8]), dtype)
 
 
+def grid(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """Few values, so that ties and exact zeros are common."""
+    return rng.choice([0, 0, 1, 1, -1, 2], size).astype(dtype)
+
+
+def crowded(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """So close together that each matters in a softmax, and far from zero."""
+    return np.asarray(rng.uniform(-2, 2, size) + rng.choice([-1e8, 1e4, 1e6, 1e8]), dtype)
+
+
+def masked(rng: Generator, size: int, dtype: Dtype) -> Array:
+    return np.where(rng.uniform(size=size) < 0.25, -np.inf, rough(rng, size, dtype)).astype(dtype)
+
+
 def extreme(rng: Generator, size: int, dtype: Dtype) -> Array:
     largest = np.finfo(dtype).max
     specials = np.array([np.inf, -np.inf, -np.inf, np.nan, largest, -largest, 0], dtype)

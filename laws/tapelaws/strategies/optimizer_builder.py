@@ -22,6 +22,7 @@ from tapelaws.model.rules import RULES
 from tapelaws.model.tensors import Shape, Slot
 from tapelaws.strategies.draws import Draws
 from tapelaws.strategies.numbers import CLIMATES, MODERATE, Climate
+from tapelaws.strategies.scope import EVERYTHING, Scope
 
 RATES = (0.5, 0.1, 1.0, 0.03, 1e-3, 0.3, 0.0)
 # A low second beta ends RAdam's unrectified phase in a few steps. A large eps shows where it is added.
@@ -48,8 +49,9 @@ class OptimizerBuilder(Draws):
         climates: Sequence[Climate] = (*CLIMATES, MODERATE, MODERATE),
         fewest: int = 1,
         most: int = 4,
+        scope: Scope = EVERYTHING,
     ) -> None:
-        super().__init__(draw, climates, max_cells=40)
+        super().__init__(draw, climates, 40, scope)
         self.shapes: list[Shape] = [self.shape((0, 1, 1, 2, 2, 3)) for _ in range(self.between(fewest, most))]
 
     def options(self, rule: str, settings: Mapping[str, Sequence[Any]] = SETTINGS) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Small sets of shards, and ways to read them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from hypothesis import strategies as st
@@ -12,8 +13,10 @@ NAMES = ("a", "9", "10", "Z", "b1")
 EDGE_IDS = (0, 255, 256, 32767, 32768, 65535, 65536, 70000, 2**31 - 1, 2**31, 2**32 - 1)
 
 
-def _case(draws: Draws, has_window: bool = True, wrap: bool | None = None) -> ShardCase:
-    layout, seq_length = draws.pick(LAYOUTS), draws.between(1, 4)
+def _case(
+    draws: Draws, has_window: bool = True, wrap: bool | None = None, layouts: Sequence[str] = LAYOUTS
+) -> ShardCase:
+    layout, seq_length = draws.pick(layouts), draws.between(1, 4)
     edges = [token for token in EDGE_IDS if token < {"u16": 2**16, "megatron": 2**31}.get(layout, 2**32)]
     lengths = [
         draws.between(0, 3 * seq_length + 4 if has_window else seq_length) for _ in range(draws.between(1, 4))
@@ -29,13 +32,13 @@ def _case(draws: Draws, has_window: bool = True, wrap: bool | None = None) -> Sh
 
 
 @st.composite
-def readings(draw: st.DrawFn, wrap: bool) -> ShardCase:
-    return _case(Draws(draw), wrap=wrap)
+def readings(draw: st.DrawFn, wrap: bool, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
+    return _case(Draws(draw), wrap=wrap, layouts=layouts)
 
 
 @st.composite
-def reloaded_readings(draw: st.DrawFn) -> ShardCase:
-    case = _case(draws := Draws(draw))
+def reloaded_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
+    case = _case(draws := Draws(draw), layouts=layouts)
     return replace(case, reload_after=draws.between(0, case.batches))
 
 
@@ -51,3 +54,19 @@ def with_a_vocabulary(draw: st.DrawFn) -> ShardCase:
     assert not isinstance(case.source, str)
     ids = sorted({token for tokens in case.source.values() for token in tokens}, reverse=True)
     return replace(case, vocab_size=max(1, draws.pick(ids[:3]) + draws.between(0, 1)))
+
+
+@st.composite
+def far_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
+    """The tokens lie just past 2 GiB or 4 GiB of zeros. Two layouts cannot count 2^31 tokens."""
+    case = _case(draws := Draws(draw), wrap=False, layouts=layouts)
+    farthest = () if case.layout in ("llmc", "megatron") else (2**31, 2**32)
+    assert not isinstance(case.source, str)
+    longest = max(case.source.values(), key=len)
+    return replace(case, source={"a": longest}, seek=draws.pick((2**30, *farthest)) + draws.between(0, 2))
+
+
+def without_empty_shards(case: ShardCase) -> ShardCase:
+    """A file of no bytes cannot be mapped, and other readers need not take one."""
+    assert not isinstance(case.source, str)
+    return replace(case, source={name: tokens for name, tokens in case.source.items() if tokens})

@@ -15,6 +15,7 @@ from tapelaws.model.tensors import Profile, Shape
 from tapelaws.strategies.builder import COMPUTED, Builder
 from tapelaws.strategies.fields import fields_for
 from tapelaws.strategies.numbers import APART, CLIMATES, Climate
+from tapelaws.strategies.scope import Scope
 
 # Where a vector, a tile, a panel, a warp, a thread block or the lanes of a sum end.
 TILE_EDGES = (2, 4, 6, 8, 12, 16, 32, 64, 96, 128, 256, 512)
@@ -139,7 +140,7 @@ def linears(draw: st.DrawFn) -> TapeCase:
 
 @st.composite
 def vector_sums(draw: st.DrawFn, profile: Profile) -> TapeCase:
-    builder = Builder(draw, profiles=[profile])
+    builder = Builder(draw, scope=Scope(profiles=(profile,)))
     edges = around(LONG_EDGES[:2]) + [3 * 4096 + 5] * 3 if builder.one_in(3) else around(TILE_EDGES)
     builder.add("sum", builder.source((builder.pick([0, *edges]),)))
     return builder.case()

@@ -85,8 +85,12 @@ def _is_whole_case(line: str) -> bool:
 
 
 def parse_case(text: str) -> Case:
+    return decode_case(parse_json(text))
+
+
+def parse_json(text: str) -> object:
     try:
-        document = json.loads(
+        return json.loads(
             text, object_pairs_hook=_without_repeats, parse_int=_keeping_negative_zero, parse_float=_finite
         )
     except json.JSONDecodeError as error:
@@ -96,7 +100,6 @@ def parse_case(text: str) -> Case:
         raise InvalidCase("an integer has too many digits") from None
     except RecursionError:
         raise InvalidCase("the JSON is nested too deeply") from None
-    return decode_case(document)
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -20,7 +20,9 @@ class Json:
         return InvalidCase(f"{self.path}: {reason}" if self.path else reason)
 
     def expected(self, what: str) -> InvalidCase:
-        found = {"dict": "an object", "list": "a list"}.get(type(self.raw).__name__) or json.dumps(self.raw)
+        found = {"dict": "an object", "list": "a list"}.get(type(self.raw).__name__) or json.dumps(
+            self.raw, default=repr
+        )
         return self.invalid(f"expected {what}, not {found[:40]}")
 
     def members(self) -> dict[str, "Json"]:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from tapelaws.formats.json_values import Json
+from tapelaws.formats.tape_json import decode_layout, decode_refusals
 from tapelaws.formats.tensor_json import decode_number, decode_slot, decode_tensor, encode_number, encode_slot
+from tapelaws.model.cases import Layout
 from tapelaws.model.optimizer_cases import (
     SCHEDULES,
     Call,
@@ -23,7 +25,7 @@ from tapelaws.model.optimizer_cases import (
 )
 from tapelaws.model.refusals import Unsupported, no_such
 from tapelaws.model.rules import DIALECTS, RULES
-from tapelaws.model.tensors import DTYPES, Dtype
+from tapelaws.model.tensors import DTYPES, Array, Dtype
 
 _RULE_KEYS = ("rule", "dialect", "options", "groups")
 _ROUTED_KEYS = ("children", "filters")
@@ -40,7 +42,7 @@ _FILTERS: Mapping[str, Callable[[Json], object]] = {
 def decode_optimizer(case: Json) -> OptimizerCase:
     spec_keys = _ROUTED_KEYS if "children" in case.members() else _RULE_KEYS
     members = case.record(
-        ["kind", "params", "steps"], ["format", "dtype", "scaler", "plateau", *_FLAGS, *spec_keys]
+        ["kind", "params", "steps"], ["format", "dtype", "scaler", "plateau", "layouts", *_FLAGS, *spec_keys]
     )
     dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
     spec = _decode_spec(Json({key: members[key].raw for key in spec_keys if key in members}, case.path))
@@ -58,7 +60,26 @@ def decode_optimizer(case: Json) -> OptimizerCase:
         plateau = _numbers(members["plateau"].record(["lr", "patience", "factor", "min_lr"]))
     calls = tuple(_decode_call(step, dtype) for step in members["steps"].items())
     inspect, hold = (members.get(flag, Json(False)).flag() for flag in _FLAGS)
-    return OptimizerCase(spec, params, calls, dtype, scaler, plateau, inspect, hold)
+    layouts = _decode_layouts(members["layouts"], params) if "layouts" in members else None
+    return OptimizerCase(spec, params, calls, dtype, scaler, plateau, inspect, hold, layouts)
+
+
+def _decode_layouts(layouts: Json, params: tuple[Array, ...]) -> tuple[tuple[Layout, Layout], ...]:
+    pairs = [pair.items() for pair in layouts.items()]
+    if [len(pair) for pair in pairs] != [2] * len(params):
+        raise layouts.invalid(f"expected two layouts for each of the {len(params)} params")
+    return tuple(
+        (decode_layout(own, p.ndim), decode_layout(of_grads, p.ndim))
+        for (own, of_grads), p in zip(pairs, params, strict=True)
+    )
+
+
+def decode_optimizer_result(answer: Json, case: OptimizerCase) -> OptimizerResult:
+    params = [
+        [decode_tensor(p, case.dtype) for p in step.items()] for step in answer.member("params").items()
+    ]
+    scales = [decode_number(scale) for scale in answer.member("scales").items()] if case.scaler else None
+    return OptimizerResult(params, scales, decode_refusals(answer))
 
 
 def _numbers(members: Mapping[str, Json]) -> dict[str, float]:
@@ -154,7 +175,13 @@ def _decode_call(step: Json, dtype: Dtype) -> Call:
 
 
 def encode_optimizer(case: OptimizerCase) -> dict[str, Any]:
-    optional = {"scaler": case.scaler, "plateau": case.plateau, "inspect": case.inspect, "hold": case.hold}
+    optional = {
+        "scaler": case.scaler,
+        "plateau": case.plateau,
+        "inspect": case.inspect,
+        "hold": case.hold,
+        "layouts": case.layouts,
+    }
     return {
         "kind": "optimizer",
         "dtype": case.dtype,

@@ -4,10 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 from tapelaws.formats.json_values import Json
-from tapelaws.model.shard_cases import LAYOUTS, ShardCase
+from tapelaws.model.shard_cases import LAYOUTS, ShardCase, ShardResult
 
+MAX_SEEK = 2**40
 _SETTINGS = ("layout", "batch_size", "seq_length", "wrap", "batches")
-_OPTIONAL = ("reload_after", "vocab_size")
+_OPTIONAL = ("reload_after", "vocab_size", "seek")
 
 
 def decode_shards(case: Json) -> ShardCase:
@@ -16,6 +17,8 @@ def decode_shards(case: Json) -> ShardCase:
         raise case.invalid("a shards case needs exactly one of the keys 'path' and 'tokens'")
     if "path" in members and not members["path"].text():
         raise members["path"].expected("a path")
+    if "seek" in members and (members["wrap"].flag() or members["seek"].count() > MAX_SEEK):
+        raise case.invalid("seek must be at most 2^40, and does not go with wrap")
     layout = members["layout"].choice("layout", LAYOUTS)
     return ShardCase(
         members["path"].text() if "path" in members else _decode_tokens(members["tokens"], layout),
@@ -50,3 +53,11 @@ def encode_shards(case: ShardCase) -> dict[str, Any]:
     )
     settings = {key: value for key, value in asdict(case).items() if key != "source" and value is not None}
     return {"kind": "shards", **place, **settings}
+
+
+def decode_shard_result(answer: Json) -> ShardResult:
+    inputs, targets = (
+        [[list(row.integers()) for row in batch.items()] for batch in answer.member(key).items()]
+        for key in ("inputs", "targets")
+    )
+    return ShardResult(inputs, targets, answer.member("epochs").integer())

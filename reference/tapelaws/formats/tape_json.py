@@ -40,7 +40,7 @@ def _decode_node(node: Json, op: Op, dtype: Dtype) -> Node:
         raise node.invalid(f"{op.name} takes {op.arity}{' or more' * op.takes_more} args, not {len(args)}")
     types = {**op.required, **op.optional}
     fields = {name: _decode_field(members[name], types[name], dtype) for name in types if name in members}
-    layout = _decode_layout(members["layout"], fields["value"].ndim) if "layout" in members else None
+    layout = decode_layout(members["layout"], fields["value"].ndim) if "layout" in members else None
     return Node(op.name, args, fields, layout)
 
 
@@ -58,7 +58,7 @@ def _decode_field(field: Json, field_type: FieldType, dtype: Dtype) -> Any:
             return field.flag()
 
 
-def _decode_layout(layout: Json, rank: int) -> Layout:
+def decode_layout(layout: Json, rank: int) -> Layout:
     members = layout.record(["order", "steps"])
     order, steps = members["order"].integers(), members["steps"].integers()
     if sorted(order) != list(range(rank)):
@@ -139,3 +139,17 @@ def encode_tape_result(result: TapeResult) -> dict[str, Any]:
         "grads": [encode_slot(grad) for grad in result.grads],
         **({"refusals": list(result.refusals)} if result.refusals else {}),
     }
+
+
+def decode_tape_result(answer: Json, case: TapeCase) -> TapeResult:
+    values, grads = (
+        [decode_slot(slot, case.dtype) for slot in answer.member(key).items()] for key in ("values", "grads")
+    )
+    return TapeResult(values, grads, decode_refusals(answer))
+
+
+def decode_refusals(answer: Json) -> list[str | None]:
+    return [
+        None if name.raw is None else name.text()
+        for name in answer.members().get("refusals", Json([])).items()
+    ]

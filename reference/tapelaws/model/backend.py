@@ -19,8 +19,8 @@ Result: TypeAlias = TapeResult | OptimizerResult | ShardResult | TrainingResult
 FEATURES = (
     *("seed", "repeat_backward", "strided", "slots", "zero_grad", "refusals", "dense_grads"),
     *("groups", "scaler", "set_lr", "reload", "reset"),
-    *("rates", "schedules", "routing", "clip", "snapshots", "inspect", "hold"),
-    *("tokens", "vocab_size", "training"),
+    *("rates", "schedules", "routing", "clip", "snapshots", "inspect", "hold", "strided_params"),
+    *("tokens", "vocab_size", "seek", "training"),
 )
 
 
@@ -36,6 +36,8 @@ class Hello:
     rules: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The options that it takes, for each rule that it has."""
     layouts: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """Of the libraries behind it, for reports."""
 
 
 class Backend(Protocol):

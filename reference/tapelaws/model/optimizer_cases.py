@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from tapelaws.model.cases import Layout
 from tapelaws.model.states import OptimizerState, ScalerState
 from tapelaws.model.tensors import Array, Dtype, Slot
 
@@ -81,6 +82,15 @@ class OptimizerCase:
     """Report the optimizer's state after each call."""
     hold: bool = False
     """Keep each value that is read without copying it, as a tape does."""
+    layouts: tuple[tuple[Layout, Layout], ...] | None = None
+    """For each parameter, how it lies in memory, and how its gradients do."""
+
+    def stored_params(self) -> list[Array]:
+        return [self.layouts[k][0].store(p) if self.layouts else p for k, p in enumerate(self.params)]
+
+    def stored_grad(self, k: int, grad: Slot) -> Slot:
+        fits = grad is not None and grad.shape == self.params[k].shape
+        return self.layouts[k][1].store(grad) if self.layouts and fits and grad is not None else grad
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,6 +129,10 @@ class InvalidShard(Refusal):
     """Token shards are damaged, too short, or in a layout that cannot be told."""
 
 
+class BackendFault(Refusal):
+    """A backend died, hung, or answered with something that is no result."""
+
+
 @contextmanager
 def located(place: str) -> Iterator[None]:
     """Puts `place` before the message of any refusal."""

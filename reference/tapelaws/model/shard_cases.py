@@ -19,6 +19,8 @@ class ShardCase:
     batches: int
     reload_after: int | None = None
     vocab_size: int | None = None
+    seek: int | None = None
+    """Start at this token of the first shard. Tokens given in the case lie behind that many zeros."""
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def play(case: OptimizerCase, kit: Kit) -> OptimizerResult:
 class _Run:
     def __init__(self, case: OptimizerCase, kit: Kit) -> None:
         self.case, self.kit = case, kit
-        self.parameters = {str(k): kit.parameter(value) for k, value in enumerate(case.params)}
+        self.parameters = {str(k): kit.parameter(value) for k, value in enumerate(case.stored_params())}
         self.plateau = kit.schedules["Plateau"](**case.plateau) if case.plateau else None
         self.refusals: list[str | None] = []
         self.saved: OptimizerState | None = None
@@ -151,8 +151,8 @@ class _Run:
     def set_grads(self, grads: Sequence[Slot]) -> None:
         if len(grads) != len(self.parameters):
             raise InvalidCase(f"there are {len(grads)} grads for {len(self.parameters)} params")
-        for parameter, grad in zip(self.parameters.values(), grads, strict=True):
-            parameter.grad = grad
+        for k, parameter in enumerate(self.parameters.values()):
+            parameter.grad = self.case.stored_grad(k, grads[k])
 
     def step(self) -> None:
         if self.scaler:

@@ -1,31 +1,44 @@
 """Plays a shard case on a reader. Tokens given in the case are first written out, by no reader's code."""
 
+import os
 import struct
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from tapelaws.model.shard_cases import ShardCase, ShardResult
 
 
 def play(case: ShardCase, open_reader: Callable[..., Any]) -> ShardResult:
-    """`open_reader` makes an object like `tapelaws.shards.ShardReader`."""
+    """`open_reader` makes an object like `tapelaws.shards.ShardReader`, and also takes a token to `start`
+    at."""
+    with on_disk(case) as stored:
+        return _read(stored, open_reader)
+
+
+@contextmanager
+def on_disk(case: ShardCase) -> Iterator[ShardCase]:
+    """The same case with a path, for as long as the block lasts."""
     if isinstance(case.source, str):
-        return _read(case, case.source, open_reader)
+        yield case
+        return
     with tempfile.TemporaryDirectory() as folder:
-        for name, tokens in case.source.items():
-            write_shard(Path(folder, name), tokens, case.layout)
-        return _read(case, folder, open_reader)
+        for number, (name, tokens) in enumerate(sorted(case.source.items())):
+            write_shard(Path(folder, name), tokens, case.layout, zeros=0 if number else case.seek or 0)
+        yield replace(case, source=folder)
 
 
-def _read(case: ShardCase, path: str, open_reader: Callable[..., Any]) -> ShardResult:
+def _read(case: ShardCase, open_reader: Callable[..., Any]) -> ShardResult:
     def fresh() -> Any:
         settings = {"layout": case.layout, "wrap": case.wrap, "vocab_size": case.vocab_size}
-        return open_reader(path, case.batch_size, case.seq_length, **settings)
+        return open_reader(case.source, case.batch_size, case.seq_length, **settings, start=case.seek or 0)
 
     reader = fresh()
     first = case.batches if case.reload_after is None else min(case.reload_after, case.batches)
@@ -38,19 +51,22 @@ def _read(case: ShardCase, path: str, open_reader: Callable[..., Any]) -> ShardR
     return ShardResult(inputs, targets, reader.epochs_completed)
 
 
-def write_shard(stem: Path, tokens: Sequence[int], layout: str) -> None:
-    """In 16 bits where the layout has the choice and the ids allow it."""
+def write_shard(stem: Path, tokens: Sequence[int], layout: str, zeros: int = 0) -> None:
+    """In 16 bits where the layout has the choice and the ids allow it. Leading `zeros` take no disk space."""
     narrow = layout == "u16" or (layout != "u32" and max(tokens, default=0) < 2**16)
-    data = struct.pack(f"<{len(tokens)}{'H' if narrow else 'I'}", *tokens)
-    if layout == "npy":
-        np.save(f"{stem}.npy", np.array(tokens, "<u2" if narrow else "<u4"))
-        return
-    if layout == "llmc":
-        data = struct.pack("<3i1012x", *((20240520, 1) if narrow else (20240801, 7)), len(tokens)) + data
+    count, width = zeros + len(tokens), 2 if narrow else 4
+    with Path(f"{stem}.{'npy' if layout == 'npy' else 'bin'}").open("wb") as file:
+        if layout == "npy":
+            npy.write_array_header_1_0(
+                file, {"descr": f"<u{width}", "fortran_order": False, "shape": (count,)}
+            )
+        if layout == "llmc":
+            file.write(struct.pack("<2iI1012x", *((20240520, 1) if narrow else (20240801, 7)), count % 2**32))
+        file.seek(zeros * width, os.SEEK_CUR)
+        file.write(struct.pack(f"<{len(tokens)}{'H' if narrow else 'I'}", *tokens))
+        file.truncate()
     if layout == "megatron":
-        half, width = len(tokens) // 2, 2 if narrow else 4
+        half = count // 2
         head = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8 if narrow else 4, 2, 2)
-        Path(f"{stem}.idx").write_bytes(
-            head + struct.pack("<2i4q", half, len(tokens) - half, 0, half * width, 0, 2)
-        )
-    Path(f"{stem}.bin").write_bytes(data)
+        lengths = struct.pack("<2I", half % 2**32, (count - half) % 2**32)
+        Path(f"{stem}.idx").write_bytes(head + lengths + struct.pack("<4q", 0, half * width, 0, 2))

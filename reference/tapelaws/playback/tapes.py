@@ -3,8 +3,9 @@
 from typing import Protocol
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase, TapeResult
+from tapelaws.model.ops import OPS
 from tapelaws.model.refusals import DanglingOperand, OutOfMemory, Refusal, UnknownNode, located
-from tapelaws.model.tensors import Array, Slot
+from tapelaws.model.tensors import Array, Shape, Slot
 
 
 class Recorder(Protocol):
@@ -31,6 +32,16 @@ def check_wiring(case: TapeCase) -> None:
     for k, arg in wires:
         if arg >= k:
             raise DanglingOperand(f"node {k} names node {arg}, which is not older than itself")
+
+
+def shapes_of(case: TapeCase) -> list[Shape]:
+    """The shape of each node, or the refusal of the first that is invalid."""
+    check_wiring(case)
+    shapes: list[Shape] = []
+    for k, node in enumerate(case.nodes):
+        with located(f"node {k} ({node.op})"):
+            shapes.append(OPS[node.op].shape(*(shapes[arg] for arg in node.args), **node.fields))
+    return shapes
 
 
 def play(case: TapeCase, tape: Recorder) -> TapeResult:

@@ -13,13 +13,18 @@ from tapelaws.model.shard_cases import Rows
 
 class Reader:
     def __init__(
-        self, path: str, batch_size: int, seq_length: int, layout: str, wrap: bool, vocab_size: int | None
+        self,
+        path: str,
+        batch_size: int,
+        seq_length: int,
+        layout: str,
+        wrap: bool,
+        vocab_size: int | None,
+        start: int = 0,
     ) -> None:
         self.batch_size, self.wrap, self.vocab_size = batch_size, wrap, vocab_size
-        shards = [
-            self.tokens(file, layout)
-            for file in self.files(Path(path), ".npy" if layout == "npy" else ".bin")
-        ]
+        files = self.files(Path(path), ".npy" if layout == "npy" else ".bin")
+        shards = [self.tokens(file, layout, 0 if number else start) for number, file in enumerate(files)]
         self.windows = self.cut(shards, seq_length + 1)
         if not self.windows:
             raise InvalidShard(f"{path}: no shard is as long as one window of {seq_length + 1} tokens")
@@ -32,24 +37,29 @@ class Reader:
             file for file in path.iterdir() if file.suffix.lower() == suffix and file.name[0] != "."
         )
 
-    def tokens(self, file: Path, layout: str) -> list[int]:
-        content = read_bytes(file)
+    def tokens(self, file: Path, layout: str, start: int) -> list[int]:
         try:
             if layout == "npy":
-                return [int(token) for token in np.load(file).ravel()]
-            code = {"u16": "H", "u32": "I"}.get(layout, "")
+                return [int(token) for token in np.load(file, mmap_mode="r").ravel()[start:]]
+            code, header = {"u16": "H", "u32": "I"}.get(layout, ""), 0
             if layout == "llmc":
-                code, content = (
-                    {20240520: "H", 20240801: "I"}[int.from_bytes(content[:4], "little")],
-                    content[1024:],
+                code, header = (
+                    {20240520: "H", 20240801: "I"}[int.from_bytes(self.read(file, 0, 4), "little")],
+                    1024,
                 )
             if layout == "megatron":
                 code = {1: "B", 2: "b", 3: "h", 4: "i", 5: "q", 8: "H"}[
                     read_bytes(file.with_suffix(".idx"))[17]
                 ]
+            content = self.read(file, header + start * struct.calcsize("<" + code))
             return [token for [token] in struct.iter_unpack("<" + code, content)]
         except (struct.error, LookupError, ValueError, EOFError):
             raise InvalidShard(f"{file} does not hold whole tokens in the layout {layout}") from None
+
+    def read(self, file: Path, offset: int, size: int = -1) -> bytes:
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            return stream.read(size)
 
     def cut(self, shards: list[list[int]], size: int) -> Rows:
         """Windows do not overlap and never span shards, so each shard's tail is dropped."""

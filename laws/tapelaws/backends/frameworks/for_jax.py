@@ -1,0 +1,89 @@
+"""JAX with optax, op by op or under `jit`."""
+
+from functools import partial
+
+from tapelaws.backends.frameworks.phrasebook import (
+    Phrasebook,
+    keywords,
+    numpy_ops,
+    with_betas_apart,
+    with_rates,
+)
+from tapelaws.model.backend import Hello
+from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
+from tapelaws.model.rules import RULES
+from tapelaws.model.tensors import DTYPES
+
+OPS = {
+    **numpy_ops("jnp"),
+    "relu": "jax.nn.relu({0})",
+    "gelu": "jax.nn.gelu({0}, approximate=True)",
+    "index_select": "jnp.take({0}, np.array({indices}, np.int32), axis={axis})",
+    "softmax": "jax.nn.softmax({0})",
+    "mse_loss": "optax.squared_error(*jnp.broadcast_arrays({0}, {1})).mean()",
+    "cross_entropy": "optax.softmax_cross_entropy_with_integer_labels({0}, np.int32({targets})).mean()",
+}
+IMPORTS = "import jax\nimport jax.numpy as jnp\nimport optax"
+GRADIENTS = """
+def gradients(forward, leaves, constants, seeds):
+    leaves, constants, seeds = jax.tree.map(jnp.asarray, (leaves, constants, seeds))
+    outputs, vjp = jax.vjp(lambda *leaves: forward(*leaves, *constants), *leaves)
+    return outputs, vjp(seeds)
+"""
+JIT = "gradients = jax.jit(gradients, static_argnums=0)"
+# optax has no absent gradient, so each parameter has a state of its own.
+STEPS = """
+params = [jnp.asarray(p) for p in params]
+build = lambda lr: optax.{rule}(lr, {options})
+read = lambda: [np.array(p) for p in params]
+lr = {lr!r}
+
+def update(g, state, p, lr):
+    change, state = build(lr).update(g, state, p)
+    return optax.apply_updates(p, change), state
+{jit}
+def step(grads):
+    for k, g in enumerate(grads):
+        if g is not None:
+            params[k], states[k] = update(jnp.asarray(g), states[k], params[k], lr)
+
+def set_lr(new):
+    global lr
+    lr = new
+
+states = [build(lr).init(p) for p in params]
+"""
+OPTIONS = {
+    "sgd": ("momentum", "nesterov"),
+    "adam": ("betas", "eps", "amsgrad"),
+    "adamw": ("betas", "eps", "weight_decay"),
+    "rmsprop": ("alpha", "eps", "momentum", "centered"),
+    "adagrad": ("eps", "initial_accumulator_value"),
+    "radam": ("betas", "eps"),
+    "nadam": ("betas", "eps"),
+}
+
+
+def _optimizer(variant: str, case: OptimizerCase) -> str:
+    spec = case.spec
+    assert isinstance(spec, RuleSpec)
+    options = {
+        "decay" if name == "alpha" else name: value for name, value in with_betas_apart(spec.options).items()
+    }
+    rule, lr = (
+        "amsgrad" if options.pop("amsgrad", False) else spec.rule,
+        options.pop("lr", RULES[spec.rule].lr),
+    )
+    return STEPS.format(
+        rule=rule, options=keywords(options), lr=lr, jit="update = jax.jit(update)\n" * bool(variant)
+    )
+
+
+def phrasebook(name: str, variant: str, _: str) -> Phrasebook:
+    rules = with_rates(OPTIONS)
+    hello = Hello(name, DTYPES, (), ("seed", "repeat_backward", "set_lr", "compiles"), "optax", rules)
+    contexts = {"float32": "jax.enable_x64(False)", "float64": "jax.enable_x64(True)"}
+    gradients = GRADIENTS + JIT * bool(variant)
+    return Phrasebook(
+        hello, ("jax", "optax"), IMPORTS, OPS, gradients, partial(_optimizer, variant), contexts
+    )

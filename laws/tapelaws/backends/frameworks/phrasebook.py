@@ -1,0 +1,68 @@
+"""How one framework says each thing that a case may ask for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tapelaws.model.backend import Hello
+from tapelaws.model.optimizer_cases import OptimizerCase
+
+# Python's operators, and NumPy's methods, which most frameworks share.
+COMMON_OPS = {
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "div": "{0} / {1}",
+    "neg": "-{0}",
+    "pow": "{0} ** {exponent}",
+    "matmul": "{0} @ {1}",
+    "reshape": "{0}.reshape({shape})",
+    "slice": "{0}[{leading}{start}:{stop}:{step}]",
+}
+
+
+def numpy_ops(module: str) -> dict[str, str]:
+    """For a module that copies NumPy's functions."""
+    return {
+        **COMMON_OPS,
+        **{op: f"{module}.{op}({{0}})" for op in ("sqrt", "exp", "log", "tanh")},
+        **{
+            op: f"{module}.{op}({{0}}, axis={{axes}}, keepdims={{keepdims}})" for op in ("sum", "mean", "max")
+        },
+        "matmul_nt": f"{{0}} @ {module}.swapaxes({{1}}, -1, -2)",
+        "transpose": f"{module}.transpose({{0}}, {{axes}})",
+        "concat": f"{module}.concatenate([{{all}}], axis={{axis}})",
+    }
+
+
+def keywords(options: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in options.items())
+
+
+def with_betas_apart(options: Mapping[str, Any]) -> dict[str, Any]:
+    others = {name: value for name, value in options.items() if name != "betas"}
+    return others | dict(zip(("b1", "b2"), options.get("betas", ()), strict=False))
+
+
+def with_rates(options: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """The `rules` of a hello, from each rule's other options."""
+    return {rule: ("lr", *others) for rule, others in options.items()}
+
+
+@dataclass(frozen=True)
+class Phrasebook:
+    hello: Hello
+    libraries: tuple[str, ...]
+    imports: str
+    ops: Mapping[str, str]
+    """Templates of the operands, `all` of them, the fields, and `leading`, which is ":, " for each axis
+    before `axis`."""
+    gradients: str
+    """Defines `gradients(forward, leaves, constants, seeds)`, from NumPy arrays to the outputs and the
+    leaves' gradients."""
+    optimizer: Callable[[OptimizerCase], str] | None = None
+    """Source that follows `params = [...]`, a list of NumPy arrays. It defines `read()`, which gives them
+    back, and a function for each call: `step(grads)`, `set_lr(lr)`, `reload()` and `reset()`. With a scaler,
+    `scale()` too."""
+    for_dtype: Mapping[str, str] = field(default_factory=dict)
+    """An expression for a context in which the framework computes in that dtype."""

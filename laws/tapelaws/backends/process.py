@@ -1,0 +1,110 @@
+"""A child process that is asked a line and answers a line, and may die or hang at any point."""
+
+import os
+import selectors
+import signal
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+
+from tapelaws.model.refusals import BackendFault
+
+MAX_LINE_BYTES = 256 << 20
+STDERR_BYTES = 2000
+GRACE_SECONDS = 1
+
+
+class Hung(BackendFault):
+    """It gave no answer in time."""
+
+
+class Died(BackendFault):
+    """It ended, or must be ended, so the next case needs a new process."""
+
+
+class Process:
+    def __init__(self, command: str) -> None:
+        self._errors = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        pipe = subprocess.PIPE
+        # In a session of its own, so that whatever the command starts can be ended with it.
+        self._child = subprocess.Popen(
+            command,
+            shell=True,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=self._errors,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._child.stdin is not None
+        assert self._child.stdout is not None
+        self._stdin, self._stdout = self._child.stdin, self._child.stdout
+        os.set_blocking(self._stdin.fileno(), False)
+        self._unread = bytearray()
+
+    def ask(self, line: bytes, seconds: float) -> bytes:
+        """Writes and reads at once, so that neither side waits on a full pipe."""
+        self._errors.truncate(0)
+        unsent, deadline = memoryview(line + b"\n"), time.monotonic() + seconds
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._stdin, selectors.EVENT_WRITE)
+            selector.register(self._stdout, selectors.EVENT_READ)
+            while (answer := self._next_line()) is None:
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise Hung(f"it gave no answer in {seconds:g} s{self.said()}")
+                for key, _ in selector.select(left):
+                    if key.fileobj is self._stdout:
+                        self._read()
+                    elif not (unsent := unsent[self._write(unsent) :]):
+                        selector.unregister(self._stdin)
+        return answer
+
+    def said(self) -> str:
+        """The end of its standard error since the last question, as the end of a sentence."""
+        size = os.fstat(self._errors.fileno()).st_size
+        text = os.pread(self._errors.fileno(), STDERR_BYTES, max(size - STDERR_BYTES, 0)).decode(
+            errors="replace"
+        )
+        return f"; its standard error:\n{text.strip()}" if text.strip() else ""
+
+    def close(self, grace: float = 0) -> None:
+        self._stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(grace)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+        self._child.wait()
+        self._stdout.close()
+        self._errors.close()
+
+    def _next_line(self) -> bytes | None:
+        while (end := self._unread.find(b"\n")) >= 0:
+            line = bytes(self._unread[:end])
+            del self._unread[: end + 1]
+            if line.strip():
+                return line
+        return None
+
+    def _write(self, unsent: memoryview) -> int:
+        try:
+            return self._stdin.write(unsent) or 0
+        except BrokenPipeError:
+            return len(unsent)  # Reading will show that it has ended.
+
+    def _read(self) -> None:
+        self._unread += (chunk := self._stdout.read(1 << 20))
+        if len(self._unread) > MAX_LINE_BYTES:
+            raise Died(f"its answer is longer than {MAX_LINE_BYTES >> 20} MiB")
+        if not chunk:
+            raise Died(f"it {self._ending()} without an answer{self.said()}")
+
+    def _ending(self) -> str:
+        try:
+            status = self._child.wait(GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            return "closed its standard output"
+        number = -status if status < 0 else status - 128  # A shell reports a signal as 128 and its number.
+        if number in signal.valid_signals():
+            return f"was ended by signal {number} ({signal.strsignal(number)})"
+        return f"exited with status {status}"

@@ -1,0 +1,108 @@
+"""The balls around the parameters after each call of an optimizer case, and the scales."""
+
+from copy import copy
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+
+import numpy as np
+
+from tapelaws.certify.bounds.balls import ULPS, Ball, Precision
+from tapelaws.certify.bounds.rules import Step, stepped
+from tapelaws.laws.textbook import rate_at
+from tapelaws.model.optimizer_cases import Call, OptimizerCase, Rate, RuleSpec, Schedule, Spec
+from tapelaws.model.refusals import Unsupported
+from tapelaws.model.rules import RULES, full_options
+from tapelaws.model.tensors import Slot
+from tapelaws.reference.parameters import Scaler
+
+
+@dataclass(frozen=True)
+class Member:
+    """All that an optimizer knows of one parameter."""
+
+    spec: RuleSpec
+    rate: Rate
+    factor: float = 1
+    position: int = 0
+    steps: int = 0
+    kept: dict[str, Ball] = field(default_factory=dict)
+
+
+def spec_of(spec: Spec, k: int) -> RuleSpec:
+    """The rule that parameter k is routed to."""
+    if isinstance(spec, RuleSpec):
+        return spec
+    if any(one.test != "among" for one in spec.filters):
+        raise Unsupported("a bound needs filters that go by name")
+    return spec_of(spec.children[next((i for i, one in enumerate(spec.filters) if k in one.argument), -1)], k)
+
+
+class _Run:
+    def __init__(self, case: OptimizerCase) -> None:
+        self.precision = Precision.rounding(case.dtype, rescaled=False)
+        self.params = [self.precision.given(p) for p in case.params]
+        self.members = self.saved = [self._member(spec_of(case.spec, k), k) for k in range(len(case.params))]
+        self.scaler = Scaler(**{"min_scale": 0, **case.scaler}) if case.scaler else None  # type: ignore[arg-type]
+
+    def _member(self, spec: RuleSpec, k: int) -> Member:
+        rates = [group.lr for group in spec.groups or () for _ in range(group.size)]
+        return Member(spec, rates[k] if rates else spec.options.get("lr", RULES[spec.rule].lr))
+
+    def perform(self, call: Call) -> None:
+        match call.name:
+            case "grads":
+                self._scaled_step(call.argument)
+            case "set_lr":
+                self.members = [replace(one, rate=call.argument, factor=1) for one in self.members]
+            case "scale_lr":
+                self.members = [replace(one, factor=one.factor * call.argument) for one in self.members]
+            case "reset":
+                self.members = [replace(one, steps=0, kept={}) for one in self.members]
+            case "snapshot":
+                self.saved = self.members
+            case "restore":
+                self.members = self.saved
+            case other if other != "reload":
+                raise Unsupported(f"there is no bound for the step {other}")
+
+    def _scaled_step(self, grads: tuple[Slot, ...]) -> None:
+        balls = [None if grad is None else self.precision.given(grad) for grad in grads]
+        if self.scaler is None:
+            return self._step(balls)
+        self.scaler.overflowed = not all(np.isfinite(grad).all() for grad in grads if grad is not None)
+        if not self.scaler.overflowed:
+            self._step([ball and ball / self.scaler.loss_scale for ball in balls])
+        return self.scaler.update()
+
+    def _step(self, grads: list[Ball | None]) -> None:
+        self.params, members = copy(self.params), []
+        for k, (one, grad) in enumerate(zip(self.members, grads, strict=True)):
+            if grad is not None:
+                given = {name: value for name, value in one.spec.options.items() if name != "lr"}
+                options = {"decoupled_weight_decay": one.spec.rule == "adamw"} | full_options(
+                    RULES[one.spec.rule], one.spec.dialect, given
+                )
+                one = replace(one, steps=one.steps + 1, kept=copy(one.kept))
+                step = Step(grad, one.kept, one.steps, self._rate(one), SimpleNamespace(**options))
+                self.params[k] = stepped(one.spec.rule, self.params[k], step)
+            members.append(replace(one, position=one.position + 1))
+        self.members = members
+
+    def _rate(self, one: Member) -> Ball:
+        if not isinstance(one.rate, Schedule):
+            return self.precision.constant(one.rate) * self.precision.constant(one.factor)
+        # A schedule's terms are of the size of its peak, which is taken to be 1 or the rate itself.
+        rate = float(rate_at(one.rate, one.position)) * one.factor
+        return self.precision.given(rate).widened(
+            (2 * ULPS["pow"] + 2 * one.position) * self.precision.unit * max(rate, 1)
+        )
+
+
+def enclosures(case: OptimizerCase) -> tuple[list[list[Ball]], list[float]]:
+    with np.errstate(all="ignore"):
+        run, params, scales = _Run(case), [], []
+        for call in case.calls:
+            run.perform(call)
+            params.append(run.params)
+            scales += [run.scaler.loss_scale] if run.scaler else []
+    return params, scales

@@ -1,0 +1,104 @@
+"""The levels, for one optimizer case."""
+
+from dataclasses import replace
+
+from tapelaws.certify.bounds.runs import enclosures, spec_of
+from tapelaws.certify.judging import Deviation, Reading, Verdict, alike, fitted, within
+from tapelaws.certify.subject import REFERENCE, Subject
+from tapelaws.laws.expect import Violation, expect
+from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult, RoutedSpec
+from tapelaws.model.refusals import Refusal
+from tapelaws.model.rules import DIALECTS, RULES, full_options
+
+
+def owed(case: OptimizerCase, result: OptimizerResult) -> list[Reading]:
+    counts = [len(params) for params in result.params]
+    expect(
+        counts == [len(case.params)] * len(case.calls),
+        f"there are {len(case.calls)} steps of {len(case.params)} params, but the result has {counts}",
+    )
+    return [
+        fitted(Reading("parameter", k, tensor, call), case.params[k].shape, case.dtype)
+        for call, params in enumerate(result.params)
+        for k, tensor in enumerate(params)
+    ]
+
+
+def _in_bounds(case: OptimizerCase, result: OptimizerResult) -> Verdict:
+    balls, scales = enclosures(case)
+    verdict = within((one, balls[one.call or 0][one.index]) for one in owed(case, result))
+    expect(list(result.scales or []) == scales, f"the scales are {list(result.scales or [])}, not {scales}")
+    return verdict
+
+
+def correct(subject: Subject, case: OptimizerCase) -> Verdict:
+    verdict = _in_bounds(case, subject.answer(case))
+    try:
+        _expect_same_as_twins(subject, case)
+    except Deviation:
+        # Twins can differ by chance only on a backend that fails `repeatable`, which is where that belongs.
+        if all(_repeats(subject, case) for _ in range(3)):
+            raise
+    return verdict
+
+
+def _expect_same_as_twins(subject: Subject, case: OptimizerCase) -> None:
+    """A resumed run is the unbroken one, and a routed parameter fares as it would alone."""
+    got = owed(case, subject.answer(case))
+    kept = [number for number, call in enumerate(case.calls) if call.name != "reload"]
+    if len(kept) < len(case.calls):
+        unbroken = replace(case, calls=tuple(case.calls[number] for number in kept))
+        alike(
+            [one for one in got if one.call in kept],
+            owed(unbroken, subject.run(unbroken)),
+            "the run without a reload",
+        )
+    for k in range(len(case.params)) if isinstance(case.spec, RoutedSpec) and not case.scaler else ():
+        calls = tuple(
+            Call("grads", (call.argument[k],)) if call.name == "grads" else call for call in case.calls
+        )
+        alone = replace(case, spec=spec_of(case.spec, k), params=(case.params[k],), calls=calls)
+        alike([one for one in got if one.index == k], owed(alone, subject.run(alone)), "its optimizer alone")
+
+
+def _repeats(subject: Subject, case: OptimizerCase) -> bool:
+    try:
+        repeatable(subject, case)
+    except Violation:
+        return False
+    return True
+
+
+def repeatable(subject: Subject, case: OptimizerCase) -> Verdict:
+    first = owed(case, subject.answer(case))
+    return alike(owed(case, subject.run(case)), first, "its own first answer")
+
+
+def bitwise(subject: Subject, case: OptimizerCase) -> Verdict:
+    return alike(owed(case, subject.answer(case)), owed(case, REFERENCE.run(case)), "the reference")
+
+
+def other_fits(subject: Subject, cases: list[OptimizerCase]) -> list[str]:
+    """The other dialects, or else the changes of one flag, under which the backend's answers to all `cases`
+    are right."""
+    specs = [case.spec for case in cases if not isinstance(case.spec, RoutedSpec)]
+    if len(specs) < len(cases):
+        return []
+    results, rule = [subject.run(case) for case in cases], RULES[specs[0].rule]
+
+    def fits(dialect: str, **changes: bool) -> bool:
+        try:
+            for case, spec, result in zip(cases, specs, results, strict=True):
+                _in_bounds(
+                    replace(case, spec=replace(spec, dialect=dialect, options={**spec.options, **changes})),
+                    result,
+                )
+        except (Violation, Refusal):
+            return False
+        return True
+
+    usual = specs[0].dialect
+    flags = {name: value for name, value in full_options(rule, usual, {}).items() if isinstance(value, bool)}
+    return [f"the dialect {dialect}" for dialect in DIALECTS if dialect != usual and fits(dialect)] or [
+        f"{name}={wanted}" for name in flags for wanted in (True, False) if fits(usual, **{name: wanted})
+    ]

@@ -1,0 +1,137 @@
+"""The four levels, for one tape."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tapelaws.certify.bounds.balls import ULPS, Precision
+from tapelaws.certify.bounds.tapes import Enclosure, enclosure
+from tapelaws.certify.judging import Deviation, Reading, Verdict, alike, fitted, within
+from tapelaws.certify.subject import REFERENCE, Subject
+from tapelaws.laws.chain import Entry, chained, seeds
+from tapelaws.laws.expect import Violation, expect
+from tapelaws.laws.twins import leaf, the_backward
+from tapelaws.model import shapes
+from tapelaws.model.cases import Backward, TapeCase, TapeResult
+from tapelaws.model.tensors import Array
+from tapelaws.playback.tapes import shapes_of
+from tapelaws.strategies.scenes import with_seeds_as_factors
+
+
+def owed(case: TapeCase, result: TapeResult) -> list[Reading]:
+    """The outputs' values, oldest first, and then the leaves' gradients."""
+    size, sizes = len(case.nodes), (len(result.values), len(result.grads))
+    expect(
+        sizes == (size, size),
+        f"the tape has {size} nodes, but there are {sizes[0]} values and {sizes[1]} grads",
+    )
+    outputs = sorted({step.output for step in case.steps if isinstance(step, Backward)})
+    readings = [Reading("value", k, result.values[k]) for k in outputs]
+    readings += [
+        Reading("gradient", k, result.grads[k]) for k, node in enumerate(case.nodes) if node.op == "leaf"
+    ]
+    shape_of = shapes_of(case)
+    return [fitted(reading, shape_of[reading.index], case.dtype) for reading in readings]
+
+
+def correct(subject: Subject, case: TapeCase) -> Verdict:
+    result, balls = subject.answer(case), enclosure(case)
+    readings = owed(case, result)
+    try:
+        verdict = within(
+            (one, balls.values[one.index] if one.what == "value" else balls.grads[one.index])
+            for one in readings
+        )
+    except Deviation as deviation:
+        raise _earlier(case, result, balls) or deviation from None
+    _expect_whole_shares(case, readings)
+    return verdict if readings else Verdict(conclusive=False)
+
+
+def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> Deviation | None:
+    """The oldest wrong value, where the backend gives more values than it owes."""
+    given = [
+        (Reading("value", k, value), ball)
+        for k, (value, ball) in enumerate(zip(result.values, balls.values, strict=True))
+        if isinstance(value, np.ndarray) and value.shape == ball.shape and case.nodes[k].args
+    ]
+    try:
+        within(given)
+    except Deviation as deviation:
+        return deviation
+    return None
+
+
+def _expect_whole_shares(case: TapeCase, readings: list[Reading]) -> None:
+    """A ball allows each cell of a tie any share. On the `max` of a leaf, the shares must also sum to the
+    whole."""
+    ops = [node.op for node in case.nodes]
+    if (
+        ops[:2] != ["leaf", "max"]
+        or ops[2:] not in ([], ["constant", "mul"], ["leaf", "mul"])
+        or len(case.steps) != 1
+    ):
+        return
+    x, fields, step = case.nodes[0].fields["value"], case.nodes[1].fields, the_backward(case)
+    precision, gone = (
+        Precision.rounding(case.dtype, rescaled=True),
+        shapes.reduced_axes(x.ndim, fields.get("axes")),
+    )
+    g = case.nodes[2].fields["value"] if step.output == 3 else np.ones(()) if step.seed is None else step.seed
+    shares = next(one.tensor for one in readings if one.what == "gradient")
+    assert shares is not None
+    if (
+        step.output not in (1, 3)
+        or (step.output == 3 and (step.seed is not None or case.nodes[3].args != (1, 2)))
+        or not np.isfinite(x).all()
+    ):
+        return
+    total = precision.given(shares).rounded(2 * ULPS["div"]).sum(gone, fields.get("keepdims", False))
+    if g.shape not in ((), total.shape):
+        return
+    for cell in np.flatnonzero(abs(total.mid - g) > total.rad + precision.floor)[:1]:
+        whole = np.broadcast_to(g, total.shape).flat[cell]
+        raise Violation(
+            f"the shares of cell {cell} of the maximum sum to {total.mid.flat[cell]:g}, and not to its gradient of {whole:g}"
+        )
+
+
+def repeatable(subject: Subject, case: TapeCase) -> Verdict:
+    first = owed(case, subject.answer(case))
+    return alike(owed(case, subject.run(case)), first, "its own first answer")
+
+
+def bitwise(subject: Subject, case: TapeCase) -> Verdict:
+    return alike(owed(case, subject.answer(case)), owed(case, REFERENCE.run(case)), "the reference")
+
+
+def ordered(subject: Subject, case: TapeCase) -> Verdict:
+    """Each node is asked alone, and `chained` puts the answers together."""
+    values: list[Array] = []
+
+    def alone(k: int, g: Array | None) -> list[Array]:
+        """The value of node k, and then what it sends each operand."""
+        count = len(args := case.nodes[k].args)
+        nodes = (*(leaf(values[arg]) for arg in args), replace(case.nodes[k], args=tuple(range(count))))
+        one_op = with_seeds_as_factors(replace(case, nodes=nodes, steps=(Backward(count, g),)), subject.scope)
+        return [np.asarray(one.tensor) for one in owed(one_op, subject.run(one_op))[: 1 + count]]
+
+    def entry(k: int) -> Entry:
+        return lambda g: (
+            list(zip(case.nodes[k].args, alone(k, g)[1:], strict=True)) if case.nodes[k].args else []
+        )
+
+    for k, node in enumerate(case.nodes):
+        values.append(alone(k, None)[0] if node.args else node.fields["value"])
+    if len(case.steps) != 1:
+        return Verdict(conclusive=False)
+    step, size = the_backward(case), len(case.nodes)
+    seed = np.ones_like(values[step.output]) if step.seed is None else step.seed
+    grads = chained([entry(k) for k in range(size)], seeds(step.output, seed, size - 1 - step.output), size)
+    expected = owed(case, TapeResult(values, grads))
+    return alike(
+        owed(case, subject.answer(case)),
+        expected,
+        "its own one-op results, in the chain rule's order",
+        signed_zeros=False,
+    )

@@ -1,0 +1,196 @@
+"""The tapes of a certificate. Each scene puts an op where one kind of fault shows, within a backend's
+scope."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from hypothesis import strategies as st
+
+from tapelaws.model import shapes
+from tapelaws.model.cases import Backward, Node, TapeCase
+from tapelaws.model.ops import OPS, Op, Operands
+from tapelaws.model.tensors import Array, Shape
+from tapelaws.strategies import numbers
+from tapelaws.strategies.builder import Builder
+from tapelaws.strategies.fields import fields_for
+from tapelaws.strategies.numbers import Climate
+from tapelaws.strategies.scope import Scope
+
+WHOLE: Climate = (numbers.integers,)
+ROUGH: Climate = (numbers.integers, *[numbers.rough] * 5)
+SPREAD: Climate = (numbers.integers, numbers.rough, numbers.spread, numbers.spread, numbers.cancelling)
+ZEROS: Climate = (numbers.grid,)
+CROWDED: Climate = (numbers.crowded,)
+MASKED: Climate = (numbers.masked,)
+TILE_EXTENTS = (33, 31, 32, 63, 65, 127, 129, 257)
+LONG_EXTENTS = (1025, 1027, 2049, 2051, 4097, 4099)
+DEPTH = 5000
+
+
+def with_seeds_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
+    """For a backend that starts only from ones: the output times its seed. Ones alone would hide faults."""
+    if scope.has("seed"):
+        return case
+    nodes, steps = list(case.nodes), []
+    for step in case.steps:
+        assert isinstance(step, Backward)
+        if step.seed is None or not scope.has("mul"):
+            steps.append(Backward(step.output))
+            continue
+        nodes.append(Node("constant" if scope.has("constant") else "leaf", fields={"value": step.seed}))
+        nodes.append(Node("mul", (step.output, len(nodes) - 1)))
+        steps.append(Backward(len(nodes) - 1))
+    return replace(case, nodes=tuple(nodes), steps=tuple(steps))
+
+
+def _seed(builder: Builder, output: int) -> Array:
+    """Never zero and never huge, whatever the operands are."""
+    shape, style = (
+        builder.shapes[output],
+        numbers.integers if builder.climate in (WHOLE, ZEROS) else numbers.rough,
+    )
+    return style(builder.generator(), int(np.prod(shape)), builder.dtype).reshape(shape)
+
+
+def _swept(builder: Builder, *outputs: int) -> TapeCase:
+    return with_seeds_as_factors(
+        builder.case(*(Backward(k, _seed(builder, k)) for k in outputs)), builder.scope
+    )
+
+
+def _leaf(builder: Builder, op: Op, shape: Shape) -> int:
+    k = builder.source(shape, "leaf")
+    return builder.not_negative(k) if op.name in ("sqrt", "log") else k
+
+
+def _filled_shape(builder: Builder, op: Op, extents: Sequence[int] = (2, 3, 4, 5, 7)) -> Shape:
+    rank = 2 if op.operands is Operands.LOGITS or op.name.startswith("matmul") else builder.pick((2, 1, 2, 3))
+    return tuple(builder.pick(extents) for _ in range(rank))
+
+
+def _on(builder: Builder, op: Op, first: int) -> int:
+    """`op` on that node, and on new leaves."""
+    fields = fields_for(builder, op.name, builder.shapes[first])
+    others = [
+        _leaf(builder, op, tuple(n or 2 for n in shape) if all(builder.shapes[first]) else shape)
+        for shape in builder.other_shapes(op, builder.shapes[first], fields)
+    ]
+    return builder.add(op.name, first, *others, **fields)
+
+
+@st.composite
+def alone(draw: st.DrawFn, scope: Scope, name: str, climates: Sequence[Climate]) -> TapeCase:
+    """Any shapes: 0-d, empty, of rank 8, broadcast, strided, or one operand twice."""
+    builder = Builder(draw, climates, 96, scope)
+    return _swept(builder, builder.apply(OPS[name], reuse=1))
+
+
+@st.composite
+def filled(draw: st.DrawFn, scope: Scope, name: str, climate: Climate) -> TapeCase:
+    """Leaves of several cells on every axis."""
+    builder, op = Builder(draw, [climate], 400, scope), OPS[name]
+    return _swept(builder, _on(builder, op, _leaf(builder, op, _filled_shape(builder, op))))
+
+
+@st.composite
+def stretched(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
+    """One operand, on either side, lacks a leading axis or has an extent of 1 there."""
+    builder, op = Builder(draw, [WHOLE, ROUGH], scope=scope), OPS[name]
+    inner = (builder.pick((2, 3)),) * (1 if op.operands is Operands.BROADCAST else 2)
+    operands = [(builder.pick((2, 3, 5)), *inner), builder.pick((inner, (1, *inner)))]
+    return _swept(
+        builder, builder.add(name, *(_leaf(builder, op, shape) for shape in builder.shuffled(operands)))
+    )
+
+
+@st.composite
+def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
+    """One axis ends just past a power of two. Its last step weighs as much as all the others."""
+    builder, op = Builder(draw, [WHOLE], 4 * max(extents), scope), OPS[name]
+    shape, extent = _filled_shape(builder, op, (2, 3)), builder.pick(extents)
+    first = _leaf(builder, op, shapes.with_extent(shape, builder.between(0, len(shape) - 1), extent))
+    output = _on(builder, op, first)
+    seed = _seed(builder, output)
+    for axis in (axis for axis, n in enumerate(seed.shape) if n == extent):
+        seed.swapaxes(0, axis)[-1] *= 2 ** extent.bit_length()
+    return with_seeds_as_factors(builder.case(Backward(output, seed)), scope)
+
+
+@st.composite
+def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
+    """The op shares its operand with an addition, feeds two consumers, has an unused twin, and is swept
+    twice."""
+    builder, op = Builder(draw, [WHOLE, ROUGH], 100, scope), OPS[name]
+    shape = (builder.pick((2, 3)),) * 2
+    x, y = _leaf(builder, op, shape), builder.source(shape, "leaf")
+    if builder.one_in(2):
+        x = builder.add("add", x, x)
+    node = _on(builder, op, x)
+    on_itself = (
+        [builder.add(name, x, x, **builder.nodes[node].fields)] if op.arity == 2 or op.takes_more else []
+    )
+    builder.nodes.append(builder.nodes[node])
+    builder.shapes.append(builder.shapes[node])
+    consumers = [builder.add("mul", node, builder.source(builder.shapes[node], "leaf")) for _ in range(2)]
+    total = builder.add("add", x, y)
+    for end in [builder.add("add", *consumers), *on_itself]:
+        total = builder.add(
+            "add", total, end if builder.shapes[end] in (shape, ()) else builder.add("sum", end)
+        )
+    return _swept(builder, *[total] * (builder.pick((2, 2, 1)) if scope.has("repeat_backward") else 1))
+
+
+@st.composite
+def guarded(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
+    """The op on the result of a relu, whose zeros are real and not a kink."""
+    builder, op = Builder(draw, [WHOLE, ROUGH], 100, scope), OPS[name]
+    return _swept(
+        builder, _on(builder, op, builder.add("relu", builder.source(_filled_shape(builder, op), "leaf")))
+    )
+
+
+@st.composite
+def graphs(
+    draw: st.DrawFn, scope: Scope, climates: Sequence[Climate], most: int = 12, passes: int = 2
+) -> TapeCase:
+    builder = Builder(draw, climates, 96, scope)
+    builder.grow(most)
+    if scope.has("add", "sum") and builder.between(0, 3) < 3:
+        builder.join()
+    count = builder.between(1, passes) if scope.has("repeat_backward") else 1
+    computed = [k for k in reversed(range(len(builder.nodes))) if builder.nodes[k].args]
+    return _swept(
+        builder, *(builder.pick(computed) if builder.one_in(4) else computed[0] for _ in range(count))
+    )
+
+
+@st.composite
+def fans(draw: st.DrawFn, scope: Scope) -> TapeCase:
+    """Simple ops on tensors of one shape, so that many contributions meet, and each rounding shows."""
+    builder = Builder(draw, [ROUGH], scope=replace(scope, features=()))
+    shape = builder.pick(((), (5,), (3, 4)))
+    nodes = [builder.source(shape, "leaf") for _ in range(builder.between(1, 2))]
+    joining = [name for name in ("mul", "add", "sub") if scope.has(name)]
+    ends = []
+    for _ in range(builder.between(3, 7)):
+        other = builder.source(shape, "leaf") if builder.one_in(2) else builder.pick(nodes)
+        ends.append(
+            builder.add(builder.pick(joining), *builder.shuffled([builder.pick(nodes[:1] + nodes), other]))
+        )
+        nodes.append(ends[-1])
+    total, *rest = builder.shuffled(ends)
+    for end in rest:
+        total = builder.add("add", total, end)
+    builder.scope = scope
+    return _swept(builder, total)
+
+
+@st.composite
+def chains(draw: st.DrawFn, scope: Scope) -> TapeCase:
+    """y = y + x, thousands of times over, or a few times to shrink to."""
+    builder = Builder(draw, [WHOLE], scope=scope)
+    x = y = builder.source(builder.pick(((), (2,))), "leaf")
+    for _ in range(DEPTH if builder.between(0, 999) > 9 else builder.pick((2, 1100))):
+        y = builder.add("add", y, x)
+    return _swept(builder, y)

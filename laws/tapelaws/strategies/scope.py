@@ -1,0 +1,30 @@
+"""What a strategy may put into a case."""
+
+from dataclasses import dataclass
+
+from tapelaws.model.backend import FEATURES, Hello
+from tapelaws.model.ops import OPS
+from tapelaws.model.tensors import DTYPES, PROFILES, Dtype, Profile
+
+
+@dataclass(frozen=True)
+class Scope:
+    dtypes: tuple[Dtype, ...] = DTYPES
+    profiles: tuple[Profile, ...] = PROFILES
+    ops: tuple[str, ...] = tuple(OPS)
+    features: tuple[str, ...] = FEATURES
+    corners: bool = True
+    """Also what only our specification settles: huge exponents and steps, crossed bounds, axes of a 0-d
+    tensor."""
+
+    @staticmethod
+    def of(hello: Hello, profiles: tuple[Profile, ...] = ("strict",)) -> "Scope":
+        dtypes = tuple(dtype for dtype in DTYPES if dtype in hello.dtypes)
+        return Scope(dtypes, profiles, tuple(hello.ops), tuple(hello.features), corners=False)
+
+    def has(self, *names: str) -> bool:
+        """Whether each is one of its ops or features."""
+        return all(name in self.ops or name in self.features for name in names)
+
+
+EVERYTHING = Scope()

@@ -1,0 +1,220 @@
+"""The optimizer cases of a certificate, with only the options and features that a backend lists."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from tapelaws.model.backend import Hello
+from tapelaws.model.optimizer_cases import (
+    Call,
+    Filter,
+    GroupSpec,
+    OptimizerCase,
+    RoutedSpec,
+    RuleSpec,
+    Schedule,
+)
+from tapelaws.strategies import numbers
+from tapelaws.strategies.optimizer_builder import LENGTHS, SETTINGS, OptimizerBuilder
+from tapelaws.strategies.scope import Scope
+
+RATES = (0.5, 0.1, 0.25, 0.03)
+# Under these, no true result is zero over zero, and none is lost in a difference.
+SOUND = {
+    **SETTINGS,
+    "weight_decay": (0.5, 0.1),
+    "eps": (0.1, 0.1, 1e-3, 1e-8),
+    "alpha": (0.5, 0.9),
+    "betas": ((0.5, 0.75), (0.9, 0.8), (0.3, 0.99), (0.95, 0.9999)),
+}
+
+
+class Scene(OptimizerBuilder):
+    def __init__(self, draw: st.DrawFn, hello: Hello, rule: str) -> None:
+        super().__init__(draw, [(numbers.integers, *[numbers.rough] * 5)], 0, 0, Scope.of(hello))
+        self.hello, self.name = hello, rule
+        self.shapes = [self.pick(((3,), (), (2, 3), (17,))) for _ in range(self.between(1, 3))]
+
+    def spec(self, rule: str | None = None, **wanted: Any) -> RuleSpec:
+        """Drawn options, with those `wanted` over them, less what the backend does not take."""
+        rule = rule or self.name
+        options = {"lr": self.pick(RATES), **self.options(rule, SOUND), **wanted}
+        listed = {name: value for name, value in options.items() if name in self.hello.rules[rule]}
+        if not listed.get("momentum"):
+            listed.pop("nesterov", None)
+        return RuleSpec(rule, listed, self.hello.dialect)
+
+    def stateful_spec(self) -> RuleSpec:
+        return self.spec(momentum=0.5)
+
+    def steps(self, fewest: int = 2, most: int = 4) -> list[Call]:
+        return [Call("grads", self.grads(all_present=True)) for _ in range(self.between(fewest, most))]
+
+    def run(self, spec: RuleSpec | RoutedSpec, calls: list[Call], **more: Any) -> OptimizerCase:
+        return self.case(spec, calls, inspect=False, **more)
+
+
+def scene(
+    build: Callable[[Scene], OptimizerCase],
+) -> Callable[[Hello, str], st.SearchStrategy[OptimizerCase]]:
+    return st.composite(lambda draw, hello, rule: build(Scene(draw, hello, rule)))
+
+
+@scene
+def any_options(s: Scene) -> OptimizerCase:
+    return s.run(s.spec(), s.steps(1, 9))
+
+
+@scene
+def large_eps(s: Scene) -> OptimizerCase:
+    """Long enough for RAdam to use its eps."""
+    return s.run(s.spec(eps=s.pick((0.1, 1.0)), betas=(0.5, 0.9)), s.steps(7, 8))
+
+
+@scene
+def slow_averages(s: Scene) -> OptimizerCase:
+    return s.run(s.spec(betas=(0.9, 0.9999), alpha=0.999), s.steps(5, 6))
+
+
+@scene
+def decayed(s: Scene) -> OptimizerCase:
+    spec = s.spec(
+        weight_decay=s.pick(SOUND["weight_decay"]), momentum=0.5, decoupled_weight_decay=s.one_in(3)
+    )
+    return s.run(spec, s.steps())
+
+
+@scene
+def gaps(s: Scene) -> OptimizerCase:
+    """One parameter has no gradient at first, and any may lack one later."""
+    s.shapes.append((2,))
+    late, [first] = s.between(0, len(s.shapes) - 1), s.steps(1, 1)
+    without = Call("grads", tuple(None if k == late else grad for k, grad in enumerate(first.argument)))
+    return s.run(
+        s.spec(momentum=0.5, dampening=0.5, nesterov=False, lr_decay=0.5),
+        [without, *s.steps(1, 1), *s.updates(1, 3)],
+    )
+
+
+@scene
+def odd_sizes(s: Scene) -> OptimizerCase:
+    """An empty parameter, most often the last, and one that ends just past a power of two."""
+    s.shapes.insert(s.between(0, len(s.shapes)), (s.pick((33, 257, 1025, 4097)),))
+    s.shapes.insert(s.between(0, len(s.shapes)) if s.one_in(3) else len(s.shapes), s.pick(((0,), (2, 0))))
+    return s.run(s.spec(), s.steps(1, 2))
+
+
+@scene
+def steady(s: Scene) -> OptimizerCase:
+    """One gradient, for so long that the averages meet."""
+    s.shapes = [(33,)]
+    step = Call("grads", (numbers.rough(s.generator(), 33, s.dtype),))
+    spec = s.spec(
+        lr=1e-3,
+        centered=True,
+        alpha=s.pick((0.1, 0.3)),
+        betas=(0.1, 0.3),
+        eps=1e-8,
+        momentum=0.0,
+        weight_decay=0.0,
+    )
+    return s.run(spec, [step] * 40)
+
+
+@scene
+def strided(s: Scene) -> OptimizerCase:
+    """At least one gradient lies transposed."""
+    s.shapes = [(2, 3), *s.shapes[1:]]
+    layouts = [(s.layout(len(shape)), s.layout(len(shape))) for shape in s.shapes]
+    layouts[0] = (layouts[0][0], replace(layouts[0][1], order=(1, 0)))
+    return s.run(s.spec(), s.steps(1, 2), layouts=tuple(layouts))
+
+
+@scene
+def changing(s: Scene) -> OptimizerCase:
+    """Groups, and each call that changes a rate or clears the state."""
+    spec, calls = s.stateful_spec(), s.steps(1, 2)
+    if s.scope.has("groups") and s.between(0, 2) < 2:
+        s.shapes.append((2,))
+        cuts, calls = (0, s.between(1, len(s.shapes) - 1), len(s.shapes)), s.steps(1, 2)
+        rates = s.shuffled(RATES)
+        spec = replace(
+            spec, groups=tuple(GroupSpec(end - start, rates.pop()) for start, end in pairwise(cuts))
+        )
+    changes = {"set_lr": Call("set_lr", 0.75), "reset": Call("reset"), "rates": Call("scale_lr", 0.5)}
+    for feature in s.shuffled(list(changes)):
+        calls += [changes[feature], *s.steps(1, 2)] if s.scope.has(feature) else []
+    return s.run(spec, calls)
+
+
+@scene
+def scaled(s: Scene) -> OptimizerCase:
+    """An overflow, often on the very first step, and clean steps after it. Powers of two unscale exactly."""
+    calls = s.steps(4, 6)
+    for k in {s.pick((0, 0, 1, 2)), s.between(0, len(calls) - 2)}:
+        grad = s.pick(calls[k].argument)
+        grad.flat[s.between(0, grad.size - 1)] = s.pick((np.inf, -np.inf, np.nan))
+    scaler = {
+        "scale": s.pick((4.0, 16.0)),
+        "growth": s.pick((2.0, 4.0)),
+        "backoff": s.pick((0.5, 0.25)),
+        "interval": s.between(1, 3),
+    }
+    if s.scope.has("reload") and s.one_in(2):
+        calls.insert(s.between(1, len(calls) - 1), Call("reload"))
+    return s.run(s.stateful_spec(), calls, scaler=scaler)
+
+
+def _falling(s: Scene, spec: RuleSpec) -> RuleSpec:
+    lr = Schedule("exponential_decay", {"start": s.pick(RATES), "factor": 0.5})
+    return replace(spec, options={**spec.options, "lr": lr})
+
+
+@scene
+def reloaded(s: Scene) -> OptimizerCase:
+    spec = (
+        _falling(s, s.stateful_spec())
+        if s.scope.has("schedules") and s.between(0, 2) < 2
+        else s.stateful_spec()
+    )
+    change = [Call("set_lr", 0.75)] * (s.scope.has("set_lr") and isinstance(spec.options.get("lr"), float))
+    return s.run(spec, [*s.updates(1, 3), *change, Call("reload"), *s.steps(2, 3)])
+
+
+@scene
+def restored(s: Scene) -> OptimizerCase:
+    returns = [call for _ in range(2) for call in (*s.steps(1, 2), Call("restore", "whole"))]
+    return s.run(s.stateful_spec(), [*s.steps(1, 2), Call("snapshot"), *returns, *s.steps(1, 1)])
+
+
+@scene
+def routed(s: Scene) -> OptimizerCase:
+    """This rule takes what a filter for another leaves."""
+    s.shapes.append((2,))
+    others = tuple(s.shuffled(range(len(s.shapes)))[: s.between(1, len(s.shapes) - 1)])
+    spec = RoutedSpec((s.spec(s.pick(list(s.hello.rules))), s.spec()), (Filter("among", others),))
+    return s.run(spec, [*s.updates(1, 2), *[Call("set_lr", 0.75)] * s.scope.has("set_lr"), *s.steps(1, 2)])
+
+
+def _scheduled(s: Scene, schedule: Schedule) -> OptimizerCase:
+    s.shapes = [(2,)]
+    return s.run(s.spec(lr=schedule), s.steps(1, 1) * (2 * max(LENGTHS)))
+
+
+@scene
+def any_schedule(s: Scene) -> OptimizerCase:
+    return _scheduled(s, s.schedule())
+
+
+@scene
+def short_phases(s: Scene) -> OptimizerCase:
+    """A warm-up, and then a decay of no length, or hardly any."""
+    decay = Schedule(
+        s.pick(("cosine_decay", "cosine_decay", "linear_schedule")),
+        {"start": 0.5, "steps": s.pick((0, 0, 1, 2)), "end": 0.1},
+    )
+    return _scheduled(s, Schedule("warmup", {"then": decay, "target": 0.5, "steps": s.between(0, 2)}))

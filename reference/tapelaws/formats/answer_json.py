@@ -1,0 +1,63 @@
+"""What another backend says, as JSON: its hello, and its answer to a case."""
+
+from dataclasses import asdict
+from typing import Any
+
+from tapelaws.formats.json_values import Json
+from tapelaws.formats.optimizer_json import decode_optimizer_result
+from tapelaws.formats.shard_json import decode_shard_result
+from tapelaws.formats.tape_json import decode_tape_result
+from tapelaws.formats.tensor_json import decode_number
+from tapelaws.model.backend import Case, Hello, Result
+from tapelaws.model.cases import TapeCase
+from tapelaws.model.optimizer_cases import OptimizerCase
+from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported
+from tapelaws.model.shard_cases import ShardCase
+from tapelaws.model.training_cases import TrainingResult
+
+HELLO = {"kind": "hello", "format": 1}
+_LISTS = ("dtypes", "ops", "features", "layouts")
+
+
+def encode_hello(hello: Hello) -> dict[str, Any]:
+    return asdict(hello)
+
+
+def decode_hello(document: object) -> Hello:
+    def names(listed: Json) -> tuple[str, ...]:
+        return tuple(name.text() for name in listed.items())
+
+    members = Json(document).record(["name"], [*_LISTS, "dialect", "rules", "versions", "kind", "format"])
+    given: dict[str, Any] = {key: names(members[key]) for key in _LISTS if key in members}
+    rules, versions = (members.get(key, Json({})).members() for key in ("rules", "versions"))
+    return Hello(
+        members["name"].text(),
+        dialect=members.get("dialect", Json("torch")).text(),
+        rules={rule: names(options) for rule, options in rules.items()},
+        versions={library: version.text() for library, version in versions.items()},
+        **given,
+    )
+
+
+def decode_answer(document: object, case: Case) -> Result:
+    """Raises the backend's refusal, if that is its answer."""
+    answer = Json(document)
+    try:
+        said = answer.members()
+        if "unsupported" not in said and "refused" not in said:
+            return _decode_result(answer, case)
+    except Refusal as error:
+        raise BackendFault(f"its answer is no result: {error}") from None
+    raise Unsupported(said["unsupported"].raw) if "unsupported" in said else InvalidCase(said["refused"].raw)
+
+
+def _decode_result(answer: Json, case: Case) -> Result:
+    if isinstance(case, TapeCase):
+        return decode_tape_result(answer, case)
+    if isinstance(case, OptimizerCase):
+        return decode_optimizer_result(answer, case)
+    if isinstance(case, ShardCase):
+        return decode_shard_result(answer)
+    return TrainingResult(
+        [decode_number(loss) for loss in answer.member("losses").items()], answer.member("digest").text()
+    )

@@ -23,9 +23,9 @@ def load(name: str) -> Backend:
     """One of ours, `mutant:NAME`, a framework (`torch@cuda` names a device), `module:attr`, or the name of an
     entry point. It never falls back."""
     if name.startswith("mutant:"):
-        from tapelaws.mutants import mutant_named
+        from tapelaws.mutants import mutant_backend
 
-        return mutant_named(name.removeprefix("mutant:")).backend
+        return mutant_backend(name.removeprefix("mutant:"))
     if name == "reference":
         from tapelaws.reference.backend import ReferenceBackend
 

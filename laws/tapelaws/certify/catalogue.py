@@ -12,7 +12,10 @@ from tapelaws.certify import shard_levels, step_levels, tape_levels
 from tapelaws.certify.bounds.ops import EXACT_OPS
 from tapelaws.certify.judging import Verdict
 from tapelaws.certify.subject import Subject
+from tapelaws.model.backend import Case
+from tapelaws.model.cases import TapeCase
 from tapelaws.model.ops import OPS, Operands
+from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.model.rules import RULES
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
@@ -39,6 +42,12 @@ class CertifiedLaw:
     judges: Mapping[str, Judge]
     scenes: Callable[[Subject], Iterator[Scene]]
     """None, if the backend lacks what the law is about."""
+
+    def is_about(self, case: Case) -> bool:
+        """Only its kind counts: a shrunk case may have lost the very op that its law is named for."""
+        return isinstance(
+            case, {"tapes": TapeCase, "optimizers": OptimizerCase, "shards": ShardCase}[self.area]
+        )
 
 
 TAPE_JUDGES: Mapping[str, Judge] = {

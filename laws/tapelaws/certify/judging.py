@@ -36,6 +36,11 @@ class Reading:
     tensor: Slot
     call: int | None = None
 
+    def __str__(self) -> str:
+        if self.call is None:
+            return f"the {self.what} of node {self.index}"
+        return f"parameter {self.index} after call {self.call}"
+
 
 @dataclass
 class Deviation(Violation):
@@ -55,23 +60,18 @@ class Deviation(Violation):
         return np.asarray(self.reading.tensor.flat[self.cell])
 
     def __str__(self) -> str:
-        return f"{self.reading.what} {self.reading.index}, cell {self.cell}: expected {self.expected!r}, got {self.got}"
+        return f"{self.reading}, cell {self.cell}: expected {self.expected!r}, got {self.got}"
 
 
 def fitted(reading: Reading, shape: Sequence[int], dtype: str) -> Reading:
     """An absent gradient is read as zeros: which of the two a backend gives is a convention."""
-    tensor, name = (
-        reading.tensor,
-        f"the {reading.what} of node {reading.index}"
-        if reading.call is None
-        else f"parameter {reading.index} after call {reading.call}",
-    )
+    tensor = reading.tensor
     if tensor is None and reading.what == "gradient":
         return Reading(reading.what, reading.index, np.zeros(shape, dtype))
-    expect(tensor is not None, f"{name} is missing")
+    expect(tensor is not None, f"{reading} is missing")
     tensor = np.asarray(tensor)
-    expect(tensor.shape == tuple(shape), f"{name} has shape {list(tensor.shape)}, not {list(shape)}")
-    expect(tensor.dtype == dtype, f"{name} is {tensor.dtype}, not {dtype}")
+    expect(tensor.shape == tuple(shape), f"{reading} has shape {list(tensor.shape)}, not {list(shape)}")
+    expect(tensor.dtype == dtype, f"{reading} is {tensor.dtype}, not {dtype}")
     return Reading(reading.what, reading.index, tensor, reading.call)
 
 

@@ -101,8 +101,13 @@ def as_law(name: str, judge: Judge, subject: Subject, strategy: Any = None) -> L
 
 
 def run_law(
-    law: CertifiedLaw, subject: Subject, plan: Plan, on_case: Callable[[], object] = lambda: None
+    law: CertifiedLaw,
+    subject: Subject,
+    plan: Plan,
+    on_case: Callable[[], object] = lambda: None,
+    until: str | None = None,
 ) -> Findings:
+    """With `until`, it stops at the first failure of that level."""
     started = time.perf_counter()
     findings = Findings(law, {level: Tally() for level in law.judges})
     for scene in scenes_of(law, subject):
@@ -111,11 +116,11 @@ def run_law(
             continue
         source = _Source(f"{law.id} {scene.name}", scene, subject, plan)
         for index in range(structures_in(scene, subject, plan)):
-            for variant, case in enumerate(
-                () if findings.is_settled else source.cases(index)
-            ):
+            for variant, case in enumerate(() if findings.is_settled else source.cases(index)):
                 _judge(findings, subject, case, partial(source.shrunk, index if variant == 0 else None))
             on_case()
+            if until and findings.tallies[until].found:
+                return findings
     findings.seconds = time.perf_counter() - started
     return findings
 

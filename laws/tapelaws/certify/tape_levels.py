@@ -62,37 +62,33 @@ def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> Deviation 
     return None
 
 
-def _expect_whole_shares(case: TapeCase, readings: list[Reading]) -> None:
-    """A ball allows each cell of a tie any share. On the `max` of a leaf, the shares must also sum to the
-    whole."""
-    ops = [node.op for node in case.nodes]
-    if (
-        ops[:2] != ["leaf", "max"]
-        or ops[2:] not in ([], ["constant", "mul"], ["leaf", "mul"])
-        or len(case.steps) != 1
-    ):
-        return
-    x, fields, step = case.nodes[0].fields["value"], case.nodes[1].fields, the_backward(case)
-    precision, gone = (
-        Precision.rounding(case.dtype, rescaled=True),
-        shapes.reduced_axes(x.ndim, fields.get("axes")),
+def _gradient_at_lone_max(case: TapeCase) -> Array | None:
+    """If the tape is the `max` of a leaf, seeded or else multiplied by its seed."""
+    wiring = [(node.op, node.args) if node.args else "source" for node in case.nodes]
+    if wiring[:2] != ["source", ("max", (0,))] or case.nodes[0].op != "leaf" or len(case.steps) != 1:
+        return None
+    step, shape = the_backward(case), shapes_of(case)[1]
+    if step.output == 1:
+        return np.ones(shape) if step.seed is None else step.seed
+    is_product = wiring[2:] == ["source", ("mul", (1, 2))] and (step.output, step.seed is None) == (3, True)
+    return (
+        case.nodes[2].fields["value"] if is_product and case.nodes[2].fields["value"].shape == shape else None
     )
-    g = case.nodes[2].fields["value"] if step.output == 3 else np.ones(()) if step.seed is None else step.seed
-    shares = next(one.tensor for one in readings if one.what == "gradient")
-    assert shares is not None
-    if (
-        step.output not in (1, 3)
-        or (step.output == 3 and (step.seed is not None or case.nodes[3].args != (1, 2)))
-        or not np.isfinite(x).all()
-    ):
+
+
+def _expect_whole_shares(case: TapeCase, readings: list[Reading]) -> None:
+    """A ball allows each cell of a tie any share. Together the shares must be the whole."""
+    if (g := _gradient_at_lone_max(case)) is None or not np.isfinite(
+        x := case.nodes[0].fields["value"]
+    ).all():
         return
-    total = precision.given(shares).rounded(2 * ULPS["div"]).sum(gone, fields.get("keepdims", False))
-    if g.shape not in ((), total.shape):
-        return
-    for cell in np.flatnonzero(abs(total.mid - g) > total.rad + precision.floor)[:1]:
-        whole = np.broadcast_to(g, total.shape).flat[cell]
+    shares = np.asarray(next(one.tensor for one in readings if one.what == "gradient"))
+    gone = shapes.reduced_axes(x.ndim, case.nodes[1].fields.get("axes"))
+    total = Precision.rounding(case.dtype, rescaled=True).given(shares).rounded(2 * ULPS["div"]).sum(gone)
+    for cell in np.flatnonzero(abs(total.mid.ravel() - g.ravel()) > total.rad.ravel())[:1]:
         raise Violation(
-            f"the shares of cell {cell} of the maximum sum to {total.mid.flat[cell]:g}, and not to its gradient of {whole:g}"
+            f"the shares of cell {cell} of the maximum (node 1) sum to {total.mid.flat[cell]:g}, "
+            f"and not to its gradient of {g.flat[cell]:g}"
         )
 
 

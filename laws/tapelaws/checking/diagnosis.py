@@ -38,9 +38,9 @@ def guess_from_numbers(expected: object, got: object) -> str | None:
     return None
 
 
-def diagnose(case: TapeCase, difference: Difference) -> str | None:
+def diagnose(case: TapeCase, difference: Difference, by_numbers: bool = True) -> str | None:
     expected, got = difference.expected, difference.got
-    if guess := guess_from_numbers(expected, got):
+    if by_numbers and (guess := guess_from_numbers(expected, got)):
         return guess
     if difference.read == "gradient" and len(case.nodes) <= MAX_NODES:
         with np.errstate(all="ignore"):

@@ -26,28 +26,40 @@ from tapelaws.model.training_cases import TrainingCase
 WIDTH = 100
 
 
-def save_case(folder: Path, law: Law, case: Case) -> Path:
-    """Under the law's name, or a numbered one if that file holds another case."""
+def save_case(folder: Path, name: str, case: Case) -> Path:
+    """Under this name, or a numbered one if that file holds another case."""
     content = (json.dumps(encode_case(case)) + "\n").encode()
-    path, number = folder / f"{law.id}.json", 1
+    path, number = folder / f"{name}.json", 1
     while path.is_file() and path.read_bytes() != content:
         number += 1
-        path = folder / f"{law.id}.{number}.json"
+        path = folder / f"{name}.{number}.json"
     write_atomically(path, content)
     return path
 
 
-def replay_command(path: Path, backend: str) -> str:
+def replay_command(path: Path, backend: str, flag: str = "--backend") -> str:
     name = str(path)
-    return shlex.join(
-        ["tapelaws", "run", f"./{name}" if name.startswith("-") else name, "--backend", backend]
-    )
+    return shlex.join(["tapelaws", "run", f"./{name}" if name.startswith("-") else name, flag, backend])
 
 
 def describe(law: Law, backend: str, found: Counterexample, shrunk: Counterexample) -> str:
+    setting, statements = shown_case(found, shrunk)
+    return "\n  ".join(
+        [f"{law.id} failed on {backend} ({setting})", *statements, *_complaint(shrunk.case, shrunk.error)]
+    )
+
+
+def shown_case(
+    found: Counterexample, shrunk: Counterexample, with_profile: bool = True
+) -> tuple[str, list[str]]:
+    """A few words on the shrunk case, and its lines."""
     case, before, after = shrunk.case, found.size()[0], shrunk.size()[0]
     if isinstance(case, TapeCase):
-        unit, setting, statements = "nodes", f"{case.dtype}, {case.profile}", Notation(case).statements()
+        unit, setting, statements = (
+            "nodes",
+            case.dtype + f", {case.profile}" * with_profile,
+            Notation(case).statements(),
+        )
     elif isinstance(case, ShardCase):
         settings = [
             f"{key}={value}" for key, value in vars(case).items() if value is not None and key != "layout"
@@ -60,8 +72,7 @@ def describe(law: Law, backend: str, found: Counterexample, shrunk: Counterexamp
     else:
         unit, setting, statements = "calls", case.dtype, run_statements(case)
     size = f"shrunk from {before} {unit} to {after}; " if before > after else ""
-    lines = [*_wrapped(statements), *_complaint(case, shrunk.error)]
-    return "\n  ".join([f"{law.id} failed on {backend} ({size}{setting})", *lines])
+    return size + setting, _wrapped(statements)
 
 
 def _wrapped(statements: list[str]) -> list[str]:
@@ -93,7 +104,7 @@ def _first_difference(place: str, expected: Any, got: Any) -> Iterator[str]:
     if are_comparable(expected, got):
         cell = differing_cells(np.asarray(expected), np.asarray(got))[0]
         yield f"first difference: {place}, cell {cell}"
-        yield f"  expected {_word(np.asarray(expected), cell)}   got {_word(np.asarray(got), cell)}"
+        yield f"  expected {word(np.asarray(expected), cell)}   got {word(np.asarray(got), cell)}"
     else:
         yield f"first difference: {place}"
         yield f"  expected {_whole(expected)}   got {_whole(got)}"
@@ -105,6 +116,6 @@ def _whole(value: object) -> str:
     return "none" if value is None else str(value)
 
 
-def _word(tensor: Array, cell: int) -> str:
+def word(tensor: Array, cell: int) -> str:
     number = np.asarray(tensor.flat[cell])
     return f"{show_tensor(number)} ({hex_words(number)})"

@@ -1,18 +1,21 @@
 """A run of the laws as JSON and as JUnit XML."""
 
 import json
+import os
 import platform
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
+from tapelaws.checking.junit import TestCase, junit
 from tapelaws.checking.runner import Outcome
 from tapelaws.formats.case_json import encode_case
 
 FORMAT = 1
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,22 @@ def version_of(package: str) -> str:
         return "unknown"
 
 
+def environment(libraries: Mapping[str, str] | None = None) -> dict[str, Any]:
+    ours = {package: version_of(package) for package in ("tapelaws", "numpy", "hypothesis")}
+    return {
+        "versions": {**(libraries or {}), "python": platform.python_version(), **ours},
+        "platform": platform.platform(),
+        "hardware": {"processor": _processor(), "cores": os.cpu_count()},
+    }
+
+
+def _processor() -> str:
+    with suppress(OSError):
+        if named := re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+            return named[1]
+    return platform.processor() or platform.machine()
+
+
 def as_json(report: Report) -> bytes:
     document = {
         "format": FORMAT,
@@ -38,11 +57,7 @@ def as_json(report: Report) -> bytes:
         "backend": report.backend,
         "seed": report.seed,
         "passed": not report.failures,
-        "versions": {
-            "python": platform.python_version(),
-            **{package: version_of(package) for package in ("tapelaws", "numpy", "hypothesis")},
-        },
-        "platform": platform.platform(),
+        **environment(),
         "laws": [_law_json(outcome, report.failures.get(outcome.law.id)) for outcome in report.outcomes],
     }
     return (json.dumps(document, indent=2) + "\n").encode()
@@ -60,33 +75,8 @@ def _law_json(outcome: Outcome, failure: str | None) -> dict[str, Any]:
 
 
 def as_junit(report: Report) -> bytes:
-    totals = {
-        "tests": str(len(report.outcomes)),
-        "failures": str(len(report.failures)),
-        "errors": "0",
-        "time": f"{sum(outcome.seconds for outcome in report.outcomes):.3f}",
-    }
-    root = ElementTree.Element("testsuites", totals)
-    name = _xml_text(f"tapelaws.{report.backend}")
-    suite = ElementTree.SubElement(root, "testsuite", totals, name=name)
-    _add_property(suite, "seed", report.seed)
-    for outcome in report.outcomes:
-        test = ElementTree.SubElement(
-            suite, "testcase", classname=name, name=outcome.law.id, time=f"{outcome.seconds:.3f}"
-        )
-        _add_property(test, "cases", outcome.cases)
-        if text := _xml_text(report.failures.get(outcome.law.id, "")):
-            ElementTree.SubElement(test, "failure", message=text.partition("\n")[0]).text = text
-    ElementTree.indent(root)
-    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
-
-
-def _add_property(parent: ElementTree.Element, name: str, number: int) -> None:
-    ElementTree.SubElement(
-        ElementTree.SubElement(parent, "properties"), "property", name=name, value=str(number)
-    )
-
-
-def _xml_text(text: str) -> str:
-    """XML cannot hold control characters even when escaped, so they are spelt out."""
-    return _NOT_XML.sub(lambda match: ascii(match.group())[1:-1], text)
+    tests = [
+        TestCase(one.law.id, one.cases, one.seconds, report.failures.get(one.law.id))
+        for one in report.outcomes
+    ]
+    return junit(report.backend, report.seed, tests)

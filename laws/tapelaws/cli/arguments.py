@@ -1,10 +1,12 @@
 """What the commands' arguments have in common."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tapelaws.backends import BUILT_IN
+from tapelaws.backends import BUILT_IN, FRAMEWORKS
+from tapelaws.backends.pipe import TIMEOUT_SECONDS
 from tapelaws.model.refusals import InvalidArgument
 
 
@@ -29,10 +31,51 @@ def folder(text: str) -> Path:
     return Path(text)
 
 
-def add_backend(parser: argparse.ArgumentParser) -> None:
+def above_zero(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= 10**6:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number above 0 and at most a million, not {text!r}")
+
+
+def add_backend(parser: argparse.ArgumentParser, any_kind: bool = False) -> None:
+    others = f", module:attr, {', '.join(FRAMEWORKS)}" * any_kind
     parser.add_argument(
         "--backend",
         default="cpu",
         metavar="B",
-        help=f"{', '.join(BUILT_IN)}, or mutant:NAME for the reference with a fault (default: cpu)",
+        help=f"{', '.join(BUILT_IN)}{others}, or mutant:NAME for the reference with a fault (default: cpu)",
     )
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--command", metavar="CMD", help="a shell command that starts a backend on the pipe")
+    add(
+        "--timeout",
+        type=above_zero,
+        default=TIMEOUT_SECONDS,
+        metavar="S",
+        help=f"seconds that it may take for a case; three times that to start (default: {TIMEOUT_SECONDS})",
+    )
+
+
+def add_law_options(parser: argparse.ArgumentParser, example: str) -> None:
+    add = parser.add_argument
+    add(
+        "--law",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help=f"only laws like '{example}'; may be repeated",
+    )
+    add("--seed", type=int, metavar="N", help="repeat the run that printed this seed (default: a new one)")
+    add(
+        "--failures",
+        type=folder,
+        default=Path("failures"),
+        metavar="DIR",
+        help="where failing cases are saved (default: failures)",
+    )
+    add("--json", type=Path, metavar="F", help="write a JSON report")
+    add("--junit", type=Path, metavar="F", help="write a JUnit XML report")

@@ -1,16 +1,16 @@
 """Check the laws, bit for bit, on one of our backends."""
 
 import argparse
-import os
 import secrets
 import sys
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tapelaws.backends import load
-from tapelaws.cli.arguments import add_backend, positive
-from tapelaws.formats.files import require_writable, write_atomically
+from tapelaws.cli.arguments import add_backend, add_law_options, positive
+from tapelaws.cli.sessions import reports_to_write, scratch_for_hypothesis
+from tapelaws.formats.files import write_atomically
+from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.refusals import FileError, InvalidArgument
 
 if TYPE_CHECKING:
@@ -21,38 +21,16 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_backend(parser)
     add = parser.add_argument
-    add("--law", action="append", default=[], metavar="GLOB", help="only laws like 'vjp.*'; may be repeated")
     add("--examples", type=positive, metavar="N", help="cases for each law (default: the law's own number)")
-    add("--seed", type=int, metavar="N", help="repeat the run that printed this seed (default: a new one)")
-    add("--json", type=Path, metavar="F", help="write a JSON report")
-    add("--junit", type=Path, metavar="F", help="write a JUnit XML report")
-    add(
-        "--failures",
-        type=Path,
-        default=Path("failures"),
-        metavar="DIR",
-        help="where failing cases are saved (default: failures)",
-    )
+    add_law_options(parser, "vjp.*")
 
 
 def execute(options: argparse.Namespace) -> int:
-    from hypothesis.configuration import set_hypothesis_home_dir
-
     from tapelaws.checking.reports import as_json, as_junit
 
-    outputs = [
-        (path, render) for path, render in ((options.json, as_json), (options.junit, as_junit)) if path
-    ]
-    if len({os.path.realpath(path) for path, _ in outputs}) < len(outputs):
-        raise InvalidArgument("--json and --junit name the same file")
-    for path, _ in outputs:
-        require_writable(path)
-    with tempfile.TemporaryDirectory() as scratch:
-        set_hypothesis_home_dir(scratch)  # Or it leaves a folder wherever the command is run.
-        try:
-            report = _check(options)
-        finally:
-            set_hypothesis_home_dir(None)
+    outputs = reports_to_write(options, json=as_json, junit=as_junit)
+    with scratch_for_hypothesis():
+        report = _check(options)
     for text in report.failures.values():
         print(f"\n{text}")
     print(f"\n{_summary(report)}", flush=True)
@@ -69,6 +47,8 @@ def _check(options: argparse.Namespace) -> "Report":
     from tapelaws.laws import select
 
     laws, backend = select(*options.law), load(options.backend)
+    if not isinstance(backend, CompleteBackend):
+        raise InvalidArgument(f"check is for our own backends; use `tapelaws certify {options.backend}`")
     report = Report(
         options.backend, secrets.randbelow(10**9) if options.seed is None else options.seed, [], {}
     )
@@ -96,7 +76,7 @@ def _failure_text(outcome: "Outcome", backend: str, folder: Path) -> str | None:
     if not (outcome.found and outcome.shrunk):
         return None
     try:
-        ending = f"replay: {replay_command(save_case(folder, outcome.law, outcome.shrunk.case), backend)}"
+        ending = f"replay: {replay_command(save_case(folder, outcome.law.id, outcome.shrunk.case), backend)}"
     except FileError as error:
         ending = f"the case is not saved ({error}); choose another folder with --failures"
     return f"{describe(outcome.law, backend, outcome.found, outcome.shrunk)}\n  {ending}"

@@ -6,18 +6,19 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from tapelaws.cli import check, laws, run, shards, state, train
+from tapelaws.cli import certify, check, laws, run, serve, shards, state, train
 from tapelaws.cli.arguments import Parser
+from tapelaws.cli.sessions import printable
 from tapelaws.model.refusals import FileError, Refusal
 
-COMMANDS = (check, laws, run, train, shards, state)
+COMMANDS = (check, certify, laws, run, serve, train, shards, state)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser(
         prog="tapelaws",
         description="Executable laws for reverse-mode autodiff and optimizers, checked bit for bit.",
-        epilog="Exit status: 0 all held; 1 a law failed; 2 the command could not do its job.",
+        epilog="Exit status: 0 all held; 1 a law or a level failed; 2 the command could not do its job.",
     )
     parser.add_argument("--version", action="version", version=f"tapelaws {version('tapelaws')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -46,6 +47,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _complain(message: str, status: int) -> int:
-    printable = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in message)
-    print(f"tapelaws: {printable}", file=sys.stderr)
+    print(f"tapelaws: {printable(message)}", file=sys.stderr)
     return status

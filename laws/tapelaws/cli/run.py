@@ -5,16 +5,18 @@ import json
 import sys
 from pathlib import Path
 
-from tapelaws.backends import load
-from tapelaws.cli.arguments import add_backend
+from tapelaws.backends.opening import opened
+from tapelaws.cli.arguments import add_backend, add_command
 from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
 from tapelaws.formats.files import read_bytes
+from tapelaws.model.backend import Backend
 from tapelaws.model.refusals import FileError, InvalidCase, Refusal, Unavailable, located
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the cases; - for standard input")
-    add_backend(parser)
+    add_backend(parser, any_kind=True)
+    add_command(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -27,7 +29,13 @@ def execute(options: argparse.Namespace) -> int:
     if not texts:
         raise InvalidCase(f"{name} holds no case")
 
-    backend, complaints = load(options.backend), []
+    backend_name = None if options.command and options.backend == "cpu" else options.backend
+    with opened(backend_name, options.command, options.timeout) as backend:
+        return _answer(backend, name, texts)
+
+
+def _answer(backend: Backend, name: str, texts: list[tuple[int, str]]) -> int:
+    complaints = []
     for line, text in texts:
         try:
             answer = encode_result(backend.run(parse_case(text)))

@@ -1,5 +1,6 @@
 """The reference with one fault each. They show that every law can fail. Importing a family registers it."""
 
+from tapelaws.model.backend import Backend
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.mutants import (  # noqa: F401
     cells,
@@ -17,10 +18,11 @@ from tapelaws.mutants import (  # noqa: F401
     sweeps,
     training,
 )
-from tapelaws.mutants.registry import MUTANTS, Mutant
+from tapelaws.mutants.known import PLANTED
+from tapelaws.mutants.registry import MUTANTS
 
 
-def mutant_named(name: str) -> Mutant:
-    if name not in MUTANTS:
-        raise InvalidArgument(no_such("mutant", name, MUTANTS))
-    return MUTANTS[name]
+def mutant_backend(name: str) -> Backend:
+    if name not in MUTANTS and name not in PLANTED:
+        raise InvalidArgument(no_such("mutant", name, [*MUTANTS, *PLANTED]))
+    return (MUTANTS.get(name) or PLANTED[name]).backend

@@ -40,7 +40,7 @@ def mutant(name: str, *, caught_by: str, op: str | None = None, fault: str = "")
     """
 
     def register(part: Part) -> Part:
-        _add(name, fault or inspect.getdoc(part) or "", caught_by, _backend_with(part, op, f"mutant:{name}"))
+        _add(name, fault or inspect.getdoc(part) or "", caught_by, backend_with(part, op, f"mutant:{name}"))
         return part
 
     return register
@@ -69,7 +69,9 @@ def _kit_with(part: type) -> Kit:
     return replace(KIT, **(parts or both))
 
 
-def _backend_with(part: Any, op: str | None, name: str) -> Backend:
+def backend_with(part: Any, op: str | None, name: str) -> Backend:
+    if isinstance(part, Kit):
+        return ReferenceBackend(name, kit=part)
     base = part if isinstance(part, type) else object
     if issubclass(base, ReferenceBackend):
         return base(name)

@@ -119,17 +119,17 @@ def _flushed(x: Array) -> Array:
     return np.where(abs(x) < np.finfo(x.dtype).smallest_normal, np.copysign(0, x), x)
 
 
-def _flushing(rule: Rule) -> Callable[..., Recorded]:
-    def flushing(*operands: Any, **fields: Any) -> Recorded:
+def flushing(rule: Rule) -> Callable[..., Recorded]:
+    def flushed_rule(*operands: Any, **fields: Any) -> Recorded:
         value, vjp = rule(*operands, **fields)
         return _flushed(value), lambda g: [(position, _flushed(part)) for position, part in vjp(g)]
 
-    return flushing
+    return flushed_rule
 
 
 for _op in ("add", "mul"):
     _fault = f"`{_op}` flushes its subnormal results to zero."
-    mutant(f"{_op}_flushes_to_zero", caught_by=f"value.{_op}", op=_op, fault=_fault)(_flushing(RULES[_op]))
+    mutant(f"{_op}_flushes_to_zero", caught_by=f"value.{_op}", op=_op, fault=_fault)(flushing(RULES[_op]))
 
 
 @mutant("sub_by_negation", caught_by="value.sub", op="sub")

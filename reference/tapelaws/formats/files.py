@@ -1,5 +1,6 @@
 """Whole-file reads and atomic writes, with errors that name the file."""
 
+import codecs
 import fcntl
 import os
 import secrets
@@ -15,6 +16,21 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    """However it was saved, the same text comes back."""
+    content = read_bytes(path)
+    # UTF-32's mark begins with UTF-16's, so it is looked for first.
+    marks = {
+        "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+        "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    }
+    try:
+        text = content.decode(next((name for name in marks if content.startswith(marks[name])), "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise FileError(f"{path} is not UTF-8 or UTF-16 text (byte {error.start})") from None
+    return text.replace("\r\n", "\n")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,6 +1,5 @@
 """Turns text files into shards of u32 tokens, with a manifest that says what they are."""
 
-import codecs
 import json
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tapelaws.formats.files import is_there, read_bytes, remove, write_atomically
+from tapelaws.formats.files import is_there, read_text, remove, write_atomically
 from tapelaws.model.refusals import FileError, InvalidArgument
 from tapelaws.model.tensors import Array
 from tapelaws.shards.corpus import MANIFEST, MANIFEST_FORMAT
@@ -22,7 +21,7 @@ def make_shards(texts: Sequence[Path], folder: Path, tokenizer: str, shard_token
             if file.suffix.lower() in (".bin", ".npy") or file.name == MANIFEST:
                 raise FileError(f"{folder} already holds {file.name}; choose a folder without shards")
     encode, vocab_size = (_as_bytes, 256) if tokenizer == BYTES else _hugging_face(tokenizer)
-    tokens = np.concatenate([encode(_text_of(path)) for path in texts])
+    tokens = np.concatenate([encode(read_text(path)) for path in texts])
     if not tokens.size:
         raise InvalidArgument("the texts hold no tokens")
     starts = range(0, tokens.size, shard_tokens)
@@ -42,21 +41,6 @@ def make_shards(texts: Sequence[Path], folder: Path, tokenizer: str, shard_token
             folder / MANIFEST, json.dumps({**manifest, "shards": counts}, indent=2).encode() + b"\n"
         )
         undo.pop_all()
-
-
-def _text_of(path: Path) -> str:
-    """However it was saved, the same text gives the same tokens."""
-    content = read_bytes(path)
-    # UTF-32's mark begins with UTF-16's, so it is looked for first.
-    marks = {
-        "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-        "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-    }
-    try:
-        text = content.decode(next((name for name in marks if content.startswith(marks[name])), "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise FileError(f"{path} is not UTF-8 or UTF-16 text (byte {error.start})") from None
-    return text.replace("\r\n", "\n")
 
 
 def _as_bytes(text: str) -> Array:

@@ -58,5 +58,5 @@ def _optimizer(case: OptimizerCase) -> str:
 
 def phrasebook(name: str, *_: str) -> Phrasebook:
     rules = with_rates(OPTIONS)
-    hello = Hello(name, features=("seed", "repeat_backward", "set_lr"), dialect="mlx", rules=rules)
+    hello = Hello(name, features=("seed", "set_lr"), dialect="mlx", rules=rules)
     return Phrasebook(hello, ("mlx",), IMPORTS, OPS, GRADIENTS, _optimizer)

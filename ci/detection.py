@@ -1,0 +1,148 @@
+"""Prints the table of docs/detection.md: what a certificate catches of each known fault, and what the usual
+tests do.
+
+`python ci/detection.py SEEDS [NAME...]`, where a name is like `fault-7-*`.
+"""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from tapelaws.backends import load
+from tapelaws.backends.pipe import Pipe
+from tapelaws.certify.catalogue import chosen
+from tapelaws.certify.probes import Probes
+from tapelaws.certify.running import Plan, run_law
+from tapelaws.certify.subject import Subject
+from tapelaws.checking.reach import cases_of
+from tapelaws.checking.shrinking import size_of
+from tapelaws.laws import Law
+from tapelaws.model.backend import Backend, Case
+from tapelaws.model.cases import Backward, TapeCase
+from tapelaws.model.ops import OPS
+from tapelaws.model.rules import RULES
+from tapelaws.mutants.known import KINDS, PLANTED, Planted
+from tapelaws.mutants.known.in_ops import BROADCASTING
+from tapelaws.strategies import scenes, step_scenes
+from tapelaws.strategies.numbers import rough
+from tapelaws.strategies.scope import Scope
+
+TORCH = load("torch")
+USUAL_CASES = 10
+
+
+def is_caught(planted: Planted, subject: Subject, seed: int) -> bool:
+    """A law's cases depend only on the seed, so this is what a default run of all laws finds."""
+    if (level := planted.kind.shows_as) == "convention":
+        with np.errstate(all="ignore"):
+            return planted.place in Probes(subject).subnormals().replace(",", "").split()
+    [law] = chosen(planted.law)
+    law = replace(law, judges={name: law.judges[name] for name in ("correct", level)})
+    return run_law(law, subject, Plan(seed, shrink=False), until=level).tallies[level].found is not None
+
+
+def piped(planted: Planted) -> Pipe:
+    return Pipe(
+        shlex.join([sys.executable, "-m", "tapelaws.cli", "serve", "--backend", f"mutant:{planted.name}"])
+    )
+
+
+@cache
+def usual_cases(place: str) -> list[Case]:
+    """One op on small random tensors, with and without broadcasting; or a few steps with random options."""
+    hello = replace(TORCH.hello(), dtypes=("float64",), features=("seed",))
+    strategies = [step_scenes.any_options(hello, place)] if place in RULES else []
+    strategies += [scenes.filled(Scope.of(hello), place, (rough,))] if place in OPS else []
+    strategies += (
+        [scenes.stretched(Scope.of(hello), place)] if place in BROADCASTING and OPS[place].arity == 2 else []
+    )
+    return [
+        case
+        for one in strategies
+        for case in cases_of(Law(place, "", one, lambda *_: None, 1), USUAL_CASES, 0)
+    ]
+
+
+def tensors(backend: Backend, case: Any) -> list[Any]:
+    result = backend.run(case)
+    if isinstance(case, TapeCase):
+        return [result.values[-1], *result.grads[:-1]]
+    return list(result.params[-1])
+
+
+def allclose_fails(backend: Backend, case: Case) -> bool:
+    return not all(
+        np.allclose(*pair) for pair in zip(tensors(backend, case), tensors(TORCH, case), strict=True)
+    )
+
+
+def gradcheck_fails(backend: Backend, case: Case) -> bool:
+    if not isinstance(case, TapeCase):
+        return False
+
+    def run(inputs: Any, seed: Any) -> Any:
+        leaves = [
+            replace(node, fields={"value": x.detach().numpy()})
+            for node, x in zip(case.nodes, inputs, strict=False)
+        ]
+        steps = () if seed is None else (Backward(len(leaves), seed.numpy()),)
+        return backend.run(replace(case, nodes=(*leaves, case.nodes[-1]), steps=steps))
+
+    class Op(torch.autograd.Function):
+        @staticmethod
+        def forward(context: Any, *inputs: Any) -> Any:
+            context.save_for_backward(*inputs)
+            return torch.tensor(np.array(run(inputs, None).values[-1]))
+
+        @staticmethod
+        def backward(context: Any, seed: Any) -> Any:
+            return tuple(torch.tensor(np.array(grad)) for grad in run(context.saved_tensors, seed).grads[:-1])
+
+    inputs = [torch.tensor(node.fields["value"], requires_grad=True) for node in case.nodes[:-1]]
+    return not torch.autograd.gradcheck(Op.apply, inputs, raise_exception=False)
+
+
+@cache
+def sound_cases(test: Any, place: str) -> list[Case]:
+    """A case on which the test fails the reference too would prove nothing. gradcheck is slow on large
+    ones."""
+    small = [case for case in usual_cases(place) if test is allclose_fails or size_of(case)[1] <= 40]
+    return [case for case in small if not test(load("reference"), case)]
+
+
+def catches(planted: Planted, seeds: int) -> Iterator[bool]:
+    backend = planted.backend
+    seeds = 1 if planted.kind.shows_as == "convention" else seeds  # A probe has no seed.
+    with closing(piped(planted)) as pipe:
+        for subject in (Subject(backend), Subject(pipe)):
+            yield all(is_caught(planted, subject, seed) for seed in range(seeds))
+    for test in (allclose_fails, gradcheck_fails):
+        yield any(test(backend, case) for case in sound_cases(test, planted.place))
+
+
+def main(seeds: int, patterns: list[str]) -> int:
+    missed = []
+    for kind in KINDS.values():
+        places = [
+            one
+            for one in PLANTED.values()
+            if one.kind is kind and any(fnmatchcase(one.name, p) for p in patterns)
+        ]
+        if rows := [list(catches(one, seeds)) for one in places]:
+            missed += [one.name for one, row in zip(places, rows, strict=True) if not all(row[:2])]
+            counts = " | ".join(str(sum(column)) for column in zip(*rows, strict=True))
+            print(f"| {kind.number} | {kind.title} | {kind.fault} | {len(places)} | {counts} |", flush=True)
+    print(f"missed on some seed: {', '.join(missed) or 'none'}", file=sys.stderr)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), sys.argv[2:] or ["*"]))

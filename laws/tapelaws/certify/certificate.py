@@ -1,0 +1,89 @@
+"""All that a run has found, and whether that is a pass."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from tapelaws.certify.catalogue import AREAS, CertifiedLaw
+from tapelaws.certify.failures import Failure, Reporter
+from tapelaws.certify.judging import LEVELS
+from tapelaws.certify.running import Findings, Plan, run_law
+from tapelaws.certify.waivers import Waiver
+
+# A cell of the summary has the first of these that any of its laws has.
+_PRECEDENCE = ("failed", "waived", "passed", "inconclusive", "not covered")
+
+
+@dataclass
+class Certificate:
+    reporter: Reporter
+    plan: Plan
+    waivers: list[Waiver]
+    findings: list[Findings] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    stale: list[Waiver] = field(default_factory=list)
+    conventions: dict[str, str] = field(default_factory=dict)
+
+    def add(self, law: CertifiedLaw, on_case: Callable[[], object] = lambda: None) -> Findings:
+        subject = self.reporter.subject
+        self.findings.append(found := run_law(law, subject, self.plan, on_case))
+        self.failures += [
+            self.reporter.failure(law.id, level, tally)
+            for level, tally in found.tallies.items()
+            if tally.found
+        ]
+        self.stale += [one for one in self.waivers if one.law is law and not one.still_fails(subject)]
+        return found
+
+    def waiver_for(self, law: str, level: str) -> Waiver | None:
+        return next((one for one in self.waivers if one.covers(law, level) and one not in self.stale), None)
+
+    def status(self, found: Findings, level: str) -> str | None:
+        """None where the level does not apply to the law."""
+        if level not in found.tallies:
+            return None
+        status = found.tallies[level].status
+        return "waived" if status == "failed" and self.waiver_for(found.law.id, level) else status
+
+    def summary(self) -> dict[str, dict[str, str | None]]:
+        """By area, and then by level."""
+        return {
+            area: {
+                level: _overall(
+                    self.status(found, level) for found in self.findings if found.law.area == area
+                )
+                for level in LEVELS
+            }
+            for area in AREAS
+        }
+
+    def blocking(self) -> list[Failure]:
+        return [
+            one
+            for one in self.failures
+            if self.plan.requires(one.level) and not self.waiver_for(one.law, one.level)
+        ]
+
+    def objections(self) -> list[str]:
+        """Why the run does not pass."""
+        reasons = [f"{one.law} is not {one.level}" for one in self.blocking()] + list(
+            map(stale_text, self.stale)
+        )
+        summary, checked = self.summary(), ("passed", "waived", "failed")
+        covered = [area for area in AREAS if summary[area]["correct"] in checked]
+        if not covered:
+            reasons.append("nothing was checked: the backend supports none of these laws")
+        if (
+            self.plan.requires("ordered")
+            and "tapes" in covered
+            and summary["tapes"]["ordered"] not in (*checked, None)
+        ):
+            reasons.append("ordered was not checked: it needs the ops add and mul")
+        return reasons
+
+
+def stale_text(waiver: Waiver) -> str:
+    return f"the waiver of {waiver.law.id} is stale: its witness {waiver.witness_name} is now {waiver.level}"
+
+
+def _overall(statuses: Iterable[str | None]) -> str | None:
+    return min(filter(None, statuses), key=_PRECEDENCE.index, default=None)

@@ -1,0 +1,157 @@
+"""Turns a shrunk counterexample into what its reader needs: a text, a case file, and perhaps a script."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tapelaws.backends.frameworks.scripts import Scripted
+from tapelaws.backends.pipe import Pipe
+from tapelaws.certify.judging import Deviation
+from tapelaws.certify.running import Tally
+from tapelaws.certify.step_levels import other_fits
+from tapelaws.certify.subject import REFERENCE, Subject
+from tapelaws.checking.diagnosis import diagnose
+from tapelaws.checking.failures import replay_command, save_case, shown_case, word
+from tapelaws.checking.notation import Notation
+from tapelaws.formats.files import write_atomically
+from tapelaws.laws.expect import Difference, Violation
+from tapelaws.model.backend import Case
+from tapelaws.model.cases import Backward, TapeCase
+from tapelaws.model.optimizer_cases import OptimizerCase
+from tapelaws.model.refusals import BackendFault, FileError, Refusal
+
+
+@dataclass(frozen=True)
+class Failure:
+    law: str
+    level: str
+    case: Case
+    text: str
+    place: int | None
+    """The node that differs, or the call."""
+    script: str | None
+
+
+@dataclass(frozen=True)
+class Reporter:
+    subject: Subject
+    address: str
+    """What `--backend` takes to reach it."""
+    folder: Path
+
+    def failure(self, law: str, level: str, tally: Tally) -> Failure:
+        assert tally.found
+        assert tally.shrunk
+        case, error = tally.shrunk.case, tally.shrunk.error
+        setting, statements = shown_case(tally.found, tally.shrunk, with_profile=level == "bitwise")
+        lines = [
+            f"{law} is not {level} on {self.subject.hello.name} ({setting})",
+            *statements,
+            *_complaint(case, error),
+        ]
+        if level == "correct" and isinstance(error, Deviation) and (guess := self._guess(tally, error)):
+            lines.append(f"looks like: {guess}")
+        script = self._script(case, error)
+        try:
+            file = save_case(self.folder, f"{law}.{level}", case)
+            lines.append(f"replay: {self._replay(file)}")
+            if script:
+                write_atomically(file.with_suffix(".py"), script.encode())
+                lines.append(f"script: {file.with_suffix('.py')}")
+        except FileError as refusal:
+            lines.append(f"the case is not saved ({refusal}); choose another folder with --failures")
+        place = None
+        if isinstance(error, Deviation):
+            place = error.reading.index if isinstance(case, TapeCase) else error.reading.call
+        return Failure(law, level, case, "\n  ".join("\n".join(lines).splitlines()), place, script)
+
+    def _replay(self, file: Path) -> str:
+        backend = self.subject.backend
+        return (
+            replay_command(file, backend.command, "--command")
+            if isinstance(backend, Pipe)
+            else replay_command(file, self.address)
+        )
+
+    def _guess(self, tally: Tally, error: Deviation) -> str | None:
+        assert tally.found
+        assert tally.shrunk
+        case, found, reading = tally.shrunk.case, tally.found.case, error.reading
+        try:
+            if (
+                isinstance(case, OptimizerCase)
+                and isinstance(found, OptimizerCase)
+                and error.bound is not None
+            ):
+                fits = other_fits(self.subject, [case, found])
+                return (
+                    f"it fails the dialect {self.subject.hello.dialect}, but fits {' or '.join(fits)}"
+                    if fits
+                    else None
+                )
+        except BackendFault:
+            return None
+        if isinstance(case, TapeCase) and reading.what == "gradient":
+            right = REFERENCE.run(case).grads[reading.index]
+            return diagnose(
+                case, Difference("gradient", reading.index, right, reading.tensor), by_numbers=False
+            )
+        return None
+
+    def _script(self, case: Case, error: Exception) -> str | None:
+        if not isinstance(backend := self.subject.backend, Scripted):
+            return None
+        return backend.script(case) + (_ending(case, error) if isinstance(error, Deviation) else "")
+
+
+def _ending(case: Case, error: Deviation) -> str:
+    reading = error.reading
+    if isinstance(case, TapeCase) and reading.what == "value":
+        outputs = [step.output for step in case.steps if isinstance(step, Backward)]
+        tensor = f"outputs[{outputs.index(reading.index)}]"
+    elif isinstance(case, TapeCase):
+        tensor = f"grads[{[node.op for node in case.nodes[: reading.index]].count('leaf')}]"
+    else:
+        tensor = f"history[{reading.call}][{reading.index}]"
+    wanted = f"{error.expected:.17g} " + (
+        f"from {error.beside}" if error.bound is None else f"+- {error.bound:.2g}"
+    )
+    return f"print({f'expected {wanted}, got'!r}, np.ravel({tensor})[{error.cell}])\n"
+
+
+def _complaint(case: Case, error: Exception) -> Iterator[str]:
+    if not isinstance(error, Deviation):
+        is_plain = isinstance(error, Violation | BackendFault)
+        yield (
+            str(error)
+            if is_plain
+            else f"it refused this valid case: {error}"
+            if isinstance(error, Refusal)
+            else f"it raised {type(error).__name__}: {error}"
+        )
+        return
+    reading, got = error.reading, error.got
+    place = (
+        f"{reading.what} of {Notation(case).name(reading.index)} (node {reading.index})"
+        if isinstance(case, TapeCase)
+        else str(reading)
+    )
+    yield f"first difference: {place}, cell {error.cell}"
+    with np.errstate(all="ignore"):
+        expected = np.asarray(error.expected, got.dtype)
+        distance = abs(float(got) - error.expected)
+        ulps = f", {distance / float(np.spacing(abs(expected))):.3g} ulps" if expected else ""
+    if error.bound is None:
+        yield f"  expected {word(expected, 0)} from {error.beside}   got {word(got, 0)}"
+    else:
+        margin = f"+- {error.bound:.2g}" if error.bound else "exactly"
+        wanted = (
+            "a finite number"
+            if error.bound > abs(error.expected) and not np.isfinite(got)
+            else f"{expected!s} {margin}"
+        )
+        yield f"  expected {wanted}   got {word(got, 0)}"
+    if np.isfinite(distance) and distance:
+        yield f"  off by {distance:.3g}{ulps}"

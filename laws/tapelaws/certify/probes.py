@@ -1,0 +1,162 @@
+"""Asks a backend about the things on which correct backends differ. None of them can fail a certificate."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from tapelaws.certify.subject import REFERENCE, Subject
+from tapelaws.certify.sum_tree import summation_order
+from tapelaws.certify.tape_levels import owed
+from tapelaws.laws.twins import leaf
+from tapelaws.model.cases import Backward, Node, TapeCase
+from tapelaws.model.ops import OPS
+from tapelaws.model.refusals import Unavailable
+from tapelaws.model.tensors import Array
+from tapelaws.playback.tapes import shapes_of
+
+# Fields that suit operands of shape [2, 2].
+_FIELDS: dict[str, dict[str, Any]] = {
+    "pow": {"exponent": 1},
+    "reshape": {"shape": (4,)},
+    "transpose": {"axes": (1, 0)},
+    "slice": {"axis": 0, "start": 0, "stop": 1},
+    "concat": {"axis": 0},
+    "index_select": {"axis": 0, "indices": (1,)},
+    "cross_entropy": {"targets": (0, 1)},
+}
+
+
+class Probes:
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.dtype = subject, subject.scope.dtypes[0]
+        self.big = 4 / float(np.finfo(self.dtype).eps)
+
+    def case(self, values: list[Any], *nodes: Node) -> TapeCase:
+        tape = (*(leaf(np.array(value, self.dtype)) for value in values), *nodes)
+        return TapeCase(tape, (Backward(len(tape) - 1),), self.dtype, self.subject.scope.profiles[0])
+
+    def ask(self, values: list[Any], *nodes: Node) -> list[Array]:
+        """The last node's value, and then the leaves' gradients."""
+        case = self.case(values, *nodes)
+        return [np.asarray(one.tensor) for one in owed(case, self.subject.run(case))]
+
+    def traversal_order(self) -> str:
+        """x sends to three products. Only where the two huge contributions meet first does the third
+        survive."""
+
+        def added_last(joining: tuple[int, ...]) -> list[int]:
+            products = [Node("mul", (0, k)) for k in (1, 2, 3)]
+            nodes = (
+                *products,
+                Node("add", (4 + joining[0], 4 + joining[1])),
+                Node("add", (7, 4 + joining[2])),
+            )
+            factors = [np.roll([1, self.big, -self.big], small) for small in range(3)]
+            return [small for small in range(3) if self.ask([1, *factors[small]], *nodes)[1] == 1]
+
+        seen = [added_last(joining) for joining in permutations(range(3))]
+        if any(len(last) != 1 for last in seen):
+            return "contributions are not added one by one in the dtype"
+        if any(last != seen[0] for last in seen):
+            return "follows the shape of the graph, as a depth-first walk does"
+        return ("newest consumer first", "neither newest nor oldest first", "oldest consumer first")[
+            seen[0][0]
+        ]
+
+    def sum_tree(self) -> str:
+        return summation_order(lambda terms: float(self.ask([terms], Node("sum", (0,)))[0]))
+
+    def reassociation(self) -> str:
+        total = self.ask([self.big, -self.big, 0.5], Node("add", (0, 1)), Node("add", (2, 3)))[0]
+        mirrored = self.ask([0.5, self.big, -self.big], Node("add", (1, 2)), Node("add", (3, 0)))[0]
+        return "brackets are kept" if total == mirrored == 0.5 else "c + (a + b) is regrouped"
+
+    def _just_above_one(self) -> tuple[float, float]:
+        """x, and x * x rounded."""
+        x = np.dtype(self.dtype).type(1 + 2.0 ** -(np.finfo(self.dtype).nmant // 2 + 2))
+        return float(x), float(x * x)
+
+    def fma_in_matmul(self) -> str:
+        x, square = self._just_above_one()
+        rows, columns = np.zeros((2, 16, 16))
+        rows[:, :2], columns[:2] = (-square, x), np.array([[1], [x]])
+        products = [self.ask([rows[:, ::way], columns[::way]], Node("matmul", (0, 1)))[0] for way in (1, -1)]
+        return "fused, or kept wider" if np.any(products) else "each product is rounded"
+
+    def fma_across_ops(self) -> str:
+        x, square = self._just_above_one()
+        return (
+            "x * y + z is fused, or kept wider"
+            if self.ask([x, x, -square], Node("mul", (0, 1)), Node("add", (3, 2)))[0]
+            else "each op is rounded"
+        )
+
+    def subnormals(self) -> str:
+        ops = [name for name, op in OPS.items() if op.arity and self.subject.scope.has(name)]
+        flushing = [name for name in ops if self._flushes(name)]
+        return f"flushed to zero in {', '.join(flushing)}" if flushing else "kept"
+
+    def _flushes(self, name: str) -> bool:
+        """With subnormal operands, and then with a subnormal seed."""
+        small, ordinary = np.finfo(self.dtype).tiny / 64, np.array([[1, 2], [1.5, 0.5]])
+        others = [ordinary[0] if name == "layer_norm" else ordinary.T] * (OPS[name].arity - 1)
+        node = Node(name, tuple(range(OPS[name].arity)), _FIELDS.get(name, {}))
+        plain = self.case([ordinary, *others], node)
+        seeded = Backward(
+            len(others) + 1, np.resize(ordinary * small, shapes_of(plain)[-1]).astype(self.dtype)
+        )
+        scaled = [other * small for other in others] if name in ("add", "sub") else others
+        cases = [self.case([ordinary * small, *scaled], node)]
+        cases += [replace(plain, steps=(seeded,))] * self.subject.scope.has("seed")
+        for case in cases:
+            for got, right in zip(
+                owed(case, self.subject.run(case)), owed(case, REFERENCE.run(case)), strict=True
+            ):
+                size = np.abs(np.asarray(right.tensor))
+                if ((size > small / 16) & (size < 64 * small) & (got.tensor == 0)).any():
+                    return True
+        return False
+
+    def relu(self) -> str:
+        value, grad = self.ask([[0.0, -0.0, np.nan]], Node("relu", (0,)))
+        at_nan = f"relu(NaN) is {value[2]}, with slope {grad[2]:g}"
+        return f"slope {grad[0]:g} at 0; relu(-0.0) is {value[1]}; {at_nan}"
+
+    def ties_in_max(self) -> str:
+        shares = self.ask([[1, 1]], Node("max", (0,)))[1].tolist()
+        names = {(0.5, 0.5): "shared evenly", (1, 0): "all to the first", (0, 1): "all to the last"}
+        return names.get(tuple(shares), f"shared as {shares}")
+
+    def unreached_leaves(self) -> str:
+        result = self.subject.run(self.case([1, 2], Node("add", (1, 1))))
+        return "have no gradient" if result.grads[0] is None else "have a gradient of zeros"
+
+
+PROBES: dict[str, tuple[Callable[[Probes], str], tuple[str, ...]]] = {
+    "traversal order": (Probes.traversal_order, ("add", "mul")),
+    "sum of 128 terms": (Probes.sum_tree, ("sum",)),
+    "chains of additions": (Probes.reassociation, ("add",)),
+    "fma in matmul": (Probes.fma_in_matmul, ("matmul",)),
+    "fma across ops": (Probes.fma_across_ops, ("add", "mul")),
+    "subnormals": (Probes.subnormals, ()),
+    "relu": (Probes.relu, ("relu",)),
+    "ties in max": (Probes.ties_in_max, ("max",)),
+    "unreached leaves": (Probes.unreached_leaves, ("add",)),
+}
+
+
+def conventions(subject: Subject) -> dict[str, str]:
+    found = {}
+    for name, (probe, needs) in PROBES.items():
+        if subject.scope.dtypes and subject.scope.has("leaf", *needs):
+            try:
+                with np.errstate(all="ignore"):
+                    found[name] = probe(Probes(subject))
+            except Unavailable:
+                raise
+            except Exception as error:  # Faults are the laws' to report.
+                found[name] = f"unknown: {str(error).partition(chr(10))[0]}"
+    return found

@@ -1,0 +1,1 @@
+"""A certificate as text, JSON, JUnit XML and HTML. Whatever a backend says stays text in each."""

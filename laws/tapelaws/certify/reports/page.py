@@ -1,0 +1,128 @@
+"""A certificate as one HTML page, which needs no other file and runs no script."""
+
+import json
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from xml.etree.ElementTree import Element, tostring
+
+from tapelaws.certify.certificate import Certificate
+from tapelaws.certify.failures import Failure
+from tapelaws.certify.judging import LEVELS
+from tapelaws.certify.reports.drawings import graph, histogram
+from tapelaws.certify.reports.markup import tag
+from tapelaws.certify.reports.text import verdict
+from tapelaws.certify.running import ULP_BUCKETS, Findings
+from tapelaws.checking.reports import environment
+from tapelaws.formats.case_json import encode_case
+
+_BUCKETS = ", ".join(f"{bucket:g}" for bucket in ULP_BUCKETS[:-1])
+_HISTOGRAM = (
+    f"A bar counts the cases whose largest error is up to {_BUCKETS}, or more ulps "
+    "of the largest cell of its tensor."
+)
+
+
+def as_html(certificate: Certificate) -> bytes:
+    hello, objections = certificate.reporter.subject.hello, certificate.objections()
+    title, setting = f"tapelaws certificate of {hello.name}", environment(hello.versions)
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag(
+            "meta",
+            http_equiv="Content-Security-Policy",
+            content="default-src 'none'; style-src 'unsafe-inline'",
+        ),
+        tag("title", title),
+        tag("style", files("tapelaws.certify.reports").joinpath("page.css").read_text()),
+    )
+    areas = [
+        tag("tr", tag("th", area), *map(_cell, cells.values()))
+        for area, cells in certificate.summary().items()
+    ]
+    blocking = certificate.blocking()
+    body = tag(
+        "body",
+        tag("h1", title),
+        tag("p", verdict(certificate), class_=f"verdict {'failed' if objections else 'passed'}"),
+        *([tag("ul", *(tag("li", text) for text in objections))] if len(objections) > 1 else []),
+        _table(["", *LEVELS], areas),
+        tag("h2", "Laws"),
+        tag("p", _HISTOGRAM, class_="note"),
+        _table(
+            ["law", *LEVELS, "cases", "inconclusive", "errors in ulps"],
+            (_law_row(certificate, found) for found in certificate.findings),
+        ),
+        *([tag("h2", "Conventions"), _pairs(certificate.conventions)] if certificate.conventions else []),
+        *([tag("h2", "Counterexamples")] if certificate.failures else []),
+        *(
+            _failure(certificate, one, is_open=one in blocking)
+            for one in sorted(certificate.failures, key=lambda one: LEVELS.index(one.level))
+        ),
+        tag("h2", "Where it ran"),
+        _pairs({**setting["versions"], "platform": setting["platform"], **setting["hardware"]}),
+    )
+    return (
+        b"<!doctype html>\n"
+        + tostring(tag("html", head, body, lang="en"), "unicode", method="html").encode()
+        + b"\n"
+    )
+
+
+def _table(headings: list[str], rows: Iterable[Element]) -> Element:
+    return tag(
+        "div", tag("table", tag("tr", *(tag("th", heading) for heading in headings)), *rows), class_="wide"
+    )
+
+
+def _pairs(pairs: Mapping[str, object]) -> Element:
+    return tag(
+        "div",
+        tag("table", *(tag("tr", tag("th", name), tag("td", str(value))) for name, value in pairs.items())),
+        class_="wide",
+    )
+
+
+def _cell(status: str | None, anchor: str = "") -> Element:
+    is_link = anchor and status in ("failed", "waived")
+    return tag(
+        "td", tag("a", status or "", href=f"#{anchor}") if is_link else status or "", class_=status or ""
+    )
+
+
+def _law_row(certificate: Certificate, found: Findings) -> Element:
+    law = found.law
+    return tag(
+        "tr",
+        tag("th", law.id, title=law.statement),
+        *(_cell(certificate.status(found, level), f"{law.id}.{level}") for level in LEVELS),
+        tag("td", str(found.cases)),
+        tag("td", str(found.tallies["correct"].inconclusive)),
+        tag("td", histogram(found.ulps) if found.ulps else ""),
+    )
+
+
+def _failure(certificate: Certificate, failure: Failure, is_open: bool) -> Element:
+    waiver, (first_line, _, rest) = (
+        certificate.waiver_for(failure.law, failure.level),
+        failure.text.partition("\n"),
+    )
+    attachments = {
+        "The case": json.dumps(encode_case(failure.case)),
+        "A script that needs only the framework": failure.script,
+    }
+    return tag(
+        "details",
+        tag("summary", first_line),
+        # A link to something inside closed details opens them.
+        tag("pre", rest, id=f"{failure.law}.{failure.level}"),
+        *([tag("p", f"Waived: {waiver.reason}", class_="waived")] if waiver else []),
+        tag("div", graph(failure.case, failure.place), class_="wide"),
+        *(
+            tag("details", tag("summary", name), tag("pre", text))
+            for name, text in attachments.items()
+            if text
+        ),
+        **({"open": ""} if is_open else {}),
+    )

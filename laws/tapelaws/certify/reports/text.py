@@ -1,0 +1,63 @@
+"""A certificate on a terminal."""
+
+from collections.abc import Iterable, Iterator
+
+from tapelaws.certify.catalogue import LAWS
+from tapelaws.certify.certificate import Certificate, stale_text
+from tapelaws.certify.judging import LEVELS
+from tapelaws.certify.running import Findings
+
+_LAW_COLUMN = max(len(law.id) for law in LAWS) + 2
+_LEVEL_COLUMN = len("inconclusive") + 2
+
+
+def _row(name: str, cells: Iterable[str | None], rest: str = "") -> str:
+    shown = ("FAILED" if cell == "failed" else "ok" if cell == "passed" else cell or "-" for cell in cells)
+    return (name.ljust(_LAW_COLUMN) + "".join(cell.ljust(_LEVEL_COLUMN) for cell in shown) + rest).rstrip()
+
+
+def heading() -> str:
+    return _row("law", LEVELS, "cases")
+
+
+def law_line(certificate: Certificate, found: Findings) -> str:
+    inconclusive = found.tallies["correct"].inconclusive
+    cases = f"{found.cases}" + f" ({inconclusive} inconclusive)" * bool(inconclusive)
+    return _row(found.law.id, (certificate.status(found, level) for level in LEVELS), cases)
+
+
+def closing_lines(certificate: Certificate) -> Iterator[str]:
+    if uncovered := [found.law.id for found in certificate.findings if not found.cases]:
+        yield f"\nnot covered: {', '.join(uncovered)}"
+    if lacking := sorted({name for found in certificate.findings for name in found.lacking}):
+        yield f"more would be checked with: {', '.join(lacking)}"
+    if certificate.conventions:
+        yield "\nconventions:"
+        yield from (f"  {name}: {finding}" for name, finding in certificate.conventions.items())
+    yield from (f"\n{failure.text}" for failure in certificate.blocking())
+    yield from (f"\n{stale_text(waiver)}" for waiver in certificate.stale)
+    if others := len(certificate.failures) - len(certificate.blocking()):
+        folder = certificate.reporter.folder
+        yield f"\nfailures that are waived, or above {certificate.plan.require}: {others}, saved in {folder}"
+    yield "\n" + _row("", LEVELS)
+    yield from (
+        _row(area, cells.values()) for area, cells in certificate.summary().items() if any(cells.values())
+    )
+    yield "\n" + verdict(certificate)
+
+
+def verdict(certificate: Certificate) -> str:
+    name, level, objections = (
+        certificate.reporter.subject.hello.name,
+        certificate.plan.require,
+        certificate.objections(),
+    )
+    cases, seconds = (
+        sum(getattr(found, what) for found in certificate.findings) for what in ("cases", "seconds")
+    )
+    run = f"{cases} cases in {seconds:.1f} s, --seed {certificate.plan.seed}"
+    if objections:
+        more = f", and {len(objections) - 1} more" * (len(objections) > 1)
+        return f"{name} is NOT certified {level}: {objections[0]}{more} ({run})"
+    waived = any(certificate.waiver_for(one.law, one.level) for one in certificate.failures)
+    return f"{name} is certified {level}{', with waivers' * waived} ({run})"

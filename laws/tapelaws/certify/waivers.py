@@ -1,0 +1,72 @@
+"""Known failures that a project has chosen to live with. Each must still be a failure."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from tapelaws.certify.catalogue import LAWS, CertifiedLaw
+from tapelaws.certify.judging import LEVELS
+from tapelaws.certify.running import as_law
+from tapelaws.certify.subject import REFERENCE, Subject
+from tapelaws.checking.runner import failure_of
+from tapelaws.formats.case_json import case_texts, parse_case
+from tapelaws.formats.files import read_bytes, read_text
+from tapelaws.formats.json_values import Json
+from tapelaws.model.backend import Case
+from tapelaws.model.refusals import InvalidArgument, InvalidCase, Unsupported, located
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Waiver:
+    law: CertifiedLaw
+    level: str
+    reason: str
+    witness: Case
+    witness_name: str
+
+    def covers(self, law: str, level: str) -> bool:
+        """What is not correct cannot have the right bits either."""
+        return law == self.law.id and (level == self.level or (self.level, level) == ("correct", "bitwise"))
+
+    def still_fails(self, subject: Subject) -> bool:
+        law = as_law(self.law.id, self.law.judges[self.level], subject)
+        # A backend that does not repeat itself may do so by chance.
+        return any(
+            failure_of(law, subject.backend, self.witness)
+            for _ in range(20 if self.level == "repeatable" else 1)
+        )
+
+
+def read_waivers(path: Path) -> list[Waiver]:
+    text = read_text(path)
+    with located(str(path)):
+        try:
+            members = Json(tomllib.loads(text)).record([], ["format", "waiver"])
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InvalidArgument(f"not TOML: {error}") from None
+        if (version := members.get("format", Json(FORMAT)).integer()) != FORMAT:
+            raise Unsupported(f"it has format {version}, and this tapelaws reads {FORMAT}; upgrade it")
+        return [_waiver(entry, path.parent) for entry in members.get("waiver", Json([])).items()]
+
+
+def _waiver(entry: Json, folder: Path) -> Waiver:
+    members, laws = entry.record(["law", "reason", "witness"], ["level"]), {law.id: law for law in LAWS}
+    law = laws[members["law"].choice("law", list(laws))]
+    level = members.get("level", Json("correct")).choice(
+        "level", [level for level in LEVELS if level in law.judges]
+    )
+    if not (reason := members["reason"].text().strip()):
+        raise members["reason"].invalid("a waiver needs a reason")
+    name = members["witness"].text()
+    content = read_bytes(folder / name)
+    with located(f"the witness {name}"):
+        if len(texts := list(case_texts(content))) != 1:
+            raise InvalidCase(f"it holds {len(texts)} cases, and not one")
+        case = parse_case(texts[0][1])
+        if not law.is_about(case) or isinstance(getattr(case, "source", None), str):
+            raise InvalidCase(f"it is no case of {law.id}")
+        if failure := failure_of(as_law(law.id, law.judges[level], Subject(REFERENCE)), REFERENCE, case):
+            raise InvalidCase(f"even the reference fails it: {failure.error}")
+    return Waiver(law, level, reason, case, name)

@@ -1,0 +1,112 @@
+"""Certify any backend: is it correct, repeatable, ordered, bitwise? If not, where?"""
+
+import argparse
+import secrets
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
+
+from tapelaws.backends import BUILT_IN, FRAMEWORKS
+from tapelaws.cli.arguments import above_zero, add_command, add_law_options
+from tapelaws.cli.sessions import printable, reports_to_write, scratch_for_hypothesis
+from tapelaws.formats.files import write_atomically
+from tapelaws.model.refusals import InvalidArgument
+
+if TYPE_CHECKING:
+    from tapelaws.certify.catalogue import CertifiedLaw
+    from tapelaws.certify.certificate import Certificate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "backend",
+        nargs="?",
+        metavar="NAME",
+        help=f"module:attr, an entry point, or one of {', '.join(FRAMEWORKS + BUILT_IN)}",
+    )
+    add_command(parser)
+    add("--device", metavar="D", help="for the torch backends, such as cuda")
+    add(
+        "--require",
+        default="correct",
+        choices=("correct", "repeatable", "ordered", "bitwise"),
+        metavar="LEVEL",
+        help="correct (default), repeatable, ordered or bitwise; each needs those before it too",
+    )
+    add(
+        "--scale",
+        type=above_zero,
+        default=1,
+        metavar="X",
+        help="run this many times the usual cases (default: 1)",
+    )
+    add("--waivers", type=Path, metavar="F", help="a TOML file of known failures")
+    add_law_options(parser, "op.*")
+    add("--html", type=Path, metavar="F", help="write a page that needs no other file")
+
+
+def execute(options: argparse.Namespace) -> int:
+    from tapelaws.backends.opening import opened
+    from tapelaws.certify.catalogue import chosen
+    from tapelaws.certify.certificate import Certificate
+    from tapelaws.certify.failures import Reporter
+    from tapelaws.certify.reports import documents, page, text
+    from tapelaws.certify.running import Plan
+    from tapelaws.certify.subject import Subject
+    from tapelaws.certify.waivers import read_waivers
+
+    if options.device and not (options.backend or "").startswith("torch"):
+        raise InvalidArgument("--device is for the torch backends")
+    name = f"{options.backend}@{options.device}" if options.device else options.backend
+    reports = reports_to_write(options, json=documents.as_json, junit=documents.as_junit, html=page.as_html)
+    plan = Plan(
+        secrets.randbelow(10**9) if options.seed is None else options.seed, options.require, options.scale
+    )
+    laws, waivers, output = (
+        chosen(*options.law),
+        read_waivers(options.waivers) if options.waivers else [],
+        sys.stdout,
+    )
+    # What a backend prints must not pass for our results.
+    with (
+        scratch_for_hypothesis(),
+        redirect_stdout(sys.stderr),
+        opened(name, options.command, options.timeout) as backend,
+    ):
+        certificate = Certificate(Reporter(Subject(backend), name, options.failures), plan, waivers)
+        _run(certificate, laws, output)
+    for path, render in reports:
+        write_atomically(path, render(certificate))
+    for line in text.closing_lines(certificate):
+        print(printable(line, keep="\n"))
+    return 1 if certificate.objections() else 0
+
+
+def _run(certificate: "Certificate", laws: "list[CertifiedLaw]", output: TextIO) -> None:
+    from tqdm import tqdm
+
+    from tapelaws.certify.probes import conventions
+    from tapelaws.certify.reports import text
+    from tapelaws.certify.running import scenes_of, structures_in
+
+    subject, plan = certificate.reporter.subject, certificate.plan
+    print(
+        printable(f"certifying {subject.hello.name} with --seed {plan.seed}"),
+        text.heading(),
+        sep="\n",
+        file=output,
+        flush=True,
+    )
+    scenes = [scene for law in laws for scene in scenes_of(law, subject) if subject.scope.has(*scene.needs)]
+    total = sum(structures_in(scene, subject, plan) for scene in scenes)
+    with tqdm(total=total, unit="case", disable=None, leave=False, file=sys.stderr) as bar:
+        for law in laws:
+            bar.set_description(law.id)
+            if (found := certificate.add(law, bar.update)).cases:
+                bar.write(text.law_line(certificate, found), file=output)
+                output.flush()
+        if any(law.area == "tapes" for law in laws):
+            bar.set_description("conventions")
+            certificate.conventions = conventions(subject)

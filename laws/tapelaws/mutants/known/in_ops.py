@@ -1,0 +1,252 @@
+"""Faults 1 to 15, in tapes."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapelaws.model.cases import Backward, Node, Sweep
+from tapelaws.model.ops import OPS
+from tapelaws.model.tensors import Array, Shape, Slot
+from tapelaws.mutants.formulas import BroadcastAveraged
+from tapelaws.mutants.known.kinds import kind
+from tapelaws.mutants.movement import scatter_assigns
+from tapelaws.mutants.roundings import flushing, offset_added_back
+from tapelaws.mutants.rows import ties_take_all, variance_in_one_pass
+from tapelaws.reference.arithmetic import Arithmetic
+from tapelaws.reference.elementary import exp, log
+from tapelaws.reference.ops import RULES, layers
+from tapelaws.reference.ops.rule import Recorded, Rule, Sent
+from tapelaws.reference.tape import ReferenceTape
+
+EVERY_OP = [name for name, op in OPS.items() if op.arity]
+BROADCASTING = ["add", "sub", "mul", "div", "matmul", "matmul_nt", "layer_norm", "mse_loss"]
+SUMMING = [*BROADCASTING, "sum", "mean", "softmax", "cross_entropy", "index_select"]
+OF_OP = "op.{}"
+
+
+def with_rule(op: str, rule: Rule) -> type[ReferenceTape]:
+    class Tape(ReferenceTape):
+        def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
+            return (rule if node.op == op else RULES[node.op])(
+                self.arithmetic, *operands, **node.stored_fields()
+            )
+
+    return Tape
+
+
+def with_arithmetic(op: str, faulty: type[Arithmetic]) -> type[ReferenceTape]:
+    return with_rule(op, lambda ar, *operands, **fields: RULES[op](faulty(ar.profile), *operands, **fields))
+
+
+def with_vjp(
+    op: str, change: Callable[[Callable[[Array], Sent], Array, Sequence[Array]], Sent]
+) -> type[ReferenceTape]:
+    def rule(ar: Arithmetic, *operands: Array, **fields: Any) -> Recorded:
+        value, vjp = RULES[op](ar, *operands, **fields)
+        return value, lambda g: change(vjp, g, operands)
+
+    return with_rule(op, rule)
+
+
+def with_delivery(op: str, deliver: Callable[[Slot, Array], Array]) -> type[ReferenceTape]:
+    class Tape(ReferenceTape):
+        def push(self, working: list[Slot], step: Sweep) -> None:
+            working[:] = [None if slot is None else slot.copy() for slot in working]  # Spare the case itself.
+            for k in self.visiting_order(step):
+                if (gradient := working[k]) is not None:
+                    entry, before = self.entries[k], list(working)
+                    for target, part in self.contributions(entry, gradient):
+                        is_faulty = entry.node.op == op and before[target] is not None
+                        working[target] = (deliver if is_faulty else self.accumulate)(working[target], part)
+
+    return Tape
+
+
+@kind(1, "same operand twice", EVERY_OP, OF_OP)
+def same_operand_twice(op: str) -> Any:
+    """The op sends nothing to an operand that already holds a gradient."""
+    return with_delivery(op, lambda held, part: np.asarray(held))
+
+
+@kind(2, "diamond", EVERY_OP, OF_OP)
+def diamond(op: str) -> Any:
+    """The op sends its total once for each of its consumers."""
+
+    class Tape(ReferenceTape):
+        def visiting_order(self, step: Sweep) -> list[int]:
+            uses = Counter(arg for entry in self.entries for arg in set(entry.node.args))
+            return [
+                k
+                for k in super().visiting_order(step)
+                for _ in range(max(uses[k], 1) if self.entries[k].node.op == op else 1)
+            ]
+
+    return Tape
+
+
+@kind(3, "aliased buffers", EVERY_OP, OF_OP)
+def aliased_buffers(op: str) -> Any:
+    """The op adds in place, into a buffer that an addition has passed to both its operands."""
+    return with_delivery(op, lambda held, part: np.add(np.asarray(held), part, out=held))
+
+
+@kind(4, "second backward", EVERY_OP, OF_OP)
+def second_backward(op: str) -> Any:
+    """The op keeps its gradient, and sends it down again in the next pass."""
+
+    class Tape(ReferenceTape):
+        def starting_slots(self, step: Backward) -> tuple[Slot, ...]:
+            slots = zip(super().starting_slots(step), self.lasting, self.entries, strict=True)
+            return tuple(
+                self.accumulate(fresh, kept) if entry.node.op == op and kept is not None else fresh
+                for fresh, kept, entry in slots
+            )
+
+    return Tape
+
+
+@kind(5, "deep tape", ["sweep"], "tape.depth")
+def deep_tape(_: str) -> Any:
+    """The nodes are ordered by recursion, one frame for each."""
+
+    class Tape(ReferenceTape):
+        def visiting_order(self, step: Sweep) -> Any:
+            depths: list[int] = []
+            for entry in self.entries:
+                depths.append(1 + max((depths[arg] for arg in entry.node.args), default=0))
+            if max(depths) > 1000:
+                raise RecursionError("maximum recursion depth exceeded")
+            return super().visiting_order(step)
+
+    return Tape
+
+
+@kind(6, "unreached node", EVERY_OP, OF_OP)
+def unreached_node(op: str) -> Any:
+    """The sweep aborts at a node of the op that has no gradient."""
+
+    class Tape(ReferenceTape):
+        def push(self, working: list[Slot], step: Sweep) -> None:
+            super().push(working, step)
+            for k in self.visiting_order(step):
+                if working[k] is None and self.entries[k].node.op == op and not self.entries[k].constant:
+                    raise KeyError(f"node {k} has no gradient")
+
+    return Tape
+
+
+@kind(7, "broadcast reduction", BROADCASTING, OF_OP)
+def broadcast_reduction(op: str) -> Any:
+    """The gradient of a broadcast operand is averaged over its copies."""
+    return with_arithmetic(op, BroadcastAveraged)
+
+
+@kind(8, "tile edge", EVERY_OP, OF_OP)
+def tile_edge(op: str) -> Any:
+    """Along an axis of more than 1024, the VJP leaves out what does not fill a last block of two."""
+
+    def trimmed(x: Array) -> Array:
+        x = np.array(x)
+        for axis in (axis for axis, extent in enumerate(x.shape) if extent > 1024 and extent % 2):
+            x.swapaxes(0, axis)[-1] = 0
+        return x
+
+    return with_vjp(op, lambda vjp, g, _: [(position, trimmed(part)) for position, part in vjp(trimmed(g))])
+
+
+@kind(9, "ties in max", ["max"], OF_OP)
+def ties_in_max(op: str) -> Any:
+    """Each cell that equals the maximum is sent the whole gradient."""
+    return with_rule(op, ties_take_all)
+
+
+@kind(10, "duplicate indices", ["index_select", *BROADCASTING], OF_OP)
+def duplicate_indices(op: str) -> Any:
+    """Where one cell was read several times, the VJP stores and does not add, so only the last read
+    counts."""
+
+    class LastCopyWins(Arithmetic):
+        def sum_to(self, x: Array, shape: Shape) -> Array:
+            padded = (1,) * (x.ndim - len(shape)) + shape
+            last = tuple(slice(-1, None) if extent == 1 else slice(None) for extent in padded)
+            return super().sum_to(np.asarray(x[last]), shape)
+
+    return with_rule(op, scatter_assigns) if op == "index_select" else with_arithmetic(op, LastCopyWins)
+
+
+@kind(11, "singular point", [op for op in EVERY_OP if op not in ("sqrt", "log")], OF_OP)
+def singular_point(op: str) -> Any:
+    """The VJP divides by its operand, so it is NaN at an exact zero where the true slope is finite."""
+    return with_vjp(
+        op, lambda vjp, g, operands: [(at, np.where(operands[at] == 0, np.nan, part)) for at, part in vjp(g)]
+    )
+
+
+@kind(12, "large logits", ["cross_entropy", "softmax", "layer_norm", "mse_loss"], OF_OP)
+def large_logits(op: str) -> Any:
+    """A large common offset is taken off only after it has rounded the small terms away."""
+
+    def softmax(ar: Arithmetic, x: Array) -> Recorded:
+        most = x.max(axis=-1, keepdims=True, initial=-np.inf)
+        return exp(x - (most + log(layers.row_sums(ar, exp(x - most))))) if x.size else x, layers.softmax(
+            ar, x
+        )[1]
+
+    def mse_loss(ar: Arithmetic, a: Array, b: Array) -> Recorded:
+        squares = np.asarray((a * a - 2 * a * b) + b * b)
+        return ar.sum(squares) / a.dtype.type(squares.size), layers.mse_loss(ar, a, b)[1]
+
+    rules: dict[str, Rule] = {
+        "cross_entropy": offset_added_back,
+        "softmax": softmax,
+        "layer_norm": variance_in_one_pass,
+        "mse_loss": mse_loss,
+    }
+    return with_rule(op, rules[op])
+
+
+@kind(13, "non-determinism", SUMMING, OF_OP, shows_as="repeatable")
+def non_determinism(op: str) -> Any:
+    """The op's sums take their terms in an order that changes from run to run."""
+    rng = np.random.default_rng()
+
+    class Shuffled(Arithmetic):
+        def total(self, terms: Array) -> Array:
+            return super().total(rng.permuted(terms, axis=-1))
+
+        def matmul(self, a: Array, b: Array) -> Array:
+            order = rng.permutation(a.shape[-1])
+            return super().matmul(a[..., order], b[..., order, :])
+
+    def index_select(ar: Arithmetic, x: Array, axis: int, indices: Sequence[int]) -> Recorded:
+        order = rng.permutation(len(indices))
+        shuffled = RULES[op](ar, x, axis, [indices[j] for j in order])[1]
+        return RULES[op](ar, x, axis, indices)[0], lambda g: shuffled(g.take(order, axis))
+
+    return with_rule(op, index_select) if op == "index_select" else with_arithmetic(op, Shuffled)
+
+
+@kind(14, "flush to zero", EVERY_OP, OF_OP, shows_as="convention")
+def flush_to_zero(op: str) -> Any:
+    """The op's subnormal results become zero."""
+    return with_rule(op, flushing(RULES[op]))
+
+
+@kind(15, "micro-batches", ["mean", "mse_loss", "cross_entropy"], OF_OP)
+def micro_batches(op: str) -> Any:
+    """The rows are split unevenly, and the gradient is that of the mean of the two parts' means."""
+
+    def reweighted(vjp: Callable[[Array], Sent], g: Array, _: Sequence[Array]) -> Sent:
+        def by_row(part: Array) -> Array:
+            if part.ndim == 0 or len(part) < 3 or g.size > 1:
+                return part
+            rows = len(part)
+            return np.asarray(
+                (part.T * np.array([rows / 2] + [rows / 2 / (rows - 1)] * (rows - 1), part.dtype)).T
+            )
+
+        return [(position, by_row(np.asarray(part))) for position, part in vjp(g)]
+
+    return with_vjp(op, reweighted)

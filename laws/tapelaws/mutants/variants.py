@@ -1,0 +1,106 @@
+"""Backends that are right, and round otherwise than the reference. A certificate must not fail them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tapelaws.model.backend import Backend
+from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
+from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
+from tapelaws.model.tensors import Array, Slot
+from tapelaws.mutants.registry import backend_with
+from tapelaws.mutants.roundings import flushing
+from tapelaws.reference import rules
+from tapelaws.reference.arithmetic import Arithmetic, fold
+from tapelaws.reference.backend import ReferenceBackend
+from tapelaws.reference.fma import fma
+from tapelaws.reference.ops import RULES
+from tapelaws.reference.ops.rule import Recorded
+from tapelaws.reference.optimizers import Optimizer
+from tapelaws.reference.tape import ReferenceTape
+
+
+class Descending(Arithmetic):
+    def total(self, terms: Array) -> Array:
+        return fold(terms[..., ::-1])
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        return super().matmul(a[..., ::-1], b[..., ::-1, :])
+
+
+class Fused(Arithmetic):
+    def total(self, terms: Array) -> Array:
+        return np.asarray(np.ascontiguousarray(terms).sum(axis=-1))
+
+    def multiply_add(self, a: Array, b: Array, total: Array) -> Array:
+        return fma(a, b, total)
+
+
+class Flushing(ReferenceTape):
+    def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
+        return flushing(RULES[node.op])(self.arithmetic, *operands, **node.stored_fields())
+
+
+class Wide(ReferenceBackend):
+    """It computes in float64, and rounds only what it gives back."""
+
+    def run_tape(self, case: TapeCase) -> TapeResult:
+        nodes = tuple(
+            node if node.args else replace(node, fields={"value": _as(node.fields["value"], "float64")})
+            for node in case.nodes
+        )
+        steps = tuple(
+            replace(step, seed=_as(step.seed, "float64")) if isinstance(step, Backward) else step
+            for step in case.steps
+        )
+        wide = super().run_tape(replace(case, nodes=nodes, steps=steps, dtype="float64"))
+        return TapeResult([_as(x, case.dtype) for x in wide.values], [_as(x, case.dtype) for x in wide.grads])
+
+    def run_optimizer(self, case: OptimizerCase) -> OptimizerResult:
+        calls = tuple(
+            Call("grads", tuple(_as(g, "float64") for g in call.argument)) if call.name == "grads" else call
+            for call in case.calls
+        )
+        wide = super().run_optimizer(
+            replace(case, params=tuple(_as(p, "float64") for p in case.params), calls=calls, dtype="float64")
+        )
+        return replace(wide, params=[[_as(p, case.dtype) for p in params] for params in wide.params])
+
+
+class NarrowScalars(Optimizer):
+    """It rounds the rate and every option to the tensor's dtype first."""
+
+    def new_value(
+        self, p: Array, g: Array, kept: rules.Buffers, t: int, lr: float, o: rules.Options
+    ) -> Array:
+        def narrow(x: Any) -> Any:
+            return (
+                tuple(map(narrow, x))
+                if isinstance(x, tuple)
+                else x
+                if isinstance(x, bool)
+                else float(p.dtype.type(x))
+            )
+
+        return super().new_value(
+            p, g, kept, t, narrow(lr), rules.Options(**{name: narrow(x) for name, x in vars(o).items()})
+        )
+
+
+def _as(slot: Slot, dtype: str) -> Any:
+    with np.errstate(all="ignore"):
+        return None if slot is None else slot.astype(dtype)
+
+
+VARIANTS: dict[str, Backend] = {
+    name: backend_with(part, None, f"variant:{name}")
+    for name, part in {
+        "descending": Descending,
+        "fused": Fused,
+        "flushing": Flushing,
+        "wide": Wide,
+        "narrow-scalars": NarrowScalars,
+    }.items()
+}

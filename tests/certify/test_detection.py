@@ -1,0 +1,131 @@
+"""That a certificate catches the known faults, and fails nothing that is right."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from detection import is_caught, piped
+from false_alarms import findings_on
+
+from support import leaf
+from tapelaws.certify.bounds.ops import RULES
+from tapelaws.certify.bounds.tapes import enclosure
+from tapelaws.certify.catalogue import LAWS, chosen
+from tapelaws.certify.probes import conventions
+from tapelaws.certify.running import Plan, run_law
+from tapelaws.certify.subject import Subject
+from tapelaws.certify.sum_tree import summation_order
+from tapelaws.certify.tape_levels import correct
+from tapelaws.model import Backward, Node, TapeCase
+from tapelaws.model.ops import OPS
+from tapelaws.mutants import mutant_backend
+from tapelaws.mutants.known import KINDS, PLANTED
+from tapelaws.mutants.registry import backend_with
+from tapelaws.mutants.variants import VARIANTS
+from tapelaws.reference.arithmetic import Arithmetic, fold, tree
+from tapelaws.reference.backend import ReferenceBackend
+
+OTHER_MUTANTS = {"tape.graphs": "overwritten_contribution", "tape.order": "dropped_contribution"}
+
+
+@pytest.mark.parametrize("planted", PLANTED.values(), ids=PLANTED)
+def test_a_default_run_catches(planted):
+    assert is_caught(planted, Subject(planted.backend), seed=0)
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=lambda kind: kind.title)
+def test_each_kind_is_caught_through_the_pipe(kind):
+    planted = next(one for one in PLANTED.values() if one.kind is kind)
+    with closing(piped(planted)) as pipe:
+        assert is_caught(planted, Subject(pipe), seed=1)
+
+
+def test_there_are_thirty_kinds_and_every_law_has_a_mutant():
+    assert sorted(KINDS) == list(range(1, 31))
+    assert {one.law for one in PLANTED.values()} | set(OTHER_MUTANTS) == {law.id for law in LAWS}
+    for law, name in OTHER_MUTANTS.items():
+        found = run_law(*chosen(law), Subject(mutant_backend(name)), Plan(0, shrink=False), until="correct")
+        assert found.tallies["correct"].found
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_no_false_alarm(variant):
+    tallies = {found.law.id: found.tallies["correct"] for found in findings_on(variant, seed=0, scale=0.5)}
+    assert {law: tally.found for law, tally in tallies.items() if tally.status != "passed"} == {}
+    assert sum(one.inconclusive for one in tallies.values()) < 0.1 * sum(
+        one.passed for one in tallies.values()
+    )
+
+
+@pytest.mark.parametrize("law", ["op.sum", "op.matmul", "op.softmax", "op.layer_norm"])
+def test_a_half_precision_accumulator_is_not_correct(law):
+    class Half(Arithmetic):
+        def total(self, terms):
+            return fold(terms.astype(np.float16)).astype(terms.dtype)
+
+        def multiply_add(self, a, b, total):
+            return (total + a * b).astype(np.float16).astype(total.dtype)
+
+    subject = Subject(backend_with(Half, None, "half"))
+    assert run_law(*chosen(law), subject, Plan(0, shrink=False), until="correct").tallies["correct"].found
+
+
+def tape(values, *nodes):
+    return TapeCase((*map(leaf, values), *nodes), (Backward(len(values) + len(nodes) - 1),))
+
+
+def test_every_op_has_a_bound():
+    assert set(RULES) == {name for name, op in OPS.items() if op.arity}
+
+
+def test_integers_are_exact_only_while_no_order_can_round():
+    assert enclosure(tape([[2**23, -(2**23), 1 - 2]], Node("sum", (0,)))).is_exact is False
+    assert enclosure(tape([[2**22, -(2**22), 1]], Node("sum", (0,)))).is_exact
+
+
+def test_a_chain_of_additions_is_bounded_as_one_sum():
+    total = enclosure(tape([2**24, -(2**24), 0.5], Node("add", (0, 1)), Node("add", (2, 3)))).values[-1]
+    assert total.mid == 0.5
+    assert total.rad == pytest.approx(2 * 2**-24 * 2**25)
+
+
+def test_the_shift_of_a_cross_entropy_is_not():
+    loss = enclosure(tape([[[1e8, 1e8]]], Node("cross_entropy", (0,), {"targets": (0,)}))).values[-1]
+    assert loss.mid == pytest.approx(np.log(2))
+    assert loss.rad < 1e-5
+
+
+def test_a_bound_that_tells_nothing_is_no_pass():
+    cancelled = tape([[1e8, 0.3, -1e8]], Node("sum", (0,)))
+    assert not correct(Subject(ReferenceBackend()), cancelled).conclusive
+
+
+@pytest.mark.parametrize(
+    ("total", "order"),
+    [
+        (fold, "one fold, ascending"),
+        (lambda terms: fold(terms[::-1]), "one fold, descending"),
+        (tree, "32 lanes, combined by halving"),
+        (lambda terms: fold(fold(terms.reshape(-1, 4))), "0+1+2+3+(4+5+6+7)+(8+9+10+11)"),
+        (lambda terms: (terms == 1).sum(), "no one tree"),
+    ],
+)
+def test_the_tree_of_a_sum_is_recovered(total, order):
+    assert summation_order(total).startswith(order)
+
+
+@pytest.mark.parametrize(
+    ("backend", "probe", "finding"),
+    [
+        (ReferenceBackend(), "traversal order", "newest consumer first"),
+        (mutant_backend("consumers_reversed"), "traversal order", "oldest consumer first"),
+        (ReferenceBackend(), "fma in matmul", "each product is rounded"),
+        (mutant_backend("fused_multiply_add"), "fma in matmul", "fused"),
+        (VARIANTS["wide"], "fma across ops", "fused"),
+        (ReferenceBackend(), "subnormals", "kept"),
+        (mutant_backend("relu_passes_at_zero"), "relu", "slope 1 at 0"),
+        (mutant_backend("absent_reads_zeros"), "unreached leaves", "zeros"),
+    ],
+)
+def test_conventions(backend, probe, finding):
+    assert finding in conventions(Subject(backend))[probe]

@@ -1,0 +1,143 @@
+import json
+import shlex
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from support import ROOT
+
+
+def program(fault):
+    return shlex.join([sys.executable, str(Path(__file__).with_name("planted_program.py")), fault])
+
+
+def statuses(level="correct"):
+    return {
+        law["id"]: law["levels"][level]["status"] for law in json.loads(Path("r.json").read_text())["laws"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("fault", "complaint"),
+    [
+        ("dies", "signal 11"),
+        ("hangs", "no answer in 2 s"),
+        ("chatters", "debug: mul"),
+        ("refuses", "refused this valid case"),
+        ("garbles", "values: expected a list"),
+        ("shortens", "0 values"),
+    ],
+)
+def test_a_fault_is_a_finding_and_the_run_goes_on(cli, fault, complaint):
+    laws = ["--law", "op.mul", "--law", "rule.sgd", "--scale", 0.1, "--timeout", 2]
+    status, output, _ = cli("certify", "--command", program(fault), *laws, "--json", "r.json")
+    assert (status, statuses()) == (1, {"op.mul": "failed", "rule.sgd": "passed"})
+    assert complaint in output
+    assert ("last words" in output) == (fault in ("dies", "hangs", "chatters"))
+    assert '"mul"' in Path("failures/op.mul.correct.json").read_text()
+
+
+def test_the_replay_command_replays(cli):
+    output = cli("certify", "--command", program("refuses"), "--law", "op.mul")[1]
+    [replay] = [line for line in output.splitlines() if "replay: " in line]
+    status, answer, _ = cli(*shlex.split(replay)[2:])
+    assert (status, list(json.loads(answer))) == (2, ["refused"])
+
+
+def test_what_is_declined_is_not_covered_and_does_not_pass(cli):
+    status, output, _ = cli(
+        "certify", "--command", program("declines"), "--law", "op.mul", "--json", "r.json"
+    )
+    assert (status, statuses()) == (1, {"op.mul": "not covered"})
+    assert "nothing was checked" in output
+
+
+def test_only_what_hello_lists_is_sent(cli):
+    assert cli("certify", "--command", program("log"), "--scale", 0.3)[0] == 0
+    requests = [json.loads(line) for line in Path("requests").read_text().splitlines()]
+    tapes, runs, reads = (
+        [one for one in requests if one["kind"] == kind] for kind in ("tape", "optimizer", "shards")
+    )
+    nodes = [node for tape in tapes for node in tape["nodes"]]
+    assert {node["op"] for node in nodes} == {"leaf", "add", "mul", "sum"}
+    assert {key for node in nodes for key in node} == {"op", "args", "value", "axes", "keepdims"}
+    assert {tuple(tuple(step) for step in tape["backward"]) for tape in tapes} == {(("output",),)}
+    assert {one["dtype"] for one in tapes + runs} == {"float32"}
+    assert {key for run in runs for key in run} == {
+        "format",
+        "kind",
+        "dtype",
+        "rule",
+        "dialect",
+        "options",
+        "params",
+        "steps",
+    }
+    assert {key for run in runs for part in (run["options"], *run["steps"]) for key in part} == {
+        "lr",
+        "grads",
+    }
+    assert {key for read in reads for key in read} == {
+        "format",
+        "kind",
+        "path",
+        "layout",
+        "batch_size",
+        "seq_length",
+        "wrap",
+        "batches",
+    }
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [
+        ("no-such-program", "not found"),
+        ("true", "status 0"),
+        ("sleep 100", "no answer"),
+        ("echo hello", "not JSON"),
+        ("echo {}", "'name' is missing"),
+        ("""echo '{"name": "x", "ops": ["ad"]}'""", "did you mean 'add'"),
+    ],
+)
+def test_no_hello_is_exit_2(cli, command, complaint):
+    status, output, errors = cli("certify", "--command", command, "--timeout", 0.3)
+    assert (status, output, errors.count("\n")) == (2, "", 1)
+    assert complaint in errors
+
+
+def test_a_backends_text_stays_text(cli):
+    reports = ["--html", "r.html", "--junit", "r.xml", "--json", "r.json"]
+    output = cli("certify", "--command", program("refuses"), "--law", "op.mul", *reports)[1]
+    assert "\x1b" not in output
+    assert "<script>" in ElementTree.parse("r.xml").find(".//failure").text
+    assert "<script>" in json.loads(Path("r.json").read_text())["backend"]["name"]
+    tags, parser = set(), HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.update([tag, *dict(attributes)])
+    parser.feed(Path("r.html").read_text())
+    assert {"svg", "table"} <= tags
+    assert not {"script", "link", "src"} & tags
+
+
+def test_the_c_example_is_bitwise(cli):
+    subprocess.run(
+        [
+            "cc",
+            "-O2",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-ffp-contract=off",
+            ROOT / "examples/pipe_backend.c",
+            "-o",
+            "example",
+        ],
+        check=True,
+    )
+    status, output, _ = cli("certify", "--command", "./example", "--require", "bitwise", "--seed", 0)
+    assert status == 0, output
+    assert "one fold, ascending" in output

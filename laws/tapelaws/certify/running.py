@@ -22,7 +22,7 @@ from tapelaws.model.backend import Backend, Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.refusals import Unavailable, Unsupported
 
-# A backend that compiles gets a quarter of the structures, and each with four sets of values.
+# A backend that compiles gets a quarter of the tapes, and each with four sets of values.
 VALUES_A_STRUCTURE = 4
 ULP_BUCKETS = (0, 0.5, 1, 2, 4, 8, 16, 64, 256, np.inf)
 # The shares of the usual work that go into shrinking.
@@ -86,8 +86,9 @@ def scenes_of(law: CertifiedLaw, subject: Subject) -> Iterator[Scene]:
     return law.scenes(subject) if dtypes_suffice else iter(())
 
 
-def structures_in(scene: Scene, subject: Subject, plan: Plan) -> int:
-    return math.ceil(scene.cases * plan.scale / (VALUES_A_STRUCTURE if subject.scope.has("compiles") else 1))
+def structures_in(law: CertifiedLaw, scene: Scene, subject: Subject, plan: Plan) -> int:
+    is_shared = law.area == "tapes" and subject.scope.has("compiles")
+    return math.ceil(scene.cases * plan.scale / (VALUES_A_STRUCTURE if is_shared else 1))
 
 
 def as_law(name: str, judge: Judge, subject: Subject, strategy: Any = None) -> Law:
@@ -115,7 +116,7 @@ def run_law(
             findings.lacking.update(name for name in scene.needs if not subject.scope.has(name))
             continue
         source = _Source(f"{law.id} {scene.name}", scene, subject, plan)
-        for index in range(structures_in(scene, subject, plan)):
+        for index in range(structures_in(law, scene, subject, plan)):
             for variant, case in enumerate(() if findings.is_settled else source.cases(index)):
                 _judge(findings, subject, case, partial(source.shrunk, index if variant == 0 else None))
             on_case()

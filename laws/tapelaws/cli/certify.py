@@ -99,8 +99,10 @@ def _run(certificate: "Certificate", laws: "list[CertifiedLaw]", output: TextIO)
         file=output,
         flush=True,
     )
-    scenes = [scene for law in laws for scene in scenes_of(law, subject) if subject.scope.has(*scene.needs)]
-    total = sum(structures_in(scene, subject, plan) for scene in scenes)
+    scenes = [
+        (law, scene) for law in laws for scene in scenes_of(law, subject) if subject.scope.has(*scene.needs)
+    ]
+    total = sum(structures_in(law, scene, subject, plan) for law, scene in scenes)
     with tqdm(total=total, unit="case", disable=None, leave=False, file=sys.stderr) as bar:
         for law in laws:
             bar.set_description(law.id)

@@ -69,7 +69,9 @@ class Plan:
 
         def by_node(nodes: list[int], tensors: Sequence[Any]) -> list[Slot]:
             given = dict(zip(nodes, tensors, strict=True))
-            return [None if given.get(k) is None else np.array(given[k]) for k in range(len(self.fields))]
+            return [
+                None if given.get(k) is None else np.asarray(given[k]).copy() for k in range(len(self.fields))
+            ]
 
         return TapeResult(by_node(self.outputs, outputs), by_node(self.leaves, grads))
 

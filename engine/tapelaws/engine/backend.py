@@ -10,10 +10,11 @@ from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.rules import RULES
+from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.tensors import Array, Profile, Slot
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
-from tapelaws.playback import optimizers, shards, tapes, training
+from tapelaws.playback import optimizers, searches, shards, tapes, training
 from tapelaws.shards import ShardReader
 
 
@@ -41,6 +42,9 @@ class EngineBackend(CompleteBackend):
 
     def run_training(self, case: TrainingCase) -> TrainingResult:
         return training.play(case, self, ShardReader)
+
+    def run_search(self, case: SearchCase) -> SearchResult:
+        return searches.play(case)
 
     def new_tape(self, profile: Profile) -> _native.Tape:
         return _native.Tape(self.device, profile == "fast")

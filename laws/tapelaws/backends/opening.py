@@ -1,7 +1,8 @@
-"""A backend by its name or its command, for the length of a block."""
+"""A backend by its name or its command."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 
 from tapelaws.backends import load
 from tapelaws.backends.pipe import TIMEOUT_SECONDS, Pipe
@@ -9,12 +10,20 @@ from tapelaws.model.backend import Backend
 from tapelaws.model.refusals import InvalidArgument
 
 
-@contextmanager
-def opened(name: str | None, command: str | None, timeout: float = TIMEOUT_SECONDS) -> Iterator[Backend]:
-    if (name is None) == (command is None):
-        raise InvalidArgument("give either a backend's name or a command, and not both")
-    if command is None:
-        yield load(name or "")
-        return
-    with closing(Pipe(command, timeout)) as pipe:
-        yield pipe
+@dataclass(frozen=True)
+class Address:
+    """All that another process needs to open the same backend."""
+
+    name: str | None
+    command: str | None = None
+    timeout: float = TIMEOUT_SECONDS
+
+    @contextmanager
+    def opened(self) -> Iterator[Backend]:
+        if (self.name is None) == (self.command is None):
+            raise InvalidArgument("give either a backend's name or a command, and not both")
+        if self.command is None:
+            yield load(self.name or "")
+            return
+        with closing(Pipe(self.command, self.timeout)) as pipe:
+            yield pipe

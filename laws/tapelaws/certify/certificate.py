@@ -24,8 +24,11 @@ class Certificate:
     conventions: dict[str, str] = field(default_factory=dict)
 
     def add(self, law: CertifiedLaw, on_case: Callable[[], object] = lambda: None) -> Findings:
-        subject = self.reporter.subject
-        self.findings.append(found := run_law(law, subject, self.plan, on_case))
+        return self.take(run_law(law, self.reporter.subject, self.plan, on_case))
+
+    def take(self, found: Findings) -> Findings:
+        subject, law = self.reporter.subject, found.law
+        self.findings.append(found)
         self.failures += [
             self.reporter.failure(law.id, level, tally)
             for level, tally in found.tallies.items()

@@ -49,7 +49,7 @@ class Reporter:
         lines = [
             f"{law} is not {level} on {self.subject.hello.name} ({setting})",
             *statements,
-            *_complaint(case, error),
+            *complaint(case, error),
         ]
         if level == "correct" and isinstance(error, Deviation) and (guess := self._guess(tally, error)):
             lines.append(f"looks like: {guess}")
@@ -121,7 +121,7 @@ def _ending(case: Case, error: Deviation) -> str:
     return f"print({f'expected {wanted}, got'!r}, np.ravel({tensor})[{error.cell}])\n"
 
 
-def _complaint(case: Case, error: Exception) -> Iterator[str]:
+def complaint(case: Case, error: Exception) -> Iterator[str]:
     if not isinstance(error, Deviation):
         is_plain = isinstance(error, Violation | BackendFault)
         yield (

@@ -24,6 +24,8 @@ class Verdict:
     conclusive: bool = True
     ulps: float | None = None
     """The largest error, in ulps of the largest cell of its tensor."""
+    strain: float = 0
+    """The largest share of its bound that an error has used."""
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,14 @@ def fitted(reading: Reading, shape: Sequence[int], dtype: str) -> Reading:
 def within(pairs: Iterable[tuple[Reading, Ball]]) -> Verdict:
     """Raises for the first cell outside its ball. The verdict is conclusive if each tensor's bounds tell
     something."""
-    conclusive, ulps = True, 0.0
+    conclusive, ulps, strain = True, 0.0, 0.0
     for reading, ball in pairs:
         got, known = reading.tensor, ball.is_bounded
         assert got is not None
         error, bound = abs(got.astype(np.float64) - ball.mid), ball.rad * SECOND_ORDER
         for cell in np.flatnonzero(known & ~(error <= bound))[:1]:
             raise Deviation(reading, int(cell), float(ball.mid.flat[cell]), float(np.ravel(bound)[cell]))
+        strain = max(strain, float(np.max(error / bound, where=known & (bound > 0), initial=0)))
         largest = abs(ball.mid[known]).max(initial=0)
         # Where all is truly zero, there is no scale but that of the inputs, which is 1.
         telling = known & (
@@ -95,7 +98,7 @@ def within(pairs: Iterable[tuple[Reading, Ball]]) -> Verdict:
             ulps = max(
                 ulps, float(np.asarray(error)[telling].max(initial=0) / np.spacing(got.dtype.type(largest)))
             )
-    return Verdict(conclusive, ulps if conclusive else None)
+    return Verdict(conclusive, ulps if conclusive else None, strain)
 
 
 def alike(

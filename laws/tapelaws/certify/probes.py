@@ -1,6 +1,6 @@
 """Asks a backend about the things on which correct backends differ. None of them can fail a certificate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import permutations
 from typing import Any
@@ -43,6 +43,10 @@ class Probes:
         case = self.case(values, *nodes)
         return [np.asarray(one.tensor) for one in owed(case, self.subject.run(case))]
 
+    def ask_of_numbers(self, numbers: Iterable[float], *nodes: Node) -> list[float]:
+        """Each number fills a vector, since a compiler may fold scalars as constants."""
+        return [float(tensor[0]) for tensor in self.ask([[number] * 2 for number in numbers], *nodes)]
+
     def traversal_order(self) -> str:
         """x sends to three products. Only where the two huge contributions meet first does the third
         survive."""
@@ -55,7 +59,7 @@ class Probes:
                 Node("add", (7, 4 + joining[2])),
             )
             factors = [np.roll([1, self.big, -self.big], small) for small in range(3)]
-            return [small for small in range(3) if self.ask([1, *factors[small]], *nodes)[1] == 1]
+            return [small for small in range(3) if self.ask_of_numbers([1, *factors[small]], *nodes)[1] == 1]
 
         seen = [added_last(joining) for joining in permutations(range(3))]
         if any(len(last) != 1 for last in seen):
@@ -70,8 +74,10 @@ class Probes:
         return summation_order(lambda terms: float(self.ask([terms], Node("sum", (0,)))[0]))
 
     def reassociation(self) -> str:
-        total = self.ask([self.big, -self.big, 0.5], Node("add", (0, 1)), Node("add", (2, 3)))[0]
-        mirrored = self.ask([0.5, self.big, -self.big], Node("add", (1, 2)), Node("add", (3, 0)))[0]
+        total = self.ask_of_numbers([self.big, -self.big, 0.5], Node("add", (0, 1)), Node("add", (2, 3)))[0]
+        mirrored = self.ask_of_numbers([0.5, self.big, -self.big], Node("add", (1, 2)), Node("add", (3, 0)))[
+            0
+        ]
         return "brackets are kept" if total == mirrored == 0.5 else "c + (a + b) is regrouped"
 
     def _just_above_one(self) -> tuple[float, float]:
@@ -90,7 +96,7 @@ class Probes:
         x, square = self._just_above_one()
         return (
             "x * y + z is fused, or kept wider"
-            if self.ask([x, x, -square], Node("mul", (0, 1)), Node("add", (3, 2)))[0]
+            if self.ask_of_numbers([x, x, -square], Node("mul", (0, 1)), Node("add", (3, 2)))[0]
             else "each op is rounded"
         )
 

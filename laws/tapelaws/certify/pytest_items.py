@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from tapelaws.backends.opening import opened
+from tapelaws.backends.opening import Address
 from tapelaws.certify.catalogue import LAWS, CertifiedLaw
 from tapelaws.certify.certificate import Certificate
 from tapelaws.certify.failures import Reporter
@@ -27,7 +27,9 @@ class Session:
             if options.tapelaws_require not in LEVELS:
                 raise InvalidArgument(no_such("level", options.tapelaws_require, LEVELS))
             waivers = read_waivers(Path(options.tapelaws_waivers)) if options.tapelaws_waivers else []
-            subject = Subject(stack.enter_context(opened(options.tapelaws_backend, options.tapelaws_command)))
+            subject = Subject(
+                stack.enter_context(Address(options.tapelaws_backend, options.tapelaws_command).opened())
+            )
             if not any(subject.scope.has(*scene.needs) for law in LAWS for scene in scenes_of(law, subject)):
                 raise InvalidArgument("the backend supports none of the laws, so nothing would be checked")
         except Refusal as refusal:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -76,6 +76,8 @@ class Plan:
     require: str = "correct"
     scale: float = 1
     shrink: bool = True
+    corpus: Mapping[str, Sequence[Case]] = field(default_factory=dict)
+    """For some laws, cases to try first."""
 
     def requires(self, level: str) -> bool:
         return LEVELS.index(level) <= LEVELS.index(self.require)
@@ -111,6 +113,8 @@ def run_law(
     """With `until`, it stops at the first failure of that level."""
     started = time.perf_counter()
     findings = Findings(law, {level: Tally() for level in law.judges})
+    for known in filter(law.is_about, plan.corpus.get(law.id, ())):
+        _judge(findings, subject, known, lambda level, judge, found: found)
     for scene in scenes_of(law, subject):
         if not subject.scope.has(*scene.needs):
             findings.lacking.update(name for name in scene.needs if not subject.scope.has(name))

@@ -19,6 +19,7 @@ from tapelaws.laws.expect import Difference
 from tapelaws.laws.readings import Divergence
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
+from tapelaws.model.search_cases import SearchCase
 from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.tensors import Array, differing_cells, hex_words
 from tapelaws.model.training_cases import TrainingCase
@@ -65,6 +66,12 @@ def shown_case(
             f"{key}={value}" for key, value in vars(case).items() if value is not None and key != "layout"
         ]
         unit, setting, statements = "batches", case.layout, settings
+    elif isinstance(case, SearchCase):
+        unit, setting, statements = (
+            "trials",
+            "a scripted search",
+            [f"{key}={value}" for key, value in vars(case).items()],
+        )
     elif isinstance(case, TrainingCase):
         shown = vars(case.settings) | {"steps": case.steps, "reload_after": case.reload_after}
         statements = [f"{key}={value}" for key, value in shown.items() if value is not None]

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -110,13 +110,15 @@ def check_law(
     seed: int,
     examples: int | None = None,
     shrink: bool = True,
+    first: Sequence[Case] = (),
     on_case: Callable[[], object] = lambda: None,
 ) -> Outcome:
     started, search, cases = time.perf_counter(), Search(law, backend, seed), 0
+    search.failures += filter(None, (failure_of(law, backend, case) for case in first))
     while cases < (examples or law.examples) and not search.failures:
         search.try_case(cases)
         cases += 1
         on_case()
     found = search.failures[0] if search.failures else None
     shrunk = search.shrunk() if found and shrink else found
-    return Outcome(law, cases, time.perf_counter() - started, found, shrunk)
+    return Outcome(law, len(first) + cases, time.perf_counter() - started, found, shrunk)

@@ -9,6 +9,7 @@ from tapelaws.checking import simpler_runs, simpler_tapes
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
+from tapelaws.model.search_cases import SearchCase
 from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.training_cases import TrainingCase
 from tapelaws.reference.backend import ReferenceBackend
@@ -37,6 +38,8 @@ def size_of(case: Case) -> tuple[int, int]:
     """Its nodes, calls, steps or batches, and its cells or tokens."""
     if isinstance(case, TapeCase):
         return len(case.nodes), sum(node.fields["value"].size for node in case.nodes if not node.args)
+    if isinstance(case, SearchCase):
+        return len(case.scores), len(case.stops)
     if isinstance(case, TrainingCase):
         return case.steps, 12 * case.settings.layers * case.settings.width**2
     if isinstance(case, ShardCase):
@@ -47,7 +50,7 @@ def size_of(case: Case) -> tuple[int, int]:
 def cost(case: Case) -> int:
     """Roughly how long a law takes on `case`, in no particular unit."""
     length, cells = size_of(case)
-    if isinstance(case, TrainingCase):
+    if isinstance(case, TrainingCase | SearchCase):
         return 200 * length
     return 10 + (length // 2 if isinstance(case, TapeCase) else 2 * length) + cells // 50
 

@@ -79,3 +79,11 @@ def add_law_options(parser: argparse.ArgumentParser, example: str) -> None:
     )
     add("--json", type=Path, metavar="F", help="write a JSON report")
     add("--junit", type=Path, metavar="F", help="write a JUnit XML report")
+    add("--corpus", type=folder, metavar="DIR", help="first replay what `tapelaws hunt --out DIR` has found")
+    add_workers(parser)
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--jobs", type=positive, metavar="N", help="work in N processes; the results are the same")
+    add("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")

@@ -3,11 +3,13 @@
 import argparse
 import secrets
 import sys
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from tapelaws.backends import BUILT_IN, FRAMEWORKS
+from tapelaws.backends.opening import Address
 from tapelaws.cli.arguments import above_zero, add_command, add_law_options
 from tapelaws.cli.sessions import printable, reports_to_write, scratch_for_hypothesis
 from tapelaws.formats.files import write_atomically
@@ -16,6 +18,7 @@ from tapelaws.model.refusals import InvalidArgument
 if TYPE_CHECKING:
     from tapelaws.certify.catalogue import CertifiedLaw
     from tapelaws.certify.certificate import Certificate
+    from tapelaws.certify.running import Plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +51,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tapelaws.backends.opening import opened
     from tapelaws.certify.catalogue import chosen
     from tapelaws.certify.certificate import Certificate
     from tapelaws.certify.failures import Reporter
@@ -56,27 +58,35 @@ def execute(options: argparse.Namespace) -> int:
     from tapelaws.certify.running import Plan
     from tapelaws.certify.subject import Subject
     from tapelaws.certify.waivers import read_waivers
+    from tapelaws.checking.corpus import read_corpus
+    from tapelaws.checking.workers import workers
 
     if options.device and not (options.backend or "").startswith("torch"):
         raise InvalidArgument("--device is for the torch backends")
     name = f"{options.backend}@{options.device}" if options.device else options.backend
     reports = reports_to_write(options, json=documents.as_json, junit=documents.as_junit, html=page.as_html)
     plan = Plan(
-        secrets.randbelow(10**9) if options.seed is None else options.seed, options.require, options.scale
+        secrets.randbelow(10**9) if options.seed is None else options.seed,
+        options.require,
+        options.scale,
+        corpus=read_corpus(options.corpus),
     )
     laws, waivers, output = (
         chosen(*options.law),
         read_waivers(options.waivers) if options.waivers else [],
         sys.stdout,
     )
+    address = Address(name, options.command, options.timeout)
     # What a backend prints must not pass for our results.
     with (
         scratch_for_hypothesis(),
         redirect_stdout(sys.stderr),
-        opened(name, options.command, options.timeout) as backend,
+        address.opened() as backend,
+        workers(options.jobs, options.scheduler) as pool,
     ):
         certificate = Certificate(Reporter(Subject(backend), name, options.failures), plan, waivers)
-        _run(certificate, laws, output)
+        remote = {law.id: pool.submit(_on_a_worker, law.id, address, plan) for law in laws if pool.are_remote}
+        _run(certificate, laws, remote, output)
     for path, render in reports:
         write_atomically(path, render(certificate))
     for line in text.closing_lines(certificate):
@@ -84,12 +94,17 @@ def execute(options: argparse.Namespace) -> int:
     return 1 if certificate.objections() else 0
 
 
-def _run(certificate: "Certificate", laws: "list[CertifiedLaw]", output: TextIO) -> None:
+def _run(
+    certificate: "Certificate",
+    laws: "list[CertifiedLaw]",
+    remote: Mapping[str, Callable[[], dict[str, Any]]],
+    output: TextIO,
+) -> None:
     from tqdm import tqdm
 
     from tapelaws.certify.probes import conventions
     from tapelaws.certify.reports import text
-    from tapelaws.certify.running import scenes_of, structures_in
+    from tapelaws.certify.running import Findings, scenes_of, structures_in
 
     subject, plan = certificate.reporter.subject, certificate.plan
     print(
@@ -106,9 +121,26 @@ def _run(certificate: "Certificate", laws: "list[CertifiedLaw]", output: TextIO)
     with tqdm(total=total, unit="case", disable=None, leave=False, file=sys.stderr) as bar:
         for law in laws:
             bar.set_description(law.id)
-            if (found := certificate.add(law, bar.update)).cases:
+            found = (
+                certificate.take(Findings(law, **remote[law.id]()))
+                if remote
+                else certificate.add(law, bar.update)
+            )
+            bar.update(found.cases if remote else 0)
+            if found.cases:
                 bar.write(text.law_line(certificate, found), file=output)
                 output.flush()
         if any(law.area == "tapes" for law in laws):
             bar.set_description("conventions")
             certificate.conventions = conventions(subject)
+
+
+def _on_a_worker(name: str, address: Address, plan: "Plan") -> dict[str, Any]:
+    """The findings without their law, which cannot travel."""
+    from tapelaws.certify.catalogue import chosen
+    from tapelaws.certify.running import run_law
+    from tapelaws.certify.subject import Subject
+
+    with address.opened() as backend:
+        found = run_law(chosen(name)[0], Subject(backend), plan)
+    return {key: value for key, value in vars(found).items() if key != "law"}

@@ -4,13 +4,13 @@ import argparse
 import secrets
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tapelaws.backends import load
 from tapelaws.cli.arguments import add_backend, add_law_options, positive
 from tapelaws.cli.sessions import reports_to_write, scratch_for_hypothesis
 from tapelaws.formats.files import write_atomically
-from tapelaws.model.backend import CompleteBackend
+from tapelaws.model.backend import Case, CompleteBackend
 from tapelaws.model.refusals import FileError, InvalidArgument
 
 if TYPE_CHECKING:
@@ -42,8 +42,10 @@ def execute(options: argparse.Namespace) -> int:
 def _check(options: argparse.Namespace) -> "Report":
     from tqdm import tqdm
 
+    from tapelaws.checking.corpus import read_corpus
     from tapelaws.checking.reports import Report
-    from tapelaws.checking.runner import check_law
+    from tapelaws.checking.runner import Outcome, check_law
+    from tapelaws.checking.workers import workers
     from tapelaws.laws import select
 
     laws, backend = select(*options.law), load(options.backend)
@@ -52,14 +54,33 @@ def _check(options: argparse.Namespace) -> "Report":
     report = Report(
         options.backend, secrets.randbelow(10**9) if options.seed is None else options.seed, [], {}
     )
+    corpus = read_corpus(options.corpus)
     print(f"checking {_count(len(laws), 'law')} on {report.backend} with --seed {report.seed}", flush=True)
     column = max(len(law.id) for law in laws)
     total = sum(options.examples or law.examples for law in laws)
-    with tqdm(total=total, unit="case", disable=None, leave=False, file=sys.stderr) as bar:
-        for law in laws:
+    with (
+        workers(options.jobs, options.scheduler) as pool,
+        tqdm(total=total, unit="case", disable=None, leave=False, file=sys.stderr) as bar,
+    ):
+        remote = [
+            pool.submit(_on_a_worker, law.id, options.backend, report.seed, options.examples, corpus[law.id])
+            for law in laws
+        ]
+        for law, result in zip(laws, remote, strict=True):
             bar.set_description(law.id)
-            outcome = check_law(law, backend, seed=report.seed, examples=options.examples, on_case=bar.update)
-            bar.update((options.examples or law.examples) - outcome.cases)
+            done = bar.n + (options.examples or law.examples)
+            if pool.are_remote:
+                outcome = Outcome(law, *result())
+            else:
+                outcome = check_law(
+                    law,
+                    backend,
+                    seed=report.seed,
+                    examples=options.examples,
+                    first=corpus[law.id],
+                    on_case=bar.update,
+                )
+            bar.update(done - bar.n)
             report.outcomes.append(outcome)
             if text := _failure_text(outcome, report.backend, options.failures):
                 report.failures[law.id] = text
@@ -68,6 +89,17 @@ def _check(options: argparse.Namespace) -> "Report":
             )
             sys.stdout.flush()
     return report
+
+
+def _on_a_worker(
+    name: str, backend: str, seed: int, examples: int | None, first: list[Case]
+) -> tuple[Any, ...]:
+    """The outcome without its law, which cannot travel."""
+    from tapelaws.checking.runner import check_law
+    from tapelaws.laws import select
+
+    outcome = check_law(select(name)[0], load(backend), seed=seed, examples=examples, first=first)
+    return outcome.cases, outcome.seconds, outcome.found, outcome.shrunk
 
 
 def _failure_text(outcome: "Outcome", backend: str, folder: Path) -> str | None:

@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-from tapelaws.backends.opening import opened
+from tapelaws.backends.opening import Address
 from tapelaws.cli.arguments import add_backend, add_command
 from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
 from tapelaws.formats.files import read_bytes
@@ -30,7 +30,7 @@ def execute(options: argparse.Namespace) -> int:
         raise InvalidCase(f"{name} holds no case")
 
     backend_name = None if options.command and options.backend == "cpu" else options.backend
-    with opened(backend_name, options.command, options.timeout) as backend:
+    with Address(backend_name, options.command, options.timeout).opened() as backend:
         return _answer(backend, name, texts)
 
 

@@ -3,9 +3,11 @@
 import argparse
 from dataclasses import fields
 from pathlib import Path
+from typing import cast
 
 from tapelaws.backends import load
 from tapelaws.cli.arguments import add_backend, folder, positive
+from tapelaws.formats.training_json import read_settings
 from tapelaws.model.refusals import InvalidArgument, Unsupported
 from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.model.training_cases import Settings
@@ -38,12 +40,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="steps between checkpoints (default: 100)",
     )
     group = parser.add_argument_group("settings", "These fix the digest, so a resumed run must repeat them.")
+    group.add_argument(
+        "--settings",
+        type=Path,
+        metavar="F",
+        help="a file of them, as `tapelaws tune` writes; the options below override it",
+    )
     for one in fields(Settings):
         default = "from the shards" if one.name == "vocab_size" else one.default
         group.add_argument(
             f"--{one.name.replace('_', '-')}",
-            type=int if one.type is int else float,
-            metavar="N" if one.type is int else "X",
+            type=cast("type", one.type),
+            choices=one.metadata["choices"],
+            metavar={"int": "N", "float": "X"}.get(cast("type", one.type).__name__),
             help=f"{one.metadata['meaning']} (default: {default})",
         )
 
@@ -57,6 +66,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.layout and not options.shards:
         raise InvalidArgument("--layout describes SHARDS, and none are given")
     given = {one.name: value for one in fields(Settings) if (value := getattr(options, one.name)) is not None}
+    given = (read_settings(options.settings) if options.settings else {}) | given
     if "warmup_steps" not in given:
         given["warmup_steps"] = min(
             Settings.warmup_steps, given.get("schedule_steps", Settings.schedule_steps) // 2

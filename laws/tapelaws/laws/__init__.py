@@ -13,6 +13,7 @@ from tapelaws.laws import (
     rules,
     scaling,
     schedules,
+    searches,
     shards,
     slots,
     state,
@@ -31,7 +32,7 @@ _FAMILIES = [
     family.__name__
     for family in (
         *(chain_rule, structure, slots, values, vjps, movement, calculus, refusals),
-        *(rules, optimizers, routing, schedules, scaling, state, refused_calls, shards, training),
+        *(rules, optimizers, routing, schedules, scaling, state, refused_calls, shards, training, searches),
     )
 ]
 

@@ -1,8 +1,8 @@
 """How a law says what it expects, and what it raises when that is not so."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, Literal
 
 from tapelaws.model.cases import TapeResult
 from tapelaws.model.tensors import Slot, same_bits
@@ -10,6 +10,12 @@ from tapelaws.model.tensors import Slot, same_bits
 
 class Violation(AssertionError):
     """A law does not hold."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that one with fields can come back from a worker."""
+        return type(self), tuple(getattr(self, one.name) for one in fields(self)) if is_dataclass(
+            self
+        ) else self.args
 
 
 @dataclass

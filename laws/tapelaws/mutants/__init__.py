@@ -13,6 +13,7 @@ from tapelaws.mutants import (  # noqa: F401
     rows,
     rules,
     scaling,
+    searches,
     shards,
     slots,
     sweeps,

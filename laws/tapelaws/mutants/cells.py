@@ -116,3 +116,19 @@ def pow_vjp_by_quotient(ar: Arithmetic, x: Array, exponent: int) -> Recorded:
     """`pow` sends g * (n * y / x), which is NaN at zero."""
     y = cells.power(x, exponent)
     return y, lambda g: [(0, g * (float(exponent) * y / x))]
+
+
+@mutant("div_by_logarithms", caught_by="value.div", op="div")
+def div_by_logarithms(ar: Arithmetic, a: Array, b: Array) -> Recorded:
+    """In float32, a / b is exp(log a - log b), with logarithms of 26 bits. It is within the error bound
+    unless both are far from 1."""
+
+    def short_log(x: Array) -> Array:
+        mantissa, exponent = np.frexp(elementary.log(abs(x.astype(np.float64))))
+        return np.asarray(np.ldexp(np.rint(mantissa * 2**26), exponent - 26))
+
+    value, vjp = cells.div(ar, a, b)
+    is_ordinary = np.isfinite(value) & (value != 0) & (a.dtype == np.float32)
+    return np.where(
+        is_ordinary, np.copysign(elementary.exp(short_log(a) - short_log(b)), value), value
+    ).astype(a.dtype), vjp

@@ -17,6 +17,7 @@ from tapelaws.reference.parameters import Scaler
 from tapelaws.reference.routing import MultiOptimizer
 from tapelaws.reference.shards import Reader
 from tapelaws.reference.tape import ReferenceTape
+from tapelaws.search.runner import Runner
 
 Part = TypeVar("Part", bound=Callable[..., Any])
 
@@ -77,6 +78,8 @@ def backend_with(part: Any, op: str | None, name: str) -> Backend:
         return base(name)
     if issubclass(base, ReferenceTape):
         return ReferenceBackend(name, base)
+    if issubclass(base, Runner):
+        return ReferenceBackend(name, runner_type=base)
     if issubclass(base, Reader):
         return ReferenceBackend(name, reader_type=base)
     if issubclass(base, Base | Scaler):

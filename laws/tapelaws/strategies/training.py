@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from hypothesis import strategies as st
 
-from tapelaws.model.training_cases import Settings, TrainingCase
+from tapelaws.model.rules import RULES
+from tapelaws.model.training_cases import SCHEDULES, Settings, TrainingCase
 from tapelaws.strategies.draws import Draws
 
 
@@ -22,6 +23,8 @@ def _case(draws: Draws) -> TrainingCase:
         clip=draws.pick((0.1, 0.1, 100, 0)),
         warmup_steps=draws.between(0, 2),
         schedule_steps=draws.between(2, 6),
+        optimizer=draws.pick(("adamw", *RULES)),
+        schedule=draws.pick(SCHEDULES),
     )
     length = (settings.context + 1) * draws.between(2, 7) + draws.between(0, 1)
     tokens = draws.generator().integers(settings.vocab_size, size=length).tolist()

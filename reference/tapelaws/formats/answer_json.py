@@ -5,6 +5,7 @@ from typing import Any
 
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.optimizer_json import decode_optimizer_result
+from tapelaws.formats.search_json import decode_search_result
 from tapelaws.formats.shard_json import decode_shard_result
 from tapelaws.formats.tape_json import decode_tape_result
 from tapelaws.formats.tensor_json import decode_number
@@ -12,6 +13,7 @@ from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported
+from tapelaws.model.search_cases import SearchCase
 from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.training_cases import TrainingResult
 
@@ -56,6 +58,8 @@ def _decode_result(answer: Json, case: Case) -> Result:
         return decode_tape_result(answer, case)
     if isinstance(case, OptimizerCase):
         return decode_optimizer_result(answer, case)
+    if isinstance(case, SearchCase):
+        return decode_search_result(answer)
     if isinstance(case, ShardCase):
         return decode_shard_result(answer)
     return TrainingResult(

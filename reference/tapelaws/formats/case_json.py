@@ -9,12 +9,14 @@ from typing import Any
 
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.optimizer_json import decode_optimizer, encode_optimizer, encode_optimizer_result
+from tapelaws.formats.search_json import decode_search, encode_search
 from tapelaws.formats.shard_json import decode_shards, encode_shards
 from tapelaws.formats.tape_json import decode_tape, encode_tape, encode_tape_result
 from tapelaws.formats.training_json import decode_training, encode_training, encode_training_result
 from tapelaws.model.backend import Case, Result
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.refusals import InvalidCase, Refusal, Unsupported, no_such
+from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
 
@@ -24,6 +26,7 @@ _DECODERS: dict[str, Callable[[Json], Case]] = {
     "optimizer": decode_optimizer,
     "shards": decode_shards,
     "training": decode_training,
+    "search": decode_search,
 }
 
 
@@ -41,6 +44,8 @@ def decode_case(document: object) -> Case:
 
 
 def encode_case(case: Case) -> dict[str, Any]:
+    if isinstance(case, SearchCase):
+        return {"format": FORMAT, **encode_search(case)}
     if isinstance(case, TrainingCase):
         return {"format": FORMAT, **encode_training(case)}
     if isinstance(case, ShardCase):
@@ -51,7 +56,7 @@ def encode_case(case: Case) -> dict[str, Any]:
 def encode_result(result: Result) -> dict[str, Any]:
     if isinstance(result, TrainingResult):
         return encode_training_result(result)
-    if isinstance(result, ShardResult):
+    if isinstance(result, ShardResult | SearchResult):
         return dict(vars(result))
     return encode_tape_result(result) if isinstance(result, TapeResult) else encode_optimizer_result(result)
 

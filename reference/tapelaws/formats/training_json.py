@@ -1,20 +1,34 @@
 """Training cases, and the settings of a run, as JSON."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any
 
+from tapelaws.formats.files import read_text
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.tensor_json import decode_number, encode_number
+from tapelaws.model.refusals import InvalidArgument, Unsupported, located
 from tapelaws.model.training_cases import Settings, TrainingCase, TrainingResult
+
+SETTINGS_FORMAT = 1
 
 
 def decode_settings(settings: Json) -> Settings:
+    return Settings(**_given(settings))
+
+
+def _given(settings: Json) -> dict[str, Any]:
     types = {one.name: one.type for one in fields(Settings)}
-    given: dict[str, Any] = {
-        name: value.integer() if types[name] is int else decode_number(value)
+    return {
+        name: value.integer()
+        if types[name] is int
+        else value.text()
+        if types[name] is str
+        else decode_number(value)
         for name, value in settings.record([], types).items()
     }
-    return Settings(**given)
 
 
 def decode_training(case: Json) -> TrainingCase:
@@ -42,3 +56,22 @@ def encode_training(case: TrainingCase) -> dict[str, Any]:
 
 def encode_training_result(result: TrainingResult) -> dict[str, Any]:
     return {"losses": [encode_number(loss) for loss in result.losses], "digest": result.digest}
+
+
+def settings_file(settings: Mapping[str, Any]) -> bytes:
+    return json.dumps({"format": SETTINGS_FORMAT, "settings": settings}, indent=2).encode() + b"\n"
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """Only those that the file names."""
+    text = read_text(path)
+    with located(str(path)):
+        try:
+            members = Json(json.loads(text)).record(["settings"], ["format"])
+        except (ValueError, RecursionError) as error:
+            raise InvalidArgument(f"not JSON: {error}") from None
+        if (version := members.get("format", Json(SETTINGS_FORMAT)).integer()) != SETTINGS_FORMAT:
+            raise Unsupported(
+                f"it has format {version}, and this tapelaws reads {SETTINGS_FORMAT}; upgrade it"
+            )
+        return _given(members["settings"])

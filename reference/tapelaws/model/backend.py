@@ -9,18 +9,19 @@ from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.ops import OPS
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.rules import RULES
+from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase, ShardResult
 from tapelaws.model.tensors import DTYPES
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
 
-Case: TypeAlias = TapeCase | OptimizerCase | ShardCase | TrainingCase
-Result: TypeAlias = TapeResult | OptimizerResult | ShardResult | TrainingResult
+Case: TypeAlias = TapeCase | OptimizerCase | ShardCase | TrainingCase | SearchCase
+Result: TypeAlias = TapeResult | OptimizerResult | ShardResult | TrainingResult | SearchResult
 
 FEATURES = (
     *("seed", "repeat_backward", "strided", "slots", "zero_grad", "refusals", "dense_grads"),
     *("groups", "scaler", "set_lr", "reload", "reset"),
     *("rates", "schedules", "routing", "clip", "snapshots", "inspect", "hold", "strided_params"),
-    *("tokens", "vocab_size", "seek", "training"),
+    *("tokens", "vocab_size", "seek", "training", "search"),
 )
 
 
@@ -52,6 +53,8 @@ class Backend(Protocol):
     def run(self, case: ShardCase) -> ShardResult: ...
     @overload
     def run(self, case: TrainingCase) -> TrainingResult: ...
+    @overload
+    def run(self, case: SearchCase) -> SearchResult: ...
 
 
 class CompleteBackend(ABC):
@@ -71,7 +74,11 @@ class CompleteBackend(ABC):
     def run(self, case: ShardCase) -> ShardResult: ...
     @overload
     def run(self, case: TrainingCase) -> TrainingResult: ...
+    @overload
+    def run(self, case: SearchCase) -> SearchResult: ...
     def run(self, case: Case) -> Result:
+        if isinstance(case, SearchCase):
+            return self.run_search(case)
         if isinstance(case, TrainingCase):
             return self.run_training(case)
         if isinstance(case, ShardCase):
@@ -86,3 +93,5 @@ class CompleteBackend(ABC):
     def run_shards(self, case: ShardCase) -> ShardResult: ...
     @abstractmethod
     def run_training(self, case: TrainingCase) -> TrainingResult: ...
+    @abstractmethod
+    def run_search(self, case: SearchCase) -> SearchResult: ...

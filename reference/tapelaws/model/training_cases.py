@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from tapelaws.model.refusals import InvalidArgument
-from tapelaws.model.rules import count, number
+from tapelaws.model.refusals import InvalidArgument, no_such
+from tapelaws.model.rules import RULES, count, number
 
 MAX_WEIGHTS = 2**31
 MAX_BATCH_TOKENS = 2**22
 
 
-def _setting(default: float, meaning: str, least: int = 0) -> Any:
-    return field(default=default, metadata={"meaning": meaning, "least": least})
+SCHEDULES = ("cosine", "linear", "constant")
+
+
+def _setting(default: object, meaning: str, least: int = 0, choices: Sequence[str] | None = None) -> Any:
+    return field(default=default, metadata={"meaning": meaning, "least": least, "choices": choices})
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,19 @@ class Settings:
     batch_size: int = _setting(8, "windows in a step", least=1)
     vocab_size: int = _setting(256, "token ids", least=1)
     lr: float = _setting(3e-3, "the peak learning rate")
-    weight_decay: float = _setting(0.1, "AdamW's decay, on matrices")
+    weight_decay: float = _setting(0.1, "the decay of matrices, where the optimizer is adamw")
     clip: float = _setting(1.0, "the largest norm of the gradients; 0 turns clipping off")
     warmup_steps: int = _setting(50, "steps in which the rate rises; unless given, at most half the schedule")
     schedule_steps: int = _setting(1000, "the step at which the rate has fallen to a tenth", least=1)
+    optimizer: str = _setting("adamw", "the rule for matrices; the rest has Adam", choices=tuple(RULES))
+    schedule: str = _setting("cosine", "how the rate falls after the warm-up", choices=SCHEDULES)
 
     def __post_init__(self) -> None:
         for one in fields(self):
+            if choices := one.metadata["choices"]:
+                if getattr(self, one.name) not in choices:
+                    raise InvalidArgument(no_such(one.name, getattr(self, one.name), choices))
+                continue
             checked: Any = count if one.type is int else number
             value = checked(one.name, getattr(self, one.name), least=one.metadata["least"])
             object.__setattr__(self, one.name, value)

@@ -30,12 +30,23 @@ class Trainer:
     def __init__(self, backend: Trainable, settings: Settings, weights: Mapping[str, Array]) -> None:
         self.backend, self.settings, kit = backend, settings, backend.kit
         self.parameters = {name: kit.parameter(weights[name]) for name in gpt.weight_shapes(settings)}
-        falling = max(settings.schedule_steps - settings.warmup_steps, 0)
-        cosine = kit.schedules["cosine_decay"](start=settings.lr, steps=falling, end=settings.lr / 10)
-        lr = kit.schedules["warmup"](then=cosine, target=settings.lr, steps=settings.warmup_steps)
-        shared = {"dialect": "torch", "lr": lr, "betas": BETAS}
-        on_matrices = kit.optimizer("adamw", {}, weight_decay=settings.weight_decay, **shared)
-        on_the_rest = kit.optimizer("adam", {}, **shared)
+        end = settings.lr if settings.schedule == "constant" else settings.lr / 10
+        decay = kit.schedules["cosine_decay" if settings.schedule == "cosine" else "linear_schedule"]
+        falling = decay(start=settings.lr, end=end, steps=settings.schedule_steps - settings.warmup_steps)
+        shared = {
+            "dialect": "torch",
+            "lr": kit.schedules["warmup"](then=falling, target=settings.lr, steps=settings.warmup_steps),
+        }
+        options: dict[str, dict[str, Any]] = {
+            "adamw": {"betas": BETAS, "weight_decay": settings.weight_decay},
+            "sgd": {"momentum": BETAS[0]},
+            "rmsprop": {},
+            "adagrad": {},
+        }
+        on_matrices = kit.optimizer(
+            settings.optimizer, {}, **shared, **options.get(settings.optimizer, {"betas": BETAS})
+        )
+        on_the_rest = kit.optimizer("adam", {}, **shared, betas=BETAS)
         self.optimizer = kit.multi_optimizer(
             [on_matrices, on_the_rest], [lambda name, array: array.ndim == 2], self.parameters
         )

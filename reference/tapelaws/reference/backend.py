@@ -12,10 +12,11 @@ from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.schedule_settings import checked
+from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.tensors import Profile
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
-from tapelaws.playback import optimizers, shards, tapes, training
+from tapelaws.playback import optimizers, searches, shards, tapes, training
 from tapelaws.reference import tensors
 from tapelaws.reference.environment import require_ieee_arithmetic
 from tapelaws.reference.optimizers import Optimizer
@@ -24,6 +25,7 @@ from tapelaws.reference.routing import MultiOptimizer
 from tapelaws.reference.schedules import SCHEDULES, Plateau
 from tapelaws.reference.shards import Reader
 from tapelaws.reference.tape import ReferenceTape
+from tapelaws.search.runner import Runner
 from tapelaws.shards.corpus import open_corpus
 
 
@@ -52,6 +54,7 @@ class ReferenceBackend(CompleteBackend):
     tape_type: type[ReferenceTape] = ReferenceTape
     kit: optimizers.Kit = KIT
     reader_type: type[Reader] = Reader
+    runner_type: type[Runner] = Runner
 
     def run_tape(self, case: TapeCase) -> TapeResult:
         with np.errstate(all="ignore"):
@@ -70,6 +73,9 @@ class ReferenceBackend(CompleteBackend):
 
     def run_training(self, case: TrainingCase) -> TrainingResult:
         return training.play(case, self, self.reader_type)
+
+    def run_search(self, case: SearchCase) -> SearchResult:
+        return searches.play(case, self.runner_type)
 
     def new_tape(self, profile: Profile) -> tensors.Tape:
         return tensors.Tape(self.tape_type(profile))

@@ -1,0 +1,96 @@
+"""Where work runs: here, or on Dask workers. Results are always read in the order in which the work was
+given."""
+
+import logging
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+from tapelaws.model.refusals import InvalidArgument, Unavailable
+
+Result = TypeVar("Result")
+CONNECT_SECONDS = 10
+# Hypothesis and the backends have state of their own, so a worker's threads take turns.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Workers:
+    """With no client, work runs in this process, when its result is asked for."""
+
+    def __init__(self, client: Any = None) -> None:
+        self._client = client
+
+    @property
+    def are_remote(self) -> bool:
+        return self._client is not None
+
+    def submit(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+        if self._client is None:
+            return partial(function, *arguments)
+        future = self._client.submit(_on_a_worker, os.getcwd(), partial(function, *arguments), pure=False)  # noqa: PTH109
+        return partial(_result_of, future)
+
+
+def _on_a_worker(folder: str, work: Callable[[], Result]) -> Result:
+    from hypothesis.configuration import set_hypothesis_home_dir
+
+    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory() as scratch:
+        set_hypothesis_home_dir(scratch)
+        if folder not in sys.path:
+            sys.path.append(folder)  # For `module:attr`.
+        return work()
+
+
+def _result_of(future: Any) -> Any:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except (CancelledError, ConnectionError, TimeoutError, KilledWorker) as error:
+        raise Unavailable(
+            f"the Dask cluster could not finish the work: {str(error).partition(chr(10))[0]}"
+        ) from None
+
+
+@contextmanager
+def workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
+    if jobs and scheduler:
+        raise InvalidArgument("give --jobs or --scheduler, and not both")
+    if (jobs or 1) == 1 and not scheduler:
+        yield Workers()
+        return
+    try:
+        from distributed import Client, LocalCluster
+    except ImportError:
+        raise Unavailable("--jobs and --scheduler need the extra 'search': pip install '.[search]'") from None
+    with ExitStack() as stack:
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        try:
+            place = scheduler or stack.enter_context(
+                LocalCluster(
+                    n_workers=jobs,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    dashboard_address=None,
+                    silence_logs=logging.CRITICAL,
+                    env={"TAPELAWS_THREADS": os.environ.get("TAPELAWS_THREADS", "1")},
+                    local_directory=stack.enter_context(
+                        tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+                    ),
+                )
+            )
+            client = stack.enter_context(Client(place, timeout=CONNECT_SECONDS))
+        except (OSError, ValueError) as error:
+            raise Unavailable(
+                f"cannot reach the Dask scheduler {scheduler or 'for --jobs'}: {error}"
+            ) from None
+        if not client.nthreads():
+            print(f"waiting for a worker to join {scheduler}", file=sys.stderr)
+        yield Workers(client)

@@ -1,0 +1,72 @@
+"""Search for the case on which a backend errs most, and keep what fails. It can be stopped and resumed."""
+
+import argparse
+from collections import defaultdict
+from typing import Any
+
+from tapelaws.backends.opening import Address
+from tapelaws.cli.arguments import add_backend, add_command, positive
+from tapelaws.cli.searches import add_search_options, searched
+from tapelaws.cli.sessions import printable, scratch_for_hypothesis
+from tapelaws.model.backend import CompleteBackend
+from tapelaws.model.refusals import InvalidArgument
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_backend(parser, any_kind=True)
+    add_command(parser)
+    add_search_options(parser, trials=100)
+    add = parser.add_argument
+    add(
+        "--level",
+        choices=("bitwise", "correct"),
+        help="the laws of check, or those of certify (default: bitwise on our backends, else correct)",
+    )
+    add("--law", action="append", default=[], metavar="GLOB", help="only these laws; may be repeated")
+    add("--cases", type=positive, default=200, metavar="N", help="cases in a trial (default: 200)")
+    add("--unsteered", action="store_true", help="do not steer towards large errors")
+
+
+def execute(options: argparse.Namespace) -> int:
+    from tapelaws.checking.corpus import keep
+    from tapelaws.checking.workers import workers
+    from tapelaws.searchers.hunt import Hunt, laws_for
+
+    name = None if options.command and options.backend == "cpu" else options.backend
+    with Address(name, options.command, options.timeout).opened() as backend:
+        is_ours = isinstance(backend, CompleteBackend)
+        if (level := options.level or ("bitwise" if is_ours else "correct")) == "bitwise" and not is_ours:
+            raise InvalidArgument("only our own backends can be hunted bit for bit; use --level correct")
+        if not (laws := laws_for(backend, level, options.law)):
+            raise InvalidArgument("the backend supports none of these laws")
+    settings = {
+        "backend": name,
+        "command": options.command,
+        "level": level,
+        "cases": options.cases,
+        "steered": not options.unsteered,
+    }
+    with scratch_for_hypothesis(), workers(options.jobs, options.scheduler) as pool:
+        (hunt := Hunt(options.trials, pool)).timeout = options.timeout
+        outcome = searched(options, hunt, {}, laws, **settings)
+
+    by_cause, cases = defaultdict[str, list[Any]](list), 0
+    for trial in outcome.trials:
+        cases += (stats := trial.stats or {}).get("cases", 0)
+        if "cause" in stats:
+            by_cause[stats["cause"]].append((stats["size"], trial.trial_idx, stats, trial.candidate_program))
+    for cause, findings in by_cause.items():
+        _, _, stats, case = min(findings)
+        path = keep(options.out, stats["law"], cause, case)
+        print(
+            printable(
+                f"{cause}: in {len(findings)} of the trials\n{stats['failure']}\n  kept as {path}\n",
+                keep="\n",
+            )
+        )
+    verdict = f"causes found: {len(by_cause)}" if by_cause else "nothing found"
+    if not by_cause and outcome.best and outcome.best.score:
+        best = outcome.best
+        verdict += f"; the largest error used {best.score:.2f} of its bound, in trial {best.trial_idx}"
+    print(f"{len(outcome.trials)} trials, {cases} cases: {verdict}")
+    return 1 if by_cause else 0

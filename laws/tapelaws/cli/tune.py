@@ -1,0 +1,70 @@
+"""Search the optimizer, rate and schedule for `tapelaws train`, by validation loss. It can be stopped and
+resumed."""
+
+import argparse
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from tapelaws.backends import load
+from tapelaws.cli.arguments import add_backend, positive
+from tapelaws.cli.searches import add_search_options, searched
+from tapelaws.formats.files import write_atomically
+from tapelaws.formats.training_json import read_settings, settings_file
+from tapelaws.model.refusals import InvalidArgument, Unsupported
+from tapelaws.model.shard_cases import LAYOUTS
+from tapelaws.model.training_cases import Settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "shards",
+        nargs="?",
+        type=Path,
+        metavar="SHARDS",
+        help="the last is held out, or a lone one's last tenth (default: a built-in text)",
+    )
+    add_search_options(parser, trials=24)
+    add_backend(parser)
+    add("--layout", choices=LAYOUTS, help="of the shards, where their bytes do not show it")
+    add("--steps", type=positive, default=200, metavar="N", help="training steps in a trial (default: 200)")
+    add(
+        "--settings", type=Path, metavar="F", help="a file with the model's other settings, as train takes it"
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    from tapelaws.checking.workers import workers
+    from tapelaws.playback.training import Trainable
+    from tapelaws.searchers.tune import Tune, optuna, plot, split
+    from tapelaws.training.data import built_in_text, surveyed
+
+    optuna()
+    if not isinstance(load(options.backend), Trainable):
+        raise Unsupported(f"the backend {options.backend} cannot train")
+    data = surveyed(options.shards, options.layout) if options.shards else built_in_text()
+    given: dict[str, Any] = {"vocab_size": data.vocab_size} | (
+        read_settings(options.settings) if options.settings else {}
+    )
+    start = Settings(**given | {"schedule_steps": options.steps, "warmup_steps": 0})
+    batches = split(data, start)
+    with workers(options.jobs, options.scheduler) as pool:
+        tune = Tune(options.trials, pool, batches, options.backend)
+        outcome = searched(options, tune, asdict(start), [data.fingerprint], steps=options.steps)
+    write_atomically(options.out / "trials.png", plot(outcome.trials))
+    if outcome.best is None:
+        raise InvalidArgument("every trial has diverged; try more with --trials")
+    best, path = outcome.best.candidate_program, options.out / "best.json"
+    write_atomically(path, settings_file(best))
+    number, loss = outcome.best.trial_idx, outcome.best.score
+    print(f"best of {len(outcome.trials)} trials: number {number}, with a validation loss of {loss:.4f}")
+    print("  {optimizer} at {lr}, {warmup_steps} steps of warm-up, then {schedule}".format(**best))
+    shards = [str(options.shards)] * bool(options.shards) + ["--layout", options.layout] * bool(
+        options.layout
+    )
+    print(
+        shlex.join(["tapelaws", "train", *shards, "--settings", str(path), "--out", str(options.out / "run")])
+    )
+    return 0

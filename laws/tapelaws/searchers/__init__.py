@@ -1,0 +1,1 @@
+"""The two searchers that ship: `hunt` and `tune`."""

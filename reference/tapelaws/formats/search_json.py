@@ -1,0 +1,35 @@
+"""Search cases as JSON."""
+
+from dataclasses import asdict
+from typing import Any
+
+from tapelaws.formats.json_values import Json
+from tapelaws.formats.tensor_json import decode_number
+from tapelaws.model.search_cases import SearchCase, SearchResult
+
+
+def decode_search(case: Json) -> SearchCase:
+    members = case.record(["kind", "scores"], ["format", "stops", "versions", "stats"])
+    versions = tuple(version.count(1) for version in members.get("versions", Json([1, 1])).items())
+    if len(versions) != 2:
+        raise members["versions"].expected("two versions")
+    return SearchCase(
+        tuple(None if score.raw is None else decode_number(score) for score in members["scores"].items()),
+        members.get("stops", Json([])).integers(),
+        versions,
+        {key: value.integer() for key, value in members.get("stats", Json({})).members().items()},
+    )
+
+
+def encode_search(case: SearchCase) -> dict[str, Any]:
+    return {"kind": "search", **asdict(case)}
+
+
+def decode_search_result(answer: Json) -> SearchResult:
+    trials = [
+        {key: value.raw for key, value in trial.members().items()}
+        for trial in answer.member("trials").items()
+    ]
+    return SearchResult(
+        trials, None if answer.member("best").raw is None else answer.member("best").integer()
+    )

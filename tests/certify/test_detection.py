@@ -70,6 +70,20 @@ def test_a_half_precision_accumulator_is_not_correct(law):
     assert run_law(*chosen(law), subject, Plan(0, shrink=False), until="correct").tallies["correct"].found
 
 
+def test_half_precision_in_large_products_alone_is_not_correct():
+    class TensorCores(Arithmetic):
+        def matmul(self, a, b):
+            is_large = min(*a.shape[-2:], b.shape[-1]) >= 32
+            return super().matmul(*(x.astype(np.float16).astype(x.dtype) if is_large else x for x in (a, b)))
+
+    subject = Subject(backend_with(TensorCores, None, "tensor cores"))
+    assert (
+        run_law(*chosen("op.matmul"), subject, Plan(0, shrink=False), until="correct")
+        .tallies["correct"]
+        .found
+    )
+
+
 def tape(values, *nodes):
     return TapeCase((*map(leaf, values), *nodes), (Backward(len(values) + len(nodes) - 1),))
 
@@ -79,8 +93,8 @@ def test_every_op_has_a_bound():
 
 
 def test_integers_are_exact_only_while_no_order_can_round():
-    assert enclosure(tape([[2**23, -(2**23), 1 - 2]], Node("sum", (0,)))).is_exact is False
-    assert enclosure(tape([[2**22, -(2**22), 1]], Node("sum", (0,)))).is_exact
+    assert enclosure(tape([[2**23, -(2**23), 1 - 2]], Node("sum", (0,)))).values[-1].rad > 0
+    assert enclosure(tape([[2**22, -(2**22), 1]], Node("sum", (0,)))).values[-1].rad == 0
 
 
 def test_a_chain_of_additions_is_bounded_as_one_sum():

@@ -41,6 +41,12 @@ def test_a_fault_is_a_finding_and_the_run_goes_on(cli, fault, complaint):
     assert '"mul"' in Path("failures/op.mul.correct.json").read_text()
 
 
+def test_a_program_that_dies_on_every_case_still_gets_its_reports(cli):
+    command = """read x; echo '{"name": "x", "ops": ["leaf", "add"]}'; read x; exit 3"""
+    status, output, _ = cli("certify", "--command", command, "--law", "op.add", "--html", "r.html")
+    assert (status, "exited with status 3" in output, "<svg" in Path("r.html").read_text()) == (1, True, True)
+
+
 def test_the_replay_command_replays(cli):
     output = cli("certify", "--command", program("refuses"), "--law", "op.mul")[1]
     [replay] = [line for line in output.splitlines() if "replay: " in line]
@@ -54,6 +60,7 @@ def test_what_is_declined_is_not_covered_and_does_not_pass(cli):
     )
     assert (status, statuses()) == (1, {"op.mul": "not covered"})
     assert "nothing was checked" in output
+    assert " unsupported)" in output
 
 
 def test_only_what_hello_lists_is_sent(cli):

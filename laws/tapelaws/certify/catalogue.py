@@ -65,6 +65,7 @@ SHARD_JUDGES: Mapping[str, Judge] = {
     "repeatable": shard_levels.repeatable,
     "bitwise": shard_levels.correct,
 }
+_EVERY_AXES = ((0,), (-2,), (2,), (0, 1), (0, 2), (-1, 0), (-2, -1))
 _STRETCHING = (Operands.BROADCAST, Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED)
 
 
@@ -78,13 +79,31 @@ def _op_scenes(name: str, subject: Subject) -> Iterator[Scene]:
     yield Scene("wired", 8, partial(scenes.wired, scope, name), ("add", "mul", "sum"))
     yield Scene("tile edges", 4, partial(scenes.long, scope, name, scenes.TILE_EXTENTS))
     yield Scene("long", 8, partial(scenes.long, scope, name, scenes.LONG_EXTENTS))
+    yield Scene("wide", 3, partial(scenes.wide, scope, name))
+    yield Scene("far from 1", 8, partial(scenes.filled, scope, name, scenes.REMOTE))
     yield Scene("any numbers", 8, partial(scenes.alone, scope, name, CLIMATES))
     if OPS[name].operands in _STRETCHING:
-        yield Scene("broadcast", 8, partial(scenes.stretched, scope, name))
+        yield Scene("broadcast", 24, partial(scenes.stretched, scope, name))
     if name in ("softmax", "cross_entropy", "layer_norm", "mse_loss"):
         yield Scene("large offset", 16, partial(scenes.filled, scope, name, CROWDED))
     if name in ("softmax", "cross_entropy"):
         yield Scene("masked", 12, partial(scenes.filled, scope, name, MASKED))
+    if name in ("softmax", "cross_entropy", "max"):
+        yield Scene("peak past a tile", 3, partial(scenes.peaked, scope, name, (33, 65, 257)))
+        yield Scene("peak past a block", 3, partial(scenes.peaked, scope, name, scenes.LONG_EXTENTS))
+        yield Scene("near ties", 4, partial(scenes.filled, scope, name, scenes.CLOSE))
+    for axes in _EVERY_AXES if OPS[name].operands is Operands.AXES else ():
+        yield Scene(
+            f"axes {axes}",
+            2,
+            partial(scenes.with_fields, scope, name, {"axes": axes, "keepdims": axes[0] < 0}),
+        )
+    for exponent in (0, 1, 2, 3) if name == "pow" else ():
+        yield Scene(
+            f"exponent {exponent}", 2, partial(scenes.with_fields, scope, name, {"exponent": exponent})
+        )
+    if name == "concat":
+        yield Scene("many parts", 3, partial(scenes.many_parts, scope))
     if name in ("sqrt", "pow"):
         yield Scene("after a relu", 8, partial(scenes.guarded, scope, name), ("relu",))
 
@@ -131,6 +150,8 @@ _OF_EACH_RULE: list[tuple[Any, ...]] = [
     ("slow averages", 6, step_scenes.slow_averages),
     ("decay", 8, step_scenes.decayed),
     ("absent gradients", 4, step_scenes.gaps),
+    ("zeros", 3, step_scenes.zeros),
+    ("many parameters", 1, step_scenes.many),
     ("odd sizes", 8, step_scenes.odd_sizes),
     ("steady gradient", 3, step_scenes.steady),
     ("changes", 5, step_scenes.changing),
@@ -185,6 +206,7 @@ LAWS = [
         "scaler",
         "A step that overflows leaves no trace, and the scale follows its rule.",
         ("overflows", 5, step_scenes.scaled, "scaler"),
+        ("with the rest", 4, step_scenes.scaled_with_the_rest, "scaler"),
     ),
     _across_rules(
         "resume",

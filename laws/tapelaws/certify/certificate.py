@@ -75,12 +75,12 @@ class Certificate:
         covered = [area for area in AREAS if summary[area]["correct"] in checked]
         if not covered:
             reasons.append("nothing was checked: the backend supports none of these laws")
-        if (
-            self.plan.requires("ordered")
-            and "tapes" in covered
-            and summary["tapes"]["ordered"] not in (*checked, None)
-        ):
-            reasons.append("ordered was not checked: it needs the ops add and mul")
+        ordered = summary["tapes"]["ordered"]
+        is_owed = self.plan.require == "ordered" or (
+            self.plan.requires("ordered") and "tapes" in covered and ordered
+        )
+        if is_owed and ordered not in checked:
+            reasons.append("ordered was not checked: it needs the law tape.order, and the ops add and mul")
         return reasons
 
 

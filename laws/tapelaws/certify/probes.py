@@ -117,6 +117,12 @@ class Probes:
         scaled = [other * small for other in others] if name in ("add", "sub") else others
         cases = [self.case([ordinary * small, *scaled], node)]
         cases += [replace(plain, steps=(seeded,))] * self.subject.scope.has("seed")
+        # A backend that gives zeros for ordinary numbers too has a fault, and no convention.
+        for got, right in zip(
+            owed(plain, self.subject.run(plain)), owed(plain, REFERENCE.run(plain)), strict=True
+        ):
+            if ((np.abs(np.asarray(right.tensor)) > 0.1) & (got.tensor == 0)).any():
+                return False
         for case in cases:
             for got, right in zip(
                 owed(case, self.subject.run(case)), owed(case, REFERENCE.run(case)), strict=True

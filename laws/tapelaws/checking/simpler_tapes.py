@@ -15,7 +15,7 @@ MAX_NODES_ONE_BY_ONE = 100
 
 
 def _smaller_tapes(case: TapeCase) -> Iterator[TapeCase]:
-    if len(case.nodes) > MAX_NODES_ONE_BY_ONE:
+    if not 1 < len(case.nodes) <= MAX_NODES_ONE_BY_ONE:
         return
     for k in reversed(range(len(case.nodes))):
         others = [other for other in range(len(case.nodes)) if other != k]

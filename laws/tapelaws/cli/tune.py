@@ -48,7 +48,8 @@ def execute(options: argparse.Namespace) -> int:
     given: dict[str, Any] = {"vocab_size": data.vocab_size} | (
         read_settings(options.settings) if options.settings else {}
     )
-    start = Settings(**given | {"schedule_steps": options.steps, "warmup_steps": 0})
+    given.update(schedule_steps=options.steps, warmup_steps=0)
+    start = Settings(**given)
     batches = split(data, start)
     with workers(options.jobs, options.scheduler) as pool:
         tune = Tune(options.trials, pool, batches, options.backend)

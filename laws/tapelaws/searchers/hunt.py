@@ -55,7 +55,7 @@ class Hunt(InRounds):
             if np.gcd(n, len(trainset)) == 1
         )
         return [
-            partial(_trial, address, Quarry(trainset[index * stride % len(trainset)], index, **options))
+            partial(trial_of, address, Quarry(trainset[index * stride % len(trainset)], index, **options))
             for index in range(first, first + self.round_size)
         ]
 
@@ -171,7 +171,7 @@ class _Trial:
         )
 
 
-def _trial(address: Address, quarry: Quarry) -> TrialResult:
+def trial_of(address: Address, quarry: Quarry) -> TrialResult:
     with address.opened() as backend:
         trial = _Trial(backend, quarry)
         (trial.bit_for_bit if quarry.level == "bitwise" else trial.within_bounds)()

@@ -72,7 +72,7 @@ class Builder(Draws):
 
     def first_operand(self, op: Op) -> int:
         """Most often the newest node that suits `op`, so that the tape hangs together."""
-        candidates = [k for k in reversed(range(len(self.nodes))) if _suits(op, self.shapes[k])]
+        candidates = [k for k in reversed(range(len(self.nodes))) if self._suits(op, self.shapes[k])]
         if not candidates or self.one_in(16):
             return self.source(self.first_shape(op))
         return self.pick(candidates) if self.one_in(3) else candidates[0]
@@ -84,7 +84,7 @@ class Builder(Draws):
 
     def first_shape(self, op: Op) -> Shape:
         shape = self.shape([rank for rank in RANKS if _takes_rank(op, rank)])
-        return shape if _suits(op, shape) else tuple(extent or 1 for extent in shape)
+        return shape if self._suits(op, shape) else tuple(extent or 1 for extent in shape)
 
     def other_shapes(self, op: Op, first: Shape, fields: Fields) -> list[Shape]:
         if op.operands is Operands.ROWS_AND_AFFINE:
@@ -130,6 +130,17 @@ class Builder(Draws):
             return k
         op = OPS[self.pick(makers)]
         return self.add(op.name, *[k] * op.arity)
+
+    def _suits(self, op: Op, first: Shape) -> bool:
+        """Whether `first` can be the first operand. Rows of logits need a class, and a maximum needs a
+        term."""
+        if not _takes_rank(op, len(first)):
+            return False
+        if op.name == "max":
+            return any(first) or not first
+        if op.operands in (Operands.LOGITS, Operands.ROWS, Operands.ROWS_AND_AFFINE) and first[-1] == 0:
+            return self.scope.corners and (op.operands is not Operands.LOGITS or first[0] == 0)
+        return True
 
     def _fit(self, op: Op, a: Shape, b: Shape) -> bool:
         try:
@@ -193,12 +204,3 @@ def _one_more(draw: st.DrawFn, builder: Builder, most: int) -> bool:
 
 def _takes_rank(op: Op, rank: int) -> bool:
     return rank == 2 if op.operands is Operands.LOGITS else rank >= _LEAST_RANKS.get(op.operands, 0)
-
-
-def _suits(op: Op, first: Shape) -> bool:
-    """Whether `first` can be the first operand. Rows of logits need a class, and a maximum needs a term."""
-    if not _takes_rank(op, len(first)):
-        return False
-    if op.name == "max":
-        return any(first) or not first
-    return op.operands is not Operands.LOGITS or first[1] > 0 or first[0] == 0

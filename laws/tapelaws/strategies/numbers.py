@@ -69,6 +69,16 @@ def crowded(rng: Generator, size: int, dtype: Dtype) -> Array:
     return np.asarray(rng.uniform(-2, 2, size) + rng.choice([-1e8, 1e4, 1e6, 1e8]), dtype)
 
 
+def remote(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """All far smaller than 1, or all far larger."""
+    return np.asarray(np.ldexp(apart(rng, size, dtype), rng.choice([-29, -26, -14, 14, 26])), dtype)
+
+
+def close(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """A few ulps apart."""
+    return np.asarray(1 + rng.integers(0, 4, size) * np.finfo(dtype).eps, dtype)
+
+
 def masked(rng: Generator, size: int, dtype: Dtype) -> Array:
     return np.where(rng.uniform(size=size) < 0.25, -np.inf, rough(rng, size, dtype)).astype(dtype)
 

@@ -1,8 +1,9 @@
 """The tapes of a certificate. Each scene puts an op where one kind of fault shows, within a backend's
 scope."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -22,6 +23,8 @@ ROUGH: Climate = (numbers.integers, *[numbers.rough] * 5)
 SPREAD: Climate = (numbers.integers, numbers.rough, numbers.spread, numbers.spread, numbers.cancelling)
 ZEROS: Climate = (numbers.grid,)
 CROWDED: Climate = (numbers.crowded,)
+REMOTE: Climate = (numbers.remote,)
+CLOSE: Climate = (numbers.close,)
 MASKED: Climate = (numbers.masked,)
 TILE_EXTENTS = (33, 31, 32, 63, 65, 127, 129, 257)
 LONG_EXTENTS = (1025, 1027, 2049, 2051, 4097, 4099)
@@ -65,8 +68,12 @@ def _leaf(builder: Builder, op: Op, shape: Shape) -> int:
 
 
 def _filled_shape(builder: Builder, op: Op, extents: Sequence[int] = (2, 3, 4, 5, 7)) -> Shape:
-    rank = 2 if op.operands is Operands.LOGITS or op.name.startswith("matmul") else builder.pick((2, 1, 2, 3))
-    return tuple(builder.pick(extents) for _ in range(rank))
+    rank = (
+        2
+        if op.operands is Operands.LOGITS or op.name.startswith("matmul")
+        else builder.pick((2, 1, 2, 3, 3, 4))
+    )
+    return tuple(builder.pick(extents if rank < 3 else extents[:2]) for _ in range(rank))
 
 
 def _on(builder: Builder, op: Op, first: int) -> int:
@@ -95,20 +102,60 @@ def filled(draw: st.DrawFn, scope: Scope, name: str, climate: Climate) -> TapeCa
 
 @st.composite
 def stretched(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
-    """One operand, on either side, lacks a leading axis or has an extent of 1 there."""
+    """One operand, on either side, lacks a leading axis, or has an extent of 1 on some axes."""
     builder, op = Builder(draw, [WHOLE, ROUGH], scope=scope), OPS[name]
-    inner = (builder.pick((2, 3)),) * (1 if op.operands is Operands.BROADCAST else 2)
-    operands = [(builder.pick((2, 3, 5)), *inner), builder.pick((inner, (1, *inner)))]
+    matrix = () if op.operands is Operands.BROADCAST else (builder.pick((2, 3)),) * 2
+    whole = tuple(builder.pick((2, 3, 5)) for _ in range(builder.pick((2, 2, 3))))
+    ones = builder.shuffled(range(len(whole)))[: builder.between(1, len(whole) - 1)]
+    less = whole[1:] if builder.one_in(4) else tuple(1 if axis in ones else n for axis, n in enumerate(whole))
+    operands = [whole + matrix, less + matrix]
     return _swept(
         builder, builder.add(name, *(_leaf(builder, op, shape) for shape in builder.shuffled(operands)))
     )
 
 
 @st.composite
+def with_fields(draw: st.DrawFn, scope: Scope, name: str, fields: Mapping[str, Any]) -> TapeCase:
+    """On three axes of zeros and ties."""
+    builder = Builder(draw, [ZEROS], scope=scope)
+    return _swept(builder, builder.add(name, builder.source((2, 3, 4), "leaf"), **fields))
+
+
+@st.composite
+def many_parts(draw: st.DrawFn, scope: Scope) -> TapeCase:
+    builder = Builder(draw, [ROUGH], scope=scope)
+    parts = [builder.source((2, builder.between(1, 3)), "leaf") for _ in range(builder.pick((5, 9, 33)))]
+    return _swept(builder, builder.add("concat", *parts, axis=builder.pick((1, -1))))
+
+
+@st.composite
+def wide(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
+    """Past a tile on every axis, where kernels switch to their fast paths, with every bit of each number in
+    use."""
+    builder, op = Builder(draw, [(numbers.rough,)], 10_000, scope), OPS[name]
+    rows, columns, more = (builder.pick((33, 48, 65)) for _ in range(3))
+    first = _leaf(builder, op, (rows, columns))
+    if not name.startswith("matmul"):
+        return _swept(builder, _on(builder, op, first))
+    second = _leaf(builder, op, (columns, more) if name == "matmul" else (more, columns))
+    return _swept(builder, builder.add(name, first, second))
+
+
+@st.composite
+def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
+    """Long rows, whose last cell is by far the greatest."""
+    builder, op = Builder(draw, [ROUGH], scope=scope), OPS[name]
+    x = builder.tensor((2, builder.pick(extents)))
+    x[:, -1] = 1000
+    first = builder.add("leaf", value=x)
+    return _swept(builder, builder.add(name, first, axes=(1,)) if name == "max" else _on(builder, op, first))
+
+
+@st.composite
 def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
     """One axis ends just past a power of two. Its last step weighs as much as all the others."""
-    builder, op = Builder(draw, [WHOLE], 4 * max(extents), scope), OPS[name]
-    shape, extent = _filled_shape(builder, op, (2, 3)), builder.pick(extents)
+    builder, op = Builder(draw, [WHOLE, WHOLE, ROUGH], 4 * max(extents), scope), OPS[name]
+    shape, extent = _filled_shape(builder, op, (2, 3))[:3], builder.pick(extents)
     first = _leaf(builder, op, shapes.with_extent(shape, builder.between(0, len(shape) - 1), extent))
     output = _on(builder, op, first)
     seed = _seed(builder, output)

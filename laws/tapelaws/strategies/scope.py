@@ -14,8 +14,8 @@ class Scope:
     ops: tuple[str, ...] = tuple(OPS)
     features: tuple[str, ...] = FEATURES
     corners: bool = True
-    """Also what only our specification settles: huge exponents and steps, crossed bounds, axes of a 0-d
-    tensor."""
+    """Also what only our specification settles: huge exponents and steps, crossed bounds, rows of no cells,
+    and the axes of a 0-d tensor."""
 
     @staticmethod
     def of(hello: Hello, profiles: tuple[Profile, ...] = ("strict",)) -> "Scope":

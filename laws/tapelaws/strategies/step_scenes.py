@@ -51,6 +51,22 @@ class Scene(OptimizerBuilder):
     def stateful_spec(self) -> RuleSpec:
         return self.spec(momentum=0.5)
 
+    def grouped(self, spec: RuleSpec) -> RuleSpec:
+        """In two groups with rates of their own, if the backend has groups. It adds a parameter."""
+        self.shapes.append((2,))
+        cuts, rates = (0, self.between(1, len(self.shapes) - 1), len(self.shapes)), self.shuffled(RATES)
+        groups = tuple(GroupSpec(end - start, rates.pop()) for start, end in pairwise(cuts))
+        return replace(spec, groups=groups) if self.scope.has("groups") else spec
+
+    def overflow(self, step: Call, at_the_end: bool = False) -> None:
+        grad = step.argument[-1] if at_the_end else self.pick(step.argument)
+        grad.flat[-1 if at_the_end else self.between(0, grad.size - 1)] = self.pick((np.inf, -np.inf, np.nan))
+
+    def exact_scaler(self) -> dict[str, float]:
+        """Powers of two unscale exactly."""
+        factors = {"growth": self.pick((2.0, 4.0)), "backoff": self.pick((0.5, 0.25))}
+        return {"scale": self.pick((4.0, 16.0)), **factors, "interval": self.between(1, 3)}
+
     def steps(self, fewest: int = 2, most: int = 4) -> list[Call]:
         return [Call("grads", self.grads(all_present=True)) for _ in range(self.between(fewest, most))]
 
@@ -137,14 +153,8 @@ def strided(s: Scene) -> OptimizerCase:
 @scene
 def changing(s: Scene) -> OptimizerCase:
     """Groups, and each call that changes a rate or clears the state."""
-    spec, calls = s.stateful_spec(), s.steps(1, 2)
-    if s.scope.has("groups") and s.between(0, 2) < 2:
-        s.shapes.append((2,))
-        cuts, calls = (0, s.between(1, len(s.shapes) - 1), len(s.shapes)), s.steps(1, 2)
-        rates = s.shuffled(RATES)
-        spec = replace(
-            spec, groups=tuple(GroupSpec(end - start, rates.pop()) for start, end in pairwise(cuts))
-        )
+    spec = s.grouped(s.stateful_spec()) if s.between(0, 2) < 2 else s.stateful_spec()
+    calls = s.steps(1, 2)
     changes = {"set_lr": Call("set_lr", 0.75), "reset": Call("reset"), "rates": Call("scale_lr", 0.5)}
     for feature in s.shuffled(list(changes)):
         calls += [changes[feature], *s.steps(1, 2)] if s.scope.has(feature) else []
@@ -153,20 +163,47 @@ def changing(s: Scene) -> OptimizerCase:
 
 @scene
 def scaled(s: Scene) -> OptimizerCase:
-    """An overflow, often on the very first step, and clean steps after it. Powers of two unscale exactly."""
+    """An overflow, often on the very first step, and clean steps after it."""
     calls = s.steps(4, 6)
     for k in {s.pick((0, 0, 1, 2)), s.between(0, len(calls) - 2)}:
-        grad = s.pick(calls[k].argument)
-        grad.flat[s.between(0, grad.size - 1)] = s.pick((np.inf, -np.inf, np.nan))
-    scaler = {
-        "scale": s.pick((4.0, 16.0)),
-        "growth": s.pick((2.0, 4.0)),
-        "backoff": s.pick((0.5, 0.25)),
-        "interval": s.between(1, 3),
-    }
+        s.overflow(calls[k])
     if s.scope.has("reload") and s.one_in(2):
         calls.insert(s.between(1, len(calls) - 1), Call("reload"))
-    return s.run(s.stateful_spec(), calls, scaler=scaler)
+    return s.run(s.stateful_spec(), calls, scaler=s.exact_scaler())
+
+
+@scene
+def scaled_with_the_rest(s: Scene) -> OptimizerCase:
+    """A scaler with groups, absent gradients and a reset. Only the very last cell overflows."""
+    spec = s.grouped(s.stateful_spec())
+    s.shapes[-1] = (s.pick((33, 1025)),)
+    calls = s.steps(6, 6)
+    for k in (1, 2):
+        s.overflow(calls[k], at_the_end=True)
+    calls[3] = Call("grads", (None, *calls[3].argument[1:]))
+    calls[5:5] = [Call("reset")] * s.scope.has("reset")
+    floor = {"min_scale": 4.0} if s.one_in(3) else {}
+    calls[4:4] = [Call("grads", (None,) * len(s.shapes))] * s.one_in(3)
+    return s.run(spec, calls, scaler=s.exact_scaler() | floor)
+
+
+@scene
+def zeros(s: Scene) -> OptimizerCase:
+    """Gradients that are present but zero, in some cells and in all; and then a step at a rate of zero."""
+    spec, calls = s.spec(weight_decay=s.pick((0.5, 0.0)), momentum=0.5, eps=0.1), s.steps(5, 5)
+    for some, every in zip(calls[1].argument, calls[2].argument, strict=True):
+        some.flat[::2], every[...] = 0, 0
+    if s.scope.has("set_lr"):
+        calls[3:4] = [Call("set_lr", 0.0), calls[3], Call("set_lr", 0.5)]
+    return s.run(spec, calls)
+
+
+@scene
+def many(s: Scene) -> OptimizerCase:
+    """More parameters than one launch of a multi-tensor kernel takes."""
+    s.shapes = [(2,)] * s.pick((130, 65))
+    grads = numbers.rough(s.generator(), 2 * len(s.shapes), s.dtype).reshape(-1, 2)
+    return OptimizerCase(s.spec(), tuple(grads[::-1].copy()), (Call("grads", tuple(grads)),), s.dtype)
 
 
 def _falling(s: Scene, spec: RuleSpec) -> RuleSpec:
@@ -181,6 +218,7 @@ def reloaded(s: Scene) -> OptimizerCase:
         if s.scope.has("schedules") and s.between(0, 2) < 2
         else s.stateful_spec()
     )
+    spec = s.grouped(spec) if isinstance(spec.options.get("lr"), float) and s.between(0, 2) < 2 else spec
     change = [Call("set_lr", 0.75)] * (s.scope.has("set_lr") and isinstance(spec.options.get("lr"), float))
     return s.run(spec, [*s.updates(1, 3), *change, Call("reload"), *s.steps(2, 3)])
 

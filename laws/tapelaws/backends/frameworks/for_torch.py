@@ -5,6 +5,7 @@ from functools import partial
 from tapelaws.backends.frameworks.phrasebook import COMMON_OPS, Phrasebook, keywords
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
+from tapelaws.model.refusals import Unsupported
 from tapelaws.model.rules import RULES
 from tapelaws.model.tensors import DTYPES
 
@@ -98,6 +99,9 @@ FUSED = ("sgd", "adam", "adamw", "adagrad")
 def _optimizer(variant: str, case: OptimizerCase) -> str:
     spec, groups, start = case.spec, [], 0
     assert isinstance(spec, RuleSpec)
+    steps = [call.argument for call in case.calls if call.name == "grads"]
+    if case.scaler and ("min_scale" in case.scaler or any(all(g is None for g in grads) for grads in steps)):
+        raise Unsupported("PyTorch's scaler has no floor, and takes no step without gradients")
     for size, lr in spec.groups or ():
         groups.append(f"dict(params=params[{start}:{start + size}], lr={lr!r})")
         start += size

@@ -15,7 +15,6 @@ class Enclosure:
     values: list[Ball]
     grads: dict[int, Ball]
     """Of every leaf. One that no pass reaches has exact zeros."""
-    is_exact: bool = False
 
 
 def enclosure(case: TapeCase) -> Enclosure:
@@ -36,7 +35,7 @@ def _in_integers(case: TapeCase) -> Enclosure | None:
     balls = (*found.values, *steps, *found.grads.values())
     # A share of a tie need not be an integer, so what follows from it may round.
     is_exact = all(ball.is_bounded.all() and not ball.rad.any() for ball in balls)
-    return Enclosure(found.values, found.grads, is_exact=True) if is_exact else None
+    return found if is_exact else None
 
 
 def _passes(case: TapeCase) -> list[Backward]:

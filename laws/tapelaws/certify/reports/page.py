@@ -51,7 +51,7 @@ def as_html(certificate: Certificate) -> bytes:
         tag("h2", "Laws"),
         tag("p", _HISTOGRAM, class_="note"),
         _table(
-            ["law", *LEVELS, "cases", "inconclusive", "errors in ulps"],
+            ["law", *LEVELS, "cases", "inconclusive", "unsupported", "errors in ulps"],
             (_law_row(certificate, found) for found in certificate.findings),
         ),
         *([tag("h2", "Conventions"), _pairs(certificate.conventions)] if certificate.conventions else []),
@@ -99,6 +99,7 @@ def _law_row(certificate: Certificate, found: Findings) -> Element:
         *(_cell(certificate.status(found, level), f"{law.id}.{level}") for level in LEVELS),
         tag("td", str(found.cases)),
         tag("td", str(found.tallies["correct"].inconclusive)),
+        tag("td", str(found.tallies["correct"].unsupported)),
         tag("td", histogram(found.ulps) if found.ulps else ""),
     )
 

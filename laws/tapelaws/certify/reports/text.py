@@ -21,8 +21,10 @@ def heading() -> str:
 
 
 def law_line(certificate: Certificate, found: Findings) -> str:
-    inconclusive = found.tallies["correct"].inconclusive
-    cases = f"{found.cases}" + f" ({inconclusive} inconclusive)" * bool(inconclusive)
+    tally = found.tallies["correct"]
+    counts = {"inconclusive": tally.inconclusive, "unsupported": tally.unsupported}
+    notes = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+    cases = f"{found.cases} ({notes})" if notes else f"{found.cases}"
     return _row(found.law.id, (certificate.status(found, level) for level in LEVELS), cases)
 
 

@@ -219,7 +219,9 @@ def reloaded(s: Scene) -> OptimizerCase:
         else s.stateful_spec()
     )
     spec = s.grouped(spec) if isinstance(spec.options.get("lr"), float) and s.between(0, 2) < 2 else spec
-    change = [Call("set_lr", 0.75)] * (s.scope.has("set_lr") and isinstance(spec.options.get("lr"), float))
+    change = [Call("set_lr", 0.75)] * (
+        s.scope.has("set_lr") and isinstance(spec.options.get("lr"), float) and s.one_in(2)
+    )
     return s.run(spec, [*s.updates(1, 3), *change, Call("reload"), *s.steps(2, 3)])
 
 

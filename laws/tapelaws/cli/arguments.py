@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from tapelaws.backends import BUILT_IN, FRAMEWORKS
 from tapelaws.backends.pipe import TIMEOUT_SECONDS
 from tapelaws.model.refusals import InvalidArgument
+from tapelaws.model.shard_cases import LAYOUTS
 
 
 class Parser(argparse.ArgumentParser):
@@ -46,6 +47,10 @@ def add_backend(parser: argparse.ArgumentParser, any_kind: bool = False) -> None
         metavar="B",
         help=f"{', '.join(BUILT_IN)}{others}, or mutant:NAME for the reference with a fault (default: cpu)",
     )
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--layout", choices=LAYOUTS, help="of the shards, where their bytes do not show it")
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:

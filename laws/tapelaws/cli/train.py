@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import cast
 
 from tapelaws.backends import load
-from tapelaws.cli.arguments import add_backend, folder, positive
+from tapelaws.cli.arguments import add_backend, add_layout, folder, positive
 from tapelaws.formats.training_json import read_settings
 from tapelaws.model.refusals import InvalidArgument, Unsupported
-from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.model.training_cases import Settings
 
 
@@ -31,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--steps", type=positive, metavar="N", help="stop after this many in all (default: --schedule-steps)")
     add_backend(parser)
-    add("--layout", choices=LAYOUTS, help="of the shards, where their bytes do not show it")
+    add_layout(parser)
     add(
         "--checkpoint-every",
         type=positive,

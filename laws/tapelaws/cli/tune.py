@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tapelaws.backends import load
-from tapelaws.cli.arguments import add_backend, positive
+from tapelaws.cli.arguments import add_backend, add_layout, positive
 from tapelaws.cli.searches import add_search_options, searched
 from tapelaws.formats.files import write_atomically
 from tapelaws.formats.training_json import read_settings, settings_file
 from tapelaws.model.refusals import InvalidArgument, Unsupported
-from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.model.training_cases import Settings
 
 
@@ -28,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_search_options(parser, trials=24)
     add_backend(parser)
-    add("--layout", choices=LAYOUTS, help="of the shards, where their bytes do not show it")
+    add_layout(parser)
     add("--steps", type=positive, default=200, metavar="N", help="training steps in a trial (default: 200)")
     add(
         "--settings", type=Path, metavar="F", help="a file with the model's other settings, as train takes it"

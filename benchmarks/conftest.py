@@ -47,7 +47,7 @@ def measure(request, benchmark, torch, device):
         if benchmark.stats:
             our_time, their_time = benchmark.stats.stats.median, median(their_times[-rounds:])
             benchmark.extra_info.update(peer_median=their_time, ratio=our_time / their_time)
-            times = f"{our_time * 1e3:.2f} ms against {their_time * 1e3:.2f} ms"
+            times = f"{our_time * 1e3:.3f} ms against {their_time * 1e3:.3f} ms"
             line = f"{workload}: {our_time / their_time:.3f} of {peer}'s time ({times})"
             request.config.stash.setdefault(RATIOS, []).append(line)
 

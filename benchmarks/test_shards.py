@@ -7,7 +7,9 @@ from tapelaws.shards import ShardReader
 
 
 @pytest.mark.parametrize(("batch_size", "seq_length"), [(16, 128), (64, 1024)])
-def test_reader(measure, tmp_path, batch_size, seq_length):
+def test_reader(measure, device, tmp_path, batch_size, seq_length):
+    if device != "cpu":
+        pytest.skip("the reader uses no device")
     path, cells = tmp_path / "tokens.bin", batch_size * (seq_length + 1)
     np.random.default_rng(0).integers(50_000, size=2**24, dtype="<u4").tofile(path)
     batches = 2**24 // cells

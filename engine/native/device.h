@@ -49,6 +49,8 @@ class Device {
   virtual void scatter_add(Dtype dtype, const IndexArgs& args) = 0;
   virtual void at_targets(Dtype dtype, const AtTargetsArgs& args) = 0;
   virtual void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) = 0;
+  // This only saves launches, so the host does without it.
+  virtual void on_list(ListKernel, Dtype, const ListArgs&) {}
 };
 
 }  // namespace tapelaws

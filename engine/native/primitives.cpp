@@ -163,9 +163,7 @@ void copy_cells(const Shape& shape, const Array& out, const Strides& to, const A
                                   strided_walk(shape, from, to)});
 }
 
-Array integers_on(Device& device, const std::vector<Index>& integers) {
-  return Array::from_host(device, Dtype::int64, {Index(integers.size())}, integers.data());
-}
+Array integers_on(Device& device, const std::vector<Index>& integers) { return table_on(device, integers); }
 
 Array gather(const Array& x, int axis, const std::vector<Index>& indices) {
   Array out = x.sibling(x.shape().with(axis, indices.size()));

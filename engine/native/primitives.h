@@ -45,6 +45,14 @@ Array product(Profile profile, Matrices a, Matrices b);
 void copy_cells(const Shape& shape, const Array& out, const Strides& to, const Array& in,
                 const Strides& from);
 
+// Puts a kernel's list of items on its device.
+template <class Item>
+Array table_on(Device& device, const std::vector<Item>& items) {
+  static_assert(sizeof(Item) % sizeof(Index) == 0);
+  return Array::from_host(device, Dtype::int64, {Index(items.size() * sizeof(Item) / sizeof(Index))},
+                          items.data());
+}
+
 Array integers_on(Device& device, const std::vector<Index>& integers);
 // Along `axis`, step j of the result is step indices[j] of `x`.
 Array gather(const Array& x, int axis, const std::vector<Index>& indices);

@@ -43,7 +43,7 @@ def test_a_planted_fault_is_caught(fault, tmp_path, monkeypatch):
     sources = source.kernel_sources()
     assert sources[file].count(right.encode()) == 1
     sources[file] = sources[file].replace(right.encode(), wrong.encode())
-    backend = EngineBackend(_native.cuda_device("faulty", Emulator(sources)))
+    backend = EngineBackend(_native.emulated_device("faulty", Emulator(sources)))
     assert isinstance(check_law(*select(law), backend, seed=0, shrink=False).found.error, error)
 
 
@@ -62,7 +62,7 @@ class Watched(Emulator):
 @pytest.fixture
 def watched():
     driver = Watched()
-    return driver, _native.cuda_device("watched", driver)
+    return driver, _native.emulated_device("watched", driver)
 
 
 def loss_on(device, w):

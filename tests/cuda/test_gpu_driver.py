@@ -1,18 +1,26 @@
-"""The CuPy driver without a GPU: its refusals, and its calls against a stand-in for CuPy."""
+"""The GPU's driver without a GPU: its refusals, and its calls against a stand-in for CuPy and libcuda."""
 
 import ctypes
 import sys
 from contextlib import nullcontext
+from ctypes import CFUNCTYPE, POINTER, c_int, c_size_t, c_uint, c_void_p
+from functools import partial
 from types import SimpleNamespace
+from weakref import WeakSet
 
+import numpy as np
 import pytest
 
 from support import assert_holds, python
 from tapelaws.engine import _native
 from tapelaws.engine.backend import EngineBackend
 from tapelaws.engine.cuda.emulator import Emulator
-from tapelaws.engine.cuda.gpu import Gpu
+from tapelaws.engine.cuda.gpu import DRIVER_LIBRARY, Gpu
 from tapelaws.laws import select
+from tapelaws.model import OutOfMemory, Unavailable
+from tapelaws.model.training_cases import Settings
+from tapelaws.playback.gpt import initial_weights
+from tapelaws.playback.training import Trainer
 
 CHECK = "from tapelaws.cli.main import main; sys.exit(main(['check', '--backend', 'cuda']))"
 
@@ -24,43 +32,170 @@ def test_without_a_gpu_or_cupy_it_says_so_and_exits_2(prelude):
     assert "GPU" in run.stderr
 
 
-def cupy_on(emulator):
-    class Device(nullcontext):
-        compute_capability = "90"
-        attributes = {"MultiProcessorCount": 1}  # noqa: RUF012
+OURS, ANOTHER = 0x1000, 0x2000
 
-    class Module:
-        def load(self, cubin):
-            self.cubin = cubin
 
-        def get_function(self, name):
-            assert name.encode() + b"\0" in self.cubin
+class StandIn:
+    """CuPy and NVIDIA's driver, over the emulator. Like a GPU, it may leave all work until someone waits."""
 
-            def launch(grid, block, arguments):
-                [by_value] = arguments
-                assert by_value.size == 1
-                emulator.launch(name, *grid, *block, by_value.tobytes())
-
-            return launch
-
-    def alloc(size):
-        memory = emulator.allocate(size)
-        return SimpleNamespace(
-            ptr=memory.ptr,
-            copy_from_host=lambda address, size: ctypes.memmove(memory.ptr, address, size),
-            copy_to_host=lambda address, size: ctypes.memmove(address, memory.ptr, size),
+    def __init__(self):
+        self.emulator, self.queue, self.kernels, self.contexts = Emulator(), [], [None], [ANOTHER]
+        self.blocks, self.capacity, self.allocations, self.waits, self.status = WeakSet(), 2**40, 0, 0, 0
+        signatures = {
+            "cuGetErrorName": (self.error_name, c_int, POINTER(c_void_p)),
+            "cuCtxGetCurrent": (self.current, POINTER(c_void_p)),
+            "cuCtxPushCurrent_v2": (self.push, c_void_p),
+            "cuCtxPopCurrent_v2": (self.pop, POINTER(c_void_p)),
+            "cuLaunchKernel": (self.launch, c_void_p, *[c_uint] * 7, c_void_p, POINTER(c_void_p), c_void_p),
+            "cuMemcpyHtoDAsync_v2": (self.copy, c_void_p, c_void_p, c_size_t, c_void_p),
+            "cuStreamSynchronize": (self.synchronize, c_void_p),
+        }
+        self.library = SimpleNamespace(
+            **{name: CFUNCTYPE(c_int, *types)(call) for name, (call, *types) in signatures.items()}
         )
 
-    stream = SimpleNamespace(null=nullcontext())
-    return SimpleNamespace(cuda=SimpleNamespace(Device=Device, Module=Module, alloc=alloc, Stream=stream))
+    def cupy(self):
+        device = {"compute_capability": "90", "attributes": {"MultiProcessorCount": 1}}
+        cuda = SimpleNamespace(
+            Device=type("Device", (nullcontext,), device),
+            Module=lambda: self,
+            Stream=SimpleNamespace(null=nullcontext()),
+            alloc=self.alloc,
+            alloc_pinned_memory=self.emulator.allocate,
+            driver=SimpleNamespace(ctxGetCurrent=lambda: OURS),
+        )
+        return SimpleNamespace(cuda=cuda)
+
+    def load(self, cubin):
+        self.cubin = cubin
+
+    def get_function(self, name):
+        assert name.encode() + b"\0" in self.cubin
+        self.kernels.append(name)
+        return SimpleNamespace(ptr=len(self.kernels) - 1)
+
+    def alloc(self, size):
+        if self.held() + size > self.capacity:
+            raise MemoryError
+        memory, self.allocations = self.emulator.allocate(size), self.allocations + 1
+        block = Block(memory, self.synchronize)
+        self.blocks.add(block)
+        return block
+
+    def held(self):
+        return sum(block.memory.cells.nbytes for block in self.blocks)
+
+    def error_name(self, status, name):
+        name[0] = ctypes.cast(b"CUDA_ERROR_PLANTED", c_void_p).value
+        return 0
+
+    def current(self, context):
+        context[0] = self.contexts[-1]
+        return 0
+
+    def push(self, context):
+        self.contexts.append(context)
+        return 0
+
+    def pop(self, context):
+        context[0] = self.contexts.pop()
+        return 0
+
+    def enqueue(self, work):
+        if self.contexts[-1] != OURS or self.status:
+            return 1
+        self.queue.append((work, [block.memory for block in self.blocks]))
+        return 0
+
+    def launch(self, kernel, blocks, _y, _z, threads, _ty, _tz, _shared, _stream, arguments, _extra):
+        argument = ctypes.string_at(arguments[0], 1024)  # No kernel's is longer.
+        return self.enqueue(partial(self.emulator.launch, self.kernels[kernel], blocks, threads, argument))
+
+    def copy(self, target, source, size, _stream):
+        return self.enqueue(partial(ctypes.memmove, target, source, size))
+
+    def synchronize(self, _stream=None):
+        self.waits += 1
+        while self.queue:
+            self.queue[0][0]()
+            del self.queue[0]
+        return 0
 
 
-def test_every_kernel_that_the_driver_asks_for_is_in_the_cubin(monkeypatch):
+class Block:
+    def __init__(self, memory, wait):
+        self.memory, self.wait, self.ptr = memory, wait, memory.ptr
+
+    def copy_from_host(self, address, size):
+        self.wait()
+        ctypes.memmove(self.ptr, address, size)
+
+    def copy_to_host(self, address, size):
+        self.wait()
+        ctypes.memmove(address, self.ptr, size)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
     pytest.importorskip("tapelaws.engine.cuda.nvrtc")
-    monkeypatch.setitem(sys.modules, "cupy", cupy_on(Emulator()))
-    backend = EngineBackend(_native.cuda_device("cuda", Gpu()))
-    for law in select("backward.chain_rule", "edges.sums", "rule.edges"):
-        assert_holds(law, backend, examples=60)
+    stand_in = StandIn()
+    monkeypatch.setitem(sys.modules, "cupy", stand_in.cupy())
+    monkeypatch.setattr(Gpu, "staging_bytes", 16384)
+    driver = Gpu()
+    with monkeypatch.context() as patch:
+        patch.setattr(ctypes, "CDLL", {DRIVER_LIBRARY: stand_in.library}.get)
+        stand_in.backend = EngineBackend(_native.gpu_device("cuda", driver))
+    return stand_in
+
+
+def ones_on(gpu, cells):
+    return gpu.backend.new_tape("fast").leaf(np.ones(cells, np.float32))
+
+
+def test_the_laws_hold_through_the_driver_calls_and_the_context_is_given_back(gpu):
+    for law in select("backward.chain_rule", "edges.sums", "rule.edges", "optimizer.clip"):
+        assert_holds(law, gpu.backend, examples=30)
+    assert gpu.contexts == [ANOTHER]
+
+
+def test_staged_uploads_wait_only_when_the_staging_memory_is_full(gpu):
+    tape = gpu.backend.new_tape("fast")
+    leaves = [tape.leaf(np.full(1024, k, np.float32)) for k in range(9)]
+    assert gpu.waits == 2
+    assert [set(leaf.value) for leaf in leaves] == [{k} for k in range(9)]
+
+
+def test_a_training_step_soon_allocates_nothing_and_waits_only_for_the_loss_and_the_norm(gpu):
+    settings = Settings(layers=1, width=8, heads=2, context=4, batch_size=2, vocab_size=5)
+    trainer = Trainer(gpu.backend, settings, initial_weights(settings))
+    ids = np.arange(8).reshape(2, 4) % 5
+    for _ in range(3):
+        gpu.allocations = gpu.waits = 0
+        trainer.step(ids, ids)
+    assert (gpu.allocations, gpu.waits) == (0, 2)
+
+
+def test_idle_blocks_do_not_pile_up_when_sizes_keep_changing(gpu):
+    for cells in range(1000, 100_000, 1000):
+        ones_on(gpu, cells)
+    assert gpu.held() < 3 * 4 * 100_000
+
+
+def test_idle_blocks_are_given_up_before_memory_is_refused(gpu):
+    gpu.capacity = 100_000
+    ones_on(gpu, 15_000)
+    kept = ones_on(gpu, 20_000)
+    with pytest.raises(OutOfMemory):
+        ones_on(gpu, 15_000)
+    assert kept.sum().value == 20_000
+
+
+def test_a_failed_launch_is_a_refusal_that_names_the_error(gpu):
+    x = ones_on(gpu, 3)
+    gpu.status = 1
+    with pytest.raises(Unavailable, match="the GPU failed: CUDA_ERROR_PLANTED"):
+        x.relu()
+    assert gpu.contexts == [ANOTHER]
 
 
 def test_an_error_in_loading_is_a_refusal_too():

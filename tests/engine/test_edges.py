@@ -21,16 +21,16 @@ CPU_PATHS = {
 REFERENCE = backends.load("reference")
 
 
-def assert_agree(device, op, shapes, dtype, profile, **fields):
+def assert_agree(device, op, shapes, dtype, profile, oracle=REFERENCE, **fields):
     rng = np.random.default_rng(0)
     nodes = (
         *(leaf(rng.uniform(-2, 2, shape), dtype) for shape in shapes),
         Node(op, tuple(range(len(shapes))), fields),
     )
-    output = REFERENCE.run(TapeCase(nodes, (), dtype)).values[-1]
+    output = oracle.run(TapeCase(nodes, (), dtype)).values[-1]
     seed = rng.uniform(-2, 2, output.shape).astype(dtype)
     case = TapeCase(nodes, (Backward(len(shapes), seed),), dtype, profile)
-    expected = REFERENCE.run(case)
+    expected = oracle.run(case)
     for backend in CPU_PATHS.values() if device == "cpu" else [backends.load(device)]:
         expect_same_bits(backend.run(case), expected)
 
@@ -57,6 +57,8 @@ class TestSameBitsAsTheReference:
             assert_agree(device, "layer_norm", [(n, 3), (3,), (3,)], dtype, profile)
             assert_agree(device, "layer_norm", [(3, n), (n,), (n,)], dtype, profile)
             assert_agree(device, "transpose", [(2, n, 35)], dtype, profile, axes=(0, 2, 1))
+            assert_agree(device, "transpose", [(3, 2, n)], dtype, profile, axes=(1, 0, 2))
+            assert_agree(device, "slice", [(3, n + 8)], dtype, profile, axis=1, start=n % 8, stop=n % 8 + 8)
             assert_agree(device, "index_select", [(2, 3, n)], dtype, profile, axis=1, indices=(2, 0, 2, 2))
 
     def test_rows_past_a_block(self, device, dtype, profile):
@@ -67,6 +69,15 @@ class TestSameBitsAsTheReference:
         assert_agree(device, "matmul_nt", [(13, 257), (513, 257)], dtype, profile)
         assert_agree(device, "matmul", [(3, 1, 13, 17), (5, 17, 9)], dtype, profile)
 
+    @pytest.mark.parametrize("side", [255, 256, 511, 512, 1023, 1024, 2047, 2048])
+    def test_products_that_fill_a_gpu_with_each_tile(self, device, dtype, profile, side):
+        if device != "cuda":
+            pytest.skip("tests/cuda/test_tiles.py gives the emulator each tile")
+        # The reference would take minutes, and the CPU is held to it above.
+        cpu = backends.load("cpu")
+        assert_agree(device, "matmul", [(side, side + 4), (side + 4, side - 4)], dtype, profile, cpu)
+        assert_agree(device, "matmul_nt", [(side, 68), (side, 68)], dtype, profile, cpu)
+
     @pytest.mark.parametrize(
         ("shape", "axes"),
         [
@@ -75,11 +86,25 @@ class TestSameBitsAsTheReference:
             ((67, 3, 131), (0, 2)),
             ((67, 2, 67, 3), (0, 2)),
             ((3, 5, 129), (1,)),
+            ((32, 300), (0,)),
+            ((300, 31), (1,)),
         ],
     )
     def test_sums_past_a_block_in_every_layout(self, device, dtype, profile, shape, axes):
         assert_agree(device, "sum", [shape], dtype, profile, axes=axes)
         assert_agree(device, "max", [shape], dtype, profile, axes=axes)
+
+
+def test_a_gradient_norm_of_three_levels(device):
+    rng = np.random.default_rng(0)
+    grads = [rng.random(cells, np.float32) for cells in (5, 4096 * 4096 + 4097, 0, 4097)]
+    norms = []
+    for kit in (backends.load(device).kit, REFERENCE.kit):
+        params = [kit.parameter(grad) for grad in grads]
+        for param, grad in zip(params, grads, strict=True):
+            param.grad = grad
+        norms.append(kit.clip_grad_norm(params, 1.0))
+    assert norms[0] == norms[1]
 
 
 def test_a_tree_of_three_levels(device):

@@ -35,8 +35,8 @@ void update_chunks(const UpdateArgs& args, Range chunks) {
   const UpdateItem* const last = item_of(args, chunks.end - 1);
   for (const UpdateItem* item = item_of(args, chunks.begin); item <= last; ++item) {
     const Update<T> update = typed_update<T>(*item);
-    const Index end = lesser(item->cells, (chunks.end - item->first_chunk) * kUpdateChunk);
-    Index cell = (chunks.begin - lesser(item->first_chunk, chunks.begin)) * kUpdateChunk;
+    const Index end = lesser(item->cells, (chunks.end - item->first_chunk) * kChunk);
+    Index cell = (chunks.begin - lesser(item->first_chunk, chunks.begin)) * kChunk;
     for (; cell + kVectorCells<T> <= end; cell += kVectorCells<T>) {
       const Index ahead = cell + lesser(kAhead<T>, item->cells);
       if (ahead < item->cells) {

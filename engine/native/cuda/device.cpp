@@ -1,5 +1,7 @@
 #include "cuda/device.h"
 
+#include <algorithm>
+
 #include "kernels/walk.h"
 
 namespace tapelaws::cuda {
@@ -17,36 +19,88 @@ constexpr const char* kRowKernels[][2] = {
 #undef X
 };
 
+struct Tile {
+  const char* kernels[2];
+  int rows, columns, depth, threads, cycles_alone, cycles_shared;
+
+  Index count(const MatmulArgs& args) const {
+    return args.batches * pieces(args.rows, rows) * pieces(args.columns, columns);
+  }
+
+  // For one step of k, on the processor that gets the most tiles.
+  Index cycles(const MatmulArgs& args, Index processors) const {
+    return std::max<Index>(cycles_alone, pieces(count(args), processors) * cycles_shared);
+  }
+};
+
+#define X(rows, columns, depth, thread_rows, thread_columns, blocks, alone, shared) \
+  {{"matmul_strict_" #rows "x" #columns, "matmul_fast_" #rows "x" #columns},        \
+   rows,                                                                            \
+   columns,                                                                         \
+   depth,                                                                           \
+   rows * columns / (thread_rows * thread_columns),                                 \
+   alone,                                                                           \
+   shared},
+const std::vector<Tile> kFloat32Tiles{TAPELAWS_FLOAT32_TILES(X) TAPELAWS_TILES(X)};
+const std::vector<Tile> kFloat64Tiles{TAPELAWS_TILES(X)};
+#undef X
+
 Index a_thread_each(Index count) { return pieces(count, kBlockThreads); }
 Index a_warp_each(Index count) { return pieces(count, kBlockThreads / kWarp); }
 
+// Whether every quad of the walk is contiguous and aligned in one of its tensors.
+bool lies_in_quads(const Walk& walk, int tensor, Index start) {
+  const Index* strides = walk.stride[tensor];
+  const Index last = walk.rank - 1;
+  return start % kQuad == 0 && strides[last] == 1 && walk.extent[last] % kQuad == 0 &&
+         std::all_of(strides, strides + last, [](Index stride) { return stride % kQuad == 0; });
+}
+
+// With less than this on a side, most threads of `copy_turned` would be idle.
+constexpr Index kLeastSideToTurn = 16;
+
 }  // namespace
 
+std::vector<Index> kernel_edges() {
+  std::vector<Index> edges{kSumBlock, kSumLanes,    kWarp,  kBlockThreads,
+                           kQuad,     kTreeColumns, kChunk, kLeastSideToTurn};
+  for (const Tile& tile : kFloat32Tiles) edges.insert(edges.end(), {tile.rows, tile.columns, tile.depth});
+  return edges;
+}
+
 template <class Args>
-void CudaDevice::start(const char* kernel, Dtype dtype, Index blocks, const Args& args) {
-  launch(std::string(kernel) + "_" + name_of(dtype), lesser(blocks, max_blocks_), &args, sizeof args);
+void CudaDevice::start(const char* kernel, Dtype dtype, Index blocks, const Args& args, int threads) {
+  launch(std::string(kernel) + "_" + name_of(dtype), lesser(blocks, max_blocks_), threads, &args,
+         sizeof args);
 }
 
 void CudaDevice::map(Map map, Dtype dtype, const MapArgs& args) {
-  start(kMapKernels[int(map)], dtype, a_thread_each(args.cells), args);
+  start(kMapKernels[int(map)], dtype, a_thread_each(pieces(args.cells, kQuad)), args);
 }
 
 void CudaDevice::reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) {
   const bool across = args.kept.stride[0][args.kept.rank - 1] == 1, is_max = reduction == Reduction::max;
-  if (reduction != Reduction::fold && across) {
-    start(is_max ? "max_across" : "tree_across", dtype, pieces(args.cells, kWarp) * args.blocks, args);
-  } else if (reduction != Reduction::fold) {
-    start(is_max ? "max_along" : "tree_along", dtype, a_warp_each(args.cells * args.blocks), args);
-  } else if (across || args.length < kWarp) {
+  if (reduction == Reduction::fold && (across || args.length < kWarp)) {
     start("fold_across", dtype, a_thread_each(args.cells), args);
-  } else {
+  } else if (reduction == Reduction::fold) {
     start("fold_along", dtype, a_warp_each(args.cells), args);
+  } else if (args.length <= kSumLanes && args.summed.rank == 1) {
+    start(is_max ? "max_short" : "tree_short", dtype, a_thread_each(args.cells), args);
+  } else if (across) {
+    start(is_max ? "max_across" : "tree_across", dtype, pieces(args.cells, kTreeColumns) * args.blocks, args,
+          kSumLanes * kTreeColumns);
+  } else {
+    start(is_max ? "max_along" : "tree_along", dtype, a_warp_each(args.cells * args.blocks), args);
   }
 }
 
+// k is never split, so a small result can fill the processors only with small tiles.
 void CudaDevice::matmul(Profile profile, Dtype dtype, const MatmulArgs& args) {
-  const Index tiles = args.batches * pieces(args.rows, kTile) * pieces(args.columns, kTile);
-  start(profile == Profile::fast ? "matmul_fast" : "matmul_strict", dtype, tiles, args);
+  const std::vector<Tile>& tiles = dtype == Dtype::float32 ? kFloat32Tiles : kFloat64Tiles;
+  const Tile& tile = *std::min_element(tiles.begin(), tiles.end(), [&](const Tile& a, const Tile& b) {
+    return a.cycles(args, processors_) < b.cycles(args, processors_);
+  });
+  start(tile.kernels[int(profile)], dtype, tile.count(args), args, tile.threads);
 }
 
 void CudaDevice::map_rows(RowFunction function, Profile profile, Dtype dtype, const RowArgs& args) {
@@ -54,15 +108,30 @@ void CudaDevice::map_rows(RowFunction function, Profile profile, Dtype dtype, co
 }
 
 void CudaDevice::copy(Dtype dtype, const CopyArgs& args) {
-  start("copy", dtype, a_thread_each(args.cells), args);
+  const Walk& walk = args.walk;
+  const Index columns = walk.extent[walk.rank - 1], rows = walk.rank > 1 ? walk.extent[walk.rank - 2] : 1;
+  if (lies_in_quads(walk, 0, args.in_start) && lies_in_quads(walk, 1, args.out_start)) {
+    start("copy_quads", dtype, a_thread_each(args.cells / kQuad), args);
+  } else if (lesser(rows, columns) >= kLeastSideToTurn && walk.stride[0][walk.rank - 2] == 1) {
+    start("copy_turned", dtype, args.cells / (rows * columns) * pieces(rows, kWarp) * pieces(columns, kWarp),
+          args);
+  } else {
+    start("copy_cells", dtype, a_thread_each(args.cells), args);
+  }
+}
+
+void CudaDevice::index(const char* by_cells, const char* by_quads, Dtype dtype, const IndexArgs& args) {
+  const Index cells = args.outer * args.out_extent * args.inner;
+  const bool in_quads = args.inner % kQuad == 0;
+  start(in_quads ? by_quads : by_cells, dtype, a_thread_each(in_quads ? cells / kQuad : cells), args);
 }
 
 void CudaDevice::gather(Dtype dtype, const IndexArgs& args) {
-  start("gather", dtype, a_thread_each(args.outer * args.out_extent * args.inner), args);
+  index("gather_cells", "gather_quads", dtype, args);
 }
 
 void CudaDevice::scatter_add(Dtype dtype, const IndexArgs& args) {
-  start("scatter_add", dtype, a_thread_each(args.outer * args.out_extent * args.inner), args);
+  index("scatter_add_cells", "scatter_add_quads", dtype, args);
 }
 
 void CudaDevice::at_targets(Dtype dtype, const AtTargetsArgs& args) {
@@ -72,6 +141,12 @@ void CudaDevice::at_targets(Dtype dtype, const AtTargetsArgs& args) {
 void CudaDevice::update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index) {
   constexpr const char* kNames[] = {"update_sgd", "update_rmsprop", "update_adagrad", "update_adam"};
   start(kNames[int(kernel)], dtype, args.chunks, args);
+}
+
+void CudaDevice::on_list(ListKernel kernel, Dtype dtype, const ListArgs& args) {
+  constexpr const char* kNames[] = {"list_scale", "list_sum", "list_sum_squares", "list_sum_differences"};
+  start(kNames[int(kernel)], dtype, kernel == ListKernel::scale ? args.chunks : a_warp_each(args.chunks),
+        args);
 }
 
 }  // namespace tapelaws::cuda

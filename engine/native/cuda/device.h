@@ -2,14 +2,20 @@
 // and differ only in how they hold memory and start a kernel.
 #pragma once
 
+#include <vector>
+
 #include "../device.h"
 
 namespace tapelaws::cuda {
 
+// Extents at which the CUDA kernels change how they divide their work.
+std::vector<Index> kernel_edges();
+
 class CudaDevice : public Device {
  public:
   // Kernels loop over whatever does not fit in `max_blocks` blocks.
-  CudaDevice(std::string name, Index max_blocks) : Device(std::move(name), false), max_blocks_(max_blocks) {}
+  CudaDevice(std::string name, Index processors, Index max_blocks)
+      : Device(std::move(name), false), processors_(processors), max_blocks_(max_blocks) {}
 
   void map(Map map, Dtype dtype, const MapArgs& args) final;
   void reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) final;
@@ -20,16 +26,19 @@ class CudaDevice : public Device {
   void scatter_add(Dtype dtype, const IndexArgs& args) final;
   void at_targets(Dtype dtype, const AtTargetsArgs& args) final;
   void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) final;
+  void on_list(ListKernel kernel, Dtype dtype, const ListArgs& args) final;
 
  protected:
-  // Starts `kernel` on blocks of kBlockThreads threads, with one struct as its argument.
-  virtual void launch(const std::string& kernel, Index blocks, const void* args, size_t bytes) = 0;
+  // Starts `kernel`, with one struct as its argument.
+  virtual void launch(const std::string& kernel, Index blocks, int threads, const void* args,
+                      size_t bytes) = 0;
 
  private:
   template <class Args>
-  void start(const char* kernel, Dtype dtype, Index blocks, const Args& args);
+  void start(const char* kernel, Dtype dtype, Index blocks, const Args& args, int threads = kBlockThreads);
+  void index(const char* by_cells, const char* by_quads, Dtype dtype, const IndexArgs& args);
 
-  const Index max_blocks_;
+  const Index processors_, max_blocks_;
 };
 
 }  // namespace tapelaws::cuda

@@ -2,6 +2,7 @@
 
 #include "kernels/elementary.h"
 #include "kernels/walk.h"
+#include "primitives.h"
 
 namespace tapelaws::optim {
 namespace {
@@ -64,16 +65,14 @@ void Step::add(const Rule& rule, std::shared_ptr<Member> member, const Array& gr
   if (item.cells == 0) return;
   Batch& batch = batch_for(device, like.dtype(), rule.kernel());
   item.first_chunk = batch.chunks;
-  batch.chunks += pieces(item.cells, kUpdateChunk);
+  batch.chunks += pieces(item.cells, kChunk);
   batch.cells += item.cells;
   batch.items.push_back(item);
 }
 
 void Step::commit() {
   for (Batch& batch : batches_) {
-    const Index words = batch.items.size() * sizeof(UpdateItem) / sizeof(Index);
-    if (!batch.device->is_host)
-      batch.table = Array::from_host(*batch.device, Dtype::int64, {words}, batch.items.data());
+    if (!batch.device->is_host) batch.table = table_on(*batch.device, batch.items);
   }
   for (const Batch& batch : batches_) {
     const auto* items = batch.table ? static_cast<const UpdateItem*>(batch.table.data()) : batch.items.data();

@@ -3,7 +3,10 @@
 
 #include "cpu/device.h"
 #include "cuda/device.h"
+#include "cuda/free_lists.h"
+#include "cuda/stream.h"
 #include "python/bindings.h"
+#include "refusal.h"
 
 namespace tapelaws::python {
 namespace {
@@ -14,15 +17,20 @@ nb::object memory_view(const void* memory, size_t bytes, int access) {
   return nb::steal(view);
 }
 
-// Passes memory and launches on to a tapelaws.engine.cuda.driver.Driver.
-class DrivenDevice final : public cuda::CudaDevice {
+void* address_in(nb::handle number) { return reinterpret_cast<void*>(nb::cast<uintptr_t>(number)); }
+
+// Takes its memory from a tapelaws.engine.cuda.driver.Driver.
+class DrivenDevice : public cuda::CudaDevice {
  public:
   DrivenDevice(std::string name, nb::object driver)
-      : CudaDevice(std::move(name), nb::cast<Index>(driver.attr("max_blocks"))), driver_(std::move(driver)) {}
+      : CudaDevice(std::move(name), nb::cast<Index>(driver.attr("processors")),
+                   nb::cast<Index>(driver.attr("max_blocks"))),
+        driver_(std::move(driver)) {}
 
   Allocation allocate(size_t bytes) override {
     nb::object memory = driver_.attr("allocate")(bytes);
-    void* address = reinterpret_cast<void*>(nb::cast<uintptr_t>(memory.attr("ptr")));
+    if (memory.is_none()) refuse("OutOfMemory", "cannot allocate ", bytes, " bytes on ", name);
+    void* address = address_in(memory.attr("ptr"));
     return {address, memory.release().ptr()};
   }
 
@@ -36,15 +44,70 @@ class DrivenDevice final : public cuda::CudaDevice {
     driver_.attr("download")(handle_of(owner), memory_view(to, bytes, PyBUF_WRITE));
   }
 
+ protected:
+  const nb::object driver_;
+
  private:
   static nb::handle handle_of(void* owner) { return static_cast<PyObject*>(owner); }
+};
 
-  void launch(const std::string& kernel, Index blocks, const void* args, size_t bytes) override {
-    driver_.attr("launch")(kernel, blocks, kBlockThreads, nb::bytes(args, bytes));
+// Each array is allocated afresh, so that the emulator can poison it and guard its ends.
+class EmulatedDevice final : public DrivenDevice {
+ public:
+  using DrivenDevice::DrivenDevice;
+
+ private:
+  void launch(const std::string& kernel, Index blocks, int threads, const void* args, size_t bytes) override {
+    driver_.attr("launch")(kernel, blocks, threads, nb::bytes(args, bytes));
+  }
+};
+
+// Once it has seen a workload's kernels and sizes, it calls Python only for downloads and large uploads.
+class GpuDevice final : public DrivenDevice {
+ public:
+  GpuDevice(std::string name, nb::object gpu)
+      : DrivenDevice(std::move(name), gpu),
+        stream_([&](const char* function) { return address_in(gpu.attr("driver_function")(function)); },
+                address_in(gpu.attr("context")),
+                static_cast<char*>(address_in(gpu.attr("staging").attr("ptr"))),
+                nb::cast<size_t>(gpu.attr("staging_bytes"))),
+        blocks_([this](size_t bytes) { return DrivenDevice::allocate(bytes); },
+                [this](void* owner) { DrivenDevice::release(owner); }) {}
+
+  Allocation allocate(size_t bytes) override {
+    Block* block = blocks_.take(bytes);
+    return {block->memory.address, block};
   }
 
-  const nb::object driver_;
+  void release(void* block) noexcept override { blocks_.keep(static_cast<Block*>(block)); }
+
+  void upload(void* block, const void* from, size_t bytes) override {
+    const Allocation& memory = static_cast<Block*>(block)->memory;
+    if (!stream_.upload(memory.address, from, bytes)) DrivenDevice::upload(memory.owner, from, bytes);
+  }
+
+  void download(void* block, void* to, size_t bytes) override {
+    stream_.drain_by([&] { DrivenDevice::download(static_cast<Block*>(block)->memory.owner, to, bytes); });
+  }
+
+ private:
+  using Block = cuda::FreeLists::Block;
+
+  void launch(const std::string& name, Index blocks, int threads, const void* args, size_t) override {
+    void*& kernel = kernels_[name];
+    if (!kernel) kernel = address_in(driver_.attr("kernel")(name));
+    stream_.launch(kernel, blocks, threads, args);
+  }
+
+  cuda::Stream stream_;
+  cuda::FreeLists blocks_;
+  std::unordered_map<std::string, void*> kernels_;
 };
+
+template <class Kind>
+Device* make_device(std::string name, nb::object driver) {
+  return new Kind(std::move(name), std::move(driver));
+}
 
 }  // namespace
 
@@ -57,13 +120,11 @@ void bind_devices(nb::module_& module) {
   nb::class_<Device>(module, "Device").def_ro("name", &Device::name);
   module.def("instruction_sets", cpu::instruction_sets);
   module.def("cpu_device", cpu::make_device, kForever);
-  module.def(
-      "cuda_device",
-      [](std::string name, nb::object driver) -> Device* { return new DrivenDevice(name, driver); },
-      kForever);
+  module.def("emulated_device", make_device<EmulatedDevice>, kForever);
+  module.def("gpu_device", make_device<GpuDevice>, kForever);
   module.def("kernel_edges", [] {
     std::vector<Index> edges = cpu::kernel_edges();
-    edges.insert(edges.end(), {kSumBlock, kSumLanes, kWarp, kBlockThreads, kTile, kTileDepth, kUpdateChunk});
+    for (Index edge : cuda::kernel_edges()) edges.push_back(edge);
     return edges;
   });
   module.attr("ARGUMENTS_HASH") = TAPELAWS_ARGUMENTS_HASH;

@@ -4,7 +4,8 @@ from typing import Any, TypeAlias, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tapelaws.engine.cuda.driver import Driver
+from tapelaws.engine.cuda.emulator import Emulator
+from tapelaws.engine.cuda.gpu import Gpu
 from tapelaws.model.tensors import Array, Profile, Shape, Slot
 
 _Operand: TypeAlias = Tensor | ArrayLike
@@ -17,7 +18,8 @@ class Device:
 
 def instruction_sets() -> list[str]: ...
 def cpu_device(instruction_set: str, threads: int, grain: int, /) -> Device: ...
-def cuda_device(name: str, driver: Driver[Any], /) -> Device: ...
+def emulated_device(name: str, emulator: Emulator, /) -> Device: ...
+def gpu_device(name: str, gpu: Gpu, /) -> Device: ...
 def kernel_edges() -> list[int]: ...
 
 class _ArrayLike:

@@ -28,10 +28,10 @@ def _set_up(name: str) -> _native.Device:
     if name == "cpu":
         return _native.cpu_device(instruction_set(), thread_count(), GRAIN)
     if name == "cuda":
-        return _native.cuda_device(name, gpu())
+        return _native.gpu_device(name, gpu())
     from tapelaws.engine.cuda.emulator import Emulator
 
-    return _native.cuda_device(name, Emulator())
+    return _native.emulated_device(name, Emulator())
 
 
 @cache

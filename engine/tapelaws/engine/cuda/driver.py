@@ -1,4 +1,4 @@
-"""All that the launch code asks of a GPU, and so all that the emulator has to stand in for."""
+"""What the launch code asks of a GPU and of the emulator alike. Each has its own way to start a kernel."""
 
 from typing import Protocol, TypeVar
 
@@ -14,9 +14,11 @@ Held = TypeVar("Held", bound=Memory)
 
 
 class Driver(Protocol[Held]):
+    processors: int
     max_blocks: int
 
-    def allocate(self, size: int) -> Held: ...
+    def allocate(self, size: int) -> Held | None:
+        """At an address that is a multiple of 16, or None if there is not enough memory."""
+
     def upload(self, memory: Held, source: memoryview) -> None: ...
     def download(self, memory: Held, target: memoryview) -> None: ...
-    def launch(self, kernel: str, blocks: int, threads: int, argument: bytes) -> None: ...

@@ -1,4 +1,4 @@
-"""Runs the CUDA kernels on the host, and reports threads that diverge or write out of bounds."""
+"""Runs the CUDA kernels on the host, and reports divergent threads, stray writes and misaligned vectors."""
 
 import ctypes
 import itertools
@@ -14,8 +14,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from tapelaws.engine.cuda.driver import Driver
 from tapelaws.engine.cuda.source import MAIN, cached_binary, kernel_sources
-from tapelaws.model.refusals import OutOfMemory, Unavailable
+from tapelaws.model.refusals import Unavailable
 
 # Fortified builds forbid the jumps between stacks that the fibers make.
 FLAGS = ("-std=c++17", "-O2", "-fno-fast-math", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-fPIC", "-shared")
@@ -40,8 +41,9 @@ class EmulatedMemory:
         return self._block[:MARGIN].tobytes() == self._block[-MARGIN:].tobytes() == _UNTOUCHED_MARGIN
 
 
-class Emulator:
-    # Few, so that small tensors already make the kernels loop over the grid.
+class Emulator(Driver[EmulatedMemory]):
+    # Few, so that small tensors already get the large tiles, and make the kernels loop over the grid.
+    processors = 1
     max_blocks = 3
 
     def __init__(self, sources: Mapping[str, bytes] | None = None) -> None:
@@ -50,25 +52,25 @@ class Emulator:
         self._live: WeakValueDictionary[int, EmulatedMemory] = WeakValueDictionary()
         self._seeds = itertools.count(1)
 
-    def allocate(self, size: int) -> EmulatedMemory:
+    def allocate(self, size: int) -> EmulatedMemory | None:
         try:
             memory = EmulatedMemory(size)
         except MemoryError:
-            raise OutOfMemory(f"cannot allocate {size} bytes") from None
+            return None
         self._live[memory.ptr] = memory
         return memory
 
     def upload(self, memory: EmulatedMemory, source: memoryview) -> None:
-        memory.cells[:] = source
+        memory.cells[: source.nbytes] = source
 
     def download(self, memory: EmulatedMemory, target: memoryview) -> None:
-        target[:] = memory.cells
+        target[:] = memory.cells[: target.nbytes]
 
     def launch(self, kernel: str, blocks: int, threads: int, argument: bytes) -> None:
         entry = getattr(self._library, kernel)
-        entry.restype = ctypes.c_bool
-        if not entry(argument, blocks, threads, next(self._seeds) % 2**31):
-            raise KernelFault(f"the threads of {kernel} wait for each other in different places")
+        entry.restype = ctypes.c_char_p
+        if fault := entry(argument, blocks, threads, next(self._seeds) % 2**31):
+            raise KernelFault(f"in {kernel}, {fault.decode()}")
         # Every kernel's argument starts with the address of its output, or with 0 if it has many.
         address = memoryview(argument).cast("P")[0]
         outputs = [self._live[address]] if address else list(self._live.values())

@@ -1,21 +1,29 @@
-"""A real GPU. CuPy allocates, copies, loads and launches here, and does no arithmetic."""
+"""A real GPU. CuPy allocates, copies and loads here, and does no arithmetic."""
 
+import ctypes
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from tapelaws.engine._native import DeviceArray
+from tapelaws.engine.cuda.driver import Driver
 from tapelaws.engine.cuda.source import cached_binary, kernel_sources
 from tapelaws.model.refusals import OutOfMemory, Unavailable
 
-BLOCKS_PER_PROCESSOR = 32
+DRIVER_LIBRARY = "libcuda.so.1"
 
 
-class Gpu:
-    """Keeps to the device that is current when it is made, and to that device's default stream."""
+class Gpu(Driver[Any]):
+    """Keeps to the device that is current when it is made, and to that device's default stream.
+
+    native/cuda/stream.cpp queues launches and small uploads itself, with the addresses that it gets here.
+    """
+
+    max_blocks = 2**31 - 1
+    staging_bytes = 8 << 20
 
     def __init__(self) -> None:
         try:
@@ -38,10 +46,11 @@ class Gpu:
         sources, recipe = kernel_sources(), (architecture, nvrtc.OPTIONS, nvrtc.version())
         cubin = cached_binary(sources, recipe, lambda: nvrtc.compile_kernels(sources, architecture).cubin)
         with self._on_device():
-            self.max_blocks: int = BLOCKS_PER_PROCESSOR * self._device.attributes["MultiProcessorCount"]
+            self.processors = self._device.attributes["MultiProcessorCount"]
             self._module = cupy.cuda.Module()
             self._module.load(cubin)
-        self._kernels: dict[str, Any] = {}
+            self.context: int = cupy.cuda.driver.ctxGetCurrent()
+            self.staging = cupy.cuda.alloc_pinned_memory(self.staging_bytes)
 
     @contextmanager
     def _on_device(self) -> Iterator[None]:
@@ -56,8 +65,9 @@ class Gpu:
             raise Unavailable(f"the GPU failed: {error}") from None
 
     def allocate(self, size: int) -> Any:
-        with self._on_device():
+        with self._on_device(), suppress(MemoryError):
             return self._cupy.cuda.alloc(size)
+        return None
 
     def upload(self, memory: Any, source: memoryview) -> None:
         with self._on_device():
@@ -67,12 +77,13 @@ class Gpu:
         with self._on_device():
             memory.copy_to_host(_address(target), target.nbytes)
 
-    def launch(self, kernel: str, blocks: int, threads: int, argument: bytes) -> None:
+    def kernel(self, name: str) -> int:
         with self._on_device():
-            if kernel not in self._kernels:
-                self._kernels[kernel] = self._module.get_function(kernel)
-            # CuPy passes a NumPy array of one element by value.
-            self._kernels[kernel]((blocks,), (threads,), (np.frombuffer(argument, f"V{len(argument)}"),))
+            return int(self._module.get_function(name).ptr)
+
+    def driver_function(self, name: str) -> int | None:
+        """CuPy has loaded the driver by now, and keeps it loaded."""
+        return ctypes.cast(getattr(ctypes.CDLL(DRIVER_LIBRARY), name), ctypes.c_void_p).value
 
     @property
     def index(self) -> int:

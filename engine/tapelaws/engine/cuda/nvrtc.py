@@ -19,6 +19,7 @@ OPTIONS = ("--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true",
 class Compiled:
     ptx: str
     cubin: bytes
+    log: str
 
 
 def version() -> tuple[int, ...]:
@@ -38,10 +39,10 @@ def compile_kernels(
     try:
         flags = [flag.encode() for flag in (*options, f"--gpu-architecture={architecture}")]
         [status] = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        log = _output(program, "ProgramLog").rstrip(b"\0").decode(errors="replace").strip()
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            log = _output(program, "ProgramLog").rstrip(b"\0").decode(errors="replace").strip()
             raise Unavailable(f"NVRTC cannot compile the kernels for {architecture}: {log}")
-        return Compiled(_output(program, "PTX").rstrip(b"\0").decode(), _output(program, "CUBIN"))
+        return Compiled(_output(program, "PTX").rstrip(b"\0").decode(), _output(program, "CUBIN"), log)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

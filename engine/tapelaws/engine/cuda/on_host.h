@@ -24,7 +24,7 @@ namespace emulator {
 constexpr unsigned kWarpSize = 32;
 constexpr size_t kStackBytes = 64 << 10;
 
-enum class State { ready, at_barrier, at_shuffle, done };
+enum class State { ready, at_barrier, at_shuffle, done, faulted };
 
 struct Thread {
   std::unique_ptr<char[]> stack{new char[kStackBytes]};
@@ -40,6 +40,7 @@ jmp_buf scheduler;
 void (*kernel)(const void*);
 const void* kernel_args;
 std::minstd_rand order;
+const char* fault;
 
 Thread& current() { return *threads[threadIdx.x]; }
 
@@ -106,7 +107,10 @@ bool run_block(unsigned size) {
   return all_wait_together(0, size, State::done);
 }
 
-bool launch(void (*entry)(const void*), const void* args, unsigned blocks, unsigned size, unsigned seed) {
+// Says what went wrong, or returns null.
+const char* launch(void (*entry)(const void*), const void* args, unsigned blocks, unsigned size,
+                   unsigned seed) {
+  fault = nullptr;
   while (threads.size() < size) add_thread();
   kernel = entry;
   kernel_args = args;
@@ -119,10 +123,16 @@ bool launch(void (*entry)(const void*), const void* args, unsigned blocks, unsig
     blockIdx.x = block;
     if (!run_block(size)) {
       threads.clear();  // They are stuck inside the kernel.
-      return false;
+      return fault ? fault : "threads wait for each other in different places";
     }
   }
-  return true;
+  return nullptr;
+}
+
+// The thread stops for good, as the host's own vector instructions might crash on this address.
+__attribute__((noinline)) void stop_misaligned() {
+  fault = "a vector is not aligned";
+  wait(State::faulted, 0);
 }
 
 template <class T>
@@ -142,15 +152,18 @@ T shuffle(T value, unsigned source_lane, int line) {
 #define __shfl_sync(mask, value, lane) emulator::shuffle(value, lane, __LINE__)
 #define __shfl_xor_sync(mask, value, bits) \
   emulator::shuffle(value, threadIdx.x % emulator::kWarpSize ^ (bits), __LINE__)
+#define TAPELAWS_REQUIRE_ALIGNED(address, bytes) \
+  if (reinterpret_cast<size_t>(address) % (bytes)) emulator::stop_misaligned()
 #define __fmaf_rn std::fma
 #define __fma_rn std::fma
 
-#define TAPELAWS_ENTRY(name, Args)                                                           \
-  static void name##_thread(const Args& args);                                               \
-  extern "C" bool name(const void* bytes, unsigned blocks, unsigned size, unsigned seed) {   \
-    Args args;                                                                               \
-    std::memcpy(&args, bytes, sizeof args);                                                  \
-    auto entry = [](const void* given) { name##_thread(*static_cast<const Args*>(given)); }; \
-    return emulator::launch(entry, &args, blocks, size, seed);                               \
-  }                                                                                          \
+#define TAPELAWS_ENTRY(name, Args, threads, resident)                                             \
+  static void name##_thread(const Args& args);                                                    \
+  extern "C" const char* name(const void* bytes, unsigned blocks, unsigned size, unsigned seed) { \
+    if (size != (threads)) return "the block has the wrong number of threads";                    \
+    Args args;                                                                                    \
+    std::memcpy(&args, bytes, sizeof args);                                                       \
+    auto entry = [](const void* given) { name##_thread(*static_cast<const Args*>(given)); };      \
+    return emulator::launch(entry, &args, blocks, size, seed);                                    \
+  }                                                                                               \
   static void name##_thread(const Args& args)

@@ -16,8 +16,20 @@ constexpr int kSumLanes = 32;
 // How the CUDA kernels divide their work.
 constexpr int kWarp = 32;
 constexpr int kBlockThreads = 256;
-constexpr int kTile = 64;
-constexpr int kTileDepth = 16;
+// So many neighbouring cells make one vector load or store.
+constexpr int kQuad = 4;
+// A tree across memory gives a thread block this many cells, and a thread to each lane of each.
+constexpr int kTreeColumns = 16;
+
+// The tiles of a CUDA matmul, each made by one thread block. The last two numbers are measured: the
+// cycles for one step of k in float32 when a tile has a processor to itself, and when it shares one.
+// X(rows, columns, depth of a slab, rows of a thread, columns of a thread, blocks a processor, alone, shared)
+#define TAPELAWS_TILES(X)        \
+  X(64, 64, 16, 8, 4, 4, 64, 52) \
+  X(32, 32, 32, 4, 4, 8, 28, 16) \
+  X(16, 16, 64, 2, 2, 8, 10, 6)
+// In float64, these would need more registers than a thread has.
+#define TAPELAWS_FLOAT32_TILES(X) X(128, 128, 8, 8, 8, 2, 200, 180)
 
 // A loop nest in row-major order, with each input's stride in cells. It has at least one axis.
 struct Walk {
@@ -89,6 +101,26 @@ struct AtTargetsArgs {
   Index rows, columns, step;
 };
 
+// A kernel on a list of tensors cuts their cells into chunks, which are numbered on across the list.
+constexpr Index kChunk = kSumBlock;
+
+struct ListItem {
+  void* out;
+  const void* in;
+  Index cells, first_chunk;
+};
+
+// `scale` multiplies each cell by the scalar. The others write out[chunk], the tree of a chunk's terms:
+// its cells, their squares, or their differences from themselves.
+enum class ListKernel { scale, sum, sum_squares, sum_differences };
+
+struct ListArgs {
+  void* no_single_output;
+  const ListItem* items;
+  Index count, chunks;
+  double scalar;
+};
+
 // Adam's kernel also does AdamW, RAdam and NAdam.
 enum class UpdateKernel { sgd, rmsprop, adagrad, adam };
 
@@ -116,7 +148,6 @@ struct Scalars {
 
 // A parameter's value, and then its buffers.
 constexpr int kUpdateTensors = 4;
-constexpr Index kUpdateChunk = 4096;
 
 // One parameter's update. An output may be the same memory as its input, and an absent input is null.
 struct UpdateItem {
@@ -128,7 +159,7 @@ struct UpdateItem {
   Scalars<double> scalars;
 };
 
-// Updates many parameters at once. Their cells are cut into chunks, which are numbered on across items.
+// Updates a list of parameters at once.
 struct UpdateArgs {
   void* no_single_output;
   const UpdateItem* items;

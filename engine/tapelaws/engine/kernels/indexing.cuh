@@ -1,38 +1,82 @@
-// Kernels that move cells: one thread for each cell that is written.
+// Kernels that move cells. A thread writes kCells of them: a quad where all quads are aligned, or else one.
 #pragma once
 
 #include "grid.cuh"
+#include "packs.cuh"
 
 namespace tapelaws {
 
-template <class T>
+template <class T, int kCells>
 TAPELAWS_INLINE void copy_cells(const CopyArgs& args) {
   const T* in = static_cast<const T*>(args.in) + args.in_start;
   T* out = static_cast<T*>(args.out) + args.out_start;
-  for (Index cell = grid_thread(); cell < args.cells; cell += grid_threads()) {
-    out[offset_at(args.walk, 1, cell)] = in[offset_at(args.walk, 0, cell)];
+#pragma unroll 1
+  for (Index cell = grid_thread() * kCells; cell < args.cells; cell += grid_threads() * kCells) {
+    const Offsets<2> offsets(args.walk, cell);
+    store_pack(out + offsets.of[1], load_pack<kCells>(in + offsets.of[0]));
+  }
+}
+
+// For a copy whose input is contiguous along the walk's last axis but one. A thread block turns a square
+// of those two axes round in shared memory, so that it both reads and writes neighbouring cells.
+template <class T>
+TAPELAWS_INLINE void copy_turned(const CopyArgs& args) {
+  constexpr int kWarps = kBlockThreads / kWarp;
+  // The odd width spreads a column over the banks.
+  __shared__ T square[kWarp][kWarp + 1];
+  const Walk& walk = args.walk;
+  const int last = walk.rank - 1, lane = warp_lane(), warp = threadIdx.x / kWarp;
+  const Index rows = walk.extent[last - 1], columns = walk.extent[last];
+  const Index down = pieces(rows, kWarp), across = pieces(columns, kWarp);
+  const Index squares = args.cells / (rows * columns) * down * across;
+  for (Index unit = blockIdx.x; unit < squares; unit += gridDim.x) {
+    const Index top = unit / across % down * kWarp, left = unit % across * kWarp;
+    const Offsets<2> corner(walk, (unit / (down * across) * rows + top) * columns + left);
+    const T* in = static_cast<const T*>(args.in) + args.in_start + corner.of[0];
+    T* out = static_cast<T*>(args.out) + args.out_start + corner.of[1];
+#pragma unroll
+    for (int pass = 0; pass < kWarp / kWarps; ++pass) {
+      const int j = pass * kWarps + warp;
+      square[lane][j] = top + lane < rows && left + j < columns ? in[lane + j * walk.stride[0][last]] : T(0);
+    }
+    __syncthreads();
+#pragma unroll
+    for (int pass = 0; pass < kWarp / kWarps; ++pass) {
+      const int i = pass * kWarps + warp;
+      if (top + i < rows && left + lane < columns) {
+        out[i * walk.stride[1][last - 1] + lane * walk.stride[1][last]] = square[i][lane];
+      }
+    }
+    __syncthreads();
   }
 }
 
 // Each cell folds its own terms in order, so a scatter-add needs no atomics.
-template <class T, bool kAdds>
+template <class T, int kCells, bool kAdds>
 TAPELAWS_INLINE void index_cells(const IndexArgs& args) {
-  for (Index cell = grid_thread(); cell < args.outer * args.out_extent * args.inner; cell += grid_threads()) {
+  const Index cells = args.outer * args.out_extent * args.inner;
+#pragma unroll 1
+  for (Index cell = grid_thread() * kCells; cell < cells; cell += grid_threads() * kCells) {
     const Index row = cell / args.inner, j = row % args.out_extent;
     const T* in = static_cast<const T*>(args.in) + row / args.out_extent * args.in_extent * args.inner +
                   cell % args.inner;
-    T result = 0;
+    Pack<T, kCells> result = {};
     if constexpr (kAdds) {
-      for (Index n = args.starts[j]; n < args.starts[j + 1]; ++n) result += in[args.picks[n] * args.inner];
+#pragma unroll 4
+      for (Index n = args.starts[j]; n < args.starts[j + 1]; ++n) {
+        const Pack<T, kCells> term = load_pack<kCells>(in + args.picks[n] * args.inner);
+        for (int i = 0; i < kCells; ++i) result.cell[i] += term.cell[i];
+      }
     } else {
-      result = in[args.picks[j] * args.inner];
+      result = load_pack<kCells>(in + args.picks[j] * args.inner);
     }
-    static_cast<T*>(args.out)[cell] = result;
+    store_pack(static_cast<T*>(args.out) + cell, result);
   }
 }
 
 template <class T>
 TAPELAWS_INLINE void at_targets(const AtTargetsArgs& args) {
+#pragma unroll 1
   for (Index cell = grid_thread(); cell < args.rows * args.columns; cell += grid_threads()) {
     const bool hit = args.targets[cell / args.columns] == cell % args.columns;
     static_cast<T*>(args.out)[cell] = hit ? static_cast<const T*>(args.in)[cell * args.step] : T(0);

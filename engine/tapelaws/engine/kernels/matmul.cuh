@@ -1,71 +1,135 @@
-// Matrix products: a thread block makes a 64 x 64 tile through shared memory, each thread 4 x 4 cells of it.
+// Matrix products. A thread block makes a tile, and each thread keeps its cells of that in registers for all
+// of k, so every cell is one ascending fold. The next slab is on its way while this one is multiplied.
 #pragma once
 
+#include "feed.cuh"
 #include "grid.cuh"
 
 namespace tapelaws {
 
-constexpr int kTileSide = 16;
-constexpr int kThreadCells = kTile / kTileSide;
-static_assert(kTileSide * kTileSide == kBlockThreads, "the threads of a block form a square");
-
-// The odd width spreads a column over the banks of shared memory.
-template <class T>
-using Slab = T[kTileDepth][kTile + 1];
-
-// Neighbouring threads take neighbouring cells, whichever axis is the contiguous one.
-template <class T>
-TAPELAWS_INLINE void load_slab(Slab<T>& slab, const T* in, Index width, int depth, Index width_stride,
-                               Index depth_stride) {
-  for (int cell = threadIdx.x; cell < kTile * kTileDepth; cell += kBlockThreads) {
-    const int k = depth_stride == 1 ? cell % kTileDepth : cell / kTile;
-    const int x = depth_stride == 1 ? cell / kTileDepth : cell % kTile;
-    slab[k][x] = x < width && k < depth ? in[x * width_stride + k * depth_stride] : T(0);
-  }
-}
-
 TAPELAWS_INLINE float fused(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 TAPELAWS_INLINE double fused(double a, double b, double c) { return __fma_rn(a, b, c); }
 
-template <class T, bool kFused>
-TAPELAWS_INLINE void matmul_tiles(const MatmulArgs& args) {
-  __shared__ Slab<T> a_slab, b_slab;
-  const int y = threadIdx.x / kTileSide, x = threadIdx.x % kTileSide;
-  const Index down = pieces(args.rows, kTile), across = pieces(args.columns, kTile);
-  for (Index tile = blockIdx.x; tile < args.batches * down * across; tile += gridDim.x) {
-    const Index batch = tile / (down * across), top = tile / across % down * kTile,
-                left = tile % across * kTile;
-    const T* a = static_cast<const T*>(args.a) + offset_at(args.batch, 0, batch) + top * args.a_row;
-    const T* b = static_cast<const T*>(args.b) + offset_at(args.batch, 1, batch) + left * args.b_column;
-    T totals[kThreadCells][kThreadCells] = {};
-    for (Index start = 0; start < args.depth; start += kTileDepth) {
-      // Bound the loop: padding k with zeros would turn a total of -0.0 into +0.0.
-      const int depth = lesser(kTileDepth, args.depth - start);
-      load_slab(a_slab, a + start * args.a_depth, args.rows - top, depth, args.a_row, args.a_depth);
-      load_slab(b_slab, b + start * args.b_depth, args.columns - left, depth, args.b_column, args.b_depth);
-      __syncthreads();
-      for (int k = 0; k < depth; ++k) {
+// A thread's kCells rows or columns of a tile. They come in packs, which alternate with those of the other
+// lanes of its warp, so that a warp reads one unbroken stretch of a slab.
+template <class T, int kCells, int kLanes>
+struct Share {
+  static constexpr int kPack = kCells < kQuad ? kCells : kQuad;
+  const int first;
+
+  TAPELAWS_METHOD Share(int warp, int lane) : first(warp * kLanes * kCells + lane * kPack) {}
+
+  TAPELAWS_METHOD int place(int cell) const { return first + cell / kPack * kLanes * kPack + cell % kPack; }
+
+  TAPELAWS_METHOD void read(const T* line, T (&cells)[kCells]) const {
 #pragma unroll
-        for (int i = 0; i < kThreadCells; ++i) {
+    for (int cell = 0; cell < kCells; cell += kPack) {
+      const Pack<T, kPack> pack = load_pack<kPack>(line + place(cell));
 #pragma unroll
-          for (int j = 0; j < kThreadCells; ++j) {
-            const T p = a_slab[k][y + i * kTileSide], q = b_slab[k][x + j * kTileSide];
-            totals[i][j] = kFused ? fused(p, q, totals[i][j]) : totals[i][j] + p * q;
-          }
-        }
-      }
-      __syncthreads();
+      for (int i = 0; i < kPack; ++i) cells[cell + i] = pack.cell[i];
     }
-    T* out = static_cast<T*>(args.out) + batch * args.rows * args.columns;
-#pragma unroll
-    for (int i = 0; i < kThreadCells; ++i) {
-#pragma unroll
-      for (int j = 0; j < kThreadCells; ++j) {
-        const Index row = top + y + i * kTileSide, column = left + x + j * kTileSide;
-        if (row < args.rows && column < args.columns) out[row * args.columns + column] = totals[i][j];
+  }
+};
+
+template <class T, bool kFused, int kRows, int kColumns, int kDepth, int kThreadRows, int kThreadColumns>
+class Tile {
+ public:
+  TAPELAWS_INLINE void make_all(const MatmulArgs& args) {
+    const Index down = pieces(args.rows, kRows), across = pieces(args.columns, kColumns);
+    for (Index unit = blockIdx.x; unit < args.batches * down * across; unit += gridDim.x) {
+      const Index batch = unit / (down * across), top = unit / across % down * kRows,
+                  left = unit % across * kColumns;
+      const Offsets<2> starts(args.batch, batch);
+      Tile tile;
+      tile.multiply({static_cast<const T*>(args.a) + starts.of[0], top, args.rows, args.depth, args.a_row,
+                     args.a_depth},
+                    {static_cast<const T*>(args.b) + starts.of[1], left, args.columns, args.depth,
+                     args.b_column, args.b_depth},
+                    args.depth);
+      T* corner = static_cast<T*>(args.out) + (batch * args.rows + top) * args.columns + left;
+      const int rows = lesser(args.rows - top, kRows), columns = lesser(args.columns - left, kColumns);
+      if (args.columns % Columns::kPack == 0) {
+        tile.template store<true>(corner, args.columns, rows, columns);
+      } else {
+        tile.template store<false>(corner, args.columns, rows, columns);
       }
     }
   }
-}
+
+ private:
+  static constexpr int kLanesDown = 4, kLanesAcross = kWarp / kLanesDown;
+  static constexpr int kThreads = kRows / kThreadRows * (kColumns / kThreadColumns);
+  static constexpr int kWarpsAcross = kColumns / (kLanesAcross * kThreadColumns);
+  using Columns = Share<T, kThreadColumns, kLanesAcross>;
+
+  // Bits 1 and 4 of a lane give its rows, and the others its columns. Shared memory serves a vector load
+  // in half the time if each lane has the same address as the lane that is one or two away.
+  TAPELAWS_METHOD Tile()
+      : rows_(threadIdx.x / kWarp / kWarpsAcross, (threadIdx.x >> 1 & 1) | (threadIdx.x >> 3 & 2)),
+        columns_(threadIdx.x / kWarp % kWarpsAcross, (threadIdx.x & 1) | (threadIdx.x >> 1 & 6)) {}
+
+  TAPELAWS_METHOD void multiply(Feed<T, kRows, kDepth, kThreads> a, Feed<T, kColumns, kDepth, kThreads> b,
+                                Index depth) {
+    __shared__ Slab<T, kRows, kDepth> a_slabs[2];
+    __shared__ Slab<T, kColumns, kDepth> b_slabs[2];
+    T a_cells[2][kThreadRows], b_cells[2][kThreadColumns];
+    int side = 0;
+    // Past the end of k each product is -0.0, which changes no total. +0.0 would turn -0.0 into +0.0.
+    const auto fetch = [&](Index left) { a.fetch(left, -T(0)), b.fetch(left, T(0)); };
+    const auto turn_over = [&] {
+      side ^= 1;
+      a.store(a_slabs[side]), b.store(b_slabs[side]);
+      __syncthreads();
+    };
+    const auto read = [&](int k) {
+      rows_.read(a_slabs[side].cells[k], a_cells[k % 2]);
+      columns_.read(b_slabs[side].cells[k], b_cells[k % 2]);
+    };
+    fetch(depth);
+    turn_over();
+    read(0);
+    for (Index left = depth - kDepth; left > -kDepth; left -= kDepth) {
+      if (left > 0) fetch(left);
+#pragma unroll
+      for (int k = 0; k < kDepth; ++k) {
+        // After the last slab this passes on cells that are never used, which saves a branch.
+        if (k == kDepth - 1) turn_over();
+        read((k + 1) % kDepth);
+        add_products(a_cells[k % 2], b_cells[k % 2]);
+      }
+    }
+  }
+
+  TAPELAWS_METHOD void add_products(const T (&a)[kThreadRows], const T (&b)[kThreadColumns]) {
+#pragma unroll
+    for (int i = 0; i < kThreadRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < kThreadColumns; ++j) {
+        totals_[i][j] = kFused ? fused(a[i], b[j], totals_[i][j]) : totals_[i][j] + a[i] * b[j];
+      }
+    }
+  }
+
+  // The result has only so many `rows` and `columns` within this tile.
+  template <bool kAligned>
+  TAPELAWS_METHOD void store(T* corner, Index row_stride, int rows, int columns) const {
+#pragma unroll
+    for (int i = 0; i < kThreadRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < kThreadColumns; j += Columns::kPack) {
+        const int row = rows_.place(i), column = columns_.place(j);
+        if (row >= rows || column >= columns) continue;
+        Pack<T, Columns::kPack> pack;
+        for (int n = 0; n < Columns::kPack; ++n) pack.cell[n] = totals_[i][j + n];
+        T* to = corner + row * row_stride + column;
+        kAligned ? store_pack(to, pack) : store_cells(to, pack, columns - column);
+      }
+    }
+  }
+
+  const Share<T, kThreadRows, kLanesDown> rows_;
+  const Columns columns_;
+  T totals_[kThreadRows][kThreadColumns] = {};
+};
 
 }  // namespace tapelaws

@@ -7,23 +7,28 @@
 namespace tapelaws {
 
 template <class T>
-struct Terms {
-  const T* in;
-  const Walk& summed;
+TAPELAWS_INLINE const T* first_term(const ReduceArgs& args, Index cell) {
+  return static_cast<const T*>(args.in) + offset_at(args.kept, 0, cell);
+}
 
-  TAPELAWS_METHOD T operator()(Index term) const { return in[offset_at(summed, 0, term)]; }
-};
-
-template <class T>
-TAPELAWS_INLINE Terms<T> terms_of(const ReduceArgs& args, Index cell) {
-  return {static_cast<const T*>(args.in) + offset_at(args.kept, 0, cell), args.summed};
+// Terms that lie evenly need no division, and only those gain from a long batch.
+template <class Combine, class T, int kStep>
+TAPELAWS_INLINE T fold_terms(const ReduceArgs& args, Index cell, Index begin, Index end) {
+  const T* in = first_term<T>(args, cell);
+  if (args.summed.rank > 1) {
+    return thread_fold<Combine, T, kStep, 4>(begin, end,
+                                             [&](Index j) { return in[offset_at(args.summed, 0, j)]; });
+  }
+  const Index stride = args.summed.stride[0][0];
+  return thread_fold<Combine, T, kStep, 16>(begin, end, [=](Index j) { return in[j * stride]; });
 }
 
 // A warp a cell.
 template <class T>
 TAPELAWS_INLINE void fold_along(const ReduceArgs& args) {
   for (Index cell = grid_warp(); cell < args.cells; cell += grid_warps()) {
-    const T total = warp_fold<T>(args.length, terms_of<T>(args, cell));
+    const T* in = first_term<T>(args, cell);
+    const T total = warp_fold<T>(args.length, [&](Index j) { return in[offset_at(args.summed, 0, j)]; });
     if (warp_lane() == 0) static_cast<T*>(args.out)[cell] = total;
   }
 }
@@ -31,18 +36,41 @@ TAPELAWS_INLINE void fold_along(const ReduceArgs& args) {
 // A thread a cell.
 template <class T>
 TAPELAWS_INLINE void fold_across(const ReduceArgs& args) {
+#pragma unroll 1
   for (Index cell = grid_thread(); cell < args.cells; cell += grid_threads()) {
-    const Terms<T> terms = terms_of<T>(args, cell);
-    T total = 0;
-    for (Index term = 0; term < args.length; ++term) total += terms(term);
-    static_cast<T*>(args.out)[cell] = total;
+    static_cast<T*>(args.out)[cell] = fold_terms<Plus, T, 1>(args, cell, 0, args.length);
   }
 }
 
 template <class T, class Combine>
 TAPELAWS_INLINE T block_lane(const ReduceArgs& args, Index cell, Index block, int lane) {
   const Index begin = block * kSumBlock;
-  return lane_of<Combine, T>(begin, lesser(args.length, begin + kSumBlock), lane, terms_of<T>(args, cell));
+  return fold_terms<Combine, T, kSumLanes>(args, cell, begin + lane, lesser(args.length, begin + kSumBlock));
+}
+
+// What the halving of `lane_at(0)` to `lane_at(31)` leaves in `lane` once kLeft lanes are left.
+template <class Combine, int kLeft = 1, class LaneAt>
+TAPELAWS_INLINE auto halved(LaneAt lane_at, int lane = 0) {
+  if constexpr (kLeft == kSumLanes) {
+    return lane_at(lane);
+  } else {
+    return Combine::of(halved<Combine, 2 * kLeft>(lane_at, lane),
+                       halved<Combine, 2 * kLeft>(lane_at, lane + kLeft));
+  }
+}
+
+// A thread a cell, for terms that lie evenly and are no more than the lanes.
+template <class T, class Combine>
+TAPELAWS_INLINE void tree_short(const ReduceArgs& args) {
+  const T start = Combine::template start<T>();
+  const int length = args.length;
+#pragma unroll 1
+  for (Index cell = grid_thread(); cell < args.cells; cell += grid_threads()) {
+    const T* in = first_term<T>(args, cell);
+    static_cast<T*>(args.out)[cell] = halved<Combine>([&](int lane) {
+      return Combine::of(start, lane < length ? in[lane * args.summed.stride[0][0]] : start);
+    });
+  }
 }
 
 // A warp a block of terms.
@@ -55,25 +83,19 @@ TAPELAWS_INLINE void tree_along(const ReduceArgs& args) {
   }
 }
 
-// A thread block takes one block of terms for 32 neighbouring cells, and halves in shared memory.
+// A thread block takes one block of terms for some neighbouring cells, and halves from shared memory.
 template <class T, class Combine>
 TAPELAWS_INLINE void tree_across(const ReduceArgs& args) {
-  constexpr int kWarps = kBlockThreads / kWarp;
-  __shared__ T lanes[kSumLanes][kWarp];
-  const int column = warp_lane(), warp = threadIdx.x / kWarp;
-  for (Index unit = blockIdx.x; unit < pieces(args.cells, kWarp) * args.blocks; unit += gridDim.x) {
-    const Index cell = unit / args.blocks * kWarp + column, block = unit % args.blocks;
-    for (int lane = warp; lane < kSumLanes; lane += kWarps) {
-      lanes[lane][column] = cell < args.cells ? block_lane<T, Combine>(args, cell, block, lane) : T(0);
-    }
+  __shared__ T lanes[kSumLanes][kTreeColumns];
+  const int column = threadIdx.x % kTreeColumns, lane = threadIdx.x / kTreeColumns;
+  const Index groups = pieces(args.cells, kTreeColumns);
+  for (Index unit = blockIdx.x; unit < groups * args.blocks; unit += gridDim.x) {
+    const Index cell = unit % groups * kTreeColumns + column, block = unit / groups;
+    if (cell < args.cells) lanes[lane][column] = block_lane<T, Combine>(args, cell, block, lane);
     __syncthreads();
-    if (warp == 0 && cell < args.cells) {
-      for (int half = kSumLanes / 2; half > 0; half /= 2) {
-        for (int lane = 0; lane < half; ++lane) {
-          lanes[lane][column] = Combine::of(lanes[lane][column], lanes[lane + half][column]);
-        }
-      }
-      static_cast<T*>(args.out)[cell * args.blocks + block] = lanes[0][column];
+    if (lane == 0 && cell < args.cells) {
+      static_cast<T*>(args.out)[cell * args.blocks + block] =
+          halved<Combine>([&](int which) { return lanes[which][column]; });
     }
     __syncthreads();
   }

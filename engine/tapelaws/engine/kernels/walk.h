@@ -14,13 +14,25 @@ TAPELAWS_INLINE Index pieces(Index total, Index piece) { return (total + piece -
 TAPELAWS_INLINE Index offset_at(const Walk& walk, int input, Index position) {
   if (walk.rank == 1) return position * walk.stride[input][0];
   Index offset = 0;
-  // Fixed bounds let a GPU unroll the loop and read the walk from its parameter space.
-  for (int axis = kMaxRank - 1; axis > 0; --axis) {
-    if (axis >= walk.rank) continue;
+#ifdef __CUDACC__
+#pragma unroll 1
+#endif
+  for (int axis = walk.rank - 1; axis > 0; --axis) {
     offset += position % walk.extent[axis] * walk.stride[input][axis];
     position /= walk.extent[axis];
   }
   return offset + position * walk.stride[input][0];
+}
+
+// The item of a list that holds `chunk`.
+template <class Args>
+TAPELAWS_INLINE auto item_of(const Args& args, Index chunk) {
+  Index low = 0;
+  for (Index high = args.count; high - low > 1;) {
+    const Index middle = (low + high) / 2;
+    (args.items[middle].first_chunk <= chunk ? low : high) = middle;
+  }
+  return args.items + low;
 }
 
 }  // namespace tapelaws

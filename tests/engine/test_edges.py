@@ -103,7 +103,7 @@ def test_a_gradient_norm_of_three_levels(device):
         params = [kit.parameter(grad) for grad in grads]
         for param, grad in zip(params, grads, strict=True):
             param.grad = grad
-        norms.append(kit.clip_grad_norm(params, 1.0))
+        norms.append(kit.clip_grad_norm(dict(zip("abcd", params, strict=True)), 1.0))
     assert norms[0] == norms[1]
 
 

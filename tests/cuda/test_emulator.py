@@ -9,36 +9,38 @@ from support import python
 from tapelaws.checking.runner import check_law
 from tapelaws.engine import Parameter, _native
 from tapelaws.engine.backend import EngineBackend
-from tapelaws.engine.cuda import source
+from tapelaws.engine.cuda import emulator, source
 from tapelaws.engine.cuda.emulator import Emulator, KernelFault
-from tapelaws.engine.optim import Adam, AdamW, MultiOptimizer
+from tapelaws.engine.optim import Adam, AdamW, MultiOptimizer, clip_grad_norm
 from tapelaws.laws import Violation, select
 from tapelaws.model import OutOfMemory, Unavailable
+from tapelaws.model.training_cases import Settings
+from tapelaws.playback.gpt import initial_weights
+from tapelaws.playback.training import Trainer
 
 PLANTED = {
-    "no barrier after the loads": (
-        ("matmul.cuh", "__syncthreads();\n      for (int k", "for (int k"),
-        ("edges.products", Violation),
-    ),
-    "no barrier before the next loads": (
-        ("matmul.cuh", "__syncthreads();\n    }\n    T* out", "}\n    T* out"),
-        ("edges.products", Violation),
-    ),
+    "no barrier after the stores": (("matmul.cuh", "__syncthreads();", ""), ("edges.products", Violation)),
+    "one slab where two are needed": (("matmul.cuh", "side ^= 1;", ""), ("edges.products", Violation)),
     "a barrier that some threads skip": (
-        ("matmul.cuh", "__syncthreads();\n      for (int k", "if (x) __syncthreads();\n      for (int k"),
+        ("matmul.cuh", "__syncthreads();", "if (threadIdx.x) __syncthreads();"),
         ("value.matmul", KernelFault),
     ),
-    "a write past the end": (
-        ("map.cuh", "cell < args.cells", "cell <= args.cells"),
-        ("value.relu", KernelFault),
+    "a vector that is not aligned": (
+        ("feed.cuh", "aligned_ && left", "left"),
+        ("edges.products", KernelFault),
     ),
-    "a read past the end": (("warp.cuh", "j < end", "j <= end"), ("sum.fast_order", Violation)),
+    "a write past the end": (("map.cuh", "cell < end", "cell <= end"), ("value.relu", KernelFault)),
+    "a read past the end": (
+        ("warp.cuh", "begin + i * kStep < end", "begin + i * kStep <= end"),
+        ("sum.fast_order", Violation),
+    ),
 }
 
 
 @pytest.mark.parametrize("fault", PLANTED)
 def test_a_planted_fault_is_caught(fault, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(emulator, "FLAGS", (*emulator.FLAGS, "-Og"))  # It compiles in half the time.
     (file, right, wrong), (law, error) = PLANTED[fault]
     sources = source.kernel_sources()
     assert sources[file].count(right.encode()) == 1
@@ -112,6 +114,28 @@ def test_a_step_of_many_parameters_is_one_launch_and_copies_no_state(watched):
     driver.calls.clear()
     optimizer.step()
     assert driver.calls == {"allocate": 1, "upload": 1, "launch": 1}  # The first two are for its table.
+
+
+@pytest.mark.parametrize("count", [2, 20])
+def test_clipping_takes_a_launch_for_each_level_of_the_tree_and_one_to_scale(watched, count):
+    (driver, device), params = watched, [Parameter(np.ones(4000 + 97 * k)) for k in range(count)]
+    for w in params:
+        _native.Tape(device, False).leaf(w).backward()
+    driver.calls.clear()
+    clip_grad_norm(params, 1.0)
+    assert (driver.calls["launch"], driver.calls["download"]) == (3, 1)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_the_launches_and_transfers_of_a_training_step(watched, layers):
+    driver, device = watched
+    settings = Settings(layers=layers, width=8, heads=2, context=4, batch_size=2, vocab_size=5, clip=1e-3)
+    trainer, ids = Trainer(EngineBackend(device), settings, initial_weights(settings)), np.ones((2, 4), int)
+    driver.calls.clear()
+    trainer.step(ids, ids)
+    assert driver.calls["launch"] == 32 + 67 * layers
+    # Up: the mask, the scale, the ids twice, the targets, and three tables. Down: the loss and the norm.
+    assert (driver.calls["upload"], driver.calls["download"]) == (8, 2)
 
 
 def test_running_out_of_memory_anywhere_in_a_step_changes_nothing(watched):

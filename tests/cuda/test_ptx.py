@@ -1,4 +1,4 @@
-"""Compiles every kernel with NVRTC, and looks in the PTX for anything that could change a rounding."""
+"""Compiles every kernel with NVRTC, and looks for anything that could change a rounding, and for spills."""
 
 import re
 
@@ -8,6 +8,7 @@ from tapelaws.engine.cuda.source import MAIN, kernel_sources
 
 nvrtc = pytest.importorskip("tapelaws.engine.cuda.nvrtc")
 
+REPORT = "--ptxas-options=--verbose"
 FORBIDDEN = {
     "flushes subnormals": r"\.ftz\b",
     "approximates": r"\.(approx|full)\b",
@@ -35,14 +36,31 @@ def faults(ptx):
     }
 
 
+def in_local_memory(log):
+    """For each kernel in ptxas's report, the bytes that did not fit in registers."""
+    frames = re.findall(r"Function properties for (\w+)\n.*?(\d+) bytes stack frame", log)
+    return {name: int(size) for name, size in frames}
+
+
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_the_kernels_compile_to_exact_arithmetic(architecture):
-    compiled = nvrtc.compile_kernels(kernel_sources(), architecture)
+def test_the_kernels_compile_to_exact_arithmetic_in_registers(architecture):
+    compiled = nvrtc.compile_kernels(kernel_sources(), architecture, (*nvrtc.OPTIONS, REPORT))
     assert compiled.cubin.startswith(b"\x7fELF")
     assert faults(compiled.ptx) == set()
     instructions = float_instructions(compiled.ptx)
-    assert "fma.rn.f32" in instructions["matmul_fast_float32"]
-    assert {"mul.rn.f64", "add.rn.f64"} <= instructions["matmul_strict_float64"]
+    assert {"fma.rn.f32", "ld.global.v4.f32", "ld.shared.v4.f32"} <= instructions["matmul_fast_64x64_float32"]
+    assert {"mul.rn.f64", "add.rn.f64"} <= instructions["matmul_strict_64x64_float64"]
+    assert {"ld.global.v4.f32", "st.global.v4.f32"} <= instructions["map_add_float32"]
+    assert in_local_memory(compiled.log) == {name: 0 for name in instructions if name}
+
+
+def test_a_planted_spill_is_reported():
+    source = b"""extern "C" __global__ void __launch_bounds__(1024, 2) planted(volatile float* x) {
+        float held[64];
+        for (int i = 0; i < 64; ++i) held[i] = x[i];
+        for (int i = 0; i < 64; ++i) x[i] = held[63 - i];
+    }"""
+    assert in_local_memory(nvrtc.compile_kernels({MAIN: source}, "sm_80", (REPORT,)).log)["planted"] > 0
 
 
 @pytest.mark.parametrize(

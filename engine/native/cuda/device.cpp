@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cuda/tiles.h"
 #include "kernels/walk.h"
 
 namespace tapelaws::cuda {
@@ -18,32 +19,6 @@ constexpr const char* kRowKernels[][2] = {
     TAPELAWS_ROW_FUNCTIONS(X)
 #undef X
 };
-
-struct Tile {
-  const char* kernels[2];
-  int rows, columns, depth, threads, cycles_alone, cycles_shared;
-
-  Index count(const MatmulArgs& args) const {
-    return args.batches * pieces(args.rows, rows) * pieces(args.columns, columns);
-  }
-
-  // For one step of k, on the processor that gets the most tiles.
-  Index cycles(const MatmulArgs& args, Index processors) const {
-    return std::max<Index>(cycles_alone, pieces(count(args), processors) * cycles_shared);
-  }
-};
-
-#define X(rows, columns, depth, thread_rows, thread_columns, blocks, alone, shared) \
-  {{"matmul_strict_" #rows "x" #columns, "matmul_fast_" #rows "x" #columns},        \
-   rows,                                                                            \
-   columns,                                                                         \
-   depth,                                                                           \
-   rows * columns / (thread_rows * thread_columns),                                 \
-   alone,                                                                           \
-   shared},
-const std::vector<Tile> kFloat32Tiles{TAPELAWS_FLOAT32_TILES(X) TAPELAWS_TILES(X)};
-const std::vector<Tile> kFloat64Tiles{TAPELAWS_TILES(X)};
-#undef X
 
 Index a_thread_each(Index count) { return pieces(count, kBlockThreads); }
 Index a_warp_each(Index count) { return pieces(count, kBlockThreads / kWarp); }
@@ -64,7 +39,8 @@ constexpr Index kLeastSideToTurn = 16;
 std::vector<Index> kernel_edges() {
   std::vector<Index> edges{kSumBlock, kSumLanes,    kWarp,  kBlockThreads,
                            kQuad,     kTreeColumns, kChunk, kLeastSideToTurn};
-  for (const Tile& tile : kFloat32Tiles) edges.insert(edges.end(), {tile.rows, tile.columns, tile.depth});
+  for (const Tile& tile : tiles_for(Dtype::float32))
+    edges.insert(edges.end(), {tile.rows, tile.columns, tile.depth});
   return edges;
 }
 
@@ -94,12 +70,8 @@ void CudaDevice::reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args
   }
 }
 
-// k is never split, so a small result can fill the processors only with small tiles.
 void CudaDevice::matmul(Profile profile, Dtype dtype, const MatmulArgs& args) {
-  const std::vector<Tile>& tiles = dtype == Dtype::float32 ? kFloat32Tiles : kFloat64Tiles;
-  const Tile& tile = *std::min_element(tiles.begin(), tiles.end(), [&](const Tile& a, const Tile& b) {
-    return a.cycles(args, processors_) < b.cycles(args, processors_);
-  });
+  const Tile& tile = fastest_tile(dtype, args, processors_);
   start(tile.kernels[int(profile)], dtype, tile.count(args), args, tile.threads);
 }
 

@@ -5,6 +5,7 @@
 #include "cuda/device.h"
 #include "cuda/free_lists.h"
 #include "cuda/stream.h"
+#include "cuda/tiles.h"
 #include "python/bindings.h"
 #include "refusal.h"
 
@@ -126,6 +127,15 @@ void bind_devices(nb::module_& module) {
     std::vector<Index> edges = cpu::kernel_edges();
     for (Index edge : cuda::kernel_edges()) edges.push_back(edge);
     return edges;
+  });
+  module.def("matmul_tiles", [] {
+    nb::list tiles;
+    for (Dtype dtype : {Dtype::float32, Dtype::float64}) {
+      for (const cuda::Tile& tile : cuda::tiles_for(dtype)) {
+        tiles.append(nb::make_tuple(name_of(dtype), tile.rows, tile.columns, tile.depth, tile.threads));
+      }
+    }
+    return tiles;
   });
   module.attr("ARGUMENTS_HASH") = TAPELAWS_ARGUMENTS_HASH;
 }

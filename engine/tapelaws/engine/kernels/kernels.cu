@@ -39,9 +39,10 @@ TAPELAWS_MAPS(X)
 TAPELAWS_ROW_FUNCTIONS(X)
 #undef X
 
+// `strict` needs more registers, for products that are rounded and not yet added.
 #define TAPELAWS_MATMULS(KERNEL, rows, columns, depth, thread_rows, thread_columns, blocks, alone, shared) \
   KERNEL(matmul_strict_##rows##x##columns, MatmulArgs, (rows * columns) / (thread_rows * thread_columns),  \
-         blocks, Tile<T, false, rows, columns, depth, thread_rows, thread_columns>::make_all)              \
+         blocks - 1, Tile<T, false, rows, columns, depth, thread_rows, thread_columns>::make_all)          \
   KERNEL(matmul_fast_##rows##x##columns, MatmulArgs, (rows * columns) / (thread_rows * thread_columns),    \
          blocks, Tile<T, true, rows, columns, depth, thread_rows, thread_columns>::make_all)
 #define X(...) TAPELAWS_MATMULS(TAPELAWS_SIZED_KERNEL, __VA_ARGS__)

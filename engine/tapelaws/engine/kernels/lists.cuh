@@ -14,18 +14,17 @@ struct Updating {
 
   template <int kCells>
   TAPELAWS_METHOD void at(Index cell) const {
-    using Rule = Rules<OneCell<T>, T>;
     const Pack<T, kCells> gradient = load_pack<kCells>(u.gradient + cell);
     Pack<T, kCells> packs[kUpdateTensors];
 #pragma unroll
     for (int t = 0; t < kUpdateTensors; ++t) {
-      packs[t] = u.in[t] ? load_pack<kCells>(u.in[t] + cell) : pack_of<kCells>(Rule::when_absent(u, t));
+      packs[t] = u.in[t] ? load_pack<kCells>(u.in[t] + cell) : Pack<T, kCells>{};
     }
 #pragma unroll
     for (int i = 0; i < kCells; ++i) {
       T held[kUpdateTensors];
       for (int t = 0; t < kUpdateTensors; ++t) held[t] = packs[t].cell[i];
-      Rule::template step<kKernel>(u, held, gradient.cell[i]);
+      Rules<OneCell<T>, T>::template step<kKernel>(u, held, held[0], gradient.cell[i]);
       for (int t = 0; t < kUpdateTensors; ++t) packs[t].cell[i] = held[t];
     }
 #pragma unroll

@@ -43,76 +43,85 @@ template <class Cells, class T>
 struct Rules {
   using Value = typename Cells::Value;
   static constexpr int kValue = 0, kFirst = 1, kSecond = 2, kExtra = 3;
-  // A cell of the parameter, and then that cell of each buffer.
-  using Held = Value[kUpdateTensors];
 
-  TAPELAWS_INLINE T when_absent(const Update<T>& u, int tensor) { return tensor == kFirst ? u.k.fresh : 0; }
+  TAPELAWS_INLINE Value held(const Update<T>& u, int tensor, Index cell, T fresh = 0) {
+    return u.in[tensor] ? Cells::load(u.in[tensor] + cell) : Cells::repeat(fresh);
+  }
+
+  TAPELAWS_INLINE Value keep(const Update<T>& u, int tensor, Index cell, Value value) {
+    Cells::store(u.out[tensor] + cell, value);
+    return value;
+  }
+
+  // A GPU thread loads all its tensors' cells first, as it would otherwise wait for each load in turn.
+  // Its place is then those copies, and not an index.
+  TAPELAWS_INLINE Value held(const Update<T>& u, int tensor, Value* copies, T fresh = 0) {
+    return u.in[tensor] ? copies[tensor] : Cells::repeat(fresh);
+  }
+
+  TAPELAWS_INLINE Value keep(const Update<T>&, int tensor, Value* copies, Value value) {
+    return copies[tensor] = value;
+  }
 
   TAPELAWS_INLINE Value root(const Update<T>& u, Value x) {
     return u.flags & kEpsInsideRoot ? Cells::sqrt(x + u.k.eps) : Cells::sqrt(x) + u.k.eps;
   }
 
-  TAPELAWS_INLINE Value sgd(const Update<T>& u, Held& held, Value g) {
+  template <class Place>
+  TAPELAWS_INLINE Value sgd(const Update<T>& u, Place cell, Value g) {
     if (!(u.flags & kMomentum)) return g;
     Value velocity = u.flags & kDampenFirst || u.in[kFirst] ? g * u.k.take_first : g;
-    if (u.in[kFirst]) velocity = held[kFirst] * u.k.momentum + velocity;
-    held[kFirst] = velocity;
+    if (u.in[kFirst]) velocity = held(u, kFirst, cell) * u.k.momentum + velocity;
+    keep(u, kFirst, cell, velocity);
     return u.flags & kNesterov ? g + velocity * u.k.momentum : velocity;
   }
 
-  TAPELAWS_INLINE Value rmsprop(const Update<T>& u, Held& held, Value g) {
-    Value variance = held[kFirst] = held[kFirst] * u.k.keep_first + (g * g) * u.k.take_first;
+  template <class Place>
+  TAPELAWS_INLINE Value rmsprop(const Update<T>& u, Place cell, Value g) {
+    Value variance = keep(u, kFirst, cell, held(u, kFirst, cell) * u.k.keep_first + (g * g) * u.k.take_first);
     if (u.flags & kExtraBuffer) {
-      const Value mean = held[kExtra] = held[kExtra] * u.k.keep_first + g * u.k.take_first;
+      const Value mean = keep(u, kExtra, cell, held(u, kExtra, cell) * u.k.keep_first + g * u.k.take_first);
       variance = variance - mean * mean;
       variance = variance < 0 ? Cells::repeat(0) : variance;
     }
     const Value direction = g / root(u, variance);
     if (!(u.flags & kMomentum)) return direction;
-    return held[kSecond] = held[kSecond] * u.k.momentum + direction * u.k.inner_size;
+    return keep(u, kSecond, cell, held(u, kSecond, cell) * u.k.momentum + direction * u.k.inner_size);
   }
 
-  TAPELAWS_INLINE Value adagrad(const Update<T>& u, Held& held, Value g) {
-    held[kFirst] = held[kFirst] + g * g;
-    return g / root(u, held[kFirst]);
+  template <class Place>
+  TAPELAWS_INLINE Value adagrad(const Update<T>& u, Place cell, Value g) {
+    return g / root(u, keep(u, kFirst, cell, held(u, kFirst, cell, u.k.fresh) + g * g));
   }
 
-  TAPELAWS_INLINE Value adam(const Update<T>& u, Held& held, Value g) {
-    Value m = held[kFirst] = held[kFirst] * u.k.keep_first + g * u.k.take_first;
-    Value v = held[kSecond] = held[kSecond] * u.k.keep_second + (g * g) * u.k.take_second;
+  template <class Place>
+  TAPELAWS_INLINE Value adam(const Update<T>& u, Place cell, Value g) {
+    Value m = keep(u, kFirst, cell, held(u, kFirst, cell) * u.k.keep_first + g * u.k.take_first);
+    Value v = keep(u, kSecond, cell, held(u, kSecond, cell) * u.k.keep_second + (g * g) * u.k.take_second);
     if (u.flags & kUnrectified) return m;
     if (u.flags & kExtraBuffer) {
-      const Value scaled = v * u.k.maximum_scale;
-      v = held[kExtra] = held[kExtra] > scaled ? held[kExtra] : scaled;
+      const Value maximum = held(u, kExtra, cell), scaled = v * u.k.maximum_scale;
+      v = keep(u, kExtra, cell, maximum > scaled ? maximum : scaled);
     }
     if (u.flags & kLookAhead) m = m * u.k.weight_of_m + g * u.k.weight_of_g;
     return m / (Cells::sqrt(v) * u.k.root_scale + u.k.eps);
   }
 
-  template <UpdateKernel kKernel>
-  TAPELAWS_INLINE void step(const Update<T>& u, Held& held, Value g) {
-    Value p = held[kValue];
+  template <UpdateKernel kKernel, class Place>
+  TAPELAWS_INLINE void step(const Update<T>& u, Place cell, Value p, Value g) {
     if (u.flags & kMaximize) g = -g;
     if (u.flags & kDecayGradient) g = g + p * u.k.decay;
     if (u.flags & kDecayValue) p = p * u.k.decay;
-    const Value direction = kKernel == UpdateKernel::sgd       ? sgd(u, held, g)
-                            : kKernel == UpdateKernel::rmsprop ? rmsprop(u, held, g)
-                            : kKernel == UpdateKernel::adagrad ? adagrad(u, held, g)
-                                                               : adam(u, held, g);
-    held[kValue] = p - direction * u.k.size;
+    const Value direction = kKernel == UpdateKernel::sgd       ? sgd(u, cell, g)
+                            : kKernel == UpdateKernel::rmsprop ? rmsprop(u, cell, g)
+                            : kKernel == UpdateKernel::adagrad ? adagrad(u, cell, g)
+                                                               : adam(u, cell, g);
+    keep(u, kValue, cell, p - direction * u.k.size);
   }
 
-  // Every load comes before the first store, which it could not pass: an output may be an input.
   template <UpdateKernel kKernel>
   TAPELAWS_INLINE void apply(const Update<T>& u, Index cell) {
-    Held held;
-    for (int t = 0; t < kUpdateTensors; ++t) {
-      held[t] = u.in[t] ? Cells::load(u.in[t] + cell) : Cells::repeat(when_absent(u, t));
-    }
-    step<kKernel>(u, held, Cells::load(u.gradient + cell));
-    for (int t = 0; t < kUpdateTensors; ++t) {
-      if (u.out[t]) Cells::store(u.out[t] + cell, held[t]);
-    }
+    step<kKernel>(u, cell, Cells::load(u.in[kValue] + cell), Cells::load(u.gradient + cell));
   }
 };
 

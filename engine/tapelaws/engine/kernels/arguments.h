@@ -24,12 +24,14 @@ constexpr int kTreeColumns = 16;
 // The tiles of a CUDA matmul, each made by one thread block. The last two numbers only choose among them: the
 // nanoseconds for one step of k when a tile has a processor to itself, and when it shares one.
 // X(rows, columns, depth of a slab, rows of a thread, columns of a thread, blocks a processor, alone, shared)
-#define TAPELAWS_TILES(X)        \
-  X(64, 64, 16, 8, 4, 4, 36, 28) \
-  X(32, 32, 32, 4, 4, 8, 16, 9)  \
-  X(16, 16, 64, 2, 2, 8, 6, 3.5)
+#define TAPELAWS_TILES(X)            \
+  X(64, 64, 16, 4, 4, 3, 39.4, 31.8) \
+  X(32, 32, 32, 4, 4, 8, 19.6, 8.9)  \
+  X(16, 16, 64, 2, 2, 8, 9.6, 4.7)
 // In float64, these would need more registers than a thread has.
-#define TAPELAWS_FLOAT32_TILES(X) X(128, 128, 16, 8, 8, 2, 110, 98)
+#define TAPELAWS_FLOAT32_TILES(X)      \
+  X(128, 128, 16, 8, 8, 2, 98.7, 90.8) \
+  X(128, 64, 16, 8, 8, 3, 59.1, 51.9)
 
 // A loop nest in row-major order, with each input's stride in cells. It has at least one axis.
 struct Walk {

@@ -15,7 +15,7 @@ struct WarpLanes {
 
   template <class Term>
   TAPELAWS_INLINE T block_sum(Index begin, Index end, Term term) {
-    return warp_tree<Plus, T, 4>(begin, end, term);
+    return warp_tree<Plus, T, 16>(begin, end, term);
   }
 };
 
@@ -38,7 +38,7 @@ struct WarpRow {
 
   template <class Term>
   TAPELAWS_METHOD T max(Term term) const {
-    return warp_tree<Greatest, T, 4>(0, columns, term);
+    return warp_tree<Greatest, T, 16>(0, columns, term);
   }
 };
 

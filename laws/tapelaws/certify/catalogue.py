@@ -86,6 +86,8 @@ def _op_scenes(name: str, subject: Subject) -> Iterator[Scene]:
         yield Scene("broadcast", 24, partial(scenes.stretched, scope, name))
     if name in ("softmax", "cross_entropy", "layer_norm", "mse_loss"):
         yield Scene("large offset", 16, partial(scenes.filled, scope, name, CROWDED))
+    if name == "mse_loss":
+        yield Scene("common offset", 6, partial(scenes.filled, scope, name, scenes.HUDDLED))
     if name in ("softmax", "cross_entropy"):
         yield Scene("masked", 12, partial(scenes.filled, scope, name, MASKED))
     if name in ("softmax", "cross_entropy", "max"):

@@ -69,6 +69,11 @@ def crowded(rng: Generator, size: int, dtype: Dtype) -> Array:
     return np.asarray(rng.uniform(-2, 2, size) + rng.choice([-1e8, 1e4, 1e6, 1e8]), dtype)
 
 
+def huddled(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """Near one large number, the same for every operand, whose square rounds their differences away."""
+    return np.asarray(rng.uniform(-2, 2, size) + 16 / np.sqrt(np.finfo(dtype).eps), dtype)
+
+
 def remote(rng: Generator, size: int, dtype: Dtype) -> Array:
     """All far smaller than 1, or all far larger."""
     return np.asarray(np.ldexp(apart(rng, size, dtype), rng.choice([-29, -26, -14, 14, 26])), dtype)

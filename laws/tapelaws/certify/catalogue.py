@@ -144,6 +144,7 @@ def _shard_scenes(layout: str, subject: Subject) -> Iterator[Scene]:
         yield Scene("wrapping", 12, filled(shards.readings, wrap=True))
         yield Scene("resumed", 24, filled(shards.reloaded_readings), ("reload",))
         yield Scene("far", 3, filled(shards.far_readings), ("seek",))
+        yield Scene("resumed, then wrapping", 6, filled(shards.reloaded_before_a_wrap), ("reload",))
 
 
 _OF_EACH_RULE: list[tuple[Any, ...]] = [

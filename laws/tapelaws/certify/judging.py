@@ -87,7 +87,8 @@ def within(pairs: Iterable[tuple[Reading, Ball]]) -> Verdict:
         error, bound = abs(got.astype(np.float64) - ball.mid), ball.rad * SECOND_ORDER
         for cell in np.flatnonzero(known & ~(error <= bound))[:1]:
             raise Deviation(reading, int(cell), float(ball.mid.flat[cell]), float(np.ravel(bound)[cell]))
-        strain = max(strain, float(np.max(error / bound, where=known & (bound > 0), initial=0)))
+        shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
+        strain = max(strain, float(shares.max(initial=0)))
         largest = abs(ball.mid[known]).max(initial=0)
         # Where all is truly zero, there is no scale but that of the inputs, which is 1.
         telling = known & (

@@ -43,6 +43,15 @@ def reloaded_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> Shar
 
 
 @st.composite
+def reloaded_before_a_wrap(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
+    """Reloaded after one window, and read on into the next epoch."""
+    case = _case(Draws(draw), wrap=True, layouts=layouts)
+    assert not isinstance(case.source, str)
+    most_windows = sum(map(len, case.source.values())) // case.seq_length
+    return replace(case, batch_size=1, batches=most_windows + 2, reload_after=1)
+
+
+@st.composite
 def without_a_window(draw: st.DrawFn) -> ShardCase:
     return _case(Draws(draw), has_window=False)
 

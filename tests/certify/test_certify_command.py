@@ -132,7 +132,7 @@ def test_the_tutorial(cli, module):
     status, output, _ = cli("certify", "mine:backend", "--law", "op.mul", "--seed", 0)
     assert (status, "is missing" in output) == (1, True)
     Path("mended.py").write_text(source.replace("b.detach()", "b"))
-    assert cli("certify", "mended.py:backend", "--scale", 0.3)[0] == 0
+    assert cli("certify", "mended.py:backend", "--scale", 0.3, "--seed", 0)[0] == 0
 
 
 def test_the_python_example_is_correct(cli, module):

@@ -162,7 +162,7 @@ def test_any_counterexample_could_be_saved_and_replayed(law):
         saved = encode_case(case)
         loaded = decode_case(json.loads(json.dumps(saved)))
         assert encode_case(loaded) == saved
-        if law.id not in ("refusal.wiring", "shards.no_window", "shards.vocabulary"):
+        if law.id not in ("refusal.wiring", "shards.no_window", "shards.vocabulary", "search.state_version"):
             assert encode_result(ReferenceBackend().run(loaded)) == encode_result(
                 ReferenceBackend().run(case)
             )

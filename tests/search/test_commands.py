@@ -145,7 +145,7 @@ def test_findings_are_grouped_kept_and_replayed(cli):
     assert "seed 0, not 1" in cli(*hunt, "--seed", 1)[2]
 
 
-def test_a_certificate_replays_a_rare_finding(cli):
+def test_a_certificate_replays_a_finding_that_its_own_cases_miss(cli):
     assert (
         cli(
             "hunt",
@@ -162,7 +162,7 @@ def test_a_certificate_replays_a_rare_finding(cli):
         )[0]
         == 1
     )
-    certify = ["certify", "mutant:div_by_logarithms", "--law", "op.div", "--seed", 0]
+    certify = ["certify", "mutant:div_by_logarithms", "--law", "op.div", "--seed", 1, "--scale", 0.01]
     assert [cli(*certify)[0], cli(*certify, "--corpus", "h")[0]] == [0, 1]
 
 

@@ -1,6 +1,7 @@
 """That the model learns, as the same model in PyTorch does, and in constant memory."""
 
 import math
+import platform
 import sysconfig
 from pathlib import Path
 
@@ -87,13 +88,15 @@ def test_the_loss_falls_well_below_the_unigram_entropy(text):
 
 
 def test_memory_stays_flat_over_2000_steps(tmp_path):
-    if not Path("/proc/self/statm").exists():
-        pytest.skip("this reads the resident size from /proc")
+    if platform.libc_ver()[0] != "glibc":
+        pytest.skip("this needs /proc and malloc_trim")
     code = f"""
+import ctypes
 from tapelaws.cli.main import main
 from tapelaws.training.progress import Progress
 def show(self, step, loss):
     if step in (250, 2000):
+        ctypes.CDLL(None).malloc_trim(0)  # Or a checkpoint's freed megabyte comes and goes.
         print(open("/proc/self/statm").read().split()[1])
 Progress.show = show
 main(["train", "--out", {str(tmp_path)!r}, "--steps", "2000"])

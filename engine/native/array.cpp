@@ -40,6 +40,12 @@ Array Array::reshaped(const Shape& shape) const {
   return view;
 }
 
+Array Array::without_cells() const {
+  Array outline;
+  outline.header_ = new (host_allocate(kHeaderBytes)) Header{1, nullptr, &device(), {}, 0, dtype(), shape()};
+  return outline;
+}
+
 void Array::destroy() noexcept {
   if (header_->base) {
     Array base;

@@ -33,7 +33,11 @@ class Array {
     return header_->references == 1 && (!header_->base || header_->base->references == 1);
   }
 
-  void prefetch_header() const { __builtin_prefetch(header_); }
+  // The header, and the first cells of a host array.
+  void prefetch() const {
+    for (size_t line = 0; line < 3; ++line)
+      __builtin_prefetch(reinterpret_cast<const char*>(header_) + 64 * line);
+  }
 
   Device& device() const { return *header_->device; }
   Dtype dtype() const { return header_->dtype; }
@@ -46,6 +50,8 @@ class Array {
   Array sibling(const Shape& shape) const { return Array(device(), dtype(), shape); }
   // The same cells, in another shape that has as many.
   Array reshaped(const Shape& shape) const;
+  // Only the device, dtype and shape.
+  Array without_cells() const;
   // This array if it is on `target` already, else a copy there.
   Array on(Device& target) const;
   void copy_to_host(void* cells) const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 
 #include "kernels/arguments.h"
@@ -34,11 +35,18 @@ class Device {
   const std::string name;
   // Host arrays keep their cells beside their header, and so need none of the four memory functions.
   const bool is_host;
+  // By dtype and map. A map of few cells goes straight to these, since setting one up would cost more than
+  // it.
+  const FlatMap* flat_maps[2] = {};
+  Index most_flat_cells = 0;
 
   virtual Allocation allocate(size_t) { return {}; }
   virtual void release(void* /*owner*/) noexcept {}
   virtual void upload(void* /*owner*/, const void* /*from*/, size_t) {}
   virtual void download(void* /*owner*/, void* /*to*/, size_t) {}
+
+  // Nothing reads what the kernels of `work` write until it has returned, so a GPU may launch them together.
+  virtual void as_one_run(const std::function<void()>& work) { work(); }
 
   virtual void map(Map map, Dtype dtype, const MapArgs& args) = 0;
   virtual void reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) = 0;

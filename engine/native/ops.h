@@ -1,14 +1,14 @@
 // Each op's value and VJP, in the order of roundings that docs/specification.md gives.
 #pragma once
 
-#include "tape.h"
+#include "op.h"
 
 namespace tapelaws::ops {
 
-using Integers = std::vector<Index>;
-
 // ops/cells.cpp
 Recorded add(Profile, const Array& a, const Array& b);
+// The same, for an `a` that nothing else will read: the sum may take its place.
+Recorded add_over(Profile, const Array& a, const Array& b);
 Recorded sub(Profile, const Array& a, const Array& b);
 Recorded mul(Profile, const Array& a, const Array& b);
 Recorded div(Profile, const Array& a, const Array& b);
@@ -32,7 +32,7 @@ Recorded matmul_nt(Profile, const Array& x, const Array& w);
 Recorded reshape(Profile, const Array& x, const Integers& extents);
 Recorded transpose(Profile, const Array& x, const Integers& axes);
 Recorded slice(Profile, const Array& x, Index axis, Index start, Index stop, Index step);
-Recorded concat(const std::vector<Array>& parts, Index axis);
+Recorded concat(const std::vector<const Array*>& parts, Index axis);
 Recorded index_select(Profile, const Array& x, Index axis, const Integers& indices);
 
 // ops/layers.cpp

@@ -42,9 +42,9 @@ IndexArgs index_args(const Array& out, const Array& in, int axis, const Index* p
 
 }  // namespace
 
-void map_into(const Array& out, Map map, std::initializer_list<Input> inputs, double scalar) {
+void map_by_walk(const Array& out, Map map, std::initializer_list<Input> inputs, double scalar) {
   if (out.cells() == 0) return;
-  MapArgs args;
+  MapArgs args{};
   args.out = out.data();
   args.scalar = scalar;
   args.cells = out.cells();
@@ -78,7 +78,12 @@ Array binary(Map kind, const Array& a, const Array& b) {
 
 Array map_rows(RowFunction function, Profile profile, std::initializer_list<Input> inputs, double scalar) {
   const Array& x = inputs.begin()->array;
-  Array out = x.sibling(x.shape());
+  return map_rows(x.sibling(x.shape()), function, profile, inputs, scalar);
+}
+
+Array map_rows(Array out, RowFunction function, Profile profile, std::initializer_list<Input> inputs,
+               double scalar) {
+  const Array& x = inputs.begin()->array;
   if (out.cells() == 0) return out;
   const Index columns = x.shape().from_end(1);
   RowArgs args{out.data(), {}, scalar, x.cells() / columns, columns};
@@ -96,9 +101,7 @@ Array filled_like(const Array& like, double value) {
 
 Array accumulated(Array held, Array contribution) {
   if (!held) return contribution;
-  Array out = held.is_sole_reference()           ? held
-              : contribution.is_sole_reference() ? contribution
-                                                 : held.sibling(held.shape());
+  Array out = held.is_sole_reference() ? held : reused(contribution);
   map_into(out, Map::add, {held, contribution});
   return out;
 }
@@ -111,8 +114,7 @@ Array maximum(const Array& x, AxisSet axes, const Shape& shape) {
   return reduce(Reduction::max, x, axes, shape);
 }
 
-Array sum_to(Profile profile, Array x, const Shape& shape) {
-  if (x.shape() == shape) return x;
+Array sum_to(Profile profile, const Array& x, const Shape& shape) {
   const int rank = x.shape().rank();
   AxisSet stretched = 0;
   for (int axis = 0; axis < rank; ++axis) stretched |= AxisSet(shape.from_end(rank - axis) == 1) << axis;

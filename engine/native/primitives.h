@@ -14,13 +14,35 @@ struct Input {
 };
 
 // The inputs are broadcast to the result's shape.
-void map_into(const Array& out, Map map, std::initializer_list<Input> inputs, double scalar = 0);
+void map_by_walk(const Array& out, Map map, std::initializer_list<Input> inputs, double scalar);
+
+// The same. It is inline because a tape of small tensors spends its time here.
+TAPELAWS_METHOD void map_into(const Array& out, Map map, std::initializer_list<Input> inputs,
+                              double scalar = 0) {
+  const Index cells = out.cells();
+  bool flat = 0 < cells && cells <= out.device().most_flat_cells;
+  const void* in[kMaxInputs] = {};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    flat &= inputs.begin()[i].array.cells() == cells;
+    in[i] = inputs.begin()[i].array.data();
+  }
+  if (!flat) return map_by_walk(out, map, inputs, scalar);
+  out.device().flat_maps[int(out.dtype())][int(map)](out.data(), in[0], in[1], in[2], scalar, cells);
+}
+
+// Where a result like `array` may go: over it, if nobody else has it.
+inline Array reused(const Array& array) {
+  return array.is_sole_reference() ? array : array.sibling(array.shape());
+}
+
 Array map(Map map, const Shape& shape, std::initializer_list<Input> inputs, double scalar = 0);
 Array unary(Map map, const Array& x, double scalar = 0);
 Array binary(Map map, const Array& a, const Array& b);
 Array filled_like(const Array& like, double value);
 
-// The result has the shape of the first input, and a row is its last axis.
+// A row is the last axis of the result, which has the shape of the first input and may be one of the inputs.
+Array map_rows(Array out, RowFunction function, Profile profile, std::initializer_list<Input> inputs,
+               double scalar = 0);
 Array map_rows(RowFunction function, Profile profile, std::initializer_list<Input> inputs, double scalar = 0);
 
 // `held + contribution`, or the contribution itself if nothing is held. It reuses memory where it may.
@@ -30,7 +52,7 @@ Array accumulated(Array held, Array contribution);
 Array sum(Profile profile, const Array& x, AxisSet axes, const Shape& shape);
 Array maximum(const Array& x, AxisSet axes, const Shape& shape);
 // Undoes a broadcast from `shape`.
-Array sum_to(Profile profile, Array x, const Shape& shape);
+Array sum_to(Profile profile, const Array& x, const Shape& shape);
 
 // An operand of a product, whose last two axes may be read the other way round.
 struct Matrices {

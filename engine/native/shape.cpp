@@ -87,14 +87,6 @@ void Shape::require_capacity() const {
   }
 }
 
-bool Shape::operator==(const Shape& other) const {
-  if (rank_ != other.rank_) return false;
-  for (int axis = 0; axis < rank_; ++axis) {
-    if (extents_[axis] != other.extents_[axis]) return false;
-  }
-  return true;
-}
-
 std::ostream& operator<<(std::ostream& out, const Shape& shape) {
   out << '[';
   for (int axis = 0; axis < shape.rank(); ++axis) out << (axis ? ", " : "") << shape[axis];

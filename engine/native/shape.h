@@ -39,7 +39,13 @@ class Shape {
   Index stride(int axis) const;
   void require_capacity() const;
 
-  bool operator==(const Shape& other) const;
+  bool operator==(const Shape& other) const {
+    if (rank_ != other.rank_) return false;
+    for (int axis = 0; axis < rank_; ++axis) {
+      if (extents_[axis] != other.extents_[axis]) return false;
+    }
+    return true;
+  }
   bool operator!=(const Shape& other) const { return !(*this == other); }
 
  private:

@@ -1,33 +1,40 @@
+// Recording, and freeing what a node no longer needs.
 #include "tape.h"
 
-#include <unordered_map>
-
-#include "primitives.h"
 #include "refusal.h"
 
 namespace tapelaws {
+namespace {
 
-NodeId Tape::known(NodeId id) const {
-  if (id < 0 || id >= size())
-    refuse("UnknownNode", "node ", id, " is not on this tape of ", size(), " nodes");
-  return id;
-}
+// A smaller value takes hardly more room than its shape.
+constexpr size_t kLeastBytesToPrune = 128;
 
-NodeId Tape::leaf(std::shared_ptr<Parameter> parameter) {
+}  // namespace
+
+NodeId Tape::source(std::shared_ptr<Parameter> parameter, bool constant) {
   parameter->move_to(device);
   Draft draft(*this);
-  const NodeId id = leaf(parameter->value);
+  const NodeId id = source(parameter->value, constant);
   bindings_.push_back({id, std::move(parameter)});
   return draft.keep(id);
 }
 
-NodeId Tape::record_list(const std::function<Recorded(const std::vector<Array>&)>& op,
-                         const std::vector<NodeId>& operands) {
-  const Operands ids{operands.data(), operands.data() + operands.size()};
-  const bool constant = require_one_dtype(ids);
-  std::vector<Array> values;
-  for (NodeId id : ids) values.push_back(value(id));
-  return append(op(values), ids, constant);
+NodeId Tape::record(Op op, Operands operands, std::optional<Integers> indices) {
+  const bool constant = require_one_dtype(operands);
+  operand_values_.clear();
+  for (NodeId id : operands) operand_values_.push_back(&value(id));
+  Recorded recorded = op({profile, operand_values_, indices ? &*indices : nullptr});
+  Draft draft(*this);
+  const NodeId id = append(std::move(recorded), std::move(op), operands, constant);
+  if (indices) indices_[id] = std::move(*indices);
+  mark_what_is_read(id);
+  return draft.keep(id);
+}
+
+Tape::Operands Tape::operands_of(NodeId id) const {
+  const size_t first = nodes_[id].first_operand;
+  return {operands_.data() + first,
+          (id + 1 < size() ? nodes_[id + 1].first_operand : operands_.size()) - first};
 }
 
 bool Tape::require_one_dtype(Operands operands) const {
@@ -43,77 +50,44 @@ bool Tape::require_one_dtype(Operands operands) const {
   return constant;
 }
 
-NodeId Tape::append(Recorded recorded, Operands operands, bool constant) {
-  const size_t first_operand = operands_.size();
+NodeId Tape::append(Recorded recorded, Op op, Operands operands, bool constant) {
+  nodes_.push_back({std::move(recorded), std::move(op), {}, operands_.size(), constant});
   for (NodeId id : operands) operands_.push_back(id);
-  nodes_.push_back({std::move(recorded), {}, first_operand, constant});
   return size() - 1;
+}
+
+void Tape::mark_what_is_read(NodeId id) {
+  const Operands operands = operands_of(id);
+  const size_t listed = std::min<size_t>(operands.count, kMaxInputs);
+  unsigned reads = 0;
+  for (size_t k = 0; k < listed; ++k)
+    reads |= nodes_[operands.first[k]].constant ? 0 : nodes_[id].recorded.reads[k];
+  for (size_t k = 0; k < listed; ++k) nodes_[operands.first[k]].read_by_a_vjp |= reads >> k & 1;
+  nodes_[id].read_by_a_vjp = reads & kResult;
+}
+
+void Tape::prune(NodeId id) noexcept {
+  // Freeing GPU memory may run Python code, which may use this tape. So these two die last.
+  const Array grad = std::move(nodes_[id].grad), value = nodes_[id].recorded.value;
+  prune_value(id, nodes_[id].recorded.value);
+}
+
+void Tape::prune_value(NodeId id, Array& value) const noexcept {
+  if (nodes_[id].held || nodes_[id].read_by_a_vjp || is_source(id) || value.bytes() < kLeastBytesToPrune)
+    return;
+  try {
+    value = value.without_cells();
+  } catch (const Refusal&) {
+    // There is no memory even for a shape, so the value stays.
+  }
 }
 
 void Tape::truncate(NodeId kept) noexcept {
   if (kept == size()) return;
+  for (NodeId id = kept; id < size(); ++id) indices_.erase(id);
   operands_.resize(nodes_[kept].first_operand);
   nodes_.erase(nodes_.begin() + kept, nodes_.end());
-  while (!bindings_.empty() && bindings_.back().leaf >= kept) bindings_.pop_back();
-}
-
-void Tape::backward(NodeId output, Array seed) {
-  if (seed) require_fit("gradient", seed, value(output));
-  std::vector<Array> working(output + 1);
-  working[output] = seed ? std::move(seed) : filled_like(value(output), 1);
-  push(working, output + 1, 0);
-  merge(working);
-}
-
-void Tape::sweep(std::vector<Array> working, NodeId count, NodeId floor) {
-  if (working.size() > nodes_.size() || floor < 0 || floor > count || count > size()) {
-    refuse("UnknownNode", "the sweep names nodes that are not on this tape of ", size());
-  }
-  working.resize(size());
-  for (NodeId id = 0; id < size(); ++id) {
-    if (working[id]) require_fit("gradient", working[id], value(id));
-  }
-  push(working, count, floor);
-  merge(working);
-}
-
-void Tape::push(std::vector<Array>& working, NodeId count, NodeId floor) {
-  for (NodeId id = count - 1; id >= floor; --id) {
-    if (!working[id] || !nodes_[id].recorded.vjp) continue;
-    Pullback pullback(*this, id, working);
-    nodes_[id].recorded.vjp(pullback);
-  }
-}
-
-void Pullback::deliver(NodeId target, Array contribution) {
-  Array fitted = sum_to(profile, std::move(contribution), tape_.value(target).shape());
-  working_[target] = accumulated(std::move(working_[target]), std::move(fitted));
-}
-
-// Every sum is made before any slot is replaced, so running out of memory here changes nothing.
-void Tape::merge(std::vector<Array>& working) {
-  const NodeId reach = working.size();
-  std::unordered_map<Parameter*, Array> parameter_grads;
-  for (auto binding = bindings_.rbegin(); binding != bindings_.rend(); ++binding) {
-    if (binding->leaf >= reach || !working[binding->leaf]) continue;
-    Parameter& parameter = *binding->parameter;
-    Array& grad = parameter_grads.try_emplace(&parameter, parameter.grad).first->second;
-    Device& home = parameter.value.device();
-    grad = accumulated(grad.on(home), working[binding->leaf].on(home));
-  }
-  for (NodeId id = 0; id < reach; ++id) {
-    if (nodes_[id].constant) working[id] = {};
-    if (working[id] && nodes_[id].grad) working[id] = accumulated(nodes_[id].grad, std::move(working[id]));
-  }
-
-  for (auto& [parameter, grad] : parameter_grads) parameter->grad = std::move(grad);
-  for (NodeId id = 0; id < reach; ++id) {
-    if (working[id]) nodes_[id].grad = std::move(working[id]);
-  }
-}
-
-void Tape::zero_grad() {
-  for (Node& node : nodes_) node.grad = {};
+  while (!bindings_.empty() && bindings_.back().source >= kept) bindings_.pop_back();
 }
 
 }  // namespace tapelaws

@@ -1,24 +1,21 @@
 // The tape: nodes in the order they were recorded, and the sweep that pushes gradients back through them.
 // Nodes name each other by position, so nothing here recurses, and neither does freeing a tape.
+//
+// A node keeps its value only while someone holds it or a VJP reads it, and its gradient only while it is
+// held.
 #pragma once
 
-#include <functional>
 #include <memory>
+#include <optional>
+#include <unordered_map>
 #include <vector>
 
-#include "array.h"
+#include "op.h"
 #include "parameter.h"
 
 namespace tapelaws {
 
 using NodeId = Index;
-class Pullback;
-
-// What an op gives the tape. Its VJP captures what it needs beside the operands' values and its own.
-struct Recorded {
-  Array value;
-  std::function<void(Pullback&)> vjp = {};
-};
 
 class Tape {
  public:
@@ -39,98 +36,81 @@ class Tape {
     NodeId size_;
   };
 
+  struct Operands {
+    Operands() = default;
+    Operands(const NodeId* first, size_t count) : first(first), count(count) {}
+    const NodeId* begin() const { return first; }
+    const NodeId* end() const { return first + count; }
+    const NodeId* first = nullptr;
+    size_t count = 0;
+  };
+
+  // What a replay takes in place of what was recorded.
+  struct Changes {
+    std::unordered_map<NodeId, Array> values;
+    std::unordered_map<NodeId, Integers> indices;
+  };
+
   Device& device;
   const Profile profile;
 
   NodeId size() const { return nodes_.size(); }
-  NodeId known(NodeId id) const;
   const Array& value(NodeId id) const { return nodes_[id].recorded.value; }
   const Array& grad(NodeId id) const { return nodes_[id].grad; }
+  bool is_source(NodeId id) const { return !nodes_[id].op; }
+  bool takes_indices(NodeId id) const { return indices_.count(id); }
 
-  NodeId leaf(Array value) { return append({std::move(value)}, {}, false); }
-  NodeId leaf(std::shared_ptr<Parameter> parameter);
-  NodeId constant(Array value) { return append({std::move(value)}, {}, true); }
+  void hold(NodeId id) noexcept { nodes_[id].held = true; }
+  void let_go(NodeId id) noexcept { nodes_[id].held = false; }
+  // Frees what nobody can ask for, of a node that is not held and will have no more consumers.
+  void prune(NodeId id) noexcept;
 
-  // Records `op(profile, values of the operands...)`.
-  template <class Op, class... Ids>
-  NodeId record(Op op, Ids... operands) {
-    const NodeId ids[] = {operands...};
-    const bool constant = require_one_dtype({ids, std::end(ids)});
-    return append(op(profile, value(operands)...), {ids, std::end(ids)}, constant);
-  }
-
-  // Records `op(a list of the values of the operands)`.
-  NodeId record_list(const std::function<Recorded(const std::vector<Array>&)>& op,
-                     const std::vector<NodeId>& operands);
+  NodeId source(Array value, bool constant) { return append({std::move(value)}, {}, {}, constant); }
+  NodeId source(std::shared_ptr<Parameter> parameter, bool constant);
+  NodeId record(Op op, Operands operands, std::optional<Integers> indices = {});
 
   // An empty seed means ones.
   void backward(NodeId output, Array seed);
   // `working` holds the starting slots. Only the nodes from `floor` to `count - 1` send.
   void sweep(std::vector<Array> working, NodeId count, NodeId floor);
   void zero_grad();
+  // Works out every value again, from the parameters as they are now, and empties the gradients.
+  void replay(Changes changes);
 
  private:
   friend class Pullback;
 
   struct Node {
     Recorded recorded;
+    Op op;
     Array grad;
     size_t first_operand;
-    bool constant;
+    bool constant, held = false, read_by_a_vjp = false;
   };
 
   struct Binding {
-    NodeId leaf;
+    NodeId source;
     std::shared_ptr<Parameter> parameter;
   };
 
-  struct Operands {
-    const NodeId *first, *last;
-    const NodeId* begin() const { return first; }
-    const NodeId* end() const { return last; }
-  };
-
+  Operands operands_of(NodeId id) const;
   // Also says whether all of them are constants.
   bool require_one_dtype(Operands operands) const;
-  NodeId append(Recorded recorded, Operands operands, bool constant);
+  NodeId append(Recorded recorded, Op op, Operands operands, bool constant);
+  void mark_what_is_read(NodeId id);
+  void prune_value(NodeId id, Array& value) const noexcept;
   void truncate(NodeId size) noexcept;
   void push(std::vector<Array>& working, NodeId count, NodeId floor);
   void merge(std::vector<Array>& working);
+  void require_fitting(const Changes& changes) const;
+  void evaluate(std::vector<Recorded>& next, const std::unordered_map<NodeId, Integers>& indices);
 
   std::vector<Node> nodes_;
   std::vector<NodeId> operands_;
   std::vector<Binding> bindings_;
-};
-
-// What a VJP sees of the sweep while its node is visited.
-class Pullback {
- public:
-  Pullback(const Tape& tape, NodeId id, std::vector<Array>& working)
-      : profile(tape.profile),
-        gradient(working[id]),
-        value(tape.value(id)),
-        tape_(tape),
-        operands_(tape.operands_.data() + tape.nodes_[id].first_operand),
-        working_(working) {}
-
-  const Profile profile;
-  const Array& gradient;
-  const Array& value;
-
-  const Array& operand(int position) const { return tape_.value(operands_[position]); }
-
-  // Delivers what `make` gives, summed to the operand's shape. For a constant, `make` is not even called.
-  template <class Make>
-  void send(int position, Make make) {
-    if (!tape_.nodes_[operands_[position]].constant) deliver(operands_[position], make());
-  }
-
- private:
-  void deliver(NodeId target, Array contribution);
-
-  const Tape& tape_;
-  const NodeId* operands_;
-  std::vector<Array>& working_;
+  std::unordered_map<NodeId, Integers> indices_;
+  // Kept between calls, so that recording a node allocates no list.
+  std::vector<const Array*> operand_values_;
 };
 
 }  // namespace tapelaws

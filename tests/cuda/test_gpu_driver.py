@@ -5,6 +5,8 @@ import sys
 from contextlib import nullcontext
 from ctypes import CFUNCTYPE, POINTER, c_int, c_size_t, c_uint, c_void_p
 from functools import partial
+from graphlib import TopologicalSorter
+from itertools import count
 from types import SimpleNamespace
 from weakref import WeakSet
 
@@ -12,6 +14,7 @@ import numpy as np
 import pytest
 
 from support import assert_holds, python
+from tapelaws import backends
 from tapelaws.engine import _native
 from tapelaws.engine.backend import EngineBackend
 from tapelaws.engine.cuda.emulator import Emulator
@@ -19,7 +22,7 @@ from tapelaws.engine.cuda.gpu import DRIVER_LIBRARY, Gpu
 from tapelaws.laws import select
 from tapelaws.model import OutOfMemory, Unavailable
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback.gpt import initial_weights
+from tapelaws.playback.gpt import digest_of, initial_weights
 from tapelaws.playback.training import Trainer
 
 CHECK = "from tapelaws.cli.main import main; sys.exit(main(['check', '--backend', 'cuda']))"
@@ -35,12 +38,17 @@ def test_without_a_gpu_or_cupy_it_says_so_and_exits_2(prelude):
 OURS, ANOTHER = 0x1000, 0x2000
 
 
+class KernelNode(ctypes.Structure):
+    _fields_ = (("kernel", c_void_p), ("sizes", c_uint * 7), ("arguments", POINTER(c_void_p)))
+
+
 class StandIn:
     """CuPy and NVIDIA's driver, over the emulator. Like a GPU, it may leave all work until someone waits."""
 
     def __init__(self):
         self.emulator, self.queue, self.kernels, self.contexts = Emulator(), [], [None], [ANOTHER]
         self.blocks, self.capacity, self.allocations, self.waits, self.status = WeakSet(), 2**40, 0, 0, 0
+        self.graphs, self.handles, self.launches, self.replays = {}, count(1), 0, 0
         signatures = {
             "cuGetErrorName": (self.error_name, c_int, POINTER(c_void_p)),
             "cuCtxGetCurrent": (self.current, POINTER(c_void_p)),
@@ -49,6 +57,20 @@ class StandIn:
             "cuLaunchKernel": (self.launch, c_void_p, *[c_uint] * 7, c_void_p, POINTER(c_void_p), c_void_p),
             "cuMemcpyHtoDAsync_v2": (self.copy, c_void_p, c_void_p, c_size_t, c_void_p),
             "cuStreamSynchronize": (self.synchronize, c_void_p),
+            "cuGraphCreate": (self.create_graph, POINTER(c_void_p), c_uint),
+            "cuGraphAddKernelNode_v2": (
+                self.add_node,
+                POINTER(c_void_p),
+                c_void_p,
+                POINTER(c_void_p),
+                c_size_t,
+                POINTER(KernelNode),
+            ),
+            "cuGraphInstantiateWithFlags": (self.instantiate, POINTER(c_void_p), c_void_p, c_size_t),
+            "cuGraphExecKernelNodeSetParams_v2": (self.update_node, c_void_p, c_void_p, POINTER(KernelNode)),
+            "cuGraphLaunch": (self.launch_graph, c_void_p, c_void_p),
+            "cuGraphExecDestroy": (lambda _: 0, c_void_p),
+            "cuGraphDestroy": (lambda graph: self.graphs.pop(graph) and 0, c_void_p),
         }
         self.library = SimpleNamespace(
             **{name: CFUNCTYPE(c_int, *types)(call) for name, (call, *types) in signatures.items()}
@@ -107,9 +129,43 @@ class StandIn:
         self.queue.append((work, [block.memory for block in self.blocks]))
         return 0
 
+    def work_of(self, kernel, blocks, threads, arguments):
+        argument = ctypes.string_at(arguments[0], 560)  # No kernel's is longer.
+        return partial(self.emulator.launch, self.kernels[kernel], blocks, threads, argument)
+
     def launch(self, kernel, blocks, _y, _z, threads, _ty, _tz, _shared, _stream, arguments, _extra):
-        argument = ctypes.string_at(arguments[0], 1024)  # No kernel's is longer.
-        return self.enqueue(partial(self.emulator.launch, self.kernels[kernel], blocks, threads, argument))
+        self.launches += 1
+        return self.enqueue(self.work_of(kernel, blocks, threads, arguments))
+
+    def create_graph(self, graph, _flags):
+        graph[0] = next(self.handles)
+        self.graphs[graph[0]] = SimpleNamespace(work={}, after={})
+        return 0
+
+    def add_node(self, node, graph, earlier, how_many, given):
+        node[0] = next(self.handles)
+        self.graphs[graph].after[node[0]] = [earlier[k] for k in range(how_many)]
+        return self.update_node(graph, node[0], given)
+
+    def instantiate(self, instance, graph, _flags):
+        instance[0] = graph
+        return 0
+
+    def update_node(self, graph, node, given):
+        it = given[0]
+        self.graphs[graph].work[node] = self.work_of(it.kernel, it.sizes[0], it.sizes[3], it.arguments)
+        return 0
+
+    def launch_graph(self, graph, _stream):
+        """Of the nodes that are ready, the latest runs first, which shows up any missing edge."""
+        self.replays += 1
+        (order := TopologicalSorter(self.graphs[graph].after)).prepare()
+        ready, status = [], 0
+        while order.is_active():
+            ready = sorted([*ready, *order.get_ready()])
+            order.done(node := ready.pop())
+            status |= self.enqueue(self.graphs[graph].work[node])
+        return status
 
     def copy(self, target, source, size, _stream):
         return self.enqueue(partial(ctypes.memmove, target, source, size))
@@ -173,6 +229,40 @@ def test_a_training_step_soon_allocates_nothing_and_waits_only_for_the_loss_and_
         gpu.allocations = gpu.waits = 0
         trainer.step(ids, ids)
     assert (gpu.allocations, gpu.waits) == (0, 2)
+
+
+def test_a_sweep_that_comes_again_is_one_graph_launch_with_the_same_bits(gpu):
+    settings = Settings(layers=2, width=8, heads=2, context=4, batch_size=2, vocab_size=5, clip=1e-3)
+    trainers = [
+        Trainer(backend, settings, initial_weights(settings))
+        for backend in (gpu.backend, backends.load("cpu"))
+    ]
+    for batch in np.random.default_rng(0).integers(5, size=(6, 2, 2, 4)):
+        gpu.launches = gpu.replays = 0
+        assert trainers[0].step(*batch) == trainers[1].step(*batch)
+    assert digest_of(trainers[0].weights()) == digest_of(trainers[1].weights())
+    assert (gpu.replays, gpu.launches) == (1, 67)  # The forward pass and the optimizer launch directly.
+
+
+def test_a_replayed_tape_launches_only_graphs(gpu):
+    x = (tape := gpu.backend.new_tape("fast")).leaf(np.zeros(40, np.float32))
+    y = (x * x + x).relu().concat(x * 3.0).sum()
+    for value in range(6):
+        gpu.launches = gpu.replays = 0
+        tape.replay({x: np.full(40, value, np.float32)})
+        assert y.value == 40 * (value * value + 4 * value)
+    assert (gpu.replays, gpu.launches) == (1, 0)
+
+
+def test_old_graphs_are_destroyed(gpu):
+    for length in range(4, 30):
+        x = y = ones_on(gpu, 2)
+        for _ in range(length):
+            y = -y
+        for _ in range(3):
+            y.backward()
+        assert x.grad.tolist() == [3 * (-1) ** length] * 2
+    assert 8 <= len(gpu.graphs) <= 16
 
 
 def test_idle_blocks_do_not_pile_up_when_sizes_keep_changing(gpu):

@@ -1,5 +1,7 @@
 """Every edge of the kernels in turn, and sizes beyond what the laws can afford."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -29,7 +31,10 @@ def assert_agree(device, op, shapes, dtype, profile, oracle=REFERENCE, **fields)
     )
     output = oracle.run(TapeCase(nodes, (), dtype)).values[-1]
     seed = rng.uniform(-2, 2, output.shape).astype(dtype)
-    case = TapeCase(nodes, (Backward(len(shapes), seed),), dtype, profile)
+    assert_same_bits(device, TapeCase(nodes, (Backward(len(shapes), seed),), dtype, profile), oracle)
+
+
+def assert_same_bits(device, case, oracle=REFERENCE):
     expected = oracle.run(case)
     for backend in CPU_PATHS.values() if device == "cpu" else [backends.load(device)]:
         expect_same_bits(backend.run(case), expected)
@@ -60,6 +65,20 @@ class TestSameBitsAsTheReference:
             assert_agree(device, "transpose", [(3, 2, n)], dtype, profile, axes=(1, 0, 2))
             assert_agree(device, "slice", [(3, n + 8)], dtype, profile, axis=1, start=n % 8, stop=n % 8 + 8)
             assert_agree(device, "index_select", [(2, 3, n)], dtype, profile, axis=1, indices=(2, 0, 2, 2))
+
+    def test_products_with_few_rows_or_one_column(self, device, dtype, profile):
+        for rows, depth, columns in product((1, 2, 6, 7), (1, 15, 16, 41), (1, 33, 70)):
+            assert_agree(device, "matmul", [(rows, depth), (2, depth, columns)], dtype, profile)
+            assert_agree(device, "matmul_nt", [(columns, depth), (rows, depth)], dtype, profile)
+            assert_agree(device, "matmul_nt", [(2, rows, depth), (columns, depth)], dtype, profile)
+
+    def test_masked_and_extreme_exponentials(self, device, dtype, profile):
+        x = np.linspace(-120, 100, 3 * 300).reshape(3, 300)
+        x[0, 40:], x[0, 199], x[1, 17] = -np.inf, 1, np.nan
+        for op in ("exp", "gelu", "softmax"):
+            assert_same_bits(
+                device, TapeCase((leaf(x, dtype), Node(op, (0,))), (Backward(1),), dtype, profile)
+            )
 
     def test_rows_past_a_block(self, device, dtype, profile):
         assert_agree(device, "softmax", [(2, 33 * 4096 + 5)], dtype, profile)

@@ -5,6 +5,7 @@
 #include "cpu/kernels.h"
 #include "cpu/threads.h"
 #include "host_memory.h"
+#include "kernels/walk.h"
 #include "refusal.h"
 
 namespace tapelaws::cpu {
@@ -31,11 +32,27 @@ std::vector<InstructionSet> compiled_sets() {
   return sets;
 }
 
+// A single column has the layout of a single row, and vectors run along rows.
+MatmulArgs oriented(MatmulArgs args) {
+  if (args.columns == 1) {
+    std::swap(args.a, args.b);
+    std::swap(args.rows, args.columns);
+    std::swap(args.a_row, args.b_column);
+    std::swap(args.a_depth, args.b_depth);
+    std::swap(args.batch.stride[0], args.batch.stride[1]);
+  }
+  return args;
+}
+
 // Threads only ever share out whole result cells, or whole blocks of a tree, so they change no bit.
 class CpuDevice final : public Device {
  public:
   CpuDevice(const Kernels& kernels, int threads, Index grain)
-      : Device("cpu", true), kernels_(kernels), threads_(threads), grain_(grain) {}
+      : Device("cpu", true), kernels_(kernels), threads_(threads), grain_(grain) {
+    flat_maps[int(Dtype::float32)] = kernels.float32.map_flat;
+    flat_maps[int(Dtype::float64)] = kernels.float64.map_flat;
+    most_flat_cells = grain;
+  }
 
   void map(Map map, Dtype dtype, const MapArgs& args) override {
     const auto kernel = typed(dtype).map[int(map)];
@@ -52,9 +69,11 @@ class CpuDevice final : public Device {
     }
   }
 
-  void matmul(Profile profile, Dtype dtype, const MatmulArgs& args) override {
+  void matmul(Profile profile, Dtype dtype, const MatmulArgs& given) override {
+    const MatmulArgs args = oriented(given);
     const auto kernel = typed(dtype).matmul[int(profile)];
-    const double work = double(args.batches * args.rows * args.columns) * args.depth / kMultiplyAddsPerCell;
+    const double work = double(args.batches * std::max(args.rows, kFewRows) * args.columns) * args.depth /
+                        kMultiplyAddsPerCell;
     const Index longest = std::max(args.rows, args.columns);
     const bool by_batch = args.batches >= std::min<Index>(longest, 4 * threads_);
     const Index count = by_batch ? args.batches : longest;
@@ -74,7 +93,15 @@ class CpuDevice final : public Device {
   }
 
   void copy(Dtype dtype, const CopyArgs& args) override {
-    share(args.cells, args.cells, [&](Range cells, int) { typed(dtype).copy(args, cells); });
+    const Walk& walk = args.walk;
+    const Index last = walk.rank - 1;
+    if (last > 0 && walk.stride[0][last - 1] == 1 && walk.stride[1][last] == 1) {
+      const Index rows = walk.extent[last - 1], matrices = args.cells / (rows * walk.extent[last]);
+      share(matrices * pieces(rows, kTurnedSide), args.cells,
+            [&](Range bands, int) { typed(dtype).copy_turned(args, bands); });
+    } else {
+      share(args.cells, args.cells, [&](Range cells, int) { typed(dtype).copy(args, cells); });
+    }
   }
 
   void gather(Dtype dtype, const IndexArgs& args) override {
@@ -137,7 +164,8 @@ Device& make_device(const std::string& instruction_set, int threads, Index grain
 }
 
 std::vector<Index> kernel_edges() {
-  std::vector<Index> edges{kPanelRows, kPanelColumns, kPanelDepth, kSumColumns};
+  std::vector<Index> edges{kPanelRows,     kPanelRowBytes / 4,  kPanelRowBytes / 8, kPanelDepth, kFewRows,
+                           kStreamedDepth, kExponentialsAtOnce, kTurnedSide,        kSumColumns};
   for (const InstructionSet& set : compiled_sets()) {
     for (const TypedKernels* typed : {&set.kernels.float32, &set.kernels.float64}) {
       edges.insert(edges.end(), {typed->vector_cells, typed->tile_rows, typed->tile_columns});

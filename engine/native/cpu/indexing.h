@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/runs.h"
+#include "cpu/turning.h"
 
 namespace tapelaws::cpu {
 namespace {
@@ -22,6 +23,25 @@ void copy_cells(const CopyArgs& args, Range cells) {
     if (in_step == 1 && out_step == 1) return copy_run(out, in, length);
     for (Index i = 0; i < length; ++i) out[i * out_step] = in[i * in_step];
   });
+}
+
+// The walk's last axis is contiguous in the result, and the one before it in the input. A band is
+// `kTurnedSide` rows of one matrix of the result.
+template <class T>
+void copy_bands(const CopyArgs& args, Range bands) {
+  const Walk& walk = args.walk;
+  const Index rows = walk.extent[walk.rank - 2], columns = walk.extent[walk.rank - 1];
+  const Index in_stride = walk.stride[0][walk.rank - 1], out_stride = walk.stride[1][walk.rank - 2];
+  const Index bands_each = pieces(rows, kTurnedSide);
+  for (Index band = bands.begin; band < bands.end; ++band) {
+    const Index top = band % bands_each * kTurnedSide, position = (band / bands_each * rows + top) * columns;
+    const T* in = static_cast<const T*>(args.in) + args.in_start + offset_at(walk, 0, position);
+    T* out = static_cast<T*>(args.out) + args.out_start + offset_at(walk, 1, position);
+    for (Index left = 0; left < columns; left += kTurnedSide) {
+      copy_turned(out + left, out_stride, in + left * in_stride, in_stride,
+                  lesser(kTurnedSide, columns - left), lesser(kTurnedSide, rows - top));
+    }
+  }
 }
 
 // Calls `visit(out, in, j)` for each row j of the result, with the start of the input's matrix beside it.

@@ -13,20 +13,30 @@ struct Range {
 
 // A matrix product packs this much of its operands at a time, to stay in cache.
 constexpr Index kPanelRows = 96;
-constexpr Index kPanelColumns = 512;
 constexpr Index kPanelDepth = 256;
-constexpr Index kPanelBytes = (kPanelRows + kPanelColumns) * kPanelDepth * sizeof(double);
+constexpr Index kPanelRowBytes = 1024;
+constexpr Index kPanelBytes = (kPanelRows * sizeof(double) + kPanelRowBytes) * kPanelDepth;
+// With no more rows than this, it packs nothing and reads so many rows of its second operand at a time.
+constexpr Index kFewRows = 6;
+constexpr Index kStreamedDepth = 8;
+
+constexpr Index kExponentialsAtOnce = 256;
+
+// A transpose goes by squares of this side.
+constexpr Index kTurnedSide = 32;
 
 // A sum across memory takes this many neighbouring cells at a time.
 constexpr Index kSumColumns = 128;
 
 struct TypedKernels {
   void (*map[int(Map::count)])(const MapArgs&, Range cells);
+  FlatMap map_flat[int(Map::count)];
   void (*reduce[3])(const ReduceArgs&, Range cells, Range blocks);
   // The last index of these two is the profile.
   void (*matmul[2])(const MatmulArgs&, Index batch, Range rows, Range columns, void* panels);
   void (*map_rows[int(RowFunction::count)][2])(const RowArgs&, Range rows);
   void (*copy)(const CopyArgs&, Range cells);
+  void (*copy_turned)(const CopyArgs&, Range bands);
   void (*gather)(const IndexArgs&, Range rows);
   void (*scatter_add)(const IndexArgs&, Range rows);
   void (*at_targets)(const AtTargetsArgs&, Range rows);

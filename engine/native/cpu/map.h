@@ -1,27 +1,46 @@
 // Cell-by-cell kernels.
 #pragma once
 
+#include "cpu/exponentials.h"
 #include "cpu/runs.h"
 
 namespace tapelaws::cpu {
 namespace {
 
-// Bit i of kMoving says whether input i moves along a run, or is one cell repeated.
+// Bit i of kMoving says whether input i moves along the run, or is one cell repeated.
+template <class T, Map kMap, unsigned kMoving>
+TAPELAWS_INLINE void map_run(T* out, const T* a, const T* b, const T* c, T k, Index length) {
+  using Function = Cell<kMap>;
+  const auto repeated = [](int input, const T* cell) { return input < Function::kInputs ? *cell : T(); };
+  [[maybe_unused]] const T a0 = repeated(0, a), b0 = repeated(1, b), c0 = repeated(2, c);
+  if constexpr (Function::kExponential) {
+    for (Index done = 0; done < length; done += kExponentialsAtOnce) {
+      const Index count = lesser(kExponentialsAtOnce, length - done);
+      T e[kExponentialsAtOnce];
+      exponentials(e, count, [=](Index i) { return Function::exponent(kMoving & 1 ? a[done + i] : a0); });
+#pragma omp simd
+      for (Index i = 0; i < count; ++i) {
+        out[done + i] = Function::given(e[i], kMoving & 1 ? a[done + i] : a0, kMoving & 2 ? b[done + i] : b0);
+      }
+    }
+  } else {
+#pragma omp simd
+    for (Index i = 0; i < length; ++i) {
+      out[i] = Function::of(kMoving & 1 ? a[i] : a0, kMoving & 2 ? b[i] : b0, kMoving & 4 ? c[i] : c0, k);
+    }
+  }
+}
+
 template <class T, Map kMap, unsigned kMoving>
 void map_runs(const MapArgs& args, Range cells) {
   constexpr int kInputs = Cell<kMap>::kInputs;
   const T scalar = T(args.scalar);
   for_each_run<kInputs>(args.walk, cells, [&](Index position, Index length, const Index* offsets) {
     const auto input = [&](int i) {
-      return i < kInputs ? static_cast<const T*>(args.in[i]) + offsets[i] : &scalar;
+      return i < kInputs ? static_cast<const T*>(args.in[i]) + offsets[i] : nullptr;
     };
-    const T *a = input(0), *b = input(1), *c = input(2);
-    const T a0 = *a, b0 = *b, c0 = *c, k = scalar;
-    T* out = static_cast<T*>(args.out) + position;
-#pragma omp simd
-    for (Index i = 0; i < length; ++i) {
-      out[i] = Cell<kMap>::of(kMoving & 1 ? a[i] : a0, kMoving & 2 ? b[i] : b0, kMoving & 4 ? c[i] : c0, k);
-    }
+    map_run<T, kMap, kMoving>(static_cast<T*>(args.out) + position, input(0), input(1), input(2), scalar,
+                              length);
   });
 }
 
@@ -35,6 +54,13 @@ void map_cells(const MapArgs& args, Range cells) {
   } else {
     map_cells<T, kMap, kInput + 1, kMoving>(args, cells);
   }
+}
+
+template <class T, Map kMap>
+void map_flat(void* out, const void* a, const void* b, const void* c, double scalar, Index cells) {
+  map_run<T, kMap, (1u << Cell<kMap>::kInputs) - 1>(static_cast<T*>(out), static_cast<const T*>(a),
+                                                    static_cast<const T*>(b), static_cast<const T*>(c),
+                                                    T(scalar), cells);
 }
 
 }  // namespace

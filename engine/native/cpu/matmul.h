@@ -1,110 +1,122 @@
-// Matrix products over packed panels. A tile of totals is stored and loaded again between panels of k, so
-// each cell is still one fold in ascending k.
+// Matrix products: how the operands are cut up and laid out for the loops of tiles.h.
 #pragma once
 
 #include "cpu/kernels.h"
-#include "cpu/vectors.h"
-#include "kernels/walk.h"
+#include "cpu/tiles.h"
 
 namespace tapelaws::cpu {
 namespace {
 
-// As many totals as the registers hold, beside a row of b, a cell of a and an unfused product.
-constexpr int kTileRows = TAPELAWS_VECTOR_BYTES == 64 ? 12 : TAPELAWS_VECTOR_BYTES == 32 ? 6 : 4;
-constexpr int kTileVectors = 2;
-
-template <class T>
-constexpr int kTileColumns = kTileVectors * kVectorCells<T>;
-
-static_assert(kPanelRows % kTileRows == 0 && kPanelColumns % kTileColumns<float> == 0);
+static_assert(kPanelRows % kTileRows == 0 && kPanelRowBytes % (kTileVectors * TAPELAWS_VECTOR_BYTES) == 0);
 
 // Lays `width` rows of a, or columns of b, out as strips that a tile reads front to back.
 template <class T, int kStrip>
 void pack(T* __restrict panel, const T* __restrict in, Index width, Index depth, Index width_stride,
           Index depth_stride) {
-  for (Index start = 0; start < width; start += kStrip, in += kStrip * width_stride) {
-    const Index count = lesser(kStrip, width - start);
-    for (Index k = 0; k < depth; ++k, panel += kStrip) {
-      const T* cells = in + k * depth_stride;
-      if (count < kStrip) {
-        for (int i = 0; i < kStrip; ++i) panel[i] = 0;
-        for (int i = 0; i < count; ++i) panel[i] = cells[i * width_stride];
-      } else if (width_stride == 1) {
-        __builtin_memcpy(panel, cells, kStrip * sizeof(T));
-      } else {
-        for (int i = 0; i < kStrip; ++i) panel[i] = cells[i * width_stride];
+  const Index whole = width - width % kStrip;
+  if (whole < width) __builtin_memset(panel + whole * depth, 0, kStrip * depth * sizeof(T));
+  if (depth_stride == 1 && width_stride != 1) {
+    for (Index start = 0; start < width; start += kStrip) {
+      copy_turned(panel + start * depth, kStrip, in + start * width_stride, width_stride,
+                  lesser(kStrip, width - start), depth);
+    }
+    return;
+  }
+  // Several steps of k at a time, so that both sides go through whole cache lines.
+  for (Index first = 0; first < depth; first += kStreamedDepth) {
+    const Index last = lesser(depth, first + kStreamedDepth);
+    for (Index k = last; k < lesser(depth, last + kStreamedDepth); ++k) {
+      for (Index i = 0; i < width; i += 64 / sizeof(T)) __builtin_prefetch(in + k * depth_stride + i);
+    }
+    for (Index start = 0; start < whole; start += kStrip) {
+      for (Index k = first; k < last; ++k) {
+        __builtin_memcpy(panel + start * depth + k * kStrip, in + k * depth_stride + start,
+                         kStrip * sizeof(T));
       }
     }
-  }
-}
-
-template <class T, bool kFused, int kRows>
-void multiply_tile(const T* a, const T* b, Index depth, T* out, Index out_stride, bool resume) {
-  Vector<T> totals[kRows][kTileVectors];
-#pragma GCC unroll 24
-  for (int n = 0; n < kRows * kTileVectors; ++n) {
-    const int i = n / kTileVectors, v = n % kTileVectors;
-    totals[i][v] = resume ? load(out + i * out_stride + v * kVectorCells<T>) : Vector<T>{};
-  }
-  for (Index k = 0; k < depth; ++k, a += kTileRows, b += kTileColumns<T>) {
-#pragma GCC unroll 24
-    for (int n = 0; n < kRows * kTileVectors; ++n) {
-      const int i = n / kTileVectors, v = n % kTileVectors;
-      const Vector<T> p = splat(a[i]), q = load(b + v * kVectorCells<T>);
-      totals[i][v] = kFused ? fused(p, q, totals[i][v]) : totals[i][v] + p * q;
+    for (Index k = first; k < last; ++k) {
+      for (Index i = whole; i < width; ++i)
+        panel[whole * depth + k * kStrip + i - whole] = in[k * depth_stride + i];
     }
   }
-#pragma GCC unroll 24
-  for (int n = 0; n < kRows * kTileVectors; ++n) {
-    const int i = n / kTileVectors, v = n % kTileVectors;
-    store(out + i * out_stride + v * kVectorCells<T>, totals[i][v]);
-  }
 }
 
-// A tile at the bottom edge has fewer rows. One at the right edge goes through a full-width copy.
-template <class T, bool kFused, int kRows = kTileRows>
-void multiply_any_tile(const T* a, const T* b, Index depth, T* out, Index out_stride, bool resume, Index rows,
-                       Index columns) {
-  if constexpr (kRows > 1) {
-    if (rows < kRows) {
-      return multiply_any_tile<T, kFused, kRows - 1>(a, b, depth, out, out_stride, resume, rows, columns);
-    }
-  }
-  if (columns >= kTileColumns<T>)
-    return multiply_tile<T, kFused, kRows>(a, b, depth, out, out_stride, resume);
-  T wide[kRows][kTileColumns<T>] = {};
-  for (int i = 0; resume && i < kRows; ++i)
-    __builtin_memcpy(wide[i], out + i * out_stride, columns * sizeof(T));
-  multiply_tile<T, kFused, kRows>(a, b, depth, &wide[0][0], kTileColumns<T>, resume);
-  for (int i = 0; i < kRows; ++i) __builtin_memcpy(out + i * out_stride, wide[i], columns * sizeof(T));
-}
-
+// One matrix of a batch. Each operand is contiguous along one of its two axes.
 template <class T, bool kFused>
-void matmul_region(const MatmulArgs& args, Index batch, Range rows, Range columns, void* panels) {
-  const T* a = static_cast<const T*>(args.a) + offset_at(args.batch, 0, batch);
-  const T* b = static_cast<const T*>(args.b) + offset_at(args.batch, 1, batch);
-  T* out = static_cast<T*>(args.out) + batch * args.rows * args.columns;
-  T *a_panel = static_cast<T*>(panels), *b_panel = a_panel + kPanelRows * kPanelDepth;
-  for (Index left = columns.begin; left < columns.end; left += kPanelColumns) {
-    const Index width = lesser(kPanelColumns, columns.end - left);
-    for (Index k = 0; k < args.depth; k += kPanelDepth) {
-      const Index depth = lesser(kPanelDepth, args.depth - k);
-      pack<T, kTileColumns<T>>(b_panel, b + k * args.b_depth + left * args.b_column, width, depth,
-                               args.b_column, args.b_depth);
-      for (Index top = rows.begin; top < rows.end; top += kPanelRows) {
-        const Index height = lesser(kPanelRows, rows.end - top);
-        pack<T, kTileRows>(a_panel, a + top * args.a_row + k * args.a_depth, height, depth, args.a_row,
-                           args.a_depth);
-        for (Index i = 0; i < height; i += kTileRows) {
-          for (Index j = 0; j < width; j += kTileColumns<T>) {
-            multiply_any_tile<T, kFused>(a_panel + i * depth, b_panel + j * depth, depth,
-                                         out + (top + i) * args.columns + left + j, args.columns, k > 0,
-                                         height - i, width - j);
+struct Product {
+  const MatmulArgs& args;
+  T* out;
+  const T *a, *b;
+
+  // A panel of b stays in the second cache while the strips of a pass over it.
+  void by_panels(Range rows, Range columns, T* a_panel) const {
+    constexpr Index kPanelColumns = kPanelRowBytes / sizeof(T);
+    T* const b_panel = a_panel + kPanelRows * kPanelDepth;
+    for (Index left = columns.begin; left < columns.end; left += kPanelColumns) {
+      const Index width = lesser(kPanelColumns, columns.end - left);
+      for (Index k = 0; k < args.depth; k += kPanelDepth) {
+        const Index depth = lesser(kPanelDepth, args.depth - k);
+        pack<T, kTileColumns<T>>(b_panel, b + k * args.b_depth + left * args.b_column, width, depth,
+                                 args.b_column, args.b_depth);
+        for (Index top = rows.begin; top < rows.end; top += kTileRows) {
+          Strip<T> strip{out + top * args.columns + left,
+                         args.columns,
+                         a + top * args.a_row + k * args.a_depth,
+                         args.a_row,
+                         b_panel,
+                         kTileColumns<T>,
+                         kTileColumns<T> * depth,
+                         rows.end - top,
+                         width,
+                         depth,
+                         k > 0};
+          if (args.a_depth == 1) {
+            multiply_strip<T, kFused, false>(strip);
+            continue;
           }
+          const Index within = (top - rows.begin) % kPanelRows;
+          if (within == 0)
+            pack<T, kTileRows>(a_panel, strip.a, lesser(kPanelRows, strip.rows), depth, 1, args.a_depth);
+          strip.a = a_panel + within * depth;
+          multiply_strip<T, kFused, true>(strip);
         }
       }
     }
   }
+
+  // With few rows, packing b would cost as much as the product. These two read it once, where it lies.
+  void along_rows_of_b(Range rows, Range columns) const {
+    for (Index k = 0; k < args.depth; k += kStreamedDepth) {
+      for (Index top = rows.begin; top < rows.end; top += kTileRows) {
+        multiply_strip<T, kFused, false>(
+            {out + top * args.columns + columns.begin, args.columns, a + top * args.a_row + k, args.a_row,
+             b + k * args.b_depth + columns.begin, args.b_depth, kTileColumns<T>, rows.end - top,
+             columns.end - columns.begin, lesser(kStreamedDepth, args.depth - k), k > 0});
+      }
+    }
+  }
+
+  void along_columns_of_b(Range columns) const {
+    for (Index left = columns.begin; left < columns.end; left += kTileColumns<T>) {
+      multiply_row_by_rows<T, kFused>(out + left, a, b + left * args.b_column, args.b_column, args.depth);
+    }
+  }
+};
+
+template <class T, bool kFused>
+void matmul_region(const MatmulArgs& args, Index batch, Range rows, Range columns, void* panels) {
+  const Product<T, kFused> product{args, static_cast<T*>(args.out) + batch * args.rows * args.columns,
+                                   static_cast<const T*>(args.a) + offset_at(args.batch, 0, batch),
+                                   static_cast<const T*>(args.b) + offset_at(args.batch, 1, batch)};
+  const Range whole_tiles{columns.begin, columns.end - (columns.end - columns.begin) % kTileColumns<T>};
+  if (args.a_depth == 1 && args.b_column == 1 && args.rows <= kFewRows) {
+    product.along_rows_of_b(rows, whole_tiles);
+    columns.begin = whole_tiles.end;
+  } else if (args.a_depth == 1 && args.b_depth == 1 && args.rows == 1) {
+    product.along_columns_of_b(whole_tiles);
+    columns.begin = whole_tiles.end;
+  }
+  product.by_panels(rows, columns, static_cast<T*>(panels));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Row functions: a thread takes whole rows, and vectors run along them.
 #pragma once
 
+#include "cpu/exponentials.h"
 #include "cpu/kernels.h"
 #include "cpu/lanes.h"
 
@@ -36,6 +37,11 @@ struct Row {
   TAPELAWS_METHOD void each(Visit visit) const {
 #pragma omp simd
     for (Index j = 0; j < columns; ++j) visit(j);
+  }
+
+  template <class Exponent>
+  TAPELAWS_METHOD void exponentials(T* out, Exponent exponent) const {
+    cpu::exponentials(out, columns, exponent);
   }
 
   template <class Term>

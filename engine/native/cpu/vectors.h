@@ -39,6 +39,23 @@ TAPELAWS_INLINE Vector<T> splat(T x) {
   return x - Vector<T>{};
 }
 
+typedef float HalfVector __attribute__((vector_size(TAPELAWS_VECTOR_BYTES / 2)));
+
+TAPELAWS_INLINE Vector<double> load_widened(const float* from) {
+#if TAPELAWS_VECTOR_BYTES == 64  // GCC would convert these two in halves.
+  return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(from));
+#elif TAPELAWS_VECTOR_BYTES == 32
+  return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+  return Vector<double>{from[0], from[1]};
+#endif
+}
+
+TAPELAWS_INLINE void store_narrowed(float* to, Vector<double> vector) {
+  const HalfVector narrow = __builtin_convertvector(vector, HalfVector);
+  __builtin_memcpy(to, &narrow, sizeof narrow);
+}
+
 #if TAPELAWS_VECTOR_BYTES == 64
 TAPELAWS_INLINE __m512 fused(__m512 a, __m512 b, __m512 c) { return _mm512_fmadd_ps(a, b, c); }
 TAPELAWS_INLINE __m512d fused(__m512d a, __m512d b, __m512d c) { return _mm512_fmadd_pd(a, b, c); }

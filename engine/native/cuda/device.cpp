@@ -9,7 +9,7 @@ namespace tapelaws::cuda {
 namespace {
 
 constexpr const char* kMapKernels[] = {
-#define X(name, inputs, result) "map_" #name,
+#define X(name, ...) "map_" #name,
     TAPELAWS_MAPS(X)
 #undef X
 };
@@ -19,6 +19,17 @@ constexpr const char* kRowKernels[][2] = {
     TAPELAWS_ROW_FUNCTIONS(X)
 #undef X
 };
+
+Launch::Reads reads_of(const MapArgs& args) { return {args.in[0], args.in[1], args.in[2]}; }
+Launch::Reads reads_of(const RowArgs& args) { return {args.in[0], args.in[1], args.in[2]}; }
+Launch::Reads reads_of(const ReduceArgs& args) { return {args.in}; }
+Launch::Reads reads_of(const CopyArgs& args) { return {args.in}; }
+Launch::Reads reads_of(const MatmulArgs& args) { return {args.a, args.b}; }
+// A scatter's picks lie in the array of its starts.
+Launch::Reads reads_of(const IndexArgs& args) { return {args.in, args.starts ? args.starts : args.picks}; }
+Launch::Reads reads_of(const AtTargetsArgs& args) { return {args.in, args.targets}; }
+Launch::Reads reads_of(const ListArgs&) { return {}; }
+Launch::Reads reads_of(const UpdateArgs&) { return {}; }
 
 Index a_thread_each(Index count) { return pieces(count, kBlockThreads); }
 Index a_warp_each(Index count) { return pieces(count, kBlockThreads / kWarp); }
@@ -46,8 +57,8 @@ std::vector<Index> kernel_edges() {
 
 template <class Args>
 void CudaDevice::start(const char* kernel, Dtype dtype, Index blocks, const Args& args, int threads) {
-  launch(std::string(kernel) + "_" + name_of(dtype), lesser(blocks, max_blocks_), threads, &args,
-         sizeof args);
+  launch(std::string(kernel) + "_" + name_of(dtype),
+         Launch(lesser(blocks, max_blocks_), threads, args, reads_of(args)));
 }
 
 void CudaDevice::map(Map map, Dtype dtype, const MapArgs& args) {

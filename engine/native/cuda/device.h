@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "../device.h"
+#include "cuda/launch.h"
 
 namespace tapelaws::cuda {
 
@@ -29,9 +30,7 @@ class CudaDevice : public Device {
   void on_list(ListKernel kernel, Dtype dtype, const ListArgs& args) final;
 
  protected:
-  // Starts `kernel`, with one struct as its argument.
-  virtual void launch(const std::string& kernel, Index blocks, int threads, const void* args,
-                      size_t bytes) = 0;
+  virtual void launch(const std::string& kernel, Launch launch) = 0;
 
  private:
   template <class Args>

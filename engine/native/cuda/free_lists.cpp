@@ -18,6 +18,8 @@ size_t rounded_up(size_t bytes) {
 
 }  // namespace
 
+bool FreeLists::has_idle(size_t wanted) { return lists_[rounded_up(wanted)]; }
+
 FreeLists::Block* FreeLists::take(size_t wanted) {
   const size_t bytes = rounded_up(wanted);
   Block*& list = lists_[bytes];

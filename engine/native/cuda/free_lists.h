@@ -21,6 +21,7 @@ class FreeLists {
   FreeLists(std::function<Allocation(size_t)> allocate, std::function<void(void*)> release)
       : allocate_(std::move(allocate)), release_(std::move(release)) {}
 
+  bool has_idle(size_t bytes);
   Block* take(size_t bytes);
   void keep(Block* block) noexcept;
 

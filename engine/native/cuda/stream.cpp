@@ -1,67 +1,56 @@
 #include "cuda/stream.h"
 
-#include <cstring>
-
-#include "refusal.h"
-
 namespace tapelaws::cuda {
 namespace {
 
-constexpr void* kDefaultStream = nullptr;
 constexpr size_t kStagingAlignment = 256;
+// The GPU is idle while launches are held back.
+constexpr size_t kMostHeld = 2048;
 
 }  // namespace
 
-Stream::Stream(const std::function<void*(const char*)>& driver_function, void* context, char* staging,
-               size_t staging_bytes)
-    : context_(context), staging_(staging), staging_bytes_(staging_bytes) {
-  const auto bind = [&](auto*& function, const char* name) {
-    function = reinterpret_cast<decltype(+function)>(driver_function(name));
-  };
-  bind(error_name_, "cuGetErrorName");
-  bind(current_context_, "cuCtxGetCurrent");
-  bind(push_context_, "cuCtxPushCurrent_v2");
-  bind(pop_context_, "cuCtxPopCurrent_v2");
-  bind(launch_, "cuLaunchKernel");
-  bind(copy_, "cuMemcpyHtoDAsync_v2");
-  bind(synchronize_, "cuStreamSynchronize");
+void Stream::start(const Launch& launch) {
+  const void* args = launch.args;
+  driver_.call(driver_.launch, launch.kernel, launch.blocks, 1u, 1u, launch.threads, 1u, 1u, 0u,
+               kDefaultStream, &args, nullptr);
 }
 
-// An error may come from any earlier launch and spoils all later ones, so it ends the run.
-void Stream::require_success(int status) {
-  if (status == 0) return;
-  const char* name = nullptr;
-  error_name_(status, &name);
-  refuse("Unavailable", "the GPU failed: ", name ? name : "an unknown error");
+void Stream::launch(const Launch& launch) {
+  const bool may_wait = holds_ && launch.output();
+  if (!may_wait || held_.size() == kMostHeld) flush();
+  may_wait ? held_.push_back(launch) : start(launch);
 }
 
-// This thread may have another GPU's context, or none, and gets it back.
-template <class Call>
-void Stream::in_context(Call call) {
-  void* found = nullptr;
-  require_success(current_context_(&found));
-  if (found == context_) return require_success(call());
-  require_success(push_context_(context_));
-  const int status = call();
-  require_success(pop_context_(&found));
-  require_success(status);
+void Stream::flush() {
+  if (held_.empty()) return;
+  const std::vector<Launch> launches = std::exchange(held_, {});
+  if (graphs_.replay(launches)) return;
+  for (const Launch& launch : launches) start(launch);
 }
 
-void Stream::launch(void* kernel, unsigned blocks, unsigned threads, const void* args) {
-  in_context([&] { return launch_(kernel, blocks, 1, 1, threads, 1, 1, 0, kDefaultStream, &args, nullptr); });
+void Stream::as_one_run(const std::function<void()>& work) {
+  try {
+    const Holding holding(*this, true);
+    work();
+  } catch (...) {
+    held_.clear();  // They would write only arrays that the failed work has dropped.
+    throw;
+  }
+  flush();
 }
 
 bool Stream::upload(void* to, const void* from, size_t bytes) {
   if (bytes > staging_bytes_ / 2) return false;
+  flush();
   if (staged_ + bytes > staging_bytes_) {
-    in_context([&] { return synchronize_(kDefaultStream); });
+    driver_.call(driver_.synchronize, kDefaultStream);
     staged_ = 0;
   }
   char* const copy = staging_ + staged_;
   std::memcpy(copy, from, bytes);
   staged_ += (bytes + kStagingAlignment - 1) / kStagingAlignment * kStagingAlignment;
   ++uploads_;
-  in_context([&] { return copy_(to, copy, bytes, kDefaultStream); });
+  driver_.call(driver_.copy, to, copy, bytes, kDefaultStream);
   return true;
 }
 

@@ -1,47 +1,60 @@
-// A GPU's default stream, reached through NVIDIA's driver itself: a launch through Python costs several times
-// as much. Nothing here is linked with the driver, whose functions are looked up when a GPU is first used.
+// A GPU's default stream.
 #pragma once
 
-#include <cstddef>
-#include <functional>
-#include <string>
+#include <utility>
+
+#include "cuda/graphs.h"
 
 namespace tapelaws::cuda {
 
 class Stream {
  public:
   // `staging` is page-locked host memory, from which the GPU copies when it gets that far.
-  Stream(const std::function<void*(const char*)>& driver_function, void* context, char* staging,
-         size_t staging_bytes);
+  Stream(Driver driver, char* staging, size_t staging_bytes)
+      : driver_(driver), graphs_(driver_), staging_(staging), staging_bytes_(staging_bytes) {}
 
-  void launch(void* kernel, unsigned blocks, unsigned threads, const void* args);
+  void launch(const Launch& launch);
 
   // Queues a copy of the bytes as they are now. False if they are too many to stage.
   bool upload(void* to, const void* from, size_t bytes);
+
+  // Holds back the launches of `work` until its end, so that they may go as a graph.
+  void as_one_run(const std::function<void()>& work);
+
+  // Other threads and libraries may use the GPU while Python runs, so no launch may be held back then.
+  template <class Python>
+  auto around_python(Python python) {
+    flush();
+    const Holding paused(*this, false);
+    return python();
+  }
 
   // Calls `wait`, which outlasts all that is queued so far, and which other threads may interrupt.
   template <class Wait>
   void drain_by(Wait wait) {
     const size_t before = uploads_;
-    wait();
+    around_python(wait);
     if (uploads_ == before) staged_ = 0;
   }
 
  private:
-  template <class Call>
-  void in_context(Call call);
-  void require_success(int status);
+  class Holding {
+   public:
+    Holding(Stream& stream, bool holds) : holds_(stream.holds_), before_(std::exchange(holds_, holds)) {}
+    ~Holding() { holds_ = before_; }
 
-  int (*error_name_)(int, const char**);
-  int (*current_context_)(void**);
-  int (*push_context_)(void*);
-  int (*pop_context_)(void**);
-  int (*launch_)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
-                 const void**, void**);
-  int (*copy_)(void*, const void*, size_t, void*);
-  int (*synchronize_)(void*);
+   private:
+    bool& holds_;
+    const bool before_;
+  };
 
-  void* const context_;
+  void start(const Launch& launch);
+  void flush();
+
+  const Driver driver_;
+  Graphs graphs_;
+  bool holds_ = false;
+  std::vector<Launch> held_;
   char* const staging_;
   const size_t staging_bytes_;
   size_t staged_ = 0, uploads_ = 0;

@@ -1,6 +1,6 @@
 // Ops that work cell by cell.
 #include "ops.h"
-#include "primitives.h"
+#include "pullback.h"
 
 namespace tapelaws::ops {
 namespace {
@@ -17,81 +17,79 @@ Array power(Array base, Magnitude exponent, bool negative) {
   }
 }
 
+void add_vjp(Pullback& p) {
+  p.send(0, [&] { return p.gradient; });
+  p.send(1, [&] { return std::move(p.gradient); });
+}
+
+// An op on one tensor, whose VJP is a map of one value and the gradient.
+template <Map kVjp, Read kRead>
+Recorded function_of(Map function, const Array& x) {
+  const auto vjp = [](Pullback& p) {
+    p.send(0, [&] { return p.last_map(kVjp, {kRead == kResult ? p.result() : p.operand(0), p.gradient}); });
+  };
+  return {unary(function, x), vjp, {kRead}};
+}
+
 }  // namespace
 
-Recorded add(Profile, const Array& a, const Array& b) {
-  return {binary(Map::add, a, b), [](Pullback& p) {
-            p.send(0, [&] { return p.gradient; });
-            p.send(1, [&] { return p.gradient; });
-          }};
+Recorded add(Profile, const Array& a, const Array& b) { return {binary(Map::add, a, b), add_vjp}; }
+
+Recorded add_over(Profile profile, const Array& a, const Array& b) {
+  if (broadcast(a.shape(), b.shape()) != a.shape()) return add(profile, a, b);
+  Array sum = reused(a);
+  map_into(sum, Map::add, {a, b});
+  return {std::move(sum), add_vjp};
 }
 
 Recorded sub(Profile, const Array& a, const Array& b) {
-  return {binary(Map::sub, a, b), [](Pullback& p) {
-            p.send(0, [&] { return p.gradient; });
-            p.send(1, [&] { return unary(Map::neg, p.gradient); });
-          }};
+  const auto vjp = [](Pullback& p) {
+    p.send(0, [&] { return p.gradient; });
+    p.send(1, [&] { return p.last_map(Map::neg, {p.gradient}); });
+  };
+  return {binary(Map::sub, a, b), vjp};
 }
 
 Recorded mul(Profile, const Array& a, const Array& b) {
-  return {binary(Map::mul, a, b), [](Pullback& p) {
-            p.send(0, [&] { return binary(Map::mul, p.gradient, p.operand(1)); });
-            p.send(1, [&] { return binary(Map::mul, p.gradient, p.operand(0)); });
-          }};
+  const auto vjp = [](Pullback& p) {
+    p.send_product(0, 1);
+    p.send_product(1, 0);
+  };
+  return {binary(Map::mul, a, b), vjp, {kSecond, kFirst}};
 }
 
 Recorded div(Profile, const Array& a, const Array& b) {
-  return {binary(Map::div, a, b), [](Pullback& p) {
-            p.send(0, [&] { return binary(Map::div, p.gradient, p.operand(1)); });
-            p.send(1,
-                   [&] { return map(Map::div_vjp, p.value.shape(), {p.gradient, p.operand(1), p.value}); });
-          }};
+  const auto vjp = [](Pullback& p) {
+    p.send(0, [&] { return binary(Map::div, p.gradient, p.operand(1)); });
+    p.send(1, [&] { return p.last_map(Map::div_vjp, {p.gradient, p.operand(1), p.result()}); });
+  };
+  return {binary(Map::div, a, b), vjp, {kSecond, kSecond | kResult}};
 }
 
 Recorded neg(Profile, const Array& x) {
-  return {unary(Map::neg, x), [](Pullback& p) { p.send(0, [&] { return unary(Map::neg, p.gradient); }); }};
+  return {unary(Map::neg, x),
+          [](Pullback& p) { p.send(0, [&] { return p.last_map(Map::neg, {p.gradient}); }); }};
 }
 
-Recorded relu(Profile, const Array& x) {
-  return {unary(Map::relu, x),
-          [](Pullback& p) { p.send(0, [&] { return binary(Map::relu_vjp, p.operand(0), p.gradient); }); }};
-}
-
-Recorded sqrt(Profile, const Array& x) {
-  return {unary(Map::sqrt, x),
-          [](Pullback& p) { p.send(0, [&] { return binary(Map::sqrt_vjp, p.value, p.gradient); }); }};
-}
-
-Recorded exp(Profile, const Array& x) {
-  return {unary(Map::exp, x),
-          [](Pullback& p) { p.send(0, [&] { return binary(Map::mul, p.gradient, p.value); }); }};
-}
-
-Recorded log(Profile, const Array& x) {
-  return {unary(Map::log, x),
-          [](Pullback& p) { p.send(0, [&] { return binary(Map::div, p.gradient, p.operand(0)); }); }};
-}
-
-Recorded tanh(Profile, const Array& x) {
-  return {unary(Map::tanh, x),
-          [](Pullback& p) { p.send(0, [&] { return binary(Map::tanh_vjp, p.value, p.gradient); }); }};
-}
-
-Recorded gelu(Profile, const Array& x) {
-  return {unary(Map::gelu, x),
-          [](Pullback& p) { p.send(0, [&] { return binary(Map::gelu_vjp, p.operand(0), p.gradient); }); }};
-}
+// The result is at most 0 just where x is, and the next op usually keeps it anyway.
+Recorded relu(Profile, const Array& x) { return function_of<Map::relu_vjp, kResult>(Map::relu, x); }
+Recorded sqrt(Profile, const Array& x) { return function_of<Map::sqrt_vjp, kResult>(Map::sqrt, x); }
+Recorded exp(Profile, const Array& x) { return function_of<Map::mul, kResult>(Map::exp, x); }
+Recorded log(Profile, const Array& x) { return function_of<Map::log_vjp, kFirst>(Map::log, x); }
+Recorded tanh(Profile, const Array& x) { return function_of<Map::tanh_vjp, kResult>(Map::tanh, x); }
+Recorded gelu(Profile, const Array& x) { return function_of<Map::gelu_vjp, kFirst>(Map::gelu, x); }
 
 Recorded pow(Profile, const Array& x, Index exponent) {
   const bool negative = exponent < 0;
   const Magnitude size = negative ? -Magnitude(exponent) : exponent;
-  return {power(x, size, negative), [=](Pullback& p) {
-            p.send(0, [&] {
-              if (exponent == 0) return filled_like(p.gradient, 0);
-              const Array lower = power(p.operand(0), negative ? size + 1 : size - 1, negative);
-              return map(Map::pow_vjp, lower.shape(), {lower, p.gradient}, exponent);
-            });
-          }};
+  const auto vjp = [=](Pullback& p) {
+    p.send(0, [&] {
+      if (exponent == 0) return filled_like(p.gradient, 0);
+      const Array lower = power(p.operand(0), negative ? size + 1 : size - 1, negative);
+      return p.last_map(Map::pow_vjp, {lower, p.gradient}, exponent);
+    });
+  };
+  return {power(x, size, negative), vjp, {kFirst}};
 }
 
 }  // namespace tapelaws::ops

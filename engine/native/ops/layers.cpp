@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "ops.h"
-#include "primitives.h"
+#include "pullback.h"
 #include "refusal.h"
 
 namespace tapelaws::ops {
@@ -30,9 +30,12 @@ void require_targets(const Shape& logits, const Integers& targets) {
 
 Recorded softmax(Profile profile, const Array& x) {
   axis_index(-1, x.shape().rank());  // Refuses a 0-d tensor.
-  return {map_rows(RowFunction::softmax, profile, {x}), [](Pullback& p) {
-            p.send(0, [&] { return map_rows(RowFunction::softmax_vjp, p.profile, {p.value, p.gradient}); });
-          }};
+  const auto vjp = [](Pullback& p) {
+    p.send(0, [&] {
+      return map_rows(reused(p.gradient), RowFunction::softmax_vjp, p.profile, {p.result(), p.gradient});
+    });
+  };
+  return {map_rows(RowFunction::softmax, profile, {x}), vjp, {kResult}};
 }
 
 Recorded layer_norm(Profile profile, const Array& x, const Array& weight, const Array& bias, double eps) {
@@ -44,17 +47,21 @@ Recorded layer_norm(Profile profile, const Array& x, const Array& weight, const 
   if (!(eps >= 0) || std::isinf(eps))
     refuse("InvalidArgument", "eps must be finite and not negative, not ", eps);
   const auto vjp = [=](Pullback& p) {
-    const Array &x = p.operand(0), &g = p.gradient;
-    p.send(0, [&] { return map_rows(RowFunction::layer_norm_vjp, p.profile, {x, p.operand(1), g}, eps); });
-    p.send(1, [&] { return map_rows(RowFunction::layer_norm_weight_terms, p.profile, {x, g}, eps); });
+    const Array& g = p.gradient;
+    p.send(0, [&] {
+      return map_rows(RowFunction::layer_norm_vjp, p.profile, {p.operand(0), p.operand(1), g}, eps);
+    });
+    p.send(1,
+           [&] { return map_rows(RowFunction::layer_norm_weight_terms, p.profile, {p.operand(0), g}, eps); });
     p.send(2, [&] { return g; });
   };
-  return {map_rows(RowFunction::layer_norm, profile, {x, weight, bias}, eps), vjp};
+  return {
+      map_rows(RowFunction::layer_norm, profile, {x, weight, bias}, eps), vjp, {kFirst | kSecond, kFirst}};
 }
 
 Recorded mse_loss(Profile profile, const Array& a, const Array& b) {
   const auto vjp = [](Pullback& p) {
-    const Shape shape = broadcast(p.operand(0).shape(), p.operand(1).shape());
+    const Shape shape = broadcast(p.shape(0), p.shape(1));
     for (int side : {0, 1}) {
       p.send(side, [&] {
         return map(Map::squared_error_vjp, shape, {p.operand(side), p.operand(1 - side), p.gradient},
@@ -63,7 +70,7 @@ Recorded mse_loss(Profile profile, const Array& a, const Array& b) {
     }
   };
   const Array squares = binary(Map::squared_error, a, b);
-  return {total_over(profile, squares, squares.cells()), vjp};
+  return {total_over(profile, squares, squares.cells()), vjp, {kFirst | kSecond, kFirst | kSecond}};
 }
 
 Recorded cross_entropy(Profile profile, const Array& logits, const Integers& targets) {

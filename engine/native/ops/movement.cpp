@@ -1,6 +1,6 @@
 // Ops that rearrange cells and do not change them.
 #include "ops.h"
-#include "primitives.h"
+#include "pullback.h"
 #include "refusal.h"
 
 namespace tapelaws::ops {
@@ -12,7 +12,14 @@ struct View {
   Strides strides;
 };
 
+// Whether the view is all of `x` in order, as a whole slice is, or a transpose that moves only extents of 1.
+bool moves_nothing(const Array& x, const View& view) {
+  const Walk walk = strided_walk(view.shape, view.strides, strides_of(view.shape));
+  return view.shape.cells() == x.cells() && walk.rank == 1 && walk.stride[0][0] == walk.stride[1][0];
+}
+
 Array taken(const Array& x, const View& view) {
+  if (moves_nothing(x, view)) return x.reshaped(view.shape);
   Array out = x.sibling(view.shape);
   copy_cells(view.shape, out, strides_of(view.shape), x, view.strides);
   return out;
@@ -39,10 +46,10 @@ View permuted(const Shape& shape, const Integers& axes) {
   return view;
 }
 
-Shape joined_shape(const std::vector<Array>& parts, int axis) {
-  Shape joined = parts[0].shape().with(axis, 0);
-  for (const Array& part : parts) {
-    const Shape &first = parts[0].shape(), &shape = part.shape();
+Shape joined_shape(const std::vector<const Array*>& parts, int axis) {
+  Shape joined = parts[0]->shape().with(axis, 0);
+  for (const Array* part : parts) {
+    const Shape &first = parts[0]->shape(), &shape = part->shape();
     if (shape.rank() != first.rank() || shape.with(axis, 0) != first.with(axis, 0)) {
       refuse("ShapeMismatch", "shapes ", first, " and ", shape, " differ in more than axis ", axis);
     }
@@ -55,7 +62,7 @@ Shape joined_shape(const std::vector<Array>& parts, int axis) {
 
 Recorded reshape(Profile, const Array& x, const Integers& extents) {
   return {x.reshaped(Shape::holding(extents, x.cells())),
-          [](Pullback& p) { p.send(0, [&] { return p.gradient.reshaped(p.operand(0).shape()); }); }};
+          [](Pullback& p) { p.send(0, [&] { return p.gradient.reshaped(p.shape(0)); }); }};
 }
 
 Recorded transpose(Profile, const Array& x, const Integers& given) {
@@ -83,21 +90,22 @@ Recorded slice(Profile, const Array& x, Index given_axis, Index start, Index sto
       stretch_of(x.shape(), axis, start, stop > start ? (stop - start - 1) / step + 1 : 0, step);
   return {taken(x, view), [view](Pullback& p) {
             p.send(0, [&] {
-              const Array padded = filled_like(p.operand(0), 0);
+              const Array padded = p.gradient.sibling(p.shape(0));
+              map_into(padded, Map::fill, {}, 0);
               put(padded, view, p.gradient);
               return padded;
             });
           }};
 }
 
-Recorded concat(const std::vector<Array>& parts, Index given_axis) {
-  const int axis = axis_index(given_axis, parts[0].shape().rank());
-  const Array out = parts[0].sibling(joined_shape(parts, axis));
+Recorded concat(const std::vector<const Array*>& parts, Index given_axis) {
+  const int axis = axis_index(given_axis, parts[0]->shape().rank());
+  const Array out = parts[0]->sibling(joined_shape(parts, axis));
   std::vector<View> places;
   Index start = 0;
-  for (const Array& part : parts) {
-    put(out, places.emplace_back(stretch_of(out.shape(), axis, start, part.shape()[axis])), part);
-    start += part.shape()[axis];
+  for (const Array* part : parts) {
+    put(out, places.emplace_back(stretch_of(out.shape(), axis, start, part->shape()[axis])), *part);
+    start += part->shape()[axis];
   }
   return {out, [places](Pullback& p) {
             for (size_t k = 0; k < places.size(); ++k)

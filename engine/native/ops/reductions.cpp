@@ -1,6 +1,6 @@
 // Ops that combine many cells into one: reductions and matrix products.
 #include "ops.h"
-#include "primitives.h"
+#include "pullback.h"
 #include "refusal.h"
 
 namespace tapelaws::ops {
@@ -18,16 +18,14 @@ Array spread(const Array& gradient, const Shape& shape, AxisSet axes) {
 Recorded sum(Profile profile, const Array& x, const Integers& listed, bool keep_axes) {
   const AxisSet axes = axis_set(listed, x.shape().rank());
   return {tapelaws::sum(profile, x, axes, reduced(x.shape(), axes, keep_axes)),
-          [=](Pullback& p) { p.send(0, [&] { return spread(p.gradient, p.operand(0).shape(), axes); }); }};
+          [=](Pullback& p) { p.send(0, [&] { return spread(p.gradient, p.shape(0), axes); }); }};
 }
 
 Recorded mean(Profile profile, const Array& x, const Integers& listed, bool keep_axes) {
   const AxisSet axes = axis_set(listed, x.shape().rank());
   const Index count = terms_in_each(x.shape(), axes);
   return {unary(Map::div_scalar, sum(profile, x, listed, keep_axes).value, count), [=](Pullback& p) {
-            p.send(0, [&] {
-              return spread(unary(Map::div_scalar, p.gradient, count), p.operand(0).shape(), axes);
-            });
+            p.send(0, [&] { return spread(unary(Map::div_scalar, p.gradient, count), p.shape(0), axes); });
           }};
 }
 
@@ -36,30 +34,33 @@ Recorded max(Profile, const Array& x, const Integers& listed, bool keep_axes) {
   if (terms_in_each(x.shape(), axes) == 0) {
     refuse("EmptyReduction", "there is no maximum over an empty axis of shape ", x.shape());
   }
-  return {maximum(x, axes, reduced(x.shape(), axes, keep_axes)), [=](Pullback& p) {
-            p.send(0, [&] {
-              const Array& x = p.operand(0);
-              const Shape kept = reduced(x.shape(), axes, true);
-              const Array ties = map(Map::is_tie, x.shape(), {x, {p.value, kept}});
-              const Array share =
-                  binary(Map::div, p.gradient, tapelaws::sum(Profile::fast, ties, axes, p.value.shape()));
-              return map(Map::max_vjp, x.shape(), {x, {p.value, kept}, {share, kept}});
-            });
-          }};
+  const auto vjp = [=](Pullback& p) {
+    p.send(0, [&] {
+      const Array& x = p.operand(0);
+      const Shape kept = reduced(x.shape(), axes, true);
+      const Array ties = map(Map::is_tie, x.shape(), {x, {p.result(), kept}});
+      const Array share =
+          binary(Map::div, p.gradient, tapelaws::sum(Profile::fast, ties, axes, p.gradient.shape()));
+      return map(Map::max_vjp, x.shape(), {x, {p.result(), kept}, {share, kept}});
+    });
+  };
+  return {maximum(x, axes, reduced(x.shape(), axes, keep_axes)), vjp, {kFirst | kResult}};
 }
 
 Recorded matmul(Profile profile, const Array& a, const Array& b) {
-  return {product(profile, {a}, {b}), [](Pullback& p) {
-            p.send(0, [&] { return product(p.profile, {p.gradient}, {p.operand(1), true}); });
-            p.send(1, [&] { return product(p.profile, {p.operand(0), true}, {p.gradient}); });
-          }};
+  const auto vjp = [](Pullback& p) {
+    p.send(0, [&] { return product(p.profile, {p.gradient}, {p.operand(1), true}); });
+    p.send(1, [&] { return product(p.profile, {p.operand(0), true}, {p.gradient}); });
+  };
+  return {product(profile, {a}, {b}), vjp, {kSecond, kFirst}};
 }
 
 Recorded matmul_nt(Profile profile, const Array& x, const Array& w) {
-  return {product(profile, {x}, {w, true}), [](Pullback& p) {
-            p.send(0, [&] { return product(p.profile, {p.gradient}, {p.operand(1)}); });
-            p.send(1, [&] { return product(p.profile, {p.gradient, true}, {p.operand(0)}); });
-          }};
+  const auto vjp = [](Pullback& p) {
+    p.send(0, [&] { return product(p.profile, {p.gradient}, {p.operand(1)}); });
+    p.send(1, [&] { return product(p.profile, {p.gradient, true}, {p.operand(0)}); });
+  };
+  return {product(profile, {x}, {w, true}), vjp, {kSecond, kFirst}};
 }
 
 }  // namespace tapelaws::ops

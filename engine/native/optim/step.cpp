@@ -21,9 +21,9 @@ void prefetch_ahead(const std::vector<std::shared_ptr<Member>>& members, size_t 
   __builtin_prefetch(std::end(farthest.buffers) - 1);
   __builtin_prefetch(members[position + 2 * kLead]->parameter.get());
   const Member& nearest = *members[position + kLead];
-  nearest.parameter->value.prefetch_header();
-  nearest.parameter->grad.prefetch_header();
-  for (const Array& buffer : nearest.buffers) buffer.prefetch_header();
+  nearest.parameter->value.prefetch();
+  nearest.parameter->grad.prefetch();
+  for (const Array& buffer : nearest.buffers) buffer.prefetch();
 }
 
 Step::Batch& Step::batch_for(Device& device, Dtype dtype, UpdateKernel kernel) {

@@ -58,8 +58,8 @@ class EmulatedDevice final : public DrivenDevice {
   using DrivenDevice::DrivenDevice;
 
  private:
-  void launch(const std::string& kernel, Index blocks, int threads, const void* args, size_t bytes) override {
-    driver_.attr("launch")(kernel, blocks, threads, nb::bytes(args, bytes));
+  void launch(const std::string& kernel, cuda::Launch launch) override {
+    driver_.attr("launch")(kernel, launch.blocks, launch.threads, nb::bytes(launch.args, launch.bytes));
   }
 };
 
@@ -68,15 +68,18 @@ class GpuDevice final : public DrivenDevice {
  public:
   GpuDevice(std::string name, nb::object gpu)
       : DrivenDevice(std::move(name), gpu),
-        stream_([&](const char* function) { return address_in(gpu.attr("driver_function")(function)); },
-                address_in(gpu.attr("context")),
+        stream_({[&](const char* function) { return address_in(gpu.attr("driver_function")(function)); },
+                 address_in(gpu.attr("context"))},
                 static_cast<char*>(address_in(gpu.attr("staging").attr("ptr"))),
                 nb::cast<size_t>(gpu.attr("staging_bytes"))),
         blocks_([this](size_t bytes) { return DrivenDevice::allocate(bytes); },
                 [this](void* owner) { DrivenDevice::release(owner); }) {}
 
+  void as_one_run(const std::function<void()>& work) override { stream_.as_one_run(work); }
+
   Allocation allocate(size_t bytes) override {
-    Block* block = blocks_.take(bytes);
+    const auto take = [&] { return blocks_.take(bytes); };
+    Block* block = blocks_.has_idle(bytes) ? take() : stream_.around_python(take);
     return {block->memory.address, block};
   }
 
@@ -84,7 +87,9 @@ class GpuDevice final : public DrivenDevice {
 
   void upload(void* block, const void* from, size_t bytes) override {
     const Allocation& memory = static_cast<Block*>(block)->memory;
-    if (!stream_.upload(memory.address, from, bytes)) DrivenDevice::upload(memory.owner, from, bytes);
+    if (!stream_.upload(memory.address, from, bytes)) {
+      stream_.around_python([&] { DrivenDevice::upload(memory.owner, from, bytes); });
+    }
   }
 
   void download(void* block, void* to, size_t bytes) override {
@@ -94,10 +99,11 @@ class GpuDevice final : public DrivenDevice {
  private:
   using Block = cuda::FreeLists::Block;
 
-  void launch(const std::string& name, Index blocks, int threads, const void* args, size_t) override {
+  void launch(const std::string& name, cuda::Launch launch) override {
     void*& kernel = kernels_[name];
-    if (!kernel) kernel = address_in(driver_.attr("kernel")(name));
-    stream_.launch(kernel, blocks, threads, args);
+    if (!kernel) kernel = stream_.around_python([&] { return address_in(driver_.attr("kernel")(name)); });
+    launch.kernel = kernel;
+    stream_.launch(launch);
   }
 
   cuda::Stream stream_;

@@ -12,6 +12,7 @@ namespace tapelaws::python {
 
 struct SharedTape : Tape {
   using Tape::Tape;
+  bool is_in_use() const { return user != std::thread::id(); }
   std::thread::id user;
 };
 
@@ -21,7 +22,7 @@ class Use {
   explicit Use(SharedTape& tape) : tape_(tape) {
     const std::thread::id me = std::this_thread::get_id();
     if (tape.user == me) refuse("Unavailable", "a tape cannot be used from inside one of its own calls");
-    while (tape.user != std::thread::id()) {
+    while (tape.is_in_use()) {
       const nb::gil_scoped_release let_the_user_finish;
       std::this_thread::yield();
     }

@@ -27,21 +27,38 @@ bool is_whole_parameter(nb::handle value, nb::handle shape) {
   return true;
 }
 
-Tensor leaf(const TapeHandle& self, nb::handle value, nb::handle shape) {
+template <bool kConstant>
+Tensor source(const TapeHandle& self, nb::handle value, nb::handle shape) {
   Tape& tape = *self.tape;
   const Use use(*self.tape);
   if (is_whole_parameter(value, shape))
-    return {self.tape, tape.leaf(nb::cast<std::shared_ptr<Parameter>>(value))};
-  return {self.tape, tape.leaf(source_value(tape, value, shape))};
+    return {self.tape, tape.source(nb::cast<std::shared_ptr<Parameter>>(value), kConstant)};
+  return {self.tape, tape.source(source_value(tape, value, shape), kConstant)};
 }
 
-Tensor constant(const TapeHandle& self, nb::handle value, nb::handle shape) {
+void replay(const TapeHandle& self, nb::handle inputs) {
   Tape& tape = *self.tape;
+  if (!inputs.is_none() && !nb::isinstance<nb::dict>(inputs)) {
+    refuse("InvalidArgument", "the inputs of a replay must be a dict, from tensors to arrays");
+  }
   const Use use(*self.tape);
-  if (!is_whole_parameter(value, shape)) return {self.tape, tape.constant(source_value(tape, value, shape))};
-  Parameter& frozen = nb::cast<Parameter&>(value);
-  frozen.move_to(tape.device);
-  return {self.tape, tape.constant(frozen.value)};
+  Tape::Changes changes;
+  for (nb::handle item : inputs.is_none() ? nb::list() : nb::borrow<nb::dict>(inputs).items()) {
+    const Tensor* tensor;
+    if (!nb::try_cast(item[0], tensor, false) || !tensor || tensor->tape != self.tape) {
+      refuse("UnknownNode", "an input of the replay is not a tensor of this tape");
+    }
+    const NodeId id = tensor->id;
+    if (tape.is_source(id)) {
+      changes.values[id] = to_array(item[1], tape.device, tape.value(id).dtype());
+    } else if (tape.takes_indices(id)) {
+      changes.indices[id] = to_integers(item[1], "indices");
+    } else {
+      refuse("InvalidArgument",
+             "only a leaf, a constant, an index_select or a cross_entropy takes a new input");
+    }
+  }
+  tape.replay(std::move(changes));
 }
 
 void sweep(const TapeHandle& self, const std::vector<nb::object>& slots, NodeId count, NodeId floor) {
@@ -67,8 +84,9 @@ void bind_tape(nb::module_& module) {
              new (self)
                  TapeHandle{std::make_shared<SharedTape>(device, fast ? Profile::fast : Profile::strict)};
            })
-      .def("leaf", leaf, "value"_a.none(), "shape"_a = nb::none())
-      .def("constant", constant, "value"_a.none(), "shape"_a = nb::none())
+      .def("leaf", source<false>, "value"_a.none(), "shape"_a = nb::none())
+      .def("constant", source<true>, "value"_a.none(), "shape"_a = nb::none())
+      .def("replay", replay, "inputs"_a = nb::none())
       .def("zero_grad", zero_grad)
       .def("__len__", [](const TapeHandle& self) { return self.tape->size(); })
       .def("__bool__", [](const TapeHandle&) { return true; })
@@ -76,7 +94,6 @@ void bind_tape(nb::module_& module) {
       .def_prop_ro(
           "profile",
           [](const TapeHandle& self) { return self.tape->profile == Profile::fast ? "fast" : "strict"; })
-      .def("_node", [](const TapeHandle& self, NodeId id) { return Tensor{self.tape, self.tape->known(id)}; })
       .def("_sweep", sweep);
 }
 

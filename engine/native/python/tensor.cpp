@@ -22,7 +22,7 @@ NodeId operand_beside(const Tensor& self, nb::handle other) {
     if (tensor->tape != self.tape) refuse("UnknownNode", "an operand belongs to another tape");
     return tensor->id;
   }
-  return tape.constant(to_array(other, tape.device, tape.value(self.id).dtype()));
+  return tape.source(to_array(other, tape.device, tape.value(self.id).dtype()), true);
 }
 
 // All the nodes that `record` adds are kept, or none.
@@ -34,9 +34,21 @@ Tensor recording(const Tensor& self, Record record) {
 }
 
 template <auto kOp, class... Settings>
-Tensor unary(const Tensor& self, const Settings&... settings) {
-  const auto op = [&](Profile profile, const Array& x) { return kOp(profile, x, settings...); };
-  return recording(self, [&](Tape& tape) { return tape.record(op, self.id); });
+Tensor unary(const Tensor& self, Settings... settings) {
+  const auto op = [=](const Call& call) { return kOp(call.profile, call[0], settings...); };
+  return recording(self, [&](Tape& tape) { return tape.record(op, {&self.id, 1}); });
+}
+
+template <auto kOp, class... Settings>
+Tensor with_indices(const Tensor& self, Integers indices, Settings... settings) {
+  const auto op = [=](const Call& call) { return kOp(call.profile, call[0], settings..., *call.indices); };
+  return recording(self, [&](Tape& tape) { return tape.record(op, {&self.id, 1}, std::move(indices)); });
+}
+
+template <auto kOp>
+NodeId record_binary(Tape& tape, NodeId a, NodeId b) {
+  const NodeId operands[] = {a, b};
+  return tape.record([](const Call& call) { return kOp(call.profile, call[0], call[1]); }, {operands, 2});
 }
 
 template <auto kOp>
@@ -46,12 +58,14 @@ Tensor plain(const Tensor& self) {
 
 template <auto kOp>
 Tensor binary(const Tensor& self, nb::handle other) {
-  return recording(self, [&](Tape& tape) { return tape.record(kOp, self.id, operand_beside(self, other)); });
+  return recording(
+      self, [&](Tape& tape) { return record_binary<kOp>(tape, self.id, operand_beside(self, other)); });
 }
 
 template <auto kOp>
 Tensor reflected(const Tensor& self, nb::handle other) {
-  return recording(self, [&](Tape& tape) { return tape.record(kOp, operand_beside(self, other), self.id); });
+  return recording(
+      self, [&](Tape& tape) { return record_binary<kOp>(tape, operand_beside(self, other), self.id); });
 }
 
 template <auto kOp>
@@ -63,7 +77,7 @@ void bind_operator(nb::class_<Tensor>& type, const char* name, const std::string
 
 template <auto kOp>
 Tensor reduction(const Tensor& self, nb::handle axes, bool keepdims) {
-  return unary<kOp>(self, axes.is_none() ? ops::Integers() : to_integers(axes, "axes"), keepdims);
+  return unary<kOp>(self, axes.is_none() ? Integers() : to_integers(axes, "axes"), keepdims);
 }
 
 Tensor pow(const Tensor& self, nb::handle exponent) {
@@ -72,7 +86,7 @@ Tensor pow(const Tensor& self, nb::handle exponent) {
 
 // One extent may be -1, which stands for whatever is left.
 Tensor reshape(const Tensor& self, nb::handle shape) {
-  ops::Integers extents = to_integers(shape, "shape");
+  Integers extents = to_integers(shape, "shape");
   if (const auto open = std::find(extents.begin(), extents.end(), -1); open != extents.end()) {
     if (std::count(open, extents.end(), -1) > 1) refuse("InvalidArgument", "only one extent may be -1");
     *open = 1;
@@ -87,7 +101,7 @@ Tensor reshape(const Tensor& self, nb::handle shape) {
 
 Tensor transpose(const Tensor& self, nb::handle axes) {
   if (!axes.is_none()) return unary<ops::transpose>(self, to_integers(axes, "axes"));
-  ops::Integers reversed(self.tape->value(self.id).shape().rank());
+  Integers reversed(self.tape->value(self.id).shape().rank());
   std::iota(reversed.rbegin(), reversed.rend(), 0);
   return unary<ops::transpose>(self, reversed);
 }
@@ -102,34 +116,39 @@ Tensor concat(const Tensor& self, const nb::args& others, nb::handle given_axis)
   return recording(self, [&](Tape& tape) {
     std::vector<NodeId> parts{self.id};
     for (nb::handle other : others) parts.push_back(operand_beside(self, other));
-    return tape.record_list([&](const auto& values) { return ops::concat(values, axis); }, parts);
+    return tape.record([=](const Call& call) { return ops::concat(call.operands, axis); },
+                       {parts.data(), parts.size()});
   });
 }
 
 Tensor index_select(const Tensor& self, nb::handle axis, nb::handle indices) {
-  return unary<ops::index_select>(self, to_integer(axis, "axis"), to_integers(indices, "indices"));
+  const Index along = to_integer(axis, "axis");
+  return with_indices<ops::index_select>(self, to_integers(indices, "indices"), along);
 }
 
 Tensor layer_norm(const Tensor& self, nb::handle weight, nb::handle bias, nb::handle given_eps) {
   double eps;
   if (!nb::try_cast(given_eps, eps)) refuse("InvalidArgument", "eps must be a number");
-  const auto op = [&](Profile profile, const Array& x, const Array& w, const Array& b) {
-    return ops::layer_norm(profile, x, w, b, eps);
+  const auto op = [=](const Call& call) {
+    return ops::layer_norm(call.profile, call[0], call[1], call[2], eps);
   };
   return recording(self, [&](Tape& tape) {
-    const NodeId w = operand_beside(self, weight), b = operand_beside(self, bias);
-    return tape.record(op, self.id, w, b);
+    const NodeId operands[] = {self.id, operand_beside(self, weight), operand_beside(self, bias)};
+    return tape.record(op, {operands, 3});
   });
 }
 
 Tensor cross_entropy(const Tensor& self, nb::handle targets) {
-  return unary<ops::cross_entropy>(self, to_integers(targets, "targets"));
+  return with_indices<ops::cross_entropy>(self, to_integers(targets, "targets"));
 }
 
 Tensor linear(const Tensor& self, nb::handle weight, nb::handle bias) {
   return recording(self, [&](Tape& tape) {
     const NodeId w = operand_beside(self, weight), b = operand_beside(self, bias);
-    return tape.record(ops::add, tape.record(ops::matmul_nt, self.id, w), b);
+    const NodeId product = record_binary<ops::matmul_nt>(tape, self.id, w);
+    const NodeId sum = record_binary<ops::add_over>(tape, product, b);
+    tape.prune(product);
+    return sum;
   });
 }
 

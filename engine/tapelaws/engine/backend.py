@@ -1,6 +1,6 @@
 """The engine as a backend, which is how the laws reach it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tapelaws.engine import _native, optim
@@ -9,6 +9,7 @@ from tapelaws.model import shapes
 from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
+from tapelaws.model.refusals import UnknownNode
 from tapelaws.model.rules import RULES
 from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
@@ -69,16 +70,18 @@ def _optimizer(rule: str, params: Any, **options: Any) -> RuleOptimizer:
 @dataclass(frozen=True)
 class _Recorder:
     tape: _native.Tape
+    tensors: list[_native.Tensor] = field(default_factory=list)
 
     def record(self, node: Node) -> None:
         """Each op is the method of its name, on its first operand or else on the tape."""
-        operands = [self.tape._node(k) for k in node.args]
+        operands = [self._tensor(k) for k in node.args]
         if node.op == "reshape":
             shapes.allowed(node.fields["shape"])  # The method takes a -1, which a case may not have.
-        getattr(operands[0] if operands else self.tape, node.op)(*operands[1:], **node.stored_fields())
+        method = getattr(operands[0] if operands else self.tape, node.op)
+        self.tensors.append(method(*operands[1:], **node.stored_fields()))
 
     def backward(self, step: Backward) -> None:
-        self.tape._node(step.output).backward(step.seed)
+        self._tensor(step.output).backward(step.seed)
 
     def sweep(self, step: Sweep) -> None:
         self.tape._sweep(step.slots, step.count, step.floor)
@@ -87,10 +90,12 @@ class _Recorder:
         self.tape.zero_grad()
 
     def values(self) -> list[Array]:
-        return [tensor.value for tensor in self._tensors()]
+        return [tensor.value for tensor in self.tensors]
 
     def grads(self, dense: bool) -> list[Slot]:
-        return [tensor.grad_or_zeros() if dense else tensor.grad for tensor in self._tensors()]
+        return [tensor.grad_or_zeros() if dense else tensor.grad for tensor in self.tensors]
 
-    def _tensors(self) -> list[_native.Tensor]:
-        return [self.tape._node(k) for k in range(len(self.tape))]
+    def _tensor(self, node: int) -> _native.Tensor:
+        if not 0 <= node < len(self.tensors):
+            raise UnknownNode(f"node {node} is not on this tape of {len(self.tensors)} nodes")
+        return self.tensors[node]

@@ -49,6 +49,9 @@ struct MapArgs {
   Walk walk;
 };
 
+// On the host, a map whose inputs all have the cells of its result.
+using FlatMap = void (*)(void* out, const void* a, const void* b, const void* c, double scalar, Index cells);
+
 // A maximum is the same in any order, so it takes that of the tree.
 enum class Reduction { fold, tree, max };
 

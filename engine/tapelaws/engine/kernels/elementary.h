@@ -108,12 +108,43 @@ TAPELAWS_INLINE double logarithm(double x) {
   return x == 0 ? -double_of(kInfinityWord) : y;
 }
 
-// Any correctly rounded float32 function will do, so these two leave out the steps that only float64 needs.
+// Any correctly rounded float32 function will do, so those below take fewer steps than float64 needs.
+
+// float32 exp is correctly rounded whether or not this is fused: ci/exhaust checks both.
+TAPELAWS_INLINE double multiply_add(double a, double b, double c) {
+#if defined(__FP_FAST_FMA) && !defined(__CUDACC__)
+  return __builtin_fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+// 2^n, from a number whose low bits hold n + 1023.
+TAPELAWS_INLINE double power_of_two(double shifted) { return double_of(word_of(shifted) << 52); }
+
+// Beyond these, float32 exp is 0 and infinity.
+constexpr float kLeastExponent = -105, kGreatestExponent = 90;
+
+// e^x to 51 bits, for x between those two. `Real` is double, or a bundle of them.
+template <class Real>
+TAPELAWS_INLINE Real short_exponential(Real x) {
+  constexpr double kToInteger = 0x1.8p52 + 1023;
+  const Real shifted = multiply_add(x, kLog2E, kToInteger), n = shifted - kToInteger;
+  const Real r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, x)), z = r * r;
+  // The minimax polynomial of degree 10, by pairs of terms, so that fewer steps wait for each other.
+  Real tail = multiply_add(r, 0x1.72e92a0529f34p-19, 0x1.a01b7c7e5d95cp-16);
+  tail = multiply_add(z, 0x1.270795ab2b7a1p-22, tail);
+  tail = multiply_add(z, tail, multiply_add(r, 0x1.a0198d4afd679p-13, 0x1.6c16c0c81399ep-10));
+  tail = multiply_add(z, tail, multiply_add(r, 0x1.11111125b78acp-7, 0x1.555555558918ap-5));
+  tail = multiply_add(z, tail, multiply_add(r, 0x1.55555555507b2p-3, 0x1.ffffffffffed2p-2));
+  const Real scale = power_of_two(shifted);
+  return multiply_add(scale, multiply_add(z, tail, r), scale);
+}
+
 TAPELAWS_INLINE float exponential(float x) {
-  x = x > 90 ? 90 : x;
-  x = x < -105 ? -105 : x;
-  const Reduced e = reduced_exponential(x);
-  return static_cast<float>((1 + (e.r + e.tail)) * scale_of(e, 0));
+  x = x > kGreatestExponent ? kGreatestExponent : x;
+  x = x < kLeastExponent ? kLeastExponent : x;
+  return static_cast<float>(short_exponential<double>(x));
 }
 
 TAPELAWS_INLINE float hyperbolic_tangent(float x) {

@@ -9,13 +9,14 @@ constexpr double kGeluLinear = 0x1.9884533d43651p+0;
 constexpr double kGeluCubic = kGeluLinear * 0.044715;
 
 template <class T>
-TAPELAWS_INLINE T gelu_odds(T x) {
-  return exponential(-(x * (T(kGeluLinear) + T(kGeluCubic) * (x * x))));
+TAPELAWS_INLINE T gelu_exponent(T x) {
+  return -(x * (T(kGeluLinear) + T(kGeluCubic) * (x * x)));
 }
 
+// `e` is the exponential of the function above.
 template <class T>
-TAPELAWS_INLINE T gelu_slope(T x) {
-  const T e = gelu_odds(x), s = 1 / (1 + e), w = (e * s) * s;
+TAPELAWS_INLINE T gelu_slope(T x, T e) {
+  const T s = 1 / (1 + e), w = (e * s) * s;
   const T bend = (w * x) * (T(kGeluLinear) + T(3 * kGeluCubic) * (x * x));
   return s + (w > 0 ? bend : T(0));
 }

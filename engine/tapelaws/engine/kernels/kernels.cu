@@ -28,8 +28,7 @@
 
 using namespace tapelaws;
 
-#define X(name, inputs, result) \
-  TAPELAWS_SIZED_KERNEL(map_##name, MapArgs, kBlockThreads, 0, map_cells<T, Map::name>)
+#define X(name, ...) TAPELAWS_SIZED_KERNEL(map_##name, MapArgs, kBlockThreads, 0, map_cells<T, Map::name>)
 TAPELAWS_MAPS(X)
 #undef X
 

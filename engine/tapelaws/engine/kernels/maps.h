@@ -5,13 +5,14 @@
 
 // X(name, number of inputs, result from the inputs a, b, c and the scalar k)
 // clang-format off
-#define TAPELAWS_MAPS(X)                                     \
+#define TAPELAWS_PLAIN_MAPS(X)                               \
   X(fill,                0, k)                               \
   X(copy,                1, a)                               \
   X(neg,                 1, -a)                              \
   X(add,                 2, a + b)                           \
   X(sub,                 2, a - b)                           \
   X(mul,                 2, a * b)                           \
+  X(add_product,         3, a + b * c)                       \
   X(div,                 2, a / b)                           \
   X(div_vjp,             3, -((a / b) * c))                  \
   X(add_scalar,          1, a + k)                           \
@@ -21,25 +22,32 @@
   X(pow_vjp,             2, b * (k * a))                     \
   X(sqrt,                1, exact_sqrt(a))                   \
   X(sqrt_vjp,            2, b / (a + a))                     \
-  X(exp,                 1, exponential(a))                  \
   X(log,                 1, logarithm(a))                    \
+  X(log_vjp,             2, b / a)                           \
   X(tanh,                1, hyperbolic_tangent(a))           \
   X(tanh_vjp,            2, b * (1 - a * a))                 \
-  X(gelu,                1, a / (1 + gelu_odds(a)))          \
-  X(gelu_vjp,            2, b * gelu_slope(a))               \
   X(relu,                1, a < 0 ? T(0) : a)                \
   X(relu_vjp,            2, a <= 0 ? T(0) : b)               \
   X(is_tie,              2, a == b || a != a ? T(1) : T(0))  \
   X(max_vjp,             3, a == b || a != a ? c : T(0))     \
   X(squared_error,       2, (a - b) * (a - b))               \
-  X(squared_error_vjp,   3, (k * (a - b)) * c)               \
-  X(log_probability_vjp, 2, -(exponential(a) * b))
+  X(squared_error_vjp,   3, (k * (a - b)) * c)
+
+// X(name, number of inputs, result, exponent). The result uses e, the exponential of the exponent. The two
+// are apart because the CPU takes many exponentials at once.
+#define TAPELAWS_EXPONENTIAL_MAPS(X)                                \
+  X(exp,                 1, e,                    a)                \
+  X(gelu,                1, a / (1 + e),          gelu_exponent(a)) \
+  X(gelu_vjp,            2, b * gelu_slope(a, e), gelu_exponent(a)) \
+  X(log_probability_vjp, 2, -(e * b),             a)
 // clang-format on
+
+#define TAPELAWS_MAPS(X) TAPELAWS_PLAIN_MAPS(X) TAPELAWS_EXPONENTIAL_MAPS(X)
 
 namespace tapelaws {
 
 enum class Map {
-#define X(name, inputs, result) name,
+#define X(name, ...) name,
   TAPELAWS_MAPS(X)
 #undef X
       count
@@ -52,13 +60,35 @@ struct Cell;
   template <>                                                                              \
   struct Cell<Map::name> {                                                                 \
     static constexpr int kInputs = inputs;                                                 \
+    static constexpr bool kExponential = false;                                            \
     template <class T>                                                                     \
     TAPELAWS_INLINE T of([[maybe_unused]] T a, [[maybe_unused]] T b, [[maybe_unused]] T c, \
                          [[maybe_unused]] T k) {                                           \
       return result;                                                                       \
     }                                                                                      \
   };
-TAPELAWS_MAPS(X)
+TAPELAWS_PLAIN_MAPS(X)
+#undef X
+
+#define X(name, inputs, result, power)                                         \
+  template <>                                                                  \
+  struct Cell<Map::name> {                                                     \
+    static constexpr int kInputs = inputs;                                     \
+    static constexpr bool kExponential = true;                                 \
+    template <class T>                                                         \
+    TAPELAWS_INLINE T exponent(T a) {                                          \
+      return power;                                                            \
+    }                                                                          \
+    template <class T>                                                         \
+    TAPELAWS_INLINE T given(T e, [[maybe_unused]] T a, [[maybe_unused]] T b) { \
+      return result;                                                           \
+    }                                                                          \
+    template <class T>                                                         \
+    TAPELAWS_INLINE T of(T a, T b, T, T) {                                     \
+      return given(exponential(exponent(a)), a, b);                            \
+    }                                                                          \
+  };
+TAPELAWS_EXPONENTIAL_MAPS(X)
 #undef X
 
 }  // namespace tapelaws

@@ -29,6 +29,11 @@ struct WarpRow {
     for (Index j = warp_lane(); j < columns; j += kWarp) visit(j);
   }
 
+  template <class Exponent>
+  TAPELAWS_METHOD void exponentials(T* out, Exponent exponent) const {
+    each([=](Index j) { out[j] = exponential(exponent(j)); });
+  }
+
   template <class Term>
   TAPELAWS_METHOD T sum(Term term) const {
     if constexpr (!kTree) return warp_fold<T>(columns, term);

@@ -1,7 +1,8 @@
 // Every function of a whole row, written once for the CPU and for CUDA.
 //
-// A `Row` says how a device works through columns: `each(visit)`, `sum(term)` in the profile's order, and
-// `max(term)`, which may pass over a NaN. A visit may read back only the column that it wrote.
+// A `Row` says how a device works through columns: `each(visit)`, `exponentials(out, exponent)`,
+// `sum(term)` in the profile's order, and `max(term)`, which may pass over a NaN. A visit may read back only
+// the column that it wrote.
 #pragma once
 
 #include "elementary.h"
@@ -45,7 +46,7 @@ struct RowFunctions {
   TAPELAWS_INLINE void softmax(const RowArgs& args, Index i, Row row, T* out) {
     const T* x = row_of(args, 0, i);
     const T most = row.max([=](Index j) { return x[j]; });
-    row.each([=](Index j) { out[j] = exponential(x[j] - most); });
+    row.exponentials(out, [=](Index j) { return x[j] - most; });
     const T total = row.sum([=](Index j) { return out[j]; });
     row.each([=](Index j) { out[j] = out[j] / total; });
   }
@@ -61,7 +62,7 @@ struct RowFunctions {
   TAPELAWS_INLINE void log_softmax(const RowArgs& args, Index i, Row row, T* out) {
     const T* x = row_of(args, 0, i);
     const T most = row.max([=](Index j) { return x[j]; });
-    row.each([=](Index j) { out[j] = exponential(x[j] - most); });
+    row.exponentials(out, [=](Index j) { return x[j] - most; });
     const T log_total = logarithm(row.sum([=](Index j) { return out[j]; }));
     row.each([=](Index j) { out[j] = (x[j] - most) - log_total; });
   }

@@ -1,0 +1,89 @@
+// Many exponentials at once. One takes a long chain of steps, so several vectors of them go in step.
+#pragma once
+
+#include "cpu/vectors.h"
+#include "kernels/arguments.h"
+#include "kernels/elementary.h"
+
+namespace tapelaws::cpu {
+namespace {
+
+constexpr int kBundleVectors = 4;
+constexpr int kBundleCells = kBundleVectors * kVectorCells<double>;
+
+struct Bundle {
+  Vector<double> parts[kBundleVectors];
+};
+
+TAPELAWS_INLINE Vector<double> part(const Bundle& bundle, int v) { return bundle.parts[v]; }
+TAPELAWS_INLINE Vector<double> part(double same, int) { return splat(same); }
+
+template <class Make>
+TAPELAWS_INLINE Bundle bundle_of(Make make) {
+  return {{make(0), make(1), make(2), make(3)}};
+}
+
+TAPELAWS_INLINE Bundle operator-(const Bundle& a, double b) {
+  return bundle_of([&](int v) { return a.parts[v] - b; });
+}
+
+TAPELAWS_INLINE Bundle operator*(const Bundle& a, const Bundle& b) {
+  return bundle_of([&](int v) { return a.parts[v] * b.parts[v]; });
+}
+
+template <class B, class C>
+TAPELAWS_INLINE Bundle multiply_add(const Bundle& a, const B& b, const C& c) {
+#ifdef __FP_FAST_FMA
+  return bundle_of([&](int v) { return fused(a.parts[v], part(b, v), part(c, v)); });
+#else
+  return bundle_of([&](int v) { return a.parts[v] * part(b, v) + part(c, v); });
+#endif
+}
+
+TAPELAWS_INLINE Bundle power_of_two(const Bundle& shifted) {
+  return bundle_of([&](int v) { return Vector<double>(Vector<Word>(shifted.parts[v]) << 52); });
+}
+
+// A masked row has long stretches whose exponentials are 0.
+TAPELAWS_INLINE bool all_vanish(const float* cells) {
+  if (!(cells[0] <= kLeastExponent)) return false;
+  int vanishing = 0;
+#pragma omp simd reduction(+ : vanishing)
+  for (int i = 0; i < kBundleCells; ++i) vanishing += cells[i] <= kLeastExponent;
+  return vanishing == kBundleCells;
+}
+
+// Each cell must already lie between the least and the greatest exponent, or be NaN.
+__attribute__((flatten)) void exponentiate(float* cells, Index count) {
+  for (; count >= kBundleCells; count -= kBundleCells, cells += kBundleCells) {
+    if (all_vanish(cells)) {
+      __builtin_memset(cells, 0, kBundleCells * sizeof *cells);
+      continue;
+    }
+    const Bundle results =
+        short_exponential(bundle_of([&](int v) { return load_widened(cells + v * kVectorCells<double>); }));
+    for (int v = 0; v < kBundleVectors; ++v)
+      store_narrowed(cells + v * kVectorCells<double>, results.parts[v]);
+  }
+  for (Index i = 0; i < count; ++i) cells[i] = short_exponential<double>(cells[i]);
+}
+
+// out[i] = exponential(exponent(i))
+template <class Exponent>
+TAPELAWS_INLINE void exponentials(float* out, Index count, Exponent exponent) {
+#pragma omp simd
+  for (Index i = 0; i < count; ++i) {
+    const float x = exponent(i), capped = x > kGreatestExponent ? kGreatestExponent : x;
+    out[i] = capped < kLeastExponent ? kLeastExponent : capped;
+  }
+  exponentiate(out, count);
+}
+
+template <class Exponent>
+TAPELAWS_INLINE void exponentials(double* out, Index count, Exponent exponent) {
+#pragma omp simd
+  for (Index i = 0; i < count; ++i) out[i] = exponential(exponent(i));
+}
+
+}  // namespace
+}  // namespace tapelaws::cpu

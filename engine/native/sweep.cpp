@@ -1,0 +1,67 @@
+// The backward pass.
+#include "pullback.h"
+#include "refusal.h"
+
+namespace tapelaws {
+
+void Tape::backward(NodeId output, Array seed) {
+  if (seed) require_fit("gradient", seed, value(output));
+  std::vector<Array> working(output + 1);
+  working[output] = seed ? std::move(seed) : filled_like(value(output), 1);
+  push(working, output + 1, 0);
+  merge(working);
+}
+
+void Tape::sweep(std::vector<Array> working, NodeId count, NodeId floor) {
+  if (working.size() > nodes_.size() || floor < 0 || floor > count || count > size()) {
+    refuse("UnknownNode", "the sweep names nodes that are not on this tape of ", size());
+  }
+  working.resize(size());
+  for (NodeId id = 0; id < size(); ++id) {
+    if (working[id]) require_fit("gradient", working[id], value(id));
+  }
+  push(working, count, floor);
+  merge(working);
+}
+
+void Tape::push(std::vector<Array>& working, NodeId count, NodeId floor) {
+  constexpr NodeId kAhead = 8;
+  device.as_one_run([&] {
+    for (NodeId id = count - 1; id >= floor; --id) {
+      if (id >= kAhead) value(id - kAhead).prefetch();
+      if (!working[id] || is_source(id)) continue;
+      Pullback pullback(*this, id, working);
+      nodes_[id].recorded.vjp(pullback);
+    }
+  });
+}
+
+// Every sum is made before any slot is replaced, so running out of memory here changes nothing.
+void Tape::merge(std::vector<Array>& working) {
+  const NodeId reach = working.size();
+  std::unordered_map<Parameter*, Array> parameter_grads;
+  for (auto binding = bindings_.rbegin(); binding != bindings_.rend(); ++binding) {
+    const NodeId id = binding->source;
+    if (id >= reach || !working[id] || nodes_[id].constant) continue;
+    Parameter& parameter = *binding->parameter;
+    Array& grad = parameter_grads.try_emplace(&parameter, parameter.grad).first->second;
+    Device& home = parameter.value.device();
+    grad = accumulated(grad.on(home), working[id].on(home));
+  }
+  for (NodeId id = 0; id < reach; ++id) {
+    if (!working[id]) continue;
+    const Node& node = nodes_[id];
+    working[id] = node.held && !node.constant ? accumulated(node.grad, std::move(working[id])) : Array();
+  }
+
+  for (auto& [parameter, grad] : parameter_grads) parameter->grad = std::move(grad);
+  for (NodeId id = 0; id < reach; ++id) {
+    if (working[id]) nodes_[id].grad = std::move(working[id]);
+  }
+}
+
+void Tape::zero_grad() {
+  for (Node& node : nodes_) node.grad = {};
+}
+
+}  // namespace tapelaws

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from tapelaws.cli import certify, check, hunt, laws, run, serve, shards, state, train, tune
+from tapelaws.cli import bench, certify, check, hunt, laws, run, serve, shards, state, train, tune
 from tapelaws.cli.arguments import Parser
 from tapelaws.cli.sessions import printable
 from tapelaws.model.refusals import FileError, Refusal
 
-COMMANDS = (check, certify, laws, run, serve, hunt, train, tune, shards, state)
+COMMANDS = (check, certify, laws, run, serve, hunt, train, tune, bench, shards, state)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

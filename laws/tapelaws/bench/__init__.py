@@ -1,0 +1,1 @@
+"""`tapelaws bench`: workloads, the libraries that run them, and how they are timed."""

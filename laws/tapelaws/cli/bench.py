@@ -1,0 +1,127 @@
+"""Time the engine beside the installed PyTorch, JAX and NumPy, or time any backend's sweep."""
+
+import argparse
+import sys
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tapelaws.backends.opening import Address
+from tapelaws.cli.arguments import add_command, positive
+from tapelaws.cli.sessions import printable, reports_to_write
+from tapelaws.formats.files import is_there, write_atomically
+from tapelaws.model.refusals import InvalidArgument, Unsupported, located
+
+if TYPE_CHECKING:
+    from tapelaws.bench.lineup import Lineup
+    from tapelaws.bench.report import Report
+    from tapelaws.bench.workloads import Workload
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--backend",
+        metavar="B",
+        help="the engine on cpu (default), cuda or cuda-emulated; "
+        "or anything else that certify takes, such as module:attr, which is timed on whole cases",
+    )
+    add_command(parser)
+    add(
+        "--workload",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="only those like 'matmul.*'; may be repeated",
+    )
+    add("--list", action="store_true", help="list the workloads, and time nothing")
+    add(
+        "--peer",
+        action="append",
+        default=[],
+        metavar="P",
+        help="torch, torch-compile, jax, numpy (default: all four) or none; may be repeated. "
+        "Beside a backend that is timed on cases, any backend (default: cpu and torch)",
+    )
+    add("--threads", type=positive, default=1, metavar="N", help="for every side (default: 1)")
+    add("--rounds", type=positive, default=9, metavar="N", help="turns that each side takes (default: 9)")
+    add(
+        "--size",
+        choices=("tiny", "small", "normal", "large"),
+        help="of the workloads (default: normal on cpu, large on cuda, tiny on cuda-emulated, else small)",
+    )
+    add("--json", type=Path, metavar="F", help="write a JSON report")
+    add("--plot", type=Path, metavar="F", help="draw the ratios, as .png, .svg or .pdf")
+    add(
+        "--compare", type=Path, metavar="F", help="flag regressions since the run that wrote this JSON report"
+    )
+    parser.epilog = "Exit status: 0 done; 1 a regression, or the backend failed or was wrong; 2 bad input."
+
+
+def execute(options: argparse.Namespace) -> int:
+    from tapelaws.bench import catalogue, plot, regressions, table
+    from tapelaws.bench.lineup import lineup
+    from tapelaws.bench.report_json import as_json, read_report
+
+    if options.backend is not None and options.command is not None:
+        raise InvalidArgument("give either --backend or --command, and not both")
+    name = "cpu" if options.backend is None and options.command is None else options.backend
+    sides = lineup(
+        Address(name, options.command, options.timeout), options.peer, options.size, options.threads
+    )
+    workloads = catalogue.chosen(sides.conditions.size, options.workload)
+    if options.list:
+        print(*table.aligned([[workload.name, workload.about] for workload in workloads]), sep="\n")
+        return 0
+    image_format = options.plot.suffix[1:].lower() if options.plot else "png"
+    if image_format not in plot.FORMATS:
+        raise InvalidArgument(
+            f"the name of --plot must end in .png, .svg or .pdf, and {options.plot} does not"
+        )
+    outputs = reports_to_write(options, json=as_json, plot=partial(plot.as_plot, image_format=image_format))
+    if old := options.compare and read_report(options.compare):
+        if any(is_there(path) and path.samefile(options.compare) for path, _ in outputs):
+            raise InvalidArgument(f"{options.compare} is given to --compare, and would be overwritten")
+        with located(f"cannot compare with {options.compare}"):
+            regressions.require_comparable(old, sides.conditions, workloads)
+
+    report = _measured(sides, workloads, options.rounds)
+    text, failed = table.as_text(report), any(row.broken for row in report.rows)
+    if old:
+        comparison = regressions.compare(old, report)
+        text += "\n\n" + "\n".join(comparison.lines(str(options.compare)))
+        failed |= bool(comparison.regressions)
+    try:
+        print(printable(text, keep="\n"))
+    finally:  # A closed pipe must not lose the files, nor a full disk the table.
+        for path, render in outputs:
+            write_atomically(path, render(report))
+    return int(failed)
+
+
+def _measured(sides: "Lineup", workloads: "list[Workload]", rounds: int) -> "Report":
+    from tapelaws.bench.measuring import Bench
+    from tapelaws.bench.table import in_time_units
+
+    with ExitStack() as workers:
+        bench = Bench(sides, workers)
+        for number, workload in enumerate(workloads, 1):
+            print(f"[{number}/{len(workloads)}] {workload.name}", end="", file=sys.stderr, flush=True)
+            try:
+                bench.report.rows.append(row := bench.measure(workload, rounds))
+                own = row.backend
+                print(
+                    ":",
+                    in_time_units(own.time.median) if own.timed else own.status.replace("_", " "),
+                    end="",
+                    file=sys.stderr,
+                )
+            finally:
+                print(file=sys.stderr)
+    if all(row.backend.status == "left_out" for row in bench.report.rows):
+        first = bench.report.rows[0]
+        raise Unsupported(
+            f"{sides.backend.name} can run none of the workloads ({first.name}: {first.backend.why})"
+        )
+    return bench.report

@@ -86,7 +86,14 @@ class Bench:
         if not own.outcome.timed:
             return Row(workload.name, workload.about, own.outcome)
         outcomes = {name: peer.outcome for name, peer in peers.items()}
-        return Row(workload.name, workload.about, own.outcome, strict and strict.outcome, outcomes, witnesses)
+        return Row(
+            workload.name,
+            workload.about,
+            own.outcome,
+            strict.outcome if strict else None,
+            outcomes,
+            witnesses,
+        )
 
     def _check(self, workload: Workload, own: Attempt, peers: dict[str, Attempt]) -> list[str]:
         """Ends the attempts whose results are wrong, and names those that agree with the backend."""

@@ -10,8 +10,8 @@ from tapelaws.bench.sides import COMPILERS
 
 WHAT_IS_TIMED = {
     "calls": "Each time is of one call from Python, on inputs that the library already holds.",
-    "cases": "Each time is of one whole case: taking in the inputs, recording, sweeping, and handing back the\n"
-    "gradients, and over a pipe the JSON too. A step has no update here. Peers get the same cases.",
+    "cases": "Each time is of one whole case: taking in the inputs, recording, sweeping, and handing back\n"
+    "the gradients, and over a pipe the JSON too. A step has no update. Peers get the same cases.",
 }
 MOST_NAMES_LISTED = 4
 

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -79,7 +80,9 @@ def execute(options: argparse.Namespace) -> int:
         raise InvalidArgument(
             f"the name of --plot must end in .png, .svg or .pdf, and {options.plot} does not"
         )
-    outputs = reports_to_write(options, json=as_json, plot=partial(plot.as_plot, image_format=image_format))
+    outputs: list[tuple[Path, Callable[[Report], bytes]]] = reports_to_write(
+        options, json=as_json, plot=partial(plot.as_plot, image_format=image_format)
+    )
     if old := options.compare and read_report(options.compare):
         if any(is_there(path) and path.samefile(options.compare) for path, _ in outputs):
             raise InvalidArgument(f"{options.compare} is given to --compare, and would be overwritten")

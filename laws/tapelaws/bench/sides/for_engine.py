@@ -1,5 +1,6 @@
 """Our engine on any device, or the reference, which has the same methods."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tapelaws.backends import load
@@ -17,7 +18,7 @@ class EngineSide(Side):
         backend = load(name)
         assert isinstance(backend, Trainable)
         self.kit, self._backend, self._name, self._profile = backend.kit, backend, name, profile
-        self._wait = lambda: None
+        self._wait: Callable[[], object] = lambda: None
         if name == "cuda":
             import cupy
 

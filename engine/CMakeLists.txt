@@ -34,7 +34,8 @@ function(add_cpu_kernels isa vector_bytes)
   add_library(kernels_${isa} OBJECT native/cpu/kernels.cpp)
   target_compile_definitions(kernels_${isa} PRIVATE
     TAPELAWS_KERNELS=${isa}_kernels TAPELAWS_VECTOR_BYTES=${vector_bytes})
-  target_compile_options(kernels_${isa} PRIVATE ${ARGN})
+  # GCC would turn short loops into calls to memcpy.
+  target_compile_options(kernels_${isa} PRIVATE ${ARGN} $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
   target_link_libraries(kernels_${isa} PRIVATE exact_floats)
   set_target_properties(kernels_${isa} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
   target_link_libraries(_native PRIVATE kernels_${isa})

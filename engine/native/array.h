@@ -52,6 +52,7 @@ class Array {
   Array reshaped(const Shape& shape) const;
   // Only the device, dtype and shape.
   Array without_cells() const;
+  bool has_cells() const { return cells() || !shape().cells(); }
   // This array if it is on `target` already, else a copy there.
   Array on(Device& target) const;
   void copy_to_host(void* cells) const;

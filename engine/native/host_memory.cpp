@@ -1,21 +1,26 @@
 #include "host_memory.h"
 
-#include <sys/mman.h>
-
 #include <cstdint>
 #include <cstdlib>
 
+#include "large_blocks.h"
 #include "refusal.h"
 
 namespace tapelaws {
 namespace {
 
 constexpr size_t kMaxCachedBytes = size_t(512) << 20;
-constexpr size_t kHugePage = size_t(2) << 20;
 constexpr size_t kUnit = 16;
 constexpr size_t kAlignedFrom = 1024;
-constexpr size_t kStaggeredFrom = size_t(128) << 10;
+constexpr size_t kLargeFrom = size_t(128) << 10;
 constexpr int kStepsPerDoubling = 8;
+
+// AddressSanitizer sees past the end of a block, or into a freed one, only if each comes from malloc.
+#ifdef TAPELAWS_SANITIZE
+constexpr bool kReusesBlocks = false;
+#else
+constexpr bool kReusesBlocks = true;
+#endif
 
 struct FreeBlock {
   FreeBlock* next;
@@ -41,19 +46,10 @@ SizeClass class_of(size_t bytes) {
 // malloc is much quicker than aligned_alloc, so align here and keep its pointer just below the block.
 void* from_system(size_t bytes) {
   if (bytes < kAlignedFrom) return std::malloc(bytes);
-  // Large blocks would all start at one offset in a page, and so compete for the same sets of the caches.
-  static unsigned turn = 0;
-  const size_t stagger = bytes < kStaggeredFrom ? 0 : turn++ % 8 * 17 * kCacheLine;
-  char* raw = static_cast<char*>(std::malloc(bytes + stagger + kCacheLine));
+  char* raw = static_cast<char*>(std::malloc(bytes + kCacheLine));
   if (!raw) return nullptr;
-  char* block = raw + stagger + kCacheLine - reinterpret_cast<uintptr_t>(raw) % kCacheLine;
+  char* block = raw + kCacheLine - reinterpret_cast<uintptr_t>(raw) % kCacheLine;
   reinterpret_cast<void**>(block)[-1] = raw;
-#ifdef MADV_HUGEPAGE
-  if (bytes >= 2 * kHugePage) {
-    const size_t skipped = -reinterpret_cast<uintptr_t>(block) % kHugePage;
-    madvise(block + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
-  }
-#endif
   return block;
 }
 
@@ -71,24 +67,31 @@ void empty_cache() {
   cached_bytes = 0;
 }
 
+void* allocate(size_t bytes) {
+  if (!kReusesBlocks) return std::malloc(bytes);
+  if (bytes >= kLargeFrom) return allocate_large(bytes);
+  const SizeClass size = class_of(bytes);
+  FreeBlock* block = free_blocks[size.index];
+  if (!block) return from_system(size.bytes);
+  free_blocks[size.index] = block->next;
+  cached_bytes -= size.bytes;
+  return block;
+}
+
 }  // namespace
 
 void* host_allocate(size_t bytes) {
-  const SizeClass size = class_of(bytes);
-  if (FreeBlock* block = free_blocks[size.index]) {
-    free_blocks[size.index] = block->next;
-    cached_bytes -= size.bytes;
-    return block;
-  }
-  if (void* block = from_system(size.bytes)) return block;
+  if (void* block = allocate(bytes)) return block;
   empty_cache();
-  if (void* block = from_system(size.bytes)) return block;
+  release_idle_regions(0);
+  if (void* block = allocate(bytes)) return block;
   refuse("OutOfMemory", "cannot allocate ", bytes, " bytes");
 }
 
 void host_release(void* block, size_t bytes) noexcept {
+  if (!kReusesBlocks) return std::free(block);
+  if (bytes >= kLargeFrom) return release_large(block);
   const SizeClass size = class_of(bytes);
-  if (size.bytes > kMaxCachedBytes) return to_system(block, size.bytes);
   // Start afresh when full, or sizes that are no longer in use would hold the cache for ever.
   if (cached_bytes + size.bytes > kMaxCachedBytes) empty_cache();
   free_blocks[size.index] = new (block) FreeBlock{free_blocks[size.index], size.bytes};

@@ -19,6 +19,9 @@ struct Recorded {
   std::function<void(Pullback&)> vjp = {};
   // What the contribution to each operand reads. The tape may free any other value.
   unsigned char reads[kMaxInputs] = {};
+  // The op takes one pass over operands that its VJP keeps anyway, so it can be run again in place of
+  // keeping its value.
+  bool is_cheap = false;
 };
 
 struct Call {

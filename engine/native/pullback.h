@@ -8,15 +8,19 @@
 
 namespace tapelaws {
 
+// Values that a sweep has had to make again. Each is dropped once the sweep reaches its node.
+using Remade = std::unordered_map<NodeId, Array>;
+
 class Pullback {
  public:
-  Pullback(const Tape& tape, NodeId id, std::vector<Array>& working)
+  Pullback(const Tape& tape, NodeId id, std::vector<Array>& working, Remade& remade)
       : profile(tape.profile),
         gradient(tape.nodes_[id].held ? Array(working[id]) : std::move(working[id])),
         tape_(tape),
         id_(id),
         operands_(tape.operands_.data() + tape.nodes_[id].first_operand),
-        working_(working) {}
+        working_(working),
+        remade_(remade) {}
 
   const Profile profile;
   // A VJP may move it away or overwrite it, at its last use.
@@ -44,14 +48,23 @@ class Pullback {
     slot = slot ? accumulated(std::move(slot), std::move(contribution)) : std::move(contribution);
   }
 
-  // Sends the gradient times another operand. Where it joins an earlier contribution, one pass does both.
-  void send_product(int position, int factor) {
+  // Joins a contribution to what the operand already holds, in the pass that makes it. `join` is given
+  // where the sum goes, and what is held.
+  template <class Join>
+  void send_onto(int position, Join join) {
     if (!takes_gradient(position)) return;
     Array& slot = working_[operands_[position]];
-    if (slot && slot.shape() == gradient.shape()) {
-      Array sum = reused(slot);
-      map_into(sum, Map::add_product, {slot, gradient, operand(factor)});
-      slot = std::move(sum);
+    Array sum = reused(slot);
+    join(sum, slot);
+    slot = std::move(sum);
+  }
+
+  // Sends the gradient times another operand.
+  void send_product(int position, int factor) {
+    if (const Array& slot = working_[operands_[position]]; slot && slot.shape() == gradient.shape()) {
+      send_onto(position, [&](const Array& sum, const Array& held) {
+        map_into(sum, Map::add_product, {held, gradient, operand(factor)});
+      });
     } else {
       send(position, [&] { return map(Map::mul, gradient.shape(), {gradient, operand(factor)}); });
     }
@@ -64,13 +77,17 @@ class Pullback {
   const Array& declared(NodeId id) const {
     if (!tape_.nodes_[id].read_by_a_vjp)
       throw std::logic_error("a VJP reads a value that its op does not list");
-    return tape_.value(id);
+    if (tape_.value(id).has_cells()) return tape_.value(id);
+    Array& again = remade_[id];
+    if (!again) again = tape_.remade(id);
+    return again;
   }
 
   const Tape& tape_;
   const NodeId id_;
   const NodeId* operands_;
   std::vector<Array>& working_;
+  Remade& remade_;
 };
 
 }  // namespace tapelaws

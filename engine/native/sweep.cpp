@@ -27,10 +27,12 @@ void Tape::sweep(std::vector<Array> working, NodeId count, NodeId floor) {
 void Tape::push(std::vector<Array>& working, NodeId count, NodeId floor) {
   constexpr NodeId kAhead = 8;
   device.as_one_run([&] {
+    Remade remade;
     for (NodeId id = count - 1; id >= floor; --id) {
       if (id >= kAhead) value(id - kAhead).prefetch();
+      if (!remade.empty()) remade.erase(id);
       if (!working[id] || is_source(id)) continue;
-      Pullback pullback(*this, id, working);
+      Pullback pullback(*this, id, working, remade);
       nodes_[id].recorded.vjp(pullback);
     }
   });

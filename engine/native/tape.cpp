@@ -1,6 +1,8 @@
 // Recording, and freeing what a node no longer needs.
 #include "tape.h"
 
+#include <algorithm>
+
 #include "refusal.h"
 
 namespace tapelaws {
@@ -72,9 +74,24 @@ void Tape::prune(NodeId id) noexcept {
   prune_value(id, nodes_[id].recorded.value);
 }
 
+// Never from a value that may itself be gone, so that this does not recurse.
+bool Tape::can_be_remade(NodeId id) const noexcept {
+  const auto stays = [&](NodeId operand) {
+    return is_source(operand) || (nodes_[operand].read_by_a_vjp && !nodes_[operand].recorded.is_cheap);
+  };
+  const Operands operands = operands_of(id);
+  return nodes_[id].recorded.is_cheap && std::all_of(operands.begin(), operands.end(), stays);
+}
+
+Array Tape::remade(NodeId id) const {
+  std::vector<const Array*> values;
+  for (NodeId operand : operands_of(id)) values.push_back(&value(operand));
+  return nodes_[id].op({profile, values, nullptr}).value;
+}
+
 void Tape::prune_value(NodeId id, Array& value) const noexcept {
-  if (nodes_[id].held || nodes_[id].read_by_a_vjp || is_source(id) || value.bytes() < kLeastBytesToPrune)
-    return;
+  if (nodes_[id].held || is_source(id) || value.bytes() < kLeastBytesToPrune) return;
+  if (nodes_[id].read_by_a_vjp && !can_be_remade(id)) return;
   try {
     value = value.without_cells();
   } catch (const Refusal&) {

@@ -98,6 +98,8 @@ class Tape {
   bool require_one_dtype(Operands operands) const;
   NodeId append(Recorded recorded, Op op, Operands operands, bool constant);
   void mark_what_is_read(NodeId id);
+  bool can_be_remade(NodeId id) const noexcept;
+  Array remade(NodeId id) const;
   void prune_value(NodeId id, Array& value) const noexcept;
   void truncate(NodeId size) noexcept;
   void push(std::vector<Array>& working, NodeId count, NodeId floor);

@@ -67,7 +67,7 @@ class TestSameBitsAsTheReference:
             assert_agree(device, "index_select", [(2, 3, n)], dtype, profile, axis=1, indices=(2, 0, 2, 2))
 
     def test_products_with_few_rows_or_one_column(self, device, dtype, profile):
-        for rows, depth, columns in product((1, 2, 6, 7), (1, 15, 16, 41), (1, 33, 70)):
+        for rows, depth, columns in product((1, 2, 6, 7), (1, 15, 16, 41, 512), (1, 33, 70)):
             assert_agree(device, "matmul", [(rows, depth), (2, depth, columns)], dtype, profile)
             assert_agree(device, "matmul_nt", [(columns, depth), (rows, depth)], dtype, profile)
             assert_agree(device, "matmul_nt", [(2, rows, depth), (columns, depth)], dtype, profile)

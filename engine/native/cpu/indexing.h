@@ -10,8 +10,9 @@ namespace {
 // Most runs are too short to repay a call to memcpy.
 template <class T>
 TAPELAWS_INLINE void copy_run(T* __restrict out, const T* __restrict in, Index length) {
-#pragma omp simd
-  for (Index i = 0; i < length; ++i) out[i] = in[i];
+  Index i = 0;
+  for (; i + kVectorCells<T> <= length; i += kVectorCells<T>) store(out + i, load(in + i));
+  for (; i < length; ++i) out[i] = in[i];
 }
 
 template <class T>

@@ -20,7 +20,8 @@ TAPELAWS_INLINE void map_run(T* out, const T* a, const T* b, const T* c, T k, In
       exponentials(e, count, [=](Index i) { return Function::exponent(kMoving & 1 ? a[done + i] : a0); });
 #pragma omp simd
       for (Index i = 0; i < count; ++i) {
-        out[done + i] = Function::given(e[i], kMoving & 1 ? a[done + i] : a0, kMoving & 2 ? b[done + i] : b0);
+        out[done + i] = Function::given(e[i], kMoving & 1 ? a[done + i] : a0, kMoving & 2 ? b[done + i] : b0,
+                                        kMoving & 4 ? c[done + i] : c0);
       }
     }
   } else {

@@ -8,6 +8,13 @@
 namespace tapelaws::cpu {
 namespace {
 
+struct Greater {
+  template <class T>
+  TAPELAWS_INLINE T of(T held, T term) {
+    return term > held ? term : held;
+  }
+};
+
 template <class T>
 struct Lanes {
   T lanes[kSumLanes] = {};
@@ -23,9 +30,12 @@ struct Lanes {
 #pragma omp simd
       for (int lane = 0; lane < kSumLanes; ++lane) held.lanes[lane] += term(begin + lane);
     }
+    if (begin == end) return held.halved();
+    // A copy takes the rest, so that the lanes above can stay in registers.
+    Lanes ragged = held;
 #pragma omp simd
-    for (Index j = begin; j < end; ++j) held.lanes[j - begin] += term(j);
-    return held.halved();
+    for (Index j = begin; j < end; ++j) ragged.lanes[j - begin] += term(j);
+    return ragged.halved();
   }
 };
 
@@ -58,8 +68,17 @@ struct Row {
   template <class Term>
   TAPELAWS_METHOD T max(Term term) const {
     T most = term(0);
-#pragma omp simd reduction(max : most)
-    for (Index j = 0; j < columns; ++j) most = term(j) > most ? term(j) : most;
+    Index j = 0;
+    if (columns >= kSumLanes) {
+      T lanes[kSumLanes];
+      for (T& lane : lanes) lane = most;
+      for (; j + kSumLanes <= columns; j += kSumLanes) {
+#pragma omp simd
+        for (int lane = 0; lane < kSumLanes; ++lane) lanes[lane] = Greater::of(lanes[lane], term(j + lane));
+      }
+      most = halved<Greater>(lanes);
+    }
+    for (; j < columns; ++j) most = Greater::of(most, term(j));
     return most;
   }
 };

@@ -10,6 +10,7 @@ namespace {
 
 // One fold waits on its own additions, so several cells' folds are interleaved.
 constexpr int kInterleavedFolds = 8;
+constexpr int kRowsAhead = 6;
 
 TAPELAWS_INLINE Range terms_of(const ReduceArgs& args, Index block) {
   return {block * kSumBlock, lesser(args.length, (block + 1) * kSumBlock)};
@@ -69,8 +70,18 @@ void reduce_across(const ReduceArgs& args, const T* in, Index width, Range terms
   }
   const Index stride = inner_stride(args.summed, 0);
   for_each_run<1>(args.summed, terms, [&](Index position, Index length, const Index* offset) {
-    for (Index i = 0; i < length; ++i)
-      join_run<Combine>(lanes[(position + i) % kLanes], in + *offset + i * stride, width);
+    for (Index i = 0; i < length; ++i) {
+      T* const totals = lanes[unsigned(position + i) % kLanes];
+      const T* const row = in + *offset + i * stride;
+      if (width < kSumColumns) {
+        join_run<Combine>(totals, row, width);
+        continue;
+      }
+      // The processor does not foresee such long strides.
+      for (Index j = 0; j < kSumColumns; j += kLineCells<T>)
+        __builtin_prefetch(row + kRowsAhead * stride + j);
+      join_run<Combine>(totals, row, kSumColumns);
+    }
   });
   for (int half = kLanes / 2; half > 0; half /= 2) {
     for (int lane = 0; lane < half; ++lane) join_run<Combine>(lanes[lane], lanes[lane + half], width);

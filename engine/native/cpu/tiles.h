@@ -86,25 +86,25 @@ void multiply_strip(const Strip<T>& given) {
 // One tile of one row, where k is contiguous in both operands. b is turned on its way through the registers.
 template <class T, bool kFused>
 void multiply_row_by_rows(T* out, const T* a, const T* b, Index b_column, Index depth) {
-  constexpr int kLine = 64 / sizeof(T), kAhead = 4 * kLine;
-  static_assert(kTileVectors == 2);
+  constexpr int kLine = kLineCells<T>;
   Vector<T> totals[kTileVectors] = {};
-  const auto take = [&](int v, Index k) __attribute__((always_inline)) {
-    const T* corner = b + v * kVectorCells<T> * b_column + k;
-    const Turned<T> turned = load_turned(corner, b_column);
+  // Where b's rows all share a few sets of the cache, each vector keeps some lines behind the one before.
+  const Index lag = b_column * sizeof(T) % 2048 ? 0 : 8 * kLine, k = depth - depth % kLine;
+  for (Index lead = 0; lead < k + (kTileVectors - 1) * lag; lead += kLine) {
+#pragma GCC unroll 2
+    for (int v = 0; v < kTileVectors; ++v) {
+      const Index line = lead - v * lag;
+      if (line < 0 || line >= k) continue;
+      const T* corner = b + v * kVectorCells<T> * b_column + line;
+      asm("" : "+r"(corner));  // Or the compiler keeps a pointer for every row, and runs out of registers.
 #pragma GCC unroll 4
-    for (int n = 0; n < kLaneCells<T>; ++n) {
-      totals[v] = plus_product<kFused>(totals[v], splat(a[k + n]), turned.columns[n]);
-    }
-  };
-  // The second vector keeps a cache line behind the first, since b's rows may all share a set of the cache.
-  const Index k = depth - depth % kLine;
-  for (Index line = 0; line <= k; line += kLine) {
-    for (int row = 0; row < kTileColumns<T>; ++row) __builtin_prefetch(b + row * b_column + line + kAhead);
+      for (int step = 0; step < kLine; step += kLaneCells<T>) {
+        const Turned<T> turned = load_turned(corner + step, b_column);
 #pragma GCC unroll 4
-    for (int step = 0; step < kLine; step += kLaneCells<T>) {
-      if (line < k) take(0, line + step);
-      if (line > 0) take(1, line - kLine + step);
+        for (int n = 0; n < kLaneCells<T>; ++n) {
+          totals[v] = plus_product<kFused>(totals[v], splat(a[line + step + n]), turned.columns[n]);
+        }
+      }
     }
   }
   for (int v = 0; v < kTileVectors; ++v) store(out + v * kVectorCells<T>, totals[v]);

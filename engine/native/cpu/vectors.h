@@ -22,6 +22,9 @@ template <class T>
 constexpr int kVectorCells = TAPELAWS_VECTOR_BYTES / sizeof(T);
 
 template <class T>
+constexpr int kLineCells = 64 / sizeof(T);
+
+template <class T>
 TAPELAWS_INLINE Vector<T> load(const T* from) {
   Vector<T> vector;
   __builtin_memcpy(&vector, from, sizeof vector);

@@ -55,8 +55,10 @@ Recorded layer_norm(Profile profile, const Array& x, const Array& weight, const 
            [&] { return map_rows(RowFunction::layer_norm_weight_terms, p.profile, {p.operand(0), g}, eps); });
     p.send(2, [&] { return g; });
   };
-  return {
-      map_rows(RowFunction::layer_norm, profile, {x, weight, bias}, eps), vjp, {kFirst | kSecond, kFirst}};
+  return {map_rows(RowFunction::layer_norm, profile, {x, weight, bias}, eps),
+          vjp,
+          {kFirst | kSecond, kFirst},
+          true};
 }
 
 Recorded mse_loss(Profile profile, const Array& a, const Array& b) {
@@ -82,9 +84,13 @@ Recorded cross_entropy(Profile profile, const Array& logits, const Integers& tar
     const Array q = unary(Map::neg, unary(Map::div_scalar, p.gradient, log_p.shape()[0]));
     const Array row_sum = log_p.shape()[1] == 1 ? q : unary(Map::add_scalar, q, 0);
     p.send(0, [&] { return at_targets(q, classes, log_p.shape()); });
-    p.send(0, [&] { return binary(Map::log_probability_vjp, log_p, row_sum); });
+    p.send_onto(0, [&](const Array& sum, const Array& held) {
+      map_into(sum, Map::log_probability_vjp, {log_p, row_sum, held});
+    });
   };
-  return {total_over(profile, at_targets(unary(Map::neg, log_p), classes, shape), shape[0]), vjp};
+  // Negating the sum gives the bits of negating each term, once adding +0.0 has settled the sign of a zero.
+  const Array loss = total_over(profile, at_targets(log_p, classes, shape), -shape[0]);
+  return {unary(Map::add_scalar, loss, 0), vjp};
 }
 
 }  // namespace tapelaws::ops

@@ -39,7 +39,7 @@
   X(exp,                 1, e,                    a)                \
   X(gelu,                1, a / (1 + e),          gelu_exponent(a)) \
   X(gelu_vjp,            2, b * gelu_slope(a, e), gelu_exponent(a)) \
-  X(log_probability_vjp, 2, -(e * b),             a)
+  X(log_probability_vjp, 3, c + -(e * b),         a)
 // clang-format on
 
 #define TAPELAWS_MAPS(X) TAPELAWS_PLAIN_MAPS(X) TAPELAWS_EXPONENTIAL_MAPS(X)
@@ -70,23 +70,23 @@ struct Cell;
 TAPELAWS_PLAIN_MAPS(X)
 #undef X
 
-#define X(name, inputs, result, power)                                         \
-  template <>                                                                  \
-  struct Cell<Map::name> {                                                     \
-    static constexpr int kInputs = inputs;                                     \
-    static constexpr bool kExponential = true;                                 \
-    template <class T>                                                         \
-    TAPELAWS_INLINE T exponent(T a) {                                          \
-      return power;                                                            \
-    }                                                                          \
-    template <class T>                                                         \
-    TAPELAWS_INLINE T given(T e, [[maybe_unused]] T a, [[maybe_unused]] T b) { \
-      return result;                                                           \
-    }                                                                          \
-    template <class T>                                                         \
-    TAPELAWS_INLINE T of(T a, T b, T, T) {                                     \
-      return given(exponential(exponent(a)), a, b);                            \
-    }                                                                          \
+#define X(name, inputs, result, power)                                                               \
+  template <>                                                                                        \
+  struct Cell<Map::name> {                                                                           \
+    static constexpr int kInputs = inputs;                                                           \
+    static constexpr bool kExponential = true;                                                       \
+    template <class T>                                                                               \
+    TAPELAWS_INLINE T exponent(T a) {                                                                \
+      return power;                                                                                  \
+    }                                                                                                \
+    template <class T>                                                                               \
+    TAPELAWS_INLINE T given(T e, [[maybe_unused]] T a, [[maybe_unused]] T b, [[maybe_unused]] T c) { \
+      return result;                                                                                 \
+    }                                                                                                \
+    template <class T>                                                                               \
+    TAPELAWS_INLINE T of(T a, T b, T c, T) {                                                         \
+      return given(exponential(exponent(a)), a, b, c);                                               \
+    }                                                                                                \
   };
 TAPELAWS_EXPONENTIAL_MAPS(X)
 #undef X

@@ -28,11 +28,11 @@ struct alignas(kCacheLine) Span {
 };
 
 struct alignas(kCacheLine) Region {
-  size_t bytes;
+  size_t bytes, usable_bytes;
   Region* newer;
   Span* holes;  // In order of address.
 
-  bool is_idle() const { return holes && holes->bytes == bytes - sizeof(Region); }
+  bool is_idle() const { return holes && holes->bytes == usable_bytes; }
 };
 
 Region* oldest_region;
@@ -55,8 +55,10 @@ Span* cut(Region& region, size_t bytes) {
 Region* new_region(size_t bytes) {
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
-  Region* region = new (memory) Region{bytes, nullptr, nullptr};
-  region->holes = new (region + 1) Span{bytes - sizeof(Region), region, nullptr};
+  static unsigned turn = 0;
+  const size_t start = sizeof(Region) + turn++ * kStagger % kPage;
+  Region* region = new (memory) Region{bytes, bytes - start, nullptr, nullptr};
+  region->holes = new (static_cast<char*>(memory) + start) Span{region->usable_bytes, region, nullptr};
 #ifdef MADV_HUGEPAGE
   madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
@@ -79,7 +81,7 @@ void* allocate_large(size_t wanted) noexcept {
   release_idle_regions(0);  // They are all too small.
   Region** last = &oldest_region;
   while (*last) last = &(*last)->newer;
-  const size_t least = rounded_up(bytes + sizeof(Region), kPage);
+  const size_t least = rounded_up(bytes + sizeof(Region) + kPage, kPage);
   *last = new_region(rounded_up(std::max(least, kRegionBytes), kHugePage));
   if (!*last) *last = new_region(least);
   return *last ? cut(**last, bytes) + 1 : nullptr;

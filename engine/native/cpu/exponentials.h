@@ -53,29 +53,33 @@ TAPELAWS_INLINE bool all_vanish(const float* cells) {
   return vanishing == kBundleCells;
 }
 
-// Each cell must already lie between the least and the greatest exponent, or be NaN.
-__attribute__((flatten)) void exponentiate(float* cells, Index count) {
-  for (; count >= kBundleCells; count -= kBundleCells, cells += kBundleCells) {
-    if (all_vanish(cells)) {
-      __builtin_memset(cells, 0, kBundleCells * sizeof *cells);
+TAPELAWS_INLINE Vector<float> clamped(Vector<float> x) {
+  const Vector<float> least = splat(kLeastExponent), greatest = splat(kGreatestExponent);
+  x = greatest < x ? greatest : x;
+  return least > x ? least : x;
+}
+
+__attribute__((noinline, flatten)) void exponentiate(float* cells, Index count) {
+  const Index whole = count - count % kBundleCells;
+  for (Index i = 0; i < whole; i += kVectorCells<float>) store(cells + i, clamped(load(cells + i)));
+  for (float* bundle = cells; bundle < cells + whole; bundle += kBundleCells) {
+    if (all_vanish(bundle)) {
+      for (int i = 0; i < kBundleCells; i += kVectorCells<float>) store(bundle + i, Vector<float>{});
       continue;
     }
     const Bundle results =
-        short_exponential(bundle_of([&](int v) { return load_widened(cells + v * kVectorCells<double>); }));
-    for (int v = 0; v < kBundleVectors; ++v)
-      store_narrowed(cells + v * kVectorCells<double>, results.parts[v]);
+        short_exponential(bundle_of([&](int v) { return load_widened(bundle + v * kVectorCells<double>); }));
+    for (int v = 0; v < kBundleVectors; ++v) store_narrowed(bundle + v * kVectorCells<double>, results.parts[v]);
   }
-  for (Index i = 0; i < count; ++i) cells[i] = short_exponential<double>(cells[i]);
+#pragma omp simd
+  for (Index i = whole; i < count; ++i) cells[i] = exponential(cells[i]);
 }
 
 // out[i] = exponential(exponent(i))
 template <class Exponent>
 TAPELAWS_INLINE void exponentials(float* out, Index count, Exponent exponent) {
 #pragma omp simd
-  for (Index i = 0; i < count; ++i) {
-    const float x = exponent(i), capped = x > kGreatestExponent ? kGreatestExponent : x;
-    out[i] = capped < kLeastExponent ? kLeastExponent : capped;
-  }
+  for (Index i = 0; i < count; ++i) out[i] = exponent(i);
   exponentiate(out, count);
 }
 

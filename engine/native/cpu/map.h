@@ -16,6 +16,10 @@ TAPELAWS_INLINE void map_run(T* out, const T* a, const T* b, const T* c, T k, In
   if constexpr (Function::kExponential) {
     for (Index done = 0; done < length; done += kExponentialsAtOnce) {
       const Index count = lesser(kExponentialsAtOnce, length - done);
+      // Memory would be idle during the exponentials.
+      prefetch(out + done, count);
+      if (kMoving & 1) prefetch(a + done + count, count);
+      if (kMoving & 2) prefetch(b + done, count);
       T e[kExponentialsAtOnce];
       exponentials(e, count, [=](Index i) { return Function::exponent(kMoving & 1 ? a[done + i] : a0); });
 #pragma omp simd

@@ -29,7 +29,9 @@ void pack(T* __restrict panel, const T* __restrict in, Index width, Index depth,
       for (Index i = 0; i < width; i += kLineCells<T>) __builtin_prefetch(in + k * depth_stride + i);
     }
     for (Index start = 0; start < whole; start += kStrip) {
-      for (Index k = first; k < last; ++k) {
+#pragma GCC unroll 8
+      for (Index k = first; k < first + kStreamedDepth; ++k) {
+        if (k == last) break;
         __builtin_memcpy(panel + start * depth + k * kStrip, in + k * depth_stride + start,
                          kStrip * sizeof(T));
       }

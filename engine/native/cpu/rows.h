@@ -8,6 +8,8 @@
 namespace tapelaws::cpu {
 namespace {
 
+constexpr Index kShortRow = 512;
+
 struct Greater {
   template <class T>
   TAPELAWS_INLINE T of(T held, T term) {
@@ -25,17 +27,24 @@ struct Lanes {
 
   template <class Term>
   TAPELAWS_INLINE T block_sum(Index begin, Index end, Term term) {
-    Lanes held;
+    constexpr int kWidth = kVectorCells<T>, kVectors = kSumLanes / kWidth;
+    Vector<T> totals[kVectors];
+    for (Vector<T>& total : totals) total = Vector<T>{};
     for (; begin + kSumLanes <= end; begin += kSumLanes) {
+#pragma GCC unroll 16
+      for (int v = 0; v < kVectors; ++v) {
+        T terms[kWidth];
 #pragma omp simd
-      for (int lane = 0; lane < kSumLanes; ++lane) held.lanes[lane] += term(begin + lane);
+        for (int i = 0; i < kWidth; ++i) terms[i] = term(begin + v * kWidth + i);
+        totals[v] += load(terms);
+      }
     }
-    if (begin == end) return held.halved();
-    // A copy takes the rest, so that the lanes above can stay in registers.
-    Lanes ragged = held;
+    T lanes[kSumLanes];
+#pragma GCC unroll 16
+    for (int v = 0; v < kVectors; ++v) store(lanes + v * kWidth, totals[v]);
 #pragma omp simd
-    for (Index j = begin; j < end; ++j) ragged.lanes[j - begin] += term(j);
-    return ragged.halved();
+    for (Index j = begin; j < end; ++j) lanes[j - begin] += term(j);
+    return cpu::halved<Plus>(lanes);
   }
 };
 
@@ -86,6 +95,11 @@ struct Row {
 template <class T, RowFunction kFunction, bool kTree>
 __attribute__((flatten)) void map_rows(const RowArgs& args, Range rows) {
   for (Index row = rows.begin; row < rows.end; ++row) {
+    // A short row is too little work to keep memory busy by itself.
+    if (args.columns <= kShortRow) {
+      prefetch(static_cast<const T*>(args.in[0]) + (row + 2) * args.columns, args.columns);
+      prefetch(static_cast<const T*>(args.out) + (row + 2) * args.columns, args.columns);
+    }
     RowFunctions<T, Row<T, kTree>>::template apply<kFunction>(args, row);
   }
 }

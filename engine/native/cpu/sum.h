@@ -78,8 +78,7 @@ void reduce_across(const ReduceArgs& args, const T* in, Index width, Range terms
         continue;
       }
       // The processor does not foresee such long strides.
-      for (Index j = 0; j < kSumColumns; j += kLineCells<T>)
-        __builtin_prefetch(row + kRowsAhead * stride + j);
+      prefetch(row + kRowsAhead * stride, kSumColumns);
       join_run<Combine>(totals, row, kSumColumns);
     }
   });

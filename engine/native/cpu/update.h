@@ -22,7 +22,7 @@ template <class T>
 constexpr Index kAhead = 2048 / sizeof(T);
 
 template <class T>
-TAPELAWS_INLINE void prefetch(const UpdateItem& item, Index cell) {
+TAPELAWS_INLINE void prefetch_item(const UpdateItem& item, Index cell) {
   if (cell >= item.cells) return;
   __builtin_prefetch(static_cast<const T*>(item.gradient) + cell);
   for (const void* tensor : item.in) {
@@ -40,9 +40,9 @@ void update_chunks(const UpdateArgs& args, Range chunks) {
     for (; cell + kVectorCells<T> <= end; cell += kVectorCells<T>) {
       const Index ahead = cell + lesser(kAhead<T>, item->cells);
       if (ahead < item->cells) {
-        prefetch<T>(*item, ahead);
+        prefetch_item<T>(*item, ahead);
       } else if (item < last) {
-        prefetch<T>(item[1], ahead - item->cells);
+        prefetch_item<T>(item[1], ahead - item->cells);
       }
       Rules<VectorOfCells<T>, T>::template apply<kKernel>(update, cell);
     }

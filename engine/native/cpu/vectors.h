@@ -32,6 +32,11 @@ TAPELAWS_INLINE Vector<T> load(const T* from) {
 }
 
 template <class T>
+TAPELAWS_INLINE void prefetch(const T* cells, long long count) {
+  for (long long i = 0; i < count; i += kLineCells<T>) __builtin_prefetch(cells + i);
+}
+
+template <class T>
 TAPELAWS_INLINE void store(T* to, Vector<T> vector) {
   __builtin_memcpy(to, &vector, sizeof vector);
 }

@@ -69,7 +69,8 @@ __attribute__((noinline, flatten)) void exponentiate(float* cells, Index count) 
     }
     const Bundle results =
         short_exponential(bundle_of([&](int v) { return load_widened(bundle + v * kVectorCells<double>); }));
-    for (int v = 0; v < kBundleVectors; ++v) store_narrowed(bundle + v * kVectorCells<double>, results.parts[v]);
+    for (int v = 0; v < kBundleVectors; ++v)
+      store_narrowed(bundle + v * kVectorCells<double>, results.parts[v]);
   }
 #pragma omp simd
   for (Index i = whole; i < count; ++i) cells[i] = exponential(cells[i]);

@@ -78,8 +78,8 @@ struct Product {
           }
           const Index within = (top - rows.begin) % kPanelRows;
           if (within == 0)
-            pack<T, kTileRows>(a_panel, strip.a, lesser(kPanelRows, strip.rows), depth, 1, args.a_depth);
-          strip.a = a_panel + within * depth;
+            pack<T, kPackedRows>(a_panel, strip.a, lesser(kPanelRows, strip.rows), depth, 1, args.a_depth);
+          strip.a = a_panel + within / kPackedRows * kPackedRows * depth + within % kPackedRows;
           multiply_strip<T, kFused, true>(strip);
         }
       }

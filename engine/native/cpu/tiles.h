@@ -11,6 +11,8 @@ namespace {
 // As many totals as the registers hold, beside a row of b, a cell of a and an unfused product.
 constexpr int kTileRows = TAPELAWS_VECTOR_BYTES == 64 ? 12 : TAPELAWS_VECTOR_BYTES == 32 ? 6 : 4;
 constexpr int kTileVectors = 2;
+// Packed rows of a lie together in so many, which whole vectors can copy.
+constexpr int kPackedRows = 24;
 
 template <class T>
 constexpr int kTileColumns = kTileVectors * kVectorCells<T>;
@@ -46,7 +48,7 @@ TAPELAWS_INLINE void multiply_tile(const Strip<T>& strip, const T* b, T* out, In
   const Index a_row = kPacked ? 1 : strip.a_row, b_depth = strip.b_depth;
   const T* a = strip.a;
 #pragma GCC unroll 4
-  for (Index k = strip.depth; k > 0; --k, a += kPacked ? kTileRows : 1, b += b_depth) {
+  for (Index k = strip.depth; k > 0; --k, a += kPacked ? kPackedRows : 1, b += b_depth) {
 #pragma GCC unroll 24
     for (int n = 0; n < kRows * kTileVectors; ++n) {
       const int i = n / kTileVectors, v = n % kTileVectors;

@@ -55,7 +55,8 @@ Recorded layer_norm(Profile profile, const Array& x, const Array& weight, const 
            [&] { return map_rows(RowFunction::layer_norm_weight_terms, p.profile, {p.operand(0), g}, eps); });
     p.send(2, [&] { return g; });
   };
-  Recorded recorded{map_rows(RowFunction::layer_norm, profile, {x, weight, bias}, eps), vjp, {kFirst | kSecond, kFirst}};
+  Recorded recorded{
+      map_rows(RowFunction::layer_norm, profile, {x, weight, bias}, eps), vjp, {kFirst | kSecond, kFirst}};
   recorded.is_cheap = true;
   return recorded;
 }

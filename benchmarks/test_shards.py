@@ -3,6 +3,7 @@ from itertools import count, islice
 import numpy as np
 import pytest
 
+from tapelaws.bench.sides.side import Trial
 from tapelaws.shards import ShardReader
 
 
@@ -27,4 +28,9 @@ def test_reader(measure, device, tmp_path, batch_size, seq_length):
         return batch
 
     np.testing.assert_array_equal(ours(), by_hand())
-    measure(f"read 2^24 tokens in batches of {batch_size} x {seq_length}", ours, by_hand, peer="numpy.memmap")
+    measure(
+        f"read 2^24 tokens in batches of {batch_size} x {seq_length}",
+        Trial(ours),
+        Trial(by_hand),
+        peer="numpy.memmap",
+    )

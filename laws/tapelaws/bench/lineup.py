@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tapelaws.backends import BUILT_IN, FRAMEWORKS
 from tapelaws.backends.opening import Address
@@ -9,13 +10,19 @@ from tapelaws.bench.report import Conditions
 from tapelaws.bench.sides import PEERS, Entrant
 from tapelaws.model.refusals import InvalidArgument, no_such
 
-# For each device of the engine: its usual size, its usual peers, and all that it may have.
+
+class Defaults(NamedTuple):
+    size: str
+    peers: tuple[str, ...]
+    allowed_peers: tuple[str, ...]
+
+
 DEVICES = {
-    "cpu": ("normal", PEERS, PEERS),
-    "cuda": ("large", ("torch",), ("torch", "torch-compile")),
-    "cuda-emulated": ("tiny", ("torch", "numpy"), PEERS),
+    "cpu": Defaults("normal", PEERS, PEERS),
+    "cuda": Defaults("large", ("torch",), ("torch", "torch-compile")),
+    "cuda-emulated": Defaults("tiny", ("torch", "numpy"), PEERS),
 }
-FOR_CASES = ("small", ("cpu", "torch"), BUILT_IN + FRAMEWORKS)
+FOR_CASES = Defaults("small", ("cpu", "torch"), BUILT_IN + FRAMEWORKS)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import re
+import resource
 from collections.abc import Callable
 from pathlib import Path
 
@@ -37,6 +38,10 @@ def keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_MMAP_MAX, 0)
         mallopt(M_TRIM_THRESHOLD, -1)
+
+
+def page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
 def _give_back_slack() -> None:

@@ -17,7 +17,9 @@ from tapelaws.bench.workloads import Results, Workload
 from tapelaws.model.refusals import BackendFault, Refusal, Unavailable, Unsupported
 
 TURN_SECONDS = 0.02
-WARM_UP_SECONDS = 0.05
+LONG_CALL_SECONDS = 0.1
+MOST_RETAKES = 16
+MOST_FAULTS_A_SECOND = 5000
 LONGEST_REASON = 300
 
 
@@ -52,18 +54,22 @@ class Session:
     def warm_up(self) -> None:
         memory.keep_freed_memory()
         gc.freeze()  # Or a collection would now and then walk all that a compiler has left behind.
-        self._calls_for(WARM_UP_SECONDS)
+        self._retakes = MOST_RETAKES
+        self.turn()
 
     def turn(self) -> float:
         """The median seconds of a call. The first of several finds cold caches and sleeping threads."""
-        seconds = self._calls_for(TURN_SECONDS)
-        if len(seconds) == 1 and seconds[0] < 5 * TURN_SECONDS:
-            seconds.append(self._trial.seconds())
-        return median(seconds[1:] or seconds)
+        while True:
+            faults, seconds = memory.page_faults(), self._calls()
+            # A heap grows by fits until its freed blocks suffice, and new pages can outweigh the work.
+            faults_a_second = (memory.page_faults() - faults) / max(sum(seconds), TURN_SECONDS)
+            if faults_a_second < MOST_FAULTS_A_SECOND or not self._retakes:
+                return median(seconds[1:] or seconds)
+            self._retakes -= 1
 
-    def _calls_for(self, duration: float) -> list[float]:
-        end, seconds = perf_counter() + duration, [self._trial.seconds()]
-        while perf_counter() < end:
+    def _calls(self) -> list[float]:
+        end, seconds = perf_counter() + TURN_SECONDS, [self._trial.seconds()]
+        while perf_counter() < end or (len(seconds) == 1 and seconds[0] < LONG_CALL_SECONDS):
             seconds.append(self._trial.seconds())
         return seconds
 

@@ -105,23 +105,12 @@ def execute(options: argparse.Namespace) -> int:
 
 def _measured(sides: "Lineup", workloads: "list[Workload]", rounds: int) -> "Report":
     from tapelaws.bench.measuring import Bench
-    from tapelaws.bench.table import in_time_units
 
     with ExitStack() as workers:
         bench = Bench(sides, workers)
         for number, workload in enumerate(workloads, 1):
-            print(f"[{number}/{len(workloads)}] {workload.name}", end="", file=sys.stderr, flush=True)
-            try:
-                bench.report.rows.append(row := bench.measure(workload, rounds))
-                own = row.backend
-                print(
-                    ":",
-                    in_time_units(own.time.median) if own.timed else own.status.replace("_", " "),
-                    end="",
-                    file=sys.stderr,
-                )
-            finally:
-                print(file=sys.stderr)
+            print(f"[{number}/{len(workloads)}] {workload.name}", file=sys.stderr, flush=True)
+            bench.report.rows.append(bench.measure(workload, rounds))
     if all(row.backend.status == "left_out" for row in bench.report.rows):
         first = bench.report.rows[0]
         raise Unsupported(

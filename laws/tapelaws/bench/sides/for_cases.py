@@ -77,7 +77,10 @@ def case_of(workload: Workload) -> TapeCase:
         case Formula(timed="backward"):
             raise Unsupported("a case cannot time its sweep apart from its recording")
         case Formula():
-            workload.function(ops, *map(tape.leaf, workload.inputs()))
+            leaves = [tape.leaf(array) for array in workload.inputs()]
+            output = workload.function(ops, *leaves)
+            if tape.nodes[-1].op == "softmax":
+                output.mul(leaves[0])  # Or the seed of ones would leave nothing to check but zeros.
         case Mlp():
             x, labels = workload.batch()
             logits = workload.logits(ops, tape.leaf(x), [tape.leaf(weight) for weight in workload.weights()])

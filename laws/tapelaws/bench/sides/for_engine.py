@@ -7,7 +7,7 @@ from tapelaws.backends import load
 from tapelaws.bench.sides.side import Methods, Side, Trial, sweep_trial
 from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update
 from tapelaws.engine import devices
-from tapelaws.model.tensors import Profile
+from tapelaws.model.tensors import Array, Profile
 from tapelaws.playback.training import Trainable, Trainer
 
 OPS = Methods()
@@ -36,7 +36,8 @@ class EngineSide(Side):
         return self._backend.new_tape(self._profile)
 
     def formula(self, workload: Formula) -> Trial:
-        inputs = [self.kit.parameter(array) for array in workload.inputs()]
+        held = self._constant if workload.timed == "forward" else self.kit.parameter
+        inputs = [held(array) for array in workload.inputs()]
 
         def forward() -> Any:
             result = workload.function(OPS, *map(self.new_tape().constant, inputs))
@@ -56,7 +57,7 @@ class EngineSide(Side):
         weights = [self.kit.parameter(weight) for weight in workload.weights()]
         optimizer = self.kit.optimizer("adam", _named(weights), lr=workload.lr, dialect="torch")
         batch, labels = workload.batch()
-        x = self.kit.parameter(batch)
+        x = self._constant(batch)
 
         def sweep() -> float:
             """The tape ends with this call, so the optimizer can update the weights in place."""
@@ -97,6 +98,10 @@ class EngineSide(Side):
             self._wait()
 
         return Trial(step, lambda _: [parameter.value for parameter in parameters])
+
+    def _constant(self, array: Array) -> Any:
+        """The engine copies an array to each tape, but not a parameter. The reference takes only arrays."""
+        return array if self._name == "reference" else self.kit.parameter(array)
 
 
 def _named(parameters: list[Any]) -> dict[str, Any]:

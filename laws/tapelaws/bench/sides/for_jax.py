@@ -24,7 +24,8 @@ OPS = SimpleNamespace(
     **{op: getattr(jax.nn, op) for op in ("relu", "gelu", "softmax")},
     sum=lambda x, axes=None: x.sum(axes),
     max=lambda x, axes: x.max(axes),
-    matmul_nt=lambda x, weight: x @ weight.T,
+    # For `x @ weight.T` with one row, XLA would first copy the matrix.
+    matmul_nt=partial(jnp.einsum, "ik,jk->ij"),
     # Matrices are stored as inputs by outputs, as in Flax.
     linear=lambda x, weight, bias: x @ weight + bias,
     repeat=lambda step, value, times: jax.lax.fori_loop(0, times, lambda _, value: step(value), value),

@@ -86,7 +86,8 @@ class TorchSide(Side):
         )
 
     def update(self, workload: Update) -> Trial:
-        fused = workload.rule in FUSED and (self._device, workload.rule) != ("cuda", "adagrad")
+        too_old = (self._device, workload.rule) == ("cuda", "adagrad") and torch.__version__ < "2.13"
+        fused = workload.rule in FUSED and not too_old
         if self._compiles and fused:
             raise Unsupported("eager PyTorch has a fused kernel")
         parameters = [self._tensor(value, True) for value in workload.values()]

@@ -50,7 +50,7 @@ def in_mebibytes(size: int | None) -> str:
 def with_spread(ratio: Spread | None) -> str:
     if ratio is None:
         return "-"
-    low, middle, high = (f"{value:.2f}" if 0.1 <= ratio.median < 10 else _digits(value, 2) for value in ratio)
+    low, middle, high = (f"{value:.2f}" if 0.1 <= ratio.median < 10 else _digits(value, 3) for value in ratio)
     return f"{middle} ({low}-{high})"
 
 

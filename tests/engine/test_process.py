@@ -37,11 +37,13 @@ thread.join()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.measures_memory
 def test_a_million_nodes_sweep_and_free_on_a_small_stack():
     assert output_of(MILLION) == "{1000001} True"
 
 
 @pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 20e9, reason="needs 9 GB")
+@pytest.mark.measures_memory
 def test_a_tensor_of_more_than_2_to_the_31_cells():
     code = """
 import numpy as np

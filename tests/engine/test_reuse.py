@@ -113,6 +113,7 @@ def test_a_refused_replay_changes_nothing(inputs, refusal):
     assert (loss.value, x.grad) == (before[0], None)
 
 
+@pytest.mark.measures_memory
 def test_values_and_gradients_that_nobody_can_read_are_freed():
     code = """
 import resource

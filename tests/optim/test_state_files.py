@@ -150,9 +150,9 @@ def test_the_message_for_a_legacy_file_holds_the_command_that_mends_it(cli):
         (stored(NEEDING_EXTRAS["amsgrad"]())[1], "such as an extras file"),
         (adam_file()[:-2], "truncated: .* inside the group table"),
         (gzip.compress(adam_file())[:-9], "gzip data is truncated"),
-        (adam_file() + b"xyz", "3 trailing bytes"),
-        (adam_file(count=2**32 - 1), "4294967295 parameters, which the .* cannot hold"),
-        (adam_file(m=buffer(1, 2, size=2**62)), "4611686018427387904 bytes for m of parameter 0, which"),
+        (adam_file() + b"xyz", "trailing bytes follow the 96 bytes"),
+        (adam_file(count=2**32 - 1), "4294967295 parameters, and the limit is"),
+        (adam_file(m=buffer(1, 2, size=2**62)), "4611686018427387904 bytes, which do not fit its shape"),
         (adam_file(m=buffer(1, 2, size=4)), "do not fit its shape"),
         (adam_file(m=buffer(1, 2, code=7)), "unknown dtype code 7"),
         (adam_file(m=buffer(1, 2, code=5)), "stored buffer is int32"),
@@ -182,7 +182,7 @@ def test_a_refused_load_names_the_file_and_the_cause_and_changes_nothing(content
         (LEGACY_ADAM, "radam", "RAdam had no state file before"),
         (LEGACY_ADAM, "sgd", "not a legacy sgd file"),
         (struct.pack("<dq", 1024, 17), "sgd", "not a legacy sgd file"),
-        (LEGACY_ADAM, "lion", "invalid choice"),
+        (LEGACY_ADAM, "lion", "unknown kind 'lion'"),
     ],
 )
 def test_a_refused_migration_leaves_the_file(cli, content, kind, cause):

@@ -4,12 +4,14 @@ import json
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 from tapelaws.backends.foreign import Foreign
 from tapelaws.backends.process import GRACE_SECONDS, Died, Process
 from tapelaws.formats.answer_json import HELLO, decode_answer, decode_hello, encode_hello
-from tapelaws.formats.case_json import decode_case, encode_case, encode_refusal, encode_result, parse_json
+from tapelaws.formats.case_json import decode_case, encode_case, encode_refusal, encode_result
+from tapelaws.formats.json_text import parse_json, require_line
+from tapelaws.model import limits
 from tapelaws.model.backend import Backend, Case, Hello, Result
 from tapelaws.model.refusals import InvalidCase, Refusal
 
@@ -53,8 +55,9 @@ class Pipe(Foreign):
     def _ask(self, request: object, seconds: float) -> object:
         """After any fault the process is ended, since its next line might answer the wrong question."""
         assert self._process
+        require_line(len(question := json.dumps(request)), "as a line on the pipe, the case")
         try:
-            line = self._process.ask(json.dumps(request).encode(), seconds).decode("utf-8-sig", "replace")
+            line = self._process.ask(question.encode(), seconds).decode("utf-8-sig", "replace")
             try:
                 return parse_json(line)
             except InvalidCase as error:
@@ -68,6 +71,7 @@ class Pipe(Foreign):
 def served(backend: Backend, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     for line in filter(bytes.strip, lines):
         try:
+            require_line(len(line.removesuffix(b"\n")), "the request")
             request = parse_json(line.decode("utf-8-sig", "replace"))
             is_hello = isinstance(request, dict) and request.get("kind") == "hello"
             yield (
@@ -77,3 +81,19 @@ def served(backend: Backend, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]
             )
         except Refusal as refusal:
             yield encode_refusal(refusal)
+
+
+def request_lines(stream: IO[bytes]) -> Iterator[bytes]:
+    """Of a line that is too long, only enough is kept to refuse it."""
+    while line := stream.readline(limits.MAX_LINE_BYTES + 1):
+        yield line
+        while line and not line.endswith(b"\n"):
+            line = stream.readline(limits.MAX_LINE_BYTES)
+
+
+def answer_line(answer: dict[str, Any]) -> str:
+    try:
+        require_line(len(line := json.dumps(answer)), "the answer")
+    except Refusal as refusal:
+        return json.dumps(encode_refusal(refusal))
+    return line

@@ -8,9 +8,9 @@ import tempfile
 import time
 from contextlib import suppress
 
+from tapelaws.model import limits
 from tapelaws.model.refusals import BackendFault
 
-MAX_LINE_BYTES = 256 << 20
 STDERR_BYTES = 2000
 GRACE_SECONDS = 1
 
@@ -42,6 +42,8 @@ class Process:
         self._stdin, self._stdout = self._child.stdin, self._child.stdout
         os.set_blocking(self._stdin.fileno(), False)
         self._unread = bytearray()
+        self._searched = 0
+        """There is no line end before this. A long line comes in thousands of pieces."""
 
     def ask(self, line: bytes, seconds: float) -> bytes:
         """Writes and reads at once, so that neither side waits on a full pipe."""
@@ -79,11 +81,15 @@ class Process:
         self._errors.close()
 
     def _next_line(self) -> bytes | None:
-        while (end := self._unread.find(b"\n")) >= 0:
+        while (end := self._unread.find(b"\n", self._searched, limits.MAX_LINE_BYTES + 1)) >= 0:
             line = bytes(self._unread[:end])
             del self._unread[: end + 1]
+            self._searched = 0
             if line.strip():
                 return line
+        self._searched = len(self._unread)
+        if self._searched > limits.MAX_LINE_BYTES:
+            raise Died(f"its answer is longer than the limit of {limits.in_units(limits.MAX_LINE_BYTES)}")
         return None
 
     def _write(self, unsent: memoryview) -> int:
@@ -94,8 +100,6 @@ class Process:
 
     def _read(self) -> None:
         self._unread += (chunk := self._stdout.read(1 << 20))
-        if len(self._unread) > MAX_LINE_BYTES:
-            raise Died(f"its answer is longer than {MAX_LINE_BYTES >> 20} MiB")
         if not chunk:
             raise Died(f"it {self._ending()} without an answer{self.said()}")
 

@@ -13,7 +13,7 @@ from tapelaws.formats.case_json import case_texts, parse_case
 from tapelaws.formats.files import read_bytes, read_text
 from tapelaws.formats.json_values import Json
 from tapelaws.model.backend import Case
-from tapelaws.model.refusals import InvalidArgument, InvalidCase, Unsupported, located
+from tapelaws.model.refusals import InvalidArgument, InvalidCase, located, require_format
 
 FORMAT = 1
 
@@ -44,11 +44,12 @@ def read_waivers(path: Path) -> list[Waiver]:
     with located(str(path)):
         try:
             members = Json(tomllib.loads(text)).record([], ["format", "waiver"])
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+        except (ValueError, RecursionError) as error:
             raise InvalidArgument(f"not TOML: {error}") from None
-        if (version := members.get("format", Json(FORMAT)).integer()) != FORMAT:
-            raise Unsupported(f"it has format {version}, and this tapelaws reads {FORMAT}; upgrade it")
-        return [_waiver(entry, path.parent) for entry in members.get("waiver", Json([])).items()]
+        require_format(members.get("format", Json(FORMAT)).integer(), FORMAT)
+        if isinstance((entries := members.get("waiver", Json([]))).raw, dict):
+            raise InvalidArgument("each waiver begins with [[waiver]], in double brackets")
+        return [_waiver(entry, path.parent) for entry in entries.items()]
 
 
 def _waiver(entry: Json, folder: Path) -> Waiver:

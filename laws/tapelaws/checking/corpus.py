@@ -3,14 +3,17 @@
 import json
 import re
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tapelaws.formats.case_json import case_texts, decode_case, parse_json
-from tapelaws.formats.files import read_bytes, write_atomically
+from tapelaws.formats.case_json import case_texts, decode_case
+from tapelaws.formats.files import is_there, read_bytes, write_atomically
+from tapelaws.formats.json_text import parse_json
 from tapelaws.formats.json_values import Json
 from tapelaws.model.backend import Case
-from tapelaws.model.refusals import FileError, located
+from tapelaws.model.refusals import FileError, InvalidCase, located
+from tapelaws.search import store
 
 FOLDER = "corpus"
 
@@ -21,18 +24,29 @@ def keep(folder: Path, law: str, cause: str, case: dict[str, Any]) -> Path:
     return path
 
 
-def read_corpus(folder: Path | None) -> dict[str, list[Case]]:
-    """By law. `folder` is a hunt's, or its corpus."""
-    cases = defaultdict[str, list[Case]](list)
-    if folder is None:
-        return cases
-    if not folder.is_dir():
+def read_corpus(folder: Path, laws: Mapping[str, Callable[[Case], bool]]) -> dict[str, list[Case]]:
+    """By law. `folder` is a hunt's, or its corpus. `laws` tells which cases each law can judge."""
+    if not (is_there(folder) and folder.is_dir()):
         raise FileError(f"cannot read the corpus {folder}: there is no such folder")
-    is_a_hunts = (folder / FOLDER).is_dir() or (folder / "search.sqlite").exists()
-    for path in sorted((folder / FOLDER if is_a_hunts else folder).glob("*.json")):
+    cases = defaultdict[str, list[Case]](list)
+    for path in _record_files(folder):
         content = read_bytes(path)
         with located(str(path)):
-            for _, text in case_texts(content):
+            if not (texts := list(case_texts(content))):
+                raise InvalidCase("it holds no record")
+            for _, text in texts:
                 record = parse_json(text)
-                cases[Json(record).member("law").text()].append(decode_case(record))
+                law, case = Json(record).member("law").choice("law", list(laws)), decode_case(record)
+                if not laws[law](case):
+                    raise InvalidCase(f"it is no case of {law}")
+                cases[law].append(case)
     return cases
+
+
+def _record_files(folder: Path) -> list[Path]:
+    if is_there(folder / store.FILE) and not is_there(folder / FOLDER):
+        return []  # A hunt that has found nothing.
+    paths = sorted((folder / FOLDER if (folder / FOLDER).is_dir() else folder).iterdir())
+    return [
+        path for path in paths if path.suffix.lower() == ".json" and path.name[0] != "." and not path.is_dir()
+    ]

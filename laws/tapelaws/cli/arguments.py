@@ -1,13 +1,16 @@
 """What the commands' arguments have in common."""
 
 import argparse
+import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from tapelaws.backends import BUILT_IN, FRAMEWORKS
 from tapelaws.backends.pipe import TIMEOUT_SECONDS
-from tapelaws.model.refusals import InvalidArgument
+from tapelaws.model.refusals import FileError, InvalidArgument, no_such
 from tapelaws.model.shard_cases import LAYOUTS
 
 
@@ -18,6 +21,28 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InvalidArgument(f"{message} (see {self.prog} --help)")
+
+    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
+        """A misspelt flag is named first, since it may be why another is missing."""
+        words = list(sys.argv[1:] if args is None else args)
+        # What follows the name of a command is that command's to judge.
+        own = takewhile(lambda word: word != "--" and (word.startswith("-") or not self._subparsers), words)
+        flags = [flag for flag in self._option_string_actions if flag.startswith("--")]
+        for flag in (word.partition("=")[0] for word in own):
+            if flag.startswith("--") and " " not in flag and flag not in flags:
+                self.error(no_such("option", flag, flags))
+        return super().parse_known_args(words, namespace)
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            what = action.dest if action.option_strings else str(action.metavar or action.dest).lower()
+            self.error(no_such(what, value, map(str, action.choices)))
+
+
+def standard_input() -> IO[bytes]:
+    if sys.stdin is None:
+        raise FileError("standard input is closed")
+    return sys.stdin.buffer
 
 
 def positive(text: str) -> int:

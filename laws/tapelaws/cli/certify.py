@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from tapelaws.backends import BUILT_IN, FRAMEWORKS
 from tapelaws.backends.opening import Address
 from tapelaws.cli.arguments import above_zero, add_command, add_law_options
-from tapelaws.cli.sessions import printable, reports_to_write, scratch_for_hypothesis
+from tapelaws.cli.sessions import corpus_in, printable, reports_to_write, scratch_for_hypothesis
 from tapelaws.formats.files import write_atomically
 from tapelaws.model.refusals import InvalidArgument
 
@@ -58,7 +58,6 @@ def execute(options: argparse.Namespace) -> int:
     from tapelaws.certify.running import Plan
     from tapelaws.certify.subject import Subject
     from tapelaws.certify.waivers import read_waivers
-    from tapelaws.checking.corpus import read_corpus
     from tapelaws.checking.workers import workers
 
     if options.device and not (options.backend or "").startswith("torch"):
@@ -69,7 +68,7 @@ def execute(options: argparse.Namespace) -> int:
         secrets.randbelow(10**9) if options.seed is None else options.seed,
         options.require,
         options.scale,
-        corpus=read_corpus(options.corpus),
+        corpus=corpus_in(options.corpus),
     )
     laws, waivers, output = (
         chosen(*options.law),
@@ -87,10 +86,10 @@ def execute(options: argparse.Namespace) -> int:
         certificate = Certificate(Reporter(Subject(backend), name, options.failures), plan, waivers)
         remote = {law.id: pool.submit(_on_a_worker, law.id, address, plan) for law in laws if pool.are_remote}
         _run(certificate, laws, remote, output)
+    for line in text.closing_lines(certificate):
+        print(printable(line, keep="\n"), flush=True)
     for path, render in reports:
         write_atomically(path, render(certificate))
-    for line in text.closing_lines(certificate):
-        print(printable(line, keep="\n"))
     return 1 if certificate.objections() else 0
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tapelaws.backends import load
 from tapelaws.cli.arguments import add_backend, add_law_options, positive
-from tapelaws.cli.sessions import reports_to_write, scratch_for_hypothesis
+from tapelaws.cli.sessions import corpus_in, reports_to_write, scratch_for_hypothesis
 from tapelaws.formats.files import write_atomically
 from tapelaws.model.backend import Case, CompleteBackend
 from tapelaws.model.refusals import FileError, InvalidArgument
@@ -42,7 +42,6 @@ def execute(options: argparse.Namespace) -> int:
 def _check(options: argparse.Namespace) -> "Report":
     from tqdm import tqdm
 
-    from tapelaws.checking.corpus import read_corpus
     from tapelaws.checking.reports import Report
     from tapelaws.checking.runner import Outcome, check_law
     from tapelaws.checking.workers import workers
@@ -54,7 +53,7 @@ def _check(options: argparse.Namespace) -> "Report":
     report = Report(
         options.backend, secrets.randbelow(10**9) if options.seed is None else options.seed, [], {}
     )
-    corpus = read_corpus(options.corpus)
+    corpus = corpus_in(options.corpus)
     print(f"checking {_count(len(laws), 'law')} on {report.backend} with --seed {report.seed}", flush=True)
     column = max(len(law.id) for law in laws)
     total = sum(options.examples or law.examples for law in laws)

@@ -3,14 +3,17 @@
 import argparse
 import json
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
+from typing import TextIO
 
 from tapelaws.backends.opening import Address
-from tapelaws.cli.arguments import add_backend, add_command
+from tapelaws.cli.arguments import add_backend, add_command, standard_input
 from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
-from tapelaws.formats.files import read_bytes
+from tapelaws.formats.files import read_bytes, read_stream
+from tapelaws.model import limits
 from tapelaws.model.backend import Backend
-from tapelaws.model.refusals import FileError, InvalidCase, Refusal, Unavailable, located
+from tapelaws.model.refusals import InvalidCase, Refusal, Unavailable, located
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,20 +24,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     name = "standard input" if options.file == "-" else options.file
-    if options.file == "-" and sys.stdin is None:
-        raise FileError("standard input is closed")
-    content = sys.stdin.buffer.read() if options.file == "-" else read_bytes(Path(options.file))
+    content = _piped() if options.file == "-" else read_bytes(Path(options.file))
     with located(name):
         texts = list(case_texts(content))
     if not texts:
         raise InvalidCase(f"{name} holds no case")
 
     backend_name = None if options.command and options.backend == "cpu" else options.backend
-    with Address(backend_name, options.command, options.timeout).opened() as backend:
-        return _answer(backend, name, texts)
+    output = sys.stdout
+    # What a backend prints must not pass for a result.
+    with (
+        redirect_stdout(sys.stderr),
+        Address(backend_name, options.command, options.timeout).opened() as backend,
+    ):
+        return _answer(backend, name, texts, output)
 
 
-def _answer(backend: Backend, name: str, texts: list[tuple[int, str]]) -> int:
+def _piped() -> bytes:
+    stream = standard_input()
+    with located("standard input"):
+        return read_stream(stream, limits.MAX_DOCUMENT_BYTES)
+
+
+def _answer(backend: Backend, name: str, texts: list[tuple[int, str]], output: TextIO) -> int:
     complaints = []
     for line, text in texts:
         try:
@@ -44,9 +56,9 @@ def _answer(backend: Backend, name: str, texts: list[tuple[int, str]]) -> int:
         except Refusal as refusal:
             answer = encode_refusal(refusal)
             complaints.append(f"{name}, line {line}: {refusal}" if len(texts) > 1 else f"{name}: {refusal}")
-        print(json.dumps(answer))
+        print(json.dumps(answer), file=output)
     if complaints:
         others = f" ({len(complaints)} of {len(texts)} cases have no result)" if len(complaints) > 1 else ""
-        sys.stdout.flush()
+        output.flush()
         raise InvalidCase(complaints[0] + others)
     return 0

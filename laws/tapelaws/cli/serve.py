@@ -1,12 +1,11 @@
 """Put a backend on the pipe: read a JSON line, and write a JSON line."""
 
 import argparse
-import json
 import sys
 from contextlib import redirect_stdout
 
 from tapelaws.backends import load
-from tapelaws.cli.arguments import add_backend
+from tapelaws.cli.arguments import add_backend, standard_input
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,10 +13,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tapelaws.backends.pipe import served
+    from tapelaws.backends.pipe import answer_line, request_lines, served
 
     output = sys.stdout
     with redirect_stdout(sys.stderr):  # What a backend prints must not pass for an answer.
-        for answer in served(load(options.backend), sys.stdin.buffer):
-            print(json.dumps(answer), file=output, flush=True)
+        for answer in served(load(options.backend), request_lines(standard_input())):
+            print(answer_line(answer), file=output, flush=True)
     return 0

@@ -3,13 +3,19 @@
 import argparse
 import os
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tapelaws.formats.files import require_writable
+from tapelaws.model.backend import Case
 from tapelaws.model.refusals import InvalidArgument
+
+if TYPE_CHECKING:
+    from tapelaws.laws import Law
 
 Render = TypeVar("Render")
 
@@ -22,6 +28,28 @@ def reports_to_write(options: argparse.Namespace, **renders: Render) -> list[tup
     for path in given.values():
         require_writable(path)
     return [(path, renders[name]) for name, path in given.items()]
+
+
+def corpus_in(folder: Path | None) -> dict[str, list[Case]]:
+    """One corpus may have records for the laws of `check` and for those of `certify`."""
+    if folder is None:
+        return defaultdict(list)
+    from tapelaws.certify.catalogue import LAWS
+    from tapelaws.checking.corpus import read_corpus
+    from tapelaws.laws import select
+
+    of_check = {law.id: partial(_can_judge, law) for law in select()}
+    return read_corpus(folder, {law.id: law.is_about for law in LAWS} | of_check)
+
+
+def _can_judge(law: "Law", case: Case) -> bool:
+    """A case that the law trips over, even on the reference, would pass for a fault of the backend."""
+    from tapelaws.checking.runner import failure_of
+    from tapelaws.laws import Violation
+    from tapelaws.reference.backend import ReferenceBackend
+
+    failure = failure_of(law, ReferenceBackend(), case)
+    return failure is None or isinstance(failure.error, Violation)
 
 
 @contextmanager

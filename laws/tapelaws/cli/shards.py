@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tapelaws.cli.arguments import folder, positive
-from tapelaws.model.shard_cases import LAYOUTS
+from tapelaws.cli.arguments import add_layout, folder, positive
 from tapelaws.shards.corpus import open_corpus
 from tapelaws.shards.tokenizers import BYTES
 from tapelaws.shards.writer import make_shards
@@ -34,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "describe a shard, or a folder of them"
     info = actions.add_parser("info", help=text, description=text)
     info.add_argument("path", type=Path, metavar="PATH")
-    info.add_argument("--layout", choices=LAYOUTS, help="where the bytes do not show it")
+    add_layout(info)
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -12,10 +12,19 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from tapelaws.formats.files import is_there, read_bytes, remove, remove_drafts, write_atomically
+from tapelaws.formats.files import is_there, read_bytes, read_text, remove, remove_drafts, write_atomically
+from tapelaws.formats.json_text import parse_json
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.training_json import decode_settings
-from tapelaws.model.refusals import FileError, InvalidArgument, InvalidCase, InvalidState, StateMismatch
+from tapelaws.model import limits
+from tapelaws.model.refusals import (
+    FileError,
+    InvalidArgument,
+    InvalidCase,
+    InvalidState,
+    StateMismatch,
+    require_format,
+)
 from tapelaws.model.tensors import Array
 from tapelaws.model.training_cases import Settings
 from tapelaws.playback.gpt import weight_shapes
@@ -50,7 +59,7 @@ class RunFolder:
             self._claim()
             return None
         try:
-            record = Json(json.loads(read_bytes(self.path / RECORD)))
+            record = Json(parse_json(read_text(self.path / RECORD)))
             _require_intact(record)
             checkpoint = None
             if (stored := record.member("checkpoint")).raw is not None:
@@ -111,7 +120,7 @@ class RunFolder:
 
     def _read(self, stored: Json) -> Checkpoint:
         folder = self.folder_of(stored.member("step").count())
-        contents = [read_bytes(folder / name) for name in FILES]
+        contents = [read_bytes(folder / name, limits.MAX_BULK_BYTES) for name in FILES]
         for name, content in zip(FILES, contents, strict=True):
             if _sha256(content) != stored.member("sha256").member(name).text():
                 raise InvalidState(f"{folder / name} has been changed or damaged since it was written")
@@ -141,8 +150,7 @@ class RunFolder:
 def _require_intact(record: Json) -> None:
     if record.member("kind").text() != KIND:
         raise InvalidCase("it is not the record of a training run")
-    if (version := record.member("format").integer()) != FORMAT:
-        raise InvalidCase(f"it has format {version}, and this tapelaws reads {FORMAT}; upgrade it")
+    require_format(record.member("format").integer(), FORMAT, InvalidCase)
     if record.member("seal").text() != _seal_of(
         {key: one.raw for key, one in record.members().items() if key != "seal"}
     ):

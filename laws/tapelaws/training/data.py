@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from tapelaws.model.refusals import FileError, InvalidShard
+from tapelaws.formats.files import reading
+from tapelaws.model.refusals import InvalidShard
 from tapelaws.model.tensors import Array
 from tapelaws.model.training_cases import Settings
 from tapelaws.shards import ShardReader
@@ -77,13 +78,10 @@ def surveyed(path: Path, layout: str | None = None) -> Data:
 
 
 def _chunks(shard: Shard) -> Iterator[Array]:
-    try:
-        with shard.path.open("rb") as file:
-            file.seek(shard.offset)
-            for start in range(0, shard.tokens, CHUNK_TOKENS):
-                size = min(CHUNK_TOKENS, shard.tokens - start) * shard.dtype.itemsize
-                if len(content := file.read(size)) < size:
-                    raise InvalidShard(f"{shard.path} has become shorter since it was opened")
-                yield np.frombuffer(content, shard.dtype)
-    except OSError as error:
-        raise FileError(f"cannot read {shard.path}: {error.strerror}") from None
+    with reading(shard.path) as file:
+        file.seek(shard.offset)
+        for start in range(0, shard.tokens, CHUNK_TOKENS):
+            size = min(CHUNK_TOKENS, shard.tokens - start) * shard.dtype.itemsize
+            if len(content := file.read(size)) < size:
+                raise InvalidShard(f"{shard.path} has become shorter since it was opened")
+            yield np.frombuffer(content, shard.dtype)

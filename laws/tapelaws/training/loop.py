@@ -11,7 +11,8 @@ from tapelaws.formats.files import holding, require_writable
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.training_cases import Settings
 from tapelaws.playback import gpt
-from tapelaws.playback.training import Trainable, Trainer
+from tapelaws.playback.training import Trainable, Trainer, require_memory_to_train
+from tapelaws.shards import ShardReader
 from tapelaws.training.checkpoints import RECORD, Checkpoint, RunFolder
 from tapelaws.training.data import Data
 from tapelaws.training.interrupts import deferred_interrupt
@@ -21,10 +22,11 @@ from tapelaws.training.progress import Progress
 
 def train(backend: Trainable, settings: Settings, data: Data, out: Path, steps: int, interval: int) -> str:
     """Returns the digest of the weights. A checkpoint is written every `interval` steps, and at the end."""
-    data.reader(settings)  # Refuses before the folder is made.
+    reader = data.reader(settings)
+    require_memory_to_train(backend, settings)
     with holding(out):
         require_writable(out / RECORD)
-        run = _Run(backend, RunFolder(out, settings, data))
+        run = _Run(backend, RunFolder(out, settings, data), reader)
         if len(run.losses) > steps:
             raise InvalidArgument(
                 f"the run in {out} is already at step {len(run.losses)}, which is past step {steps}; "
@@ -36,8 +38,8 @@ def train(backend: Trainable, settings: Settings, data: Data, out: Path, steps: 
 
 
 class _Run:
-    def __init__(self, backend: Trainable, folder: RunFolder) -> None:
-        self.folder, self.reader = folder, folder.data.reader(folder.settings)
+    def __init__(self, backend: Trainable, folder: RunFolder, reader: ShardReader) -> None:
+        self.folder, self.reader = folder, reader
         checkpoint = folder.open()
         weights = checkpoint.weights if checkpoint else gpt.initial_weights(folder.settings)
         self.trainer = Trainer(backend, folder.settings, weights)

@@ -8,16 +8,17 @@ from tapelaws.formats.optimizer_json import decode_optimizer_result
 from tapelaws.formats.search_json import decode_search_result
 from tapelaws.formats.shard_json import decode_shard_result
 from tapelaws.formats.tape_json import decode_tape_result
-from tapelaws.formats.tensor_json import decode_number
+from tapelaws.formats.tensor_json import decode_numbers
 from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
-from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported
+from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported, nearest
 from tapelaws.model.search_cases import SearchCase
 from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.training_cases import TrainingResult
 
 HELLO = {"kind": "hello", "format": 1}
+_REFUSALS = ("refused", "unsupported")
 _LISTS = ("dtypes", "ops", "features", "layouts")
 
 
@@ -47,6 +48,8 @@ def decode_answer(document: object, case: Case) -> Result:
     try:
         said = answer.members()
         if "unsupported" not in said and "refused" not in said:
+            if len(said) == 1 and nearest(next(iter(said)), _REFUSALS):
+                answer.record([], _REFUSALS)
             return _decode_result(answer, case)
     except Refusal as error:
         raise BackendFault(f"its answer is no result: {error}") from None
@@ -62,6 +65,4 @@ def _decode_result(answer: Json, case: Case) -> Result:
         return decode_search_result(answer)
     if isinstance(case, ShardCase):
         return decode_shard_result(answer)
-    return TrainingResult(
-        [decode_number(loss) for loss in answer.member("losses").items()], answer.member("digest").text()
-    )
+    return TrainingResult(decode_numbers(answer.member("losses")), answer.member("digest").text())

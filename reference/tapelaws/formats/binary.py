@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.model import shapes
+from tapelaws.model import limits, shapes
 from tapelaws.model.refusals import InvalidState, Refusal
 from tapelaws.model.tensors import Slot
 
@@ -37,11 +37,22 @@ class Reader:
     def __init__(self, content: bytes) -> None:
         self._content = memoryview(content)
         self._position = 0
+        self.reach = 0
+        """How far it has read, or has tried to."""
 
     def _left(self) -> int:
         return len(self._content) - self._position
 
-    def require_room(self, size: int, what: str) -> None:
+    def require_entries(self, count: int, each: int, what: str) -> None:
+        """`each` is the fewest bytes that an entry takes."""
+        if count > limits.MAX_ENTRIES:
+            raise InvalidState(
+                f"it declares {count} {what}, and the limit is {limits.MAX_ENTRIES:,}: it may be damaged"
+            )
+        self._require_room(count * each, f"{count} {what}")
+
+    def _require_room(self, size: int, what: str) -> None:
+        self.reach = max(self.reach, self._position + size)
         if size > self._left():
             raise InvalidState(
                 f"it declares {what}, which the {self._left()} bytes left cannot hold: "
@@ -50,9 +61,10 @@ class Reader:
 
     def require_end(self) -> None:
         if self._left():
-            raise InvalidState(f"{self._left()} trailing bytes follow the end of the state")
+            raise InvalidState(f"trailing bytes follow the {self._position} bytes of the state")
 
     def _take(self, size: int, what: str) -> memoryview:
+        self.reach = max(self.reach, self._position + size)
         if size > self._left():
             raise InvalidState(f"truncated: it ends after {len(self._content)} bytes, inside {what}")
         self._position += size
@@ -66,12 +78,12 @@ class Reader:
         if not self.unpack("B", what)[0]:
             return None
         [rank] = self.unpack("I", what)
-        self.require_room(8 * rank, f"{rank} axes for {what}")
+        if rank > shapes.MAX_RANK:
+            raise InvalidState(f"it declares {rank} axes for {what}, and the limit is {shapes.MAX_RANK}")
         shape = self.unpack(f"{rank}q", what)
         code, size = self.unpack("BQ", what)
         if not 1 <= code <= len(TENSOR_DTYPES):
             raise InvalidState(f"{what} has the unknown dtype code {code}")
-        self.require_room(size, f"{size} bytes for {what}")
         try:
             shapes.allowed(shape)
         except Refusal as refusal:
@@ -79,4 +91,5 @@ class Reader:
         dtype = TENSOR_DTYPES[code - 1]
         if size != prod(shape) * dtype.itemsize:
             raise InvalidState(f"{what} has {size} bytes, which do not fit its shape {list(shape)}")
+        self._require_room(size, f"{size} bytes for {what}")
         return np.frombuffer(self._take(size, what), dtype).reshape(shape)

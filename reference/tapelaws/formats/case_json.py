@@ -1,20 +1,21 @@
 """Any case as JSON: the version, the kind, and files that hold one case or many."""
 
 import json
-import math
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tapelaws.formats.files import decode_text
+from tapelaws.formats.json_text import parse_json as parse_json
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.optimizer_json import decode_optimizer, encode_optimizer, encode_optimizer_result
 from tapelaws.formats.search_json import decode_search, encode_search
 from tapelaws.formats.shard_json import decode_shards, encode_shards
 from tapelaws.formats.tape_json import decode_tape, encode_tape, encode_tape_result
 from tapelaws.formats.training_json import decode_training, encode_training, encode_training_result
+from tapelaws.model import limits
 from tapelaws.model.backend import Case, Result
 from tapelaws.model.cases import TapeCase, TapeResult
+from tapelaws.model.footprints import require_room
 from tapelaws.model.refusals import InvalidCase, Refusal, Unsupported, no_such
 from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
@@ -31,8 +32,13 @@ _DECODERS: dict[str, Callable[[Json], Case]] = {
 
 
 def decode_case(document: object) -> Case:
+    """Every case from outside comes through here, so one that is too large reaches no backend."""
     case = Json(document)
-    if "case" in case.members() and "kind" not in case.members():
+    if isinstance(document, list):
+        raise InvalidCase("expected an object, not a list; write several cases one a line, without brackets")
+    if "kind" not in case.members():
+        if "case" not in case.members():
+            raise case.missing("kind", "case")
         case = case.member("case")  # A record that keeps notes beside its case.
     version = case.members().get("format", Json(FORMAT)).integer()
     if version != FORMAT:
@@ -40,7 +46,8 @@ def decode_case(document: object) -> Case:
     kind = case.member("kind").text()
     if kind not in _DECODERS:
         raise Unsupported(no_such("kind of case", kind, _DECODERS))
-    return _DECODERS[kind](case)
+    require_room(decoded := _DECODERS[kind](case))
+    return decoded
 
 
 def encode_case(case: Case) -> dict[str, Any]:
@@ -69,57 +76,30 @@ def encode_refusal(refusal: Refusal) -> dict[str, str]:
 
 def case_texts(content: bytes) -> Iterator[tuple[int, str]]:
     """The text of each case in a JSON or JSON Lines file, with the number of the line it starts on."""
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        raise InvalidCase(f"not UTF-8 or UTF-16 text (byte {error.start})") from None
-    lines = [(number, line) for number, line in enumerate(re.split("\r\n|\r|\n", text), 1) if line.strip()]
-    if len(lines) > 1 and not any(_is_whole_case(line) for _, line in lines):
+    text = decode_text(content)
+    # Files that were joined end to end keep a byte-order mark each.
+    unmarked = (line.lstrip("\ufeff") for line in text.replace("\r", "\n").split("\n"))
+    lines = [(number, line) for number, line in enumerate(unmarked, 1) if line.strip()]
+    if len(lines) > 1 and not _are_json_lines([line for _, line in lines], text):
         yield 1, text
     else:
         yield from lines
 
 
-def _is_whole_case(line: str) -> bool:
-    """Whether this line shows the file to be JSON Lines. No line of a case spread over several does."""
+def _are_json_lines(lines: list[str], text: str) -> bool:
+    """One case may be spread over lines in any way, and any line of several cases may be broken."""
+    if isinstance(_parsed(lines[0]), dict):
+        return True
+    has_a_case = any(isinstance(one, dict) and {"kind", "case"} & one.keys() for one in map(_parsed, lines))
+    return has_a_case and _parsed(text) is None
+
+
+def _parsed(text: str) -> object:
     try:
-        document = json.loads(line)
+        return json.loads(text) if len(text) <= limits.MAX_LINE_BYTES else None
     except (ValueError, RecursionError):
-        return False
-    return isinstance(document, dict) and ("kind" in document or "case" in document)
+        return None
 
 
 def parse_case(text: str) -> Case:
     return decode_case(parse_json(text))
-
-
-def parse_json(text: str) -> object:
-    try:
-        return json.loads(
-            text, object_pairs_hook=_without_repeats, parse_int=_keeping_negative_zero, parse_float=_finite
-        )
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}" if "\n" in text else f"column {error.colno}"
-        raise InvalidCase(f"not JSON: {error.msg} ({place})") from None
-    except ValueError:
-        raise InvalidCase("an integer has too many digits") from None
-    except RecursionError:
-        raise InvalidCase("the JSON is nested too deeply") from None
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise InvalidCase(f"the key {key!r} appears twice in one object")
-    return members
-
-
-def _finite(digits: str) -> float:
-    if math.isinf(number := float(digits)):
-        raise InvalidCase(f'{digits[:40]} is too large for a float; for an infinity, write "inf"')
-    return number
-
-
-def _keeping_negative_zero(digits: str) -> float:
-    return -0.0 if digits == "-0" else int(digits)

@@ -14,7 +14,7 @@ from tapelaws.formats import fdlo
 from tapelaws.formats.binary import Reader, tensor_parts
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.tensor_json import decode_number
-from tapelaws.model.refusals import InvalidCase, InvalidState
+from tapelaws.model.refusals import InvalidCase, InvalidState, located, require_format
 from tapelaws.model.rules import RULES
 from tapelaws.model.states import (
     GROUPS_IN_EXTRAS,
@@ -106,13 +106,12 @@ class Extras:
                     raise InvalidState(
                         "the extras file has compressed members, which its format does not allow"
                     )
+                if sum(member.compress_size for member in archive.infolist()) > len(content):
+                    raise InvalidCase("its members declare more bytes than it has")
                 self._members = {name: archive.read(name) for name in archive.namelist()}
             self._manifest = Json(json.loads(self._member(MANIFEST)))
-            version = self._manifest.member("format").integer()
-            if version != FORMAT:
-                raise InvalidState(
-                    f"the extras file has format {version}, and this tapelaws reads {FORMAT}; upgrade it"
-                )
+            with located("the extras file"):
+                require_format(self._manifest.member("format").integer(), FORMAT, InvalidState)
             self._digest = self._manifest.member("sha256").text()
         except (
             zipfile.BadZipFile,

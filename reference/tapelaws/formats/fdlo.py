@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from tapelaws.formats.binary import Reader, pack, tensor_parts
 from tapelaws.model.refusals import InvalidState
@@ -47,7 +48,10 @@ def decode(content: bytes, name: str, kind_wanted: str | None = None) -> RuleSta
         raise InvalidState("this is a ZIP archive, such as an extras file, and not an FDLO file")
     if not content.startswith(MAGIC[: len(content)]):
         raise _no_header(name, kind_wanted)
-    reader = Reader(content)
+    return _read_with_header(Reader(content))
+
+
+def _read_with_header(reader: Reader) -> RuleState | ScalerState:
     _, version, tag = reader.unpack("4sII", "the header")
     if version > VERSION:
         raise InvalidState(
@@ -75,21 +79,40 @@ def decode_legacy(content: bytes, kind: str) -> RuleState | ScalerState:
         )
     if content.startswith(MAGIC):
         raise InvalidState("it has the FDLO header already, so there is nothing to migrate")
-    try:
-        return _read_legacy(content, kind)
-    except InvalidState as error:
-        failure = InvalidState(f"not a legacy {kind} file: {error}")
+    failures = []
+    for candidate in _legacy_layouts(content, kind):
+        try:
+            return _read_legacy(Reader(candidate), kind)
+        except InvalidState as error:
+            failures.append(str(error))
+    raise InvalidState(f"not a legacy {kind} file: {failures[0]}")
+
+
+def declared_size(start: bytes, legacy_kind: str | None = None) -> int:
+    """How far content that begins with `start` must be read, at the least, to be accepted or refused."""
+    if start.startswith(MAGIC):
+        with suppress(InvalidState):
+            _read_with_header(reader := Reader(start))
+        return reader.reach
+    if legacy_kind is None:
+        return 0
+    readers = [Reader(candidate) for candidate in _legacy_layouts(start, legacy_kind)]
+    for reader in readers:
+        with suppress(InvalidState):
+            _read_legacy(reader, legacy_kind)
+    return max(reader.reach for reader in readers)
+
+
+def _legacy_layouts(content: bytes, kind: str) -> Iterator[bytes]:
+    yield content
     if kind == "sgd":
-        try:  # The oldest layout lacks the weight decay. Only the right one ends where the file does.
-            return _read_legacy(content[:12] + pack("d", 0) + content[12:], kind)
-        except InvalidState:
-            pass
-    raise failure
+        # The oldest layout lacks the weight decay. Only the right one ends where the file does.
+        yield content[:12] + pack("d", 0) + content[12:]
 
 
-def _read_legacy(content: bytes, kind: str) -> RuleState | ScalerState:
+def _read_legacy(reader: Reader, kind: str) -> RuleState | ScalerState:
     """Another kind's bytes can happen to have the right length, but then its numbers make no sense."""
-    state = _read_whole(Reader(content), kind, one_step_count=True)
+    state = _read_whole(reader, kind, one_step_count=True)
     numbers = {"lr": state.lr, **state.settings} if isinstance(state, RuleState) else {"scale": state.scale}
     for name, number in numbers.items():
         if number != 0 and not sys.float_info.min <= abs(number) <= sys.float_info.max:
@@ -116,7 +139,7 @@ def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
     else:
         size, lr, *settings = reader.unpack("Id" + "d" * len(names), "the settings")
     steps = _read_count(reader, "the step count") if rule.counts_steps and one_step_count else 0
-    reader.require_room(size, f"{size} parameters")
+    reader.require_entries(size, 1, "parameters")
     kept = []
     for index in range(size):
         buffers = tuple(reader.tensor(f"{buffer} of parameter {index}") for buffer in rule.buffers)
@@ -124,7 +147,7 @@ def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
             steps = _read_count(reader, f"the step count of parameter {index}")
         kept.append(Kept(steps, buffers))
     [count] = reader.unpack("I", "the group table")
-    reader.require_room(24 * count, f"{count} groups")
+    reader.require_entries(count, 24, "groups")
     groups = [Group(*reader.unpack("dqq", "the group table")) for _ in range(count)]
     if groups and kind in GROUPS_IN_EXTRAS:
         raise InvalidState(f"it has a group table, which an FDLO file of {rule.title} may not")

@@ -1,36 +1,73 @@
 """Whole-file reads and atomic writes, with errors that name the file."""
 
-import codecs
 import fcntl
+import io
+import json
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
-from tapelaws.model.refusals import FileError
+from tapelaws.model import limits
+from tapelaws.model.refusals import FileError, located
+
+_CHUNK_BYTES = 1 << 20
 
 
-def read_bytes(path: Path) -> bytes:
+@contextmanager
+def reading(path: Path) -> Iterator[IO[bytes]]:
+    if "\0" in str(path):
+        raise FileError(f"cannot read {path}: no file can have that name")
     try:
-        return path.read_bytes()
+        with path.open("rb") as stream:
+            yield stream
     except OSError as error:
-        raise FileError(f"cannot read {path}: {error.strerror}") from None
+        raise FileError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
-def read_text(path: Path) -> str:
-    """However it was saved, the same text comes back."""
-    content = read_bytes(path)
-    # UTF-32's mark begins with UTF-16's, so it is looked for first.
-    marks = {
-        "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-        "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-    }
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    """The limit is that of a document, unless another is given."""
+    most = limit or limits.MAX_DOCUMENT_BYTES
+    with reading(path) as stream, located(str(path)):
+        require_size(os.fstat(stream.fileno()).st_size, most)
+        return read_stream(stream, most)
+
+
+def read_stream(stream: IO[bytes], limit: int) -> bytes:
+    """A pipe or a device has no size to go by, and may never end."""
+    copy_until(stream, content := io.BytesIO(), limits.readable(limit) + 1)
+    require_size(content.tell(), limit)
+    return content.getvalue()
+
+
+def copy_until(stream: IO[bytes] | io.BufferedIOBase, content: io.BytesIO, size: int) -> bool:
+    """Whether `content` has reached `size`. It grows only by what the stream really holds."""
+    while content.tell() < size:
+        if not content.write(stream.read(min(size - content.tell(), _CHUNK_BYTES))):
+            return False
+    return True
+
+
+def require_size(size: int, limit: int) -> None:
+    if size > limits.readable(limit):
+        raise FileError(f"it is larger than the limit of {limits.in_units(limits.readable(limit))}")
+
+
+def read_text(path: Path, limit: int | None = None) -> str:
+    content = read_bytes(path, limit)
+    with located(str(path)):
+        return decode_text(content)
+
+
+def decode_text(content: bytes) -> str:
+    """However it was saved, the same text comes back. A lone CR ends a line only where no LF does."""
     try:
-        text = content.decode(next((name for name in marks if content.startswith(marks[name])), "utf-8-sig"))
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        raise FileError(f"{path} is not UTF-8 or UTF-16 text (byte {error.start})") from None
-    return text.replace("\r\n", "\n")
+        raise FileError(f"not UTF-8 or UTF-16 text (byte {error.start}); save it as UTF-8") from None
+    return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -1,14 +1,21 @@
 """Optimizer cases and their results as JSON."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.tape_json import decode_layout, decode_refusals
-from tapelaws.formats.tensor_json import decode_number, decode_slot, decode_tensor, encode_number, encode_slot
+from tapelaws.formats.tensor_json import (
+    decode_number,
+    decode_numbers,
+    decode_slot,
+    decode_tensor,
+    encode_number,
+    encode_slot,
+)
 from tapelaws.model.cases import Layout
 from tapelaws.model.optimizer_cases import (
     SCHEDULES,
@@ -40,12 +47,12 @@ _FILTERS: Mapping[str, Callable[[Json], object]] = {
 
 
 def decode_optimizer(case: Json) -> OptimizerCase:
-    spec_keys = _ROUTED_KEYS if "children" in case.members() else _RULE_KEYS
+    spec_keys = (*_RULE_KEYS, *_ROUTED_KEYS)
     members = case.record(
         ["kind", "params", "steps"], ["format", "dtype", "scaler", "plateau", "layouts", *_FLAGS, *spec_keys]
     )
     dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
-    spec = _decode_spec(Json({key: members[key].raw for key in spec_keys if key in members}, case.path))
+    spec = _decode_spec(replace(case, raw={key: members[key].raw for key in spec_keys if key in members}))
     params = tuple(decode_tensor(param, dtype) for param in members["params"].items())
     if (
         isinstance(spec, RuleSpec)
@@ -78,7 +85,7 @@ def decode_optimizer_result(answer: Json, case: OptimizerCase) -> OptimizerResul
     params = [
         [decode_tensor(p, case.dtype) for p in step.items()] for step in answer.member("params").items()
     ]
-    scales = [decode_number(scale) for scale in answer.member("scales").items()] if case.scaler else None
+    scales = decode_numbers(answer.member("scales")) if case.scaler else None
     return OptimizerResult(params, scales, decode_refusals(answer))
 
 
@@ -96,7 +103,7 @@ def _only_member(value: Json, what: str, known: Mapping[str, object]) -> tuple[s
 
 
 def _decode_spec(spec: Json) -> Spec:
-    if "children" in spec.members():
+    if "children" in spec.record([], [*_RULE_KEYS, *_ROUTED_KEYS]):
         members = spec.record(_ROUTED_KEYS)
         tests = [_only_member(one, "a filter", _FILTERS) for one in members["filters"].items()]
         filters = tuple(Filter(test, _FILTERS[test](argument)) for test, argument in tests)
@@ -114,15 +121,13 @@ def _decode_spec(spec: Json) -> Spec:
 
 def _decode_option(option: Json) -> object:
     if isinstance(option.raw, list):
-        return tuple(map(decode_number, option.items()))
+        return tuple(decode_numbers(option))
     return option.raw if isinstance(option.raw, bool) else decode_number(option)
 
 
 def _decode_group(group: Json) -> GroupSpec:
     members = group.record(["count", "lr"])
-    if members["count"].integer() < 0:
-        raise members["count"].expected("a count of 0 or more")
-    return GroupSpec(members["count"].integer(), _decode_rate(members["lr"]))
+    return GroupSpec(members["count"].count(), _decode_rate(members["lr"]))
 
 
 def _decode_rate(rate: Json) -> Rate:

@@ -4,9 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from tapelaws.formats.json_values import Json
+from tapelaws.model.limits import MAX_SEEK
+from tapelaws.model.refusals import quoted
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase, ShardResult
 
-MAX_SEEK = 2**40
 _SETTINGS = ("layout", "batch_size", "seq_length", "wrap", "batches")
 _OPTIONAL = ("reload_after", "vocab_size", "seek")
 
@@ -38,7 +39,7 @@ def _decode_tokens(shards: Json, layout: str) -> dict[str, tuple[int, ...]]:
     limit = {"u16": 2**16, "megatron": 2**31}.get(layout, 2**32)
     for name, tokens in shards.members().items():
         if not (name.isascii() and name.isalnum() and len(name) < 100):
-            raise shards.invalid(f"the name of a shard may have only letters and digits, not {name!r}")
+            raise shards.invalid(f"the name of a shard may have only letters and digits, not {quoted(name)}")
         if not all(0 <= token < limit for token in tokens.integers()):
             raise tokens.invalid(f"an id in the layout {layout} must be from 0 to {limit - 1}")
     return {name: tokens.integers() for name, tokens in shards.members().items()}

@@ -6,19 +6,19 @@ content that they belong to, so a reader prefers the pending ones exactly when `
 
 import gzip
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, cast
 
 from tapelaws.formats import extras, fdlo
-from tapelaws.formats.files import is_there, move, read_bytes, remove, write_atomically
-from tapelaws.model.refusals import FileError, InvalidArgument, InvalidState, OutOfMemory, located
+from tapelaws.formats.files import is_there, move, read_bytes, read_stream, reading, remove, write_atomically
+from tapelaws.formats.state_content import read_content
+from tapelaws.model import limits
+from tapelaws.model.refusals import FileError, InvalidArgument, InvalidState, located
 from tapelaws.model.states import State
 
 Place: TypeAlias = str | os.PathLike[str] | IO[bytes]
-_GZIP = b"\x1f\x8b\x08"
 
 
 def save(state: State, target: Place, extras_stream: IO[bytes] | None = None) -> None:
@@ -39,21 +39,21 @@ def save(state: State, target: Place, extras_stream: IO[bytes] | None = None) ->
 
 def load(source: Place, extras_stream: IO[bytes] | None = None, kind_wanted: str | None = None) -> State:
     if path := _path_of(source, extras_stream):
-        content = read_bytes(path)
+        main = _content_of(path)
         with naming(source):
-            main = _unzipped(content)
             beside = _pending_for(path, main) or _read_if_there(_extras_of(path))
             return extras.decode(main, beside, _argument(path), kind_wanted)
     with _using_streams("read"):
-        content, more = _read_all(source), _read_all(extras_stream) if extras_stream else None
-    return extras.decode(_unzipped(content), more or None, "FILE", kind_wanted)
+        main = read_content(cast("IO[bytes]", source))
+        more = read_stream(extras_stream, limits.MAX_BULK_BYTES) if extras_stream else None
+    return extras.decode(main, more or None, "FILE", kind_wanted)
 
 
 def migrate(source: Path, target: Path, kind: str) -> State:
     """`target` may be `source`."""
-    content = read_bytes(source)
+    content = _content_of(source, kind)
     with naming(source):
-        state = fdlo.decode_legacy(_unzipped(content), kind)
+        state = fdlo.decode_legacy(content, kind)
     save(state, target)
     return state
 
@@ -81,7 +81,7 @@ def _commit(path: Path, main: bytes, more: bytes | None) -> None:
 def _finish_earlier_save(path: Path) -> None:
     """Its pending extras may be the only ones that fit `path`, so they must not be overwritten."""
     try:
-        pending = _pending_for(path, _unzipped(_read_if_there(path) or b""))
+        pending = _pending_for(path, _content_of(path)) if is_there(path) else None
     except InvalidState:
         pending = None
     if pending:
@@ -112,16 +112,12 @@ def _pending_for(path: Path, main: bytes) -> bytes | None:
 
 
 def _read_if_there(path: Path) -> bytes | None:
-    return read_bytes(path) if is_there(path) else None
+    return read_bytes(path, limits.MAX_BULK_BYTES) if is_there(path) else None
 
 
-def _unzipped(content: bytes) -> bytes:
-    try:
-        return gzip.decompress(content) if content.startswith(_GZIP) else content
-    except MemoryError:
-        raise OutOfMemory("its gzip data unpacks to more than the memory holds") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InvalidState(f"its gzip data is truncated or damaged: {error}") from None
+def _content_of(path: Path, legacy_kind: str | None = None) -> bytes:
+    with reading(path) as stream, naming(path):
+        return read_content(stream, legacy_kind)
 
 
 def _argument(path: Path) -> str:
@@ -144,10 +140,6 @@ def _using_streams(verb: str) -> Iterator[None]:
         raise InvalidArgument(f"expected a path, or a binary stream to {verb}") from None
     except (OSError, ValueError) as error:
         raise FileError(f"cannot {verb} the stream: {error}") from None
-
-
-def _read_all(stream: Any) -> bytes:
-    return bytes(memoryview(stream.read()))
 
 
 def _write_all(stream: Any, content: bytes) -> None:

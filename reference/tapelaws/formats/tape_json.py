@@ -8,11 +8,12 @@ import numpy as np
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.tensor_json import decode_number, decode_slot, decode_tensor, encode_number, encode_slot
 from tapelaws.model.cases import Attempt, Backward, Layout, Node, Step, Sweep, TapeCase, TapeResult, ZeroGrad
+from tapelaws.model.limits import MAX_SPREAD
 from tapelaws.model.ops import LINEAR, OPS, FieldType, Op
 from tapelaws.model.refusals import Unsupported, no_such
 from tapelaws.model.tensors import DTYPES, PROFILES, Dtype
 
-MAX_SPREAD = 256
+_PASS_KEYS = ("output", "seed", "slots", "count", "floor")
 
 
 def decode_tape(case: Json) -> TapeCase:
@@ -71,7 +72,7 @@ def decode_layout(layout: Json, rank: int) -> Layout:
 
 
 def _decode_step(step: Json, dtype: Dtype, size: int) -> Step:
-    keys = step.members()
+    keys = step.record([], [*_PASS_KEYS, "zero_grad", "try"])
     if "zero_grad" in keys:
         if not step.record(["zero_grad"])["zero_grad"].flag():
             raise keys["zero_grad"].expected("true")
@@ -80,6 +81,9 @@ def _decode_step(step: Json, dtype: Dtype, size: int) -> Step:
         return _decode_pass(step, dtype, size)
     action = step.record(["try"])["try"]
     if "op" not in action.members():
+        if action.members().keys().isdisjoint(_PASS_KEYS):
+            raise action.missing("op", "output", "slots")
+        action.record([], _PASS_KEYS)
         return Attempt(_decode_pass(action, dtype, size))
     op = LINEAR if action.member("op").raw == LINEAR.name else _op_of(action)
     return Attempt(_decode_node(action, op, dtype))

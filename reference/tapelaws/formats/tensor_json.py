@@ -43,13 +43,21 @@ def _words(digits: Json, dtype: Dtype) -> Array:
 
 
 def _numbers(data: Json, dtype: Dtype) -> Array:
-    items = data.items()
-    wide = np.array([decode_number(item) for item in items], np.float64)
+    wide = np.array(decode_numbers(data), np.float64)
     with np.errstate(over="ignore", under="ignore"):
         cells = wide.astype(dtype)
     for index in np.flatnonzero(np.isinf(cells) & np.isfinite(wide)):
-        raise items[index].invalid(f'{wide[index]} is too large for {dtype}; for an infinity, write "inf"')
+        raise data.item(int(index)).invalid(
+            f'{wide[index]} is too large for {dtype}; for an infinity, write "inf"'
+        )
     return cells
+
+
+def decode_numbers(numbers: Json) -> list[float]:
+    return [
+        raw if type(raw) is float else decode_number(numbers.item(index))
+        for index, raw in enumerate(numbers.raw_items())
+    ]
 
 
 def decode_number(number: Json) -> float:

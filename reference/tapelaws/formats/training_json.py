@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import Field, asdict, fields
 from pathlib import Path
 from typing import Any
 
 from tapelaws.formats.files import read_text
+from tapelaws.formats.json_text import parse_json
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.tensor_json import decode_number, encode_number
-from tapelaws.model.refusals import InvalidArgument, Unsupported, located
+from tapelaws.model.refusals import located, require_format
 from tapelaws.model.training_cases import Settings, TrainingCase, TrainingResult
 
 SETTINGS_FORMAT = 1
@@ -20,15 +21,14 @@ def decode_settings(settings: Json) -> Settings:
 
 
 def _given(settings: Json) -> dict[str, Any]:
-    types = {one.name: one.type for one in fields(Settings)}
-    return {
-        name: value.integer()
-        if types[name] is int
-        else value.text()
-        if types[name] is str
-        else decode_number(value)
-        for name, value in settings.record([], types).items()
-    }
+    known = {one.name: one for one in fields(Settings)}
+    return {name: _decode_setting(known[name], value) for name, value in settings.record([], known).items()}
+
+
+def _decode_setting(setting: Field[Any], value: Json) -> object:
+    if choices := setting.metadata["choices"]:
+        return value.choice(setting.name, choices)
+    return value.integer() if setting.type is int else decode_number(value)
 
 
 def decode_training(case: Json) -> TrainingCase:
@@ -66,12 +66,6 @@ def read_settings(path: Path) -> dict[str, Any]:
     """Only those that the file names."""
     text = read_text(path)
     with located(str(path)):
-        try:
-            members = Json(json.loads(text)).record(["settings"], ["format"])
-        except (ValueError, RecursionError) as error:
-            raise InvalidArgument(f"not JSON: {error}") from None
-        if (version := members.get("format", Json(SETTINGS_FORMAT)).integer()) != SETTINGS_FORMAT:
-            raise Unsupported(
-                f"it has format {version}, and this tapelaws reads {SETTINGS_FORMAT}; upgrade it"
-            )
+        members = Json(parse_json(text)).record(["settings"], ["format"])
+        require_format(members.get("format", Json(SETTINGS_FORMAT)).integer(), SETTINGS_FORMAT)
         return _given(members["settings"])

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from unicodedata import normalize
+
+_LONGEST_NAME = 80
 
 
 class Refusal(Exception):
@@ -30,7 +33,7 @@ class Unavailable(Refusal):
 
 
 class OutOfMemory(Refusal):
-    """There is not enough memory for the result."""
+    """There is not enough memory for the result, or it would take more than the limit."""
 
 
 class DtypeMismatch(Refusal):
@@ -142,10 +145,35 @@ def located(place: str) -> Iterator[None]:
         raise type(refusal)(f"{place}: {refusal}") from None
 
 
+def require_format(found: int, known: int, refusal: type[Refusal] = Unsupported) -> None:
+    if found != known:
+        advice = "; upgrade it" * (found > known)
+        raise refusal(f"it has format {found}, and this tapelaws reads {known}{advice}")
+
+
 def no_such(what: str, name: object, known: Iterable[str]) -> str:
     """A message for a name that is not among `known`, which suggests the nearest."""
     names = list(known)
-    nearest = get_close_matches(str(name), names, n=1)
-    guess = f"; did you mean {nearest[0]!r}?" if nearest else ""
-    listing = f" (known: {', '.join(names)})" if 0 < len(names) <= (4 if nearest else 16) else ""
-    return f"unknown {what} {name!r}{guess}{listing}"
+    meant = nearest(str(name), names)
+    guess = f"; did you mean {meant!r}?" if meant else ""
+    listing = f" (known: {', '.join(names)})" if 0 < len(names) <= (4 if meant else 16) else ""
+    return f"unknown {what} {quoted(name)}{guess}{listing}"
+
+
+def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """Capitals do not count. Swapped letters need less likeness, or nothing would be near `lr`."""
+    by_spelling, spelling = {_plain(one): one for one in known}, _plain(name)
+    same_letters = [one for one in by_spelling if sorted(one) == sorted(spelling)]
+    found = get_close_matches(spelling, same_letters, 1, 0.5) or get_close_matches(
+        spelling, by_spelling, 1, likeness
+    )
+    return by_spelling[found[0]] if found else None
+
+
+def quoted(name: object) -> str:
+    text = repr(name)
+    return text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}..."
+
+
+def _plain(name: str) -> str:
+    return normalize("NFKC", name[:_LONGEST_NAME]).casefold()

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from tapelaws.model import limits
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.model.rules import RULES, count, number
-
-MAX_WEIGHTS = 2**31
-MAX_BATCH_TOKENS = 2**22
-
 
 SCHEDULES = ("cosine", "linear", "constant")
 
@@ -50,17 +47,33 @@ class Settings:
             raise InvalidArgument(
                 f"a warm-up of {self.warmup_steps} steps does not fit a schedule of {self.schedule_steps}"
             )
-        if self.batch_size * self.context > MAX_BATCH_TOKENS:
+        if self.batch_size * self.context > limits.MAX_BATCH_TOKENS:
             raise InvalidArgument(
                 f"a batch of {self.batch_size} windows of {self.context} has more than 2^22 tokens"
             )
         if self.width % self.heads:
             raise InvalidArgument(f"a width of {self.width} cannot be shared among {self.heads} heads")
-        if self.width * (2 * self.vocab_size + self.context + 12 * self.layers * self.width) > MAX_WEIGHTS:
+        if self.layers > limits.MAX_LAYERS:
+            raise InvalidArgument(f"there may be at most {limits.MAX_LAYERS:,} layers, not {self.layers:,}")
+        if self._matrix_cells() > limits.MAX_WEIGHTS:
             raise InvalidArgument(
                 f"{self.layers} layers of width {self.width}, a context of {self.context} and "
                 f"{self.vocab_size} token ids would take more than 2^31 weights"
             )
+        limits.require_within(limits.MAX_TRAINING_MEMORY, "a step with these settings", self.tape_bytes())
+
+    def weight_bytes(self) -> int:
+        """Of the weights, their gradients and two buffers of the optimizer."""
+        return 4 * 4 * self._matrix_cells()
+
+    def tape_bytes(self) -> int:
+        """Of the values in one step, without their gradients. A backend needs about this much, or more."""
+        a_block = 24 * self.width + 3 * self.heads * self.context
+        a_token = self.layers * a_block + 2 * self.vocab_size
+        return 4 * (self.batch_size * self.context * a_token + self.context**2)
+
+    def _matrix_cells(self) -> int:
+        return self.width * (2 * self.vocab_size + self.context + 12 * self.layers * self.width)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,14 +13,26 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from tapelaws.model import footprints
+from tapelaws.model.refusals import Unavailable
 from tapelaws.model.shard_cases import ShardCase, ShardResult
+from tapelaws.shards.corpus import open_corpus
 
 
 def play(case: ShardCase, open_reader: Callable[..., Any]) -> ShardResult:
     """`open_reader` makes an object like `tapelaws.shards.ShardReader`, and also takes a token to `start`
     at."""
+    if isinstance(case.source, str):
+        footprints.require_case_memory(footprints.of_reading(case, tokens_at_path(case)))
     with on_disk(case) as stored:
         return _read(stored, open_reader)
+
+
+def tokens_at_path(case: ShardCase) -> int:
+    """From where the case starts to read. Damaged shards are refused here, whatever reader follows."""
+    assert isinstance(case.source, str)
+    shards = open_corpus(Path(case.source), case.layout).shards
+    return sum(shard.tokens for shard in shards) - min(case.seek or 0, shards[0].tokens)
 
 
 @contextmanager
@@ -31,7 +43,10 @@ def on_disk(case: ShardCase) -> Iterator[ShardCase]:
         return
     with tempfile.TemporaryDirectory() as folder:
         for number, (name, tokens) in enumerate(sorted(case.source.items())):
-            write_shard(Path(folder, name), tokens, case.layout, zeros=0 if number else case.seek or 0)
+            try:
+                write_shard(Path(folder, name), tokens, case.layout, zeros=0 if number else case.seek or 0)
+            except OSError as error:
+                raise Unavailable(f"cannot write the case's shards in {folder}: {error.strerror}") from None
         yield replace(case, source=folder)
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from tapelaws.formats import state_files
+from tapelaws.model import limits
 from tapelaws.model.tensors import Array, Profile
 from tapelaws.model.training_cases import Settings, TrainingCase, TrainingResult
 from tapelaws.playback import gpt
@@ -20,10 +21,17 @@ BETAS = (0.9, 0.95)
 
 @runtime_checkable
 class Trainable(Protocol):
+    name: str
     kit: Kit
 
     def new_tape(self, profile: Profile) -> Any:
         """An object like `tapelaws.engine.Tape`."""
+
+
+def require_memory_to_train(backend: Trainable, settings: Settings) -> None:
+    """A GPU holds its own tape, and refuses cleanly when it is full."""
+    on_the_host = settings.weight_bytes() + (0 if backend.name == "cuda" else settings.tape_bytes())
+    limits.require_memory("training with these settings", on_the_host)
 
 
 class Trainer:

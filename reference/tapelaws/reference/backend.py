@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import TapeCase, TapeResult
+from tapelaws.model.footprints import NUMBER_BYTES, require_case_memory
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.schedule_settings import checked
 from tapelaws.model.search_cases import SearchCase, SearchResult
@@ -26,7 +26,6 @@ from tapelaws.reference.schedules import SCHEDULES, Plateau
 from tapelaws.reference.shards import Reader
 from tapelaws.reference.tape import ReferenceTape
 from tapelaws.search.runner import Runner
-from tapelaws.shards.corpus import open_corpus
 
 
 def maker(schedule: Callable[..., float]) -> Callable[..., Any]:
@@ -67,8 +66,8 @@ class ReferenceBackend(CompleteBackend):
 
     def run_shards(self, case: ShardCase) -> ShardResult:
         if isinstance(case.source, str):
-            # Only for its refusals: the reference trusts its files.
-            open_corpus(Path(case.source), case.layout)
+            # The reference's reader lists every token, however few the case asks for.
+            require_case_memory(NUMBER_BYTES * shards.tokens_at_path(case))
         return shards.play(case, self.reader_type)
 
     def run_training(self, case: TrainingCase) -> TrainingResult:

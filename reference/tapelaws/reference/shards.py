@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tapelaws.formats.files import read_bytes
 from tapelaws.model.refusals import InvalidShard
 from tapelaws.model.shard_cases import Rows
+from tapelaws.shards.layouts import index_of
 
 
 class Reader:
@@ -33,9 +33,8 @@ class Reader:
     def files(self, path: Path, suffix: str) -> list[Path]:
         if not path.is_dir():
             return [path]
-        return sorted(
-            file for file in path.iterdir() if file.suffix.lower() == suffix and file.name[0] != "."
-        )
+        named = (file for file in path.iterdir() if file.suffix.lower() == suffix and file.name[0] != ".")
+        return sorted(file for file in named if not file.is_dir())
 
     def tokens(self, file: Path, layout: str, start: int) -> list[int]:
         try:
@@ -48,9 +47,7 @@ class Reader:
                     1024,
                 )
             if layout == "megatron":
-                code = {1: "B", 2: "b", 3: "h", 4: "i", 5: "q", 8: "H"}[
-                    read_bytes(file.with_suffix(".idx"))[17]
-                ]
+                code = {1: "B", 2: "b", 3: "h", 4: "i", 5: "q", 8: "H"}[self.read(index_of(file), 17, 1)[0]]
             content = self.read(file, header + start * struct.calcsize("<" + code))
             return [token for [token] in struct.iter_unpack("<" + code, content)]
         except (struct.error, LookupError, ValueError, EOFError):

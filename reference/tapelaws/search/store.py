@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tapelaws.formats.files import holding
-from tapelaws.model.refusals import FileError, InvalidState
+from tapelaws.model.refusals import FileError, InvalidState, located, require_format
 from tapelaws.search.protocol import TrialResult
 
 FORMAT = 1
@@ -20,6 +21,10 @@ _TABLES = (
     "create table trials (trial_idx integer primary key, result text not null)",
     f"pragma application_id = {_APPLICATION}",
     f"pragma user_version = {FORMAT}",
+)
+# SQLite does not notice a changed byte inside a row. A store may lack this table, or some of its rows.
+_CHECKSUMS = (
+    "create table if not exists checksums (trial_idx integer primary key, result integer, state integer)"
 )
 
 
@@ -38,25 +43,39 @@ class Store:
 
     def read(self) -> Stored | None:
         def one(query: str) -> Any:
-            return self._database.execute(query).fetchone()
+            try:
+                return self._database.execute(query).fetchone()
+            except UnicodeDecodeError:  # SQLite's complaint quotes the damaged bytes.
+                raise sqlite3.DatabaseError("its tables cannot be read") from None
 
         if one("select count(*) from sqlite_schema") == (0,):
             return None
         if one("pragma application_id") != (_APPLICATION,):
             raise InvalidState(f"{self._path} is not the store of a search")
-        if (found := one("pragma user_version")[0]) != FORMAT:
-            raise InvalidState(
-                f"{self._path} has format {found}, and this tapelaws reads {FORMAT}; upgrade it"
-            )
+        with located(str(self._path)):
+            require_format(one("pragma user_version")[0], FORMAT, InvalidState)
         try:
             identity, state, version, halted = one("select * from search")
-            rows = self._database.execute("select result from trials order by trial_idx")
-            trials = [TrialResult(**json.loads(result)) for (result,) in rows]
-            if [trial.trial_idx for trial in trials] != list(range(len(trials))):
-                raise ValueError("some trials are missing")
-            return Stored(dict(json.loads(identity)), state, version, halted, trials)
-        except (ValueError, TypeError) as error:
+            results = [
+                row[0] for row in self._database.execute("select result from trials order by trial_idx")
+            ]
+            trials = [TrialResult(**json.loads(result)) for result in results]
+            stored = Stored(dict(json.loads(identity)), state, version, halted, trials)
+            _require_sense(stored)
+            if one("select 1 from sqlite_schema where name = 'checksums'"):
+                self._require_checksums(results, state)
+        except (ValueError, TypeError, RecursionError) as error:
             raise InvalidState(f"{self._path} is damaged: {error}") from None
+        return stored
+
+    def _require_checksums(self, results: list[str], state: bytes) -> None:
+        for index, of_result, of_state in self._database.execute("select * from checksums"):
+            if not 0 <= index < len(results):
+                raise ValueError("some trials are missing")
+            if of_result != zlib.crc32(str(results[index]).encode()):
+                raise ValueError(f"trial {index} has changed since it was written")
+            if index == len(results) - 1 and of_state != zlib.crc32(state):
+                raise ValueError("the searcher's state has changed since it was written")
 
     def begin(self, identity: dict[str, Any], state: bytes, version: int) -> None:
         with self._transaction():
@@ -67,10 +86,12 @@ class Store:
             )
 
     def add(self, trial: TrialResult, state: bytes, version: int) -> None:
+        result = json.dumps(asdict(trial))
+        checksums = zlib.crc32(result.encode()), zlib.crc32(state)
         with self._transaction():
-            self._database.execute(
-                "insert into trials values (?, ?)", (trial.trial_idx, json.dumps(asdict(trial)))
-            )
+            self._database.execute(_CHECKSUMS)
+            self._database.execute("insert into checksums values (?, ?, ?)", (trial.trial_idx, *checksums))
+            self._database.execute("insert into trials values (?, ?)", (trial.trial_idx, result))
             self._database.execute("update search set state = ?, version = ?", (state, version))
 
     def halt(self, reason: str) -> None:
@@ -82,6 +103,16 @@ class Store:
         self._database.execute("begin immediate")
         with self._database:
             yield
+
+
+def _require_sense(stored: Stored) -> None:
+    if [trial.trial_idx for trial in stored.trials] != list(range(len(stored.trials))):
+        raise ValueError("some trials are missing")
+    if not all(isinstance(trial.score, int | float | None) for trial in stored.trials):
+        raise ValueError("a score is not a number")
+    parts = (stored.identity.get("options", {}), stored.state, stored.version)
+    if tuple(map(type, parts)) != (dict, bytes, int):
+        raise ValueError("it does not say what the search is, or how far it has got")
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Where the tokens lie in one file, for each layout. Only headers are read here."""
 
+import os
 import struct
+import warnings
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -9,8 +11,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from tapelaws.formats.files import is_there
-from tapelaws.model.refusals import FileError, InvalidShard, located
+from tapelaws.formats.files import is_there, reading
+from tapelaws.model.refusals import InvalidShard, located
 
 NPY_MAGIC = b"\x93NUMPY"
 LLMC_HEADER = 1024
@@ -39,28 +41,32 @@ class Shard:
 
 def describe(path: Path, layout: str | None) -> Shard | None:
     """Without a layout, the one that the bytes prove; None for bare tokens, whose width nothing proves."""
-    try:
-        size = path.stat().st_size
-        with located(str(path)), path.open("rb") as file:
-            start = file.read(12)
-            file.seek(0)
-            proven = _proven_layout(path, start)
-            if layout == "u32":
-                _refuse_other_llmc_files(int.from_bytes(start[:4], "little"))
-            if layout is None and proven is None:
-                return None
-            # Bare tokens can begin with any bytes, so only a whole header that fits overrules the caller.
-            if layout is not None and proven not in (None, layout) and _fits(path, proven or "", file, size):
-                raise InvalidShard(f"it has the header of the layout {proven}, and not {layout}")
-            return _tokens_in(path, layout or proven or "", file, size)
-    except OSError as error:
-        raise FileError(f"cannot read {error.filename or path}: {error.strerror}") from None
+    if is_there(path) and not path.is_file():
+        raise InvalidShard(f"{path} is not a plain file, so it cannot be mapped")
+    with reading(path) as file, located(str(path)):
+        size, start = os.fstat(file.fileno()).st_size, file.read(12)
+        file.seek(0)
+        proven = _proven_layout(path, start)
+        if layout == "u32":
+            _refuse_other_llmc_files(int.from_bytes(start[:4], "little"))
+        if layout is None and proven is None:
+            return None
+        # Bare tokens can begin with any bytes, so only a whole header that fits overrules the caller.
+        if layout is not None and proven not in (None, layout) and _fits(path, proven or "", file, size):
+            raise InvalidShard(f"it has the header of the layout {proven}, and not {layout}")
+        return _tokens_in(path, layout or proven or "", file, size)
+
+
+def index_of(path: Path) -> Path:
+    """Where Megatron's index of this shard is, or would be."""
+    capitals = path.with_suffix(".IDX")
+    return capitals if is_there(capitals) else path.with_suffix(".idx")
 
 
 def _proven_layout(path: Path, start: bytes) -> str | None:
     if start.startswith(NPY_MAGIC):
         return "npy"
-    if is_there(index := path.with_suffix(".idx")):
+    if is_there(index := index_of(path)) and index.is_file():
         with index.open("rb") as file:
             if file.read(len(MEGATRON_MAGIC)) == MEGATRON_MAGIC:
                 return "megatron"
@@ -96,11 +102,14 @@ def _tokens_in(path: Path, layout: str, file: IO[bytes], size: int) -> Shard:
 def _npy(file: IO[bytes]) -> tuple[np.dtype[Any], int, int]:
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(file)
+        with warnings.catch_warnings(action="ignore"):  # It warns of headers that it can read all the same.
+            shape, fortran_order, dtype = read_header(file)
     except Exception as error:  # NumPy parses the header as Python, which can fail in many ways.
-        raise InvalidShard(f"its .npy header cannot be read: {error}") from None
+        raise InvalidShard(f"its .npy header cannot be read: {str(error)[:200]}") from None
     if dtype.kind not in "iu":
         raise InvalidShard(f"it holds {dtype.name}, and tokens are integers")
+    if min(shape, default=0) < 0:
+        raise InvalidShard(f"its shape {list(shape)} has a negative extent")
     if fortran_order and sum(extent > 1 for extent in shape) > 1:
         raise InvalidShard("its rows are not contiguous; save it in C order")
     return dtype, file.tell(), prod(shape)
@@ -120,7 +129,7 @@ def _llmc(file: IO[bytes]) -> tuple[np.dtype[Any], int, int]:
 
 
 def _megatron(path: Path) -> tuple[np.dtype[Any], int, int]:
-    index = path.with_suffix(".idx")
+    index = index_of(path)
     with index.open("rb") as file:
         header = file.read(MEGATRON_HEADER.size).ljust(MEGATRON_HEADER.size, b"\xff")
     magic, version, code, sequences, documents = MEGATRON_HEADER.unpack(header)

@@ -7,7 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from tapelaws.model.refusals import FileError, InvalidArgument, InvalidShard
+from tapelaws.formats.files import reading
+from tapelaws.model import limits
+from tapelaws.model.refusals import InvalidArgument, InvalidShard
 from tapelaws.model.rules import count
 from tapelaws.model.tensors import Array
 from tapelaws.shards.batches import LMBatch
@@ -53,6 +55,8 @@ class ShardReader:
                 f"{path}: no shard is as long as one window of {self._window} tokens; "
                 f"the longest has {longest}"
             )
+        if wrap:  # A batch is then as large as asked, however few tokens there are.
+            limits.require_memory("a batch", self._batch_size * self._window * np.dtype(np.int64).itemsize)
         self._needs_check = self._vocab_size is not None or not all(_never_negative(s) for s in self._shards)
         self._epochs = 0
         self._leave(0, 0)
@@ -147,11 +151,9 @@ def _mapped(shard: Shard, token: int, tokens: int) -> Array:
     start = shard.offset + token * shard.dtype.itemsize
     slack = start % mmap.ALLOCATIONGRANULARITY
     try:
-        with shard.path.open("rb") as file:
+        with reading(shard.path) as file:
             size = slack + tokens * shard.dtype.itemsize
             memory = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=start - slack)
-    except OSError as error:
-        raise FileError(f"cannot read {shard.path}: {error.strerror}") from None
     except ValueError:
         raise InvalidShard(f"{shard.path} has become shorter since it was opened") from None
     return np.frombuffer(memory, shard.dtype, tokens, slack)

@@ -35,7 +35,7 @@ class Parser(argparse.ArgumentParser):
 
     def _check_value(self, action: argparse.Action, value: Any) -> None:
         if action.choices is not None and value not in action.choices:
-            what = action.dest if action.option_strings else str(action.metavar or action.dest).lower()
+            what = str(action.metavar or action.dest).lower()
             self.error(no_such(what, value, map(str, action.choices)))
 
 

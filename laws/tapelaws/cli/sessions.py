@@ -39,7 +39,7 @@ def corpus_in(folder: Path | None) -> dict[str, list[Case]]:
     from tapelaws.laws import select
 
     of_check = {law.id: partial(_can_judge, law) for law in select()}
-    return read_corpus(folder, {law.id: law.is_about for law in LAWS} | of_check)
+    return read_corpus(folder, of_check | {law.id: law.is_about for law in LAWS})
 
 
 def _can_judge(law: "Law", case: Case) -> bool:

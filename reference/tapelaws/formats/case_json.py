@@ -1,7 +1,9 @@
 """Any case as JSON: the version, the kind, and files that hold one case or many."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from tapelaws.formats.files import decode_text
@@ -77,21 +79,28 @@ def encode_refusal(refusal: Refusal) -> dict[str, str]:
 def case_texts(content: bytes) -> Iterator[tuple[int, str]]:
     """The text of each case in a JSON or JSON Lines file, with the number of the line it starts on."""
     text = decode_text(content)
-    # Files that were joined end to end keep a byte-order mark each.
-    unmarked = (line.lstrip("\ufeff") for line in text.replace("\r", "\n").split("\n"))
-    lines = [(number, line) for number, line in enumerate(unmarked, 1) if line.strip()]
-    if len(lines) > 1 and not _are_json_lines([line for _, line in lines], text):
-        yield 1, text
+    if _is_one_a_line(text):
+        yield from _lines(text)
     else:
-        yield from lines
+        yield 1, text
 
 
-def _are_json_lines(lines: list[str], text: str) -> bool:
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Those that are not blank. Files that were joined end to end keep a byte-order mark each."""
+    for number, found in enumerate(re.finditer("\ufeff*([^\r\n]*)[\r\n]?", text), 1):
+        if found[1].strip():
+            yield number, found[1]
+
+
+def _is_one_a_line(text: str) -> bool:
     """One case may be spread over lines in any way, and any line of several cases may be broken."""
-    if isinstance(_parsed(lines[0]), dict):
+    first = [line for _, line in islice(_lines(text), 2)]
+    if len(first) < 2 or isinstance(_parsed(first[0]), dict):
         return True
-    has_a_case = any(isinstance(one, dict) and {"kind", "case"} & one.keys() for one in map(_parsed, lines))
-    return has_a_case and _parsed(text) is None
+    if not ('"kind"' in text or '"case"' in text) or _parsed(text) is not None:
+        return False
+    documents = (_parsed(line) for _, line in _lines(text))
+    return any(isinstance(one, dict) and {"kind", "case"} & one.keys() for one in documents)
 
 
 def _parsed(text: str) -> object:

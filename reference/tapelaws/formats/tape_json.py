@@ -1,5 +1,6 @@
 """Tape cases and their results as JSON."""
 
+from collections.abc import Mapping
 from math import prod
 from typing import Any
 
@@ -25,13 +26,12 @@ def decode_tape(case: Json) -> TapeCase:
     return TapeCase(nodes, steps, dtype, profile, members.get("dense_grads", Json(False)).flag())
 
 
-def _op_of(node: Json) -> Op:
-    name = node.member("op").text()
+def _op_of(node: Json, known: Mapping[str, Op] = OPS) -> Op:
+    if (name := node.member("op").text()) in known:
+        return known[name]
     if name == LINEAR.name:
         raise node.invalid("linear is two nodes: write a matmul_nt and then an add")
-    if name not in OPS:
-        raise Unsupported(f"{node.path}: {no_such('op', name, OPS)}")
-    return OPS[name]
+    raise Unsupported(f"{node.path}: {no_such('op', name, known)}")
 
 
 def _decode_node(node: Json, op: Op, dtype: Dtype) -> Node:
@@ -85,8 +85,7 @@ def _decode_step(step: Json, dtype: Dtype, size: int) -> Step:
             raise action.missing("op", "output", "slots")
         action.record([], _PASS_KEYS)
         return Attempt(_decode_pass(action, dtype, size))
-    op = LINEAR if action.member("op").raw == LINEAR.name else _op_of(action)
-    return Attempt(_decode_node(action, op, dtype))
+    return Attempt(_decode_node(action, _op_of(action, {**OPS, LINEAR.name: LINEAR}), dtype))
 
 
 def _decode_pass(step: Json, dtype: Dtype, size: int) -> Backward | Sweep:

@@ -46,7 +46,8 @@ def footprint(case: Case) -> int:
     if isinstance(case, SearchCase):
         stats = sum(COPIES * len(key) + NUMBER_BYTES for key in case.stats)
         return len(case.scores) * (OBJECT_BYTES + stats)
-    return case.settings.weight_bytes() + case.settings.tape_bytes() + case.steps * NUMBER_BYTES
+    with_gradients = 2 * case.settings.tape_bytes()
+    return case.settings.weight_bytes() + with_gradients + case.steps * NUMBER_BYTES
 
 
 def of_reading(case: ShardCase, tokens: int) -> int:

@@ -1,13 +1,12 @@
 """Plays a search case on a runner."""
 
 import json
-import tempfile
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from tapelaws.model.search_cases import SearchCase, SearchResult
+from tapelaws.playback.scratch import blaming_the_machine, scratch_folder
 from tapelaws.search import Continue, Halt, TrialResult, VersionMismatch
 from tapelaws.search.runner import Runner
 
@@ -46,11 +45,11 @@ class _Scripted:
 
 
 def play(case: SearchCase, runner_type: type[Runner] = Runner) -> SearchResult:
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder, blaming_the_machine():
         for turn, stop in enumerate([*case.stops, None]):
             runner = runner_type(_Scripted(case, case.versions[turn > 0], stop), [], [], None, {})
             with suppress(_Interrupted):
-                outcome = runner.run(Path(folder), None, max_errors=len(case.scores))
+                outcome = runner.run(folder, None, max_errors=len(case.scores))
     trials = [
         {key: value for key, value in asdict(trial).items() if key != "duration_ms"}
         for trial in outcome.trials

@@ -2,7 +2,6 @@
 
 import os
 import struct
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,8 +13,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from tapelaws.model import footprints
-from tapelaws.model.refusals import Unavailable
 from tapelaws.model.shard_cases import ShardCase, ShardResult
+from tapelaws.playback.scratch import blaming_the_machine, scratch_folder
 from tapelaws.shards.corpus import open_corpus
 
 
@@ -41,13 +40,11 @@ def on_disk(case: ShardCase) -> Iterator[ShardCase]:
     if isinstance(case.source, str):
         yield case
         return
-    with tempfile.TemporaryDirectory() as folder:
-        for number, (name, tokens) in enumerate(sorted(case.source.items())):
-            try:
-                write_shard(Path(folder, name), tokens, case.layout, zeros=0 if number else case.seek or 0)
-            except OSError as error:
-                raise Unavailable(f"cannot write the case's shards in {folder}: {error.strerror}") from None
-        yield replace(case, source=folder)
+    with scratch_folder() as folder:
+        with blaming_the_machine():
+            for number, (name, tokens) in enumerate(sorted(case.source.items())):
+                write_shard(folder / name, tokens, case.layout, zeros=0 if number else case.seek or 0)
+        yield replace(case, source=str(folder))
 
 
 def _read(case: ShardCase, open_reader: Callable[..., Any]) -> ShardResult:

@@ -1,9 +1,7 @@
 """Trains the small GPT on either implementation."""
 
 import io
-import tempfile
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -14,6 +12,7 @@ from tapelaws.model.tensors import Array, Profile
 from tapelaws.model.training_cases import Settings, TrainingCase, TrainingResult
 from tapelaws.playback import gpt
 from tapelaws.playback.optimizers import Kit
+from tapelaws.playback.scratch import blaming_the_machine, scratch_folder
 from tapelaws.playback.shards import write_shard
 
 BETAS = (0.9, 0.95)
@@ -93,12 +92,13 @@ class Trainer:
 
 def play(case: TrainingCase, backend: Trainable, open_reader: Callable[..., Any]) -> TrainingResult:
     settings, losses = case.settings, []
-    with tempfile.TemporaryDirectory() as folder:
-        write_shard(Path(folder, "tokens"), case.tokens, "u32")
+    with scratch_folder() as folder:
+        with blaming_the_machine():
+            write_shard(folder / "tokens", case.tokens, "u32")
 
         def fresh(weights: Mapping[str, Array]) -> tuple[Trainer, Any]:
             options = {"layout": "u32", "wrap": True, "vocab_size": settings.vocab_size}
-            reader = open_reader(folder, settings.batch_size, settings.context, **options)
+            reader = open_reader(str(folder), settings.batch_size, settings.context, **options)
             return Trainer(backend, settings, weights), reader
 
         trainer, reader = fresh(gpt.initial_weights(settings))

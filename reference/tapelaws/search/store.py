@@ -69,7 +69,7 @@ class Store:
         return stored
 
     def _require_checksums(self, results: list[str], state: bytes) -> None:
-        for index, of_result, of_state in self._database.execute("select * from checksums"):
+        for index, of_result, of_state in self._database.execute("select * from checksums order by 1 desc"):
             if not 0 <= index < len(results):
                 raise ValueError("some trials are missing")
             if of_result != zlib.crc32(str(results[index]).encode()):

@@ -145,7 +145,7 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
         (["check", "--seed", "x"], "--seed"),
         (["check", "--json", "."], "it is a folder"),
         (["check", "--json", "r", "--junit", "r"], "the same file"),
-        (["chek"], "invalid choice"),
+        (["chek"], "did you mean 'check'"),
         ([], "COMMAND"),
     ],
 )

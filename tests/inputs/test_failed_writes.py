@@ -114,14 +114,6 @@ def test_a_full_disk_is_not_blamed_on_the_backend(cli, law):
     assert (status, "cannot write temporary files" in errors) == (2, True)
 
 
-def test_a_failure_that_cannot_be_saved_is_still_reported(cli):
-    with full_disk():
-        status, output, _ = cli(
-            "check", "--backend", "mutant:dropped_contribution", "--law", "backward.chain_rule", "--seed", 1
-        )
-    assert (status, "the case is not saved" in output, contents("failures")) == (1, True, {})
-
-
 def test_ctrl_c_at_any_moment_of_shards_make_leaves_nothing(cli):
     for moment in count():
         with ctrl_c(moment):

@@ -4,12 +4,15 @@ import gzip
 import json
 import os
 import shutil
+import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from inputs.samples import OPTIMIZER, STORED, TAPE, WAIVERS, written
+from tapelaws.backends.process import Died, Process
 from tapelaws.certify.waivers import read_waivers
 from tapelaws.cli.sessions import corpus_in
 from tapelaws.formats.case_json import encode_case
@@ -157,6 +160,14 @@ def test_a_gzipped_state_file_under_another_name(cli):
     Path("l'état.bak").write_bytes(gzip.compress(clean.read_bytes()))
     shutil.copy(f"{clean}.extras", "l'état.bak.extras")
     assert cli("state", "show", "l'état.bak") == (0, cli("state", "show", clean)[1], "")
+
+
+def test_what_a_command_says_before_the_first_question_is_kept():
+    with closing(Process("echo cannot start >&2")) as process:
+        while not process.said():
+            time.sleep(0.01)
+        with pytest.raises(Died, match="cannot start"):
+            process.ask(b"{}", 60)
 
 
 def test_what_a_backend_prints_is_not_among_the_results(cli, monkeypatch):

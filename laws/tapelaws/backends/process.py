@@ -41,13 +41,15 @@ class Process:
         assert self._child.stdout is not None
         self._stdin, self._stdout = self._child.stdin, self._child.stdout
         os.set_blocking(self._stdin.fileno(), False)
-        self._unread = bytearray()
+        self._unread, self._was_asked = bytearray(), False
         self._searched = 0
         """There is no line end before this. A long line comes in thousands of pieces."""
 
     def ask(self, line: bytes, seconds: float) -> bytes:
         """Writes and reads at once, so that neither side waits on a full pipe."""
-        self._errors.truncate(0)
+        if self._was_asked:  # Before the first question, it may already have said why it cannot start.
+            self._errors.truncate(0)
+        self._was_asked = True
         unsent, deadline = memoryview(line + b"\n"), time.monotonic() + seconds
         with selectors.DefaultSelector() as selector:
             selector.register(self._stdin, selectors.EVENT_WRITE)

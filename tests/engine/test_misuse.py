@@ -21,14 +21,15 @@ x = tape.leaf(w)
 spare = [x * 2.0 for _ in range(3)]
 Tensor = type(x)
 junk = [
-    None, -1, 2**62, 2**70, float("nan"), "text", [], [2**62, 2**62], [[1], [1, 2]], {x: None}, {x: x}, object(),
-    np.ones((2, 2)), np.ones(2, "f2"), np.ones((0, 2), "f"), np.ones((1,) * 9, "f"), np.ones((2, 2), ">f4"),
-    x, w, tape, Tape().leaf(1.0), Meddler(), *(kind.__new__(kind) for kind in (Tape, Tensor, Parameter)),
+    None, -1, 2**62, 2**70, float("nan"), "text", [], [2**62, 2**62], [[1], [1, 2]], {x: None},
+    {x: x}, object(), np.ones((2, 2)), np.ones(2, "f2"), np.ones((0, 2), "f"),
+    np.ones((1,) * 9, "f"), np.ones((2, 2), ">f4"), x, w, tape, Tape().leaf(1.0), Meddler(),
+    *(kind.__new__(kind) for kind in (Tape, Tensor, Parameter)),
 ]
-calls = 0
+calls, special = 0, ("init", "array", "dlpack", "repr", "len", "radd", "pow")
 for target in (x, tape, w, optim.Adam([w]), optim.GradScaler(), *junk[-3:]):
     for name in dir(target):
-        if name.startswith("_") and name[2:-2] not in ("init", "array", "dlpack", "repr", "len", "radd", "pow") or name in ("save", "load"):
+        if (name.startswith("_") and name[2:-2] not in special) or name in ("save", "load"):
             continue
         for count in range(4):
             for arguments in itertools.product(junk if count < 3 else junk[::4], repeat=count):

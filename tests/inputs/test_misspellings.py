@@ -130,7 +130,6 @@ def answering(*replies):
 @pytest.mark.parametrize(
     ("replies", "meant"),
     [
-        ([{"name": "x", "rules": {"sgd": ["lr", "momentun"]}}], "momentum"),
         ([{"name": "x", "layouts": ["u23"]}], "u32"),
         ([{"name": "x", "feature": []}], "features"),
         ([{"name": "x"}, {"values": [], "grad": []}], "grads"),
@@ -144,7 +143,8 @@ def test_on_the_pipe(refusal, replies, meant):
 
 
 def test_a_backend_may_list_what_this_release_does_not_check(cli):
-    hello = {"name": "x", "dtypes": ["float16"], "rules": {"adam": ["lr", "foreach"]}}
+    hello = {"name": "x", "dtypes": ["float16"], "rules": {"adam": ["lr", "foreach", "beta1"]}}
     command = answering(hello, {"values": [], "grads": []})
     status, _, errors = cli("run", written("c.json", TAPE), "--command", command)
-    assert (status, errors.count("not checked")) == (0, 2)
+    assert (status, errors.count("not checked")) == (0, 3)
+    assert "'beta1'; did you mean 'betas'?" in errors

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from inputs.samples import OPTIMIZER, STORED, TAPE, WAIVERS, written
+from support import python
 from tapelaws.backends.process import Died, Process
 from tapelaws.certify.waivers import read_waivers
 from tapelaws.cli.sessions import corpus_in
@@ -179,3 +180,11 @@ class Talker:
     monkeypatch.syspath_prepend(Path.cwd())
     answer = cli("run", written("case.json", TAPE), "--backend", f"{written('talker.py', source)}:Talker")
     assert answer == (0, '{"values": [], "grads": []}\n', "debug\n")
+
+
+def test_a_path_that_the_locale_cannot_print(tmp_path):
+    (tmp_path / "text").write_text("some text")
+    arguments = ("shards", "make", "text", "--out", "café")
+    run = python("-m", "tapelaws.cli", *arguments, cwd=tmp_path, PYTHONIOENCODING="ascii")
+    assert (run.returncode, run.stderr) == (0, "")
+    assert "caf\\xe9" in run.stdout

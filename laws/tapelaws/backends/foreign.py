@@ -11,7 +11,7 @@ from tapelaws.formats.answer_json import decode_answer, decode_hello
 from tapelaws.formats.case_json import encode_case
 from tapelaws.model.backend import FEATURES, Case, Hello, Result
 from tapelaws.model.ops import OPS
-from tapelaws.model.refusals import BackendFault, InvalidArgument, Refusal, Unavailable, nearest, no_such
+from tapelaws.model.refusals import BackendFault, InvalidArgument, Refusal, Unavailable, no_such
 from tapelaws.model.rules import DIALECTS, RULES
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.model.tensors import DTYPES
@@ -19,8 +19,6 @@ from tapelaws.playback.shards import on_disk
 
 HINTS = ("compiles",)
 """Features that add nothing to a case, and only say how to be asked."""
-MISSPELT = 0.8
-"""An unknown option that is this much like one that the hello lacks is a slip, and no option of its own."""
 
 
 class Foreign:
@@ -105,10 +103,6 @@ def _checked(hello: Hello) -> Hello:
     options = {
         f"option of {rule}": (names, ["lr", *RULES[rule].defaults]) for rule, names in hello.rules.items()
     }
-    for what, (names, known) in options.items():
-        for name in names:
-            if name not in known and nearest(name, set(known) - set(names), MISSPELT):
-                raise InvalidArgument(no_such(what, name, known))
     for complaint in _unknown(
         {"dtype": (hello.dtypes, DTYPES), "feature": (hello.features, FEATURES + HINTS), **options}
     ):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from tapelaws.bench.report import STATUSES, Conditions, Outcome, Report, Row, Spread
-from tapelaws.formats.case_json import parse_json
 from tapelaws.formats.files import read_text
+from tapelaws.formats.json_text import parse_json
 from tapelaws.formats.json_values import Json
 from tapelaws.model.refusals import InvalidCase, Unsupported, located
 

@@ -1,5 +1,6 @@
 """Parses the command line, and turns every refusal into one line and exit status 2."""
 
+import io
 import os
 import signal
 import sys
@@ -32,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if sys.stdout is None:
             raise FileError("standard output is closed")
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # A path need not fit the locale's encoding.
         options = parser.parse_args(arguments)
         status: int = options.execute(options)
         sys.stdout.flush()

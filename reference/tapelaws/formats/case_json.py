@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from tapelaws.formats.files import decode_text
-from tapelaws.formats.json_text import parse_json as parse_json
+from tapelaws.formats.json_text import parse_json
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.optimizer_json import decode_optimizer, encode_optimizer, encode_optimizer_result
 from tapelaws.formats.search_json import decode_search, encode_search

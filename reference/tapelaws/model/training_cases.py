@@ -67,8 +67,15 @@ class Settings:
         return 4 * 4 * self._matrix_cells()
 
     def tape_bytes(self) -> int:
-        """Of the values in one step, without their gradients. A backend needs about this much, or more."""
-        a_block = 24 * self.width + 3 * self.heads * self.context
+        """Of all the values in one step, without their gradients."""
+        return self._step_bytes(widths=24, attentions=3)
+
+    def kept_bytes(self) -> int:
+        """Of those that the sweep reads, which even the engine keeps."""
+        return self._step_bytes(widths=14, attentions=1)
+
+    def _step_bytes(self, widths: int, attentions: int) -> int:
+        a_block = widths * self.width + attentions * self.heads * self.context
         a_token = self.layers * a_block + 2 * self.vocab_size
         return 4 * (self.batch_size * self.context * a_token + self.context**2)
 

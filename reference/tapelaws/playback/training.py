@@ -29,7 +29,7 @@ class Trainable(Protocol):
 
 def require_memory_to_train(backend: Trainable, settings: Settings) -> None:
     """A GPU holds its own tape, and refuses cleanly when it is full."""
-    on_the_host = settings.weight_bytes() + (0 if backend.name == "cuda" else settings.tape_bytes())
+    on_the_host = settings.weight_bytes() + (0 if backend.name == "cuda" else settings.kept_bytes())
     limits.require_memory("training with these settings", on_the_host)
 
 

@@ -7,6 +7,7 @@ from tapelaws.mutants import (  # noqa: F401
     formulas,
     movement,
     optimizers,
+    rare,
     refusals,
     roundings,
     routing,

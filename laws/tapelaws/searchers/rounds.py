@@ -1,6 +1,6 @@
 """A searcher whose trials can run side by side.
 
-Proposals come in rounds of a fixed size, and depend only on the trials of earlier rounds. So no result
+A proposal depends only on a fixed part of the history, which ends at the trial's horizon. So no result
 depends on the number of workers, or on which finishes first. All that is needed to go on is in the stored
 trials, so the state is empty, and a checkpoint never grows.
 """
@@ -13,11 +13,12 @@ from tapelaws.checking.workers import Workers
 from tapelaws.search import Continue, TrialResult, VersionMismatch, run
 
 STATE_VERSION = 1
+# Enough to keep workers busy behind a slow trial, and little to lose if the run is killed.
+MOST_TRIALS_AHEAD = 256
 
 
 class InRounds(ABC):
     name: str
-    round_size: int
 
     def __init__(self, trials: int, workers: Workers | None = None) -> None:
         self.planned, self.workers = trials, workers or Workers()
@@ -25,16 +26,19 @@ class InRounds(ABC):
         self._waiting: dict[int, Callable[[], TrialResult]] = {}
 
     @abstractmethod
+    def horizon(self, index: int, trainset: Sequence[Any], **options: Any) -> int:
+        """How many of the first trials that trial may depend on. It starts as soon as those are in."""
+
+    @abstractmethod
     def propose(
         self,
-        first: int,
+        index: int,
         history: Sequence[TrialResult],
         student: Any,
         trainset: Sequence[Any],
         **options: Any,
-    ) -> list[Callable[[], TrialResult]]:
-        """The work of each trial of the round that starts at `first`. It must be able to travel to a
-        worker."""
+    ) -> Callable[[], TrialResult]:
+        """The work of a trial, given the history up to its horizon. It must be able to travel to a worker."""
 
     def compile(
         self, student: Any, trainset: Sequence[Any], metric: None, **options: Any
@@ -52,16 +56,11 @@ class InRounds(ABC):
     def step(
         self, state: None, index: int, student: Any, trainset: Sequence[Any], metric: None, **options: Any
     ) -> Continue:
-        if index not in self._waiting:
-            first = index - index % self.round_size
-            proposals = enumerate(
-                self.propose(first, self._history[:first], student, trainset, **options), first
-            )
-            self._waiting = {
-                k: self.workers.submit(work)
-                for k, work in proposals
-                if index <= k < max(self.planned, index + 1)
-            }
+        end = min(self.planned, index + MOST_TRIALS_AHEAD) if self.workers.are_remote else 0
+        for k in range(index, max(end, index + 1)):
+            if k not in self._waiting and (horizon := self.horizon(k, trainset, **options)) <= index:
+                work = self.propose(k, self._history[:horizon], student, trainset, **options)
+                self._waiting[k] = self.workers.submit(work)
         return Continue(None, self._waiting.pop(index)())
 
     def observe(self, trial: TrialResult) -> None:

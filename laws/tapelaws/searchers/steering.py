@@ -1,44 +1,54 @@
-"""Moves a tape's numbers towards where a backend errs most. Hypothesis's `target` does the climbing."""
+"""Moves a tape's numbers towards where a backend errs most.
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
+A climb goes in legs. Each leg picks a few moves, Hypothesis's `target` finds how far to take each, and the
+next leg starts from the farthest tape so far. While no tape is any distance away, it starts from any.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, NoReturn
 
 import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model.cases import TapeCase
+from tapelaws.searchers.moves import MAX_AMOUNT, Move, any_move, moved
 
-MOST_SOURCES = 6
-MAX_DOUBLINGS = 30
+MOVES_IN_A_LEG = 3
+CASES_IN_A_LEG = 24
+# Hypothesis also draws the constants of whatever modules are imported, but none below 100. So these amounts
+# are the same in every process.
+_AMOUNT = st.integers(-MAX_AMOUNT, MAX_AMOUNT)
+
+
+class Measured(NamedTuple):
+    case: TapeCase
+    distance: float
 
 
 class Enough(BaseException):
     """For the measure to raise, to end the climb. Hypothesis would shrink an ordinary exception."""
 
 
-def rescaled(case: TapeCase, doublings: list[int]) -> TapeCase:
-    """Each of the first sources times a power of two."""
-    nodes, left = [], iter(doublings)
-    for node in case.nodes:
-        with np.errstate(all="ignore"):
-            nodes.append(
-                node
-                if node.args
-                else replace(
-                    node, fields={"value": np.asarray(np.ldexp(node.fields["value"], next(left, 0)))}
-                )
-            )
-    return replace(case, nodes=tuple(nodes))
+def climb(
+    starts: Sequence[Measured], measure: Callable[[TapeCase], float], rng: np.random.Generator, steered: bool
+) -> NoReturn:
+    """Goes on until `measure` raises. Unsteered, it makes the same moves, and never looks at a distance."""
+    top = max(starts, key=lambda one: one.distance)
+    while True:
+        start = top if steered and top.distance else starts[rng.integers(len(starts))]
+        moves = [any_move(start.case, rng) for _ in range(MOVES_IN_A_LEG)]
+        tried = _leg(start, moves, measure, int(rng.integers(2**32)), steered)
+        top = max([top, *tried], key=lambda one: one.distance)
 
 
-def climb(case: TapeCase, measure: Callable[[TapeCase], float], cases: int, seed: int, steered: bool) -> None:
-    """Measures at most that many variations of `case`."""
-    sources = min(sum(not node.args for node in case.nodes), MOST_SOURCES)
+def _leg(
+    start: Measured, moves: Sequence[Move], measure: Callable[[TapeCase], float], seed: int, steered: bool
+) -> list[Measured]:
+    tried: list[Measured] = []
 
     @hypothesis.settings(
-        max_examples=cases,
+        max_examples=CASES_IN_A_LEG,
         phases=(hypothesis.Phase.generate, hypothesis.Phase.target),
         derandomize=False,
         database=None,
@@ -47,11 +57,12 @@ def climb(case: TapeCase, measure: Callable[[TapeCase], float], cases: int, seed
         verbosity=hypothesis.Verbosity.quiet,
     )
     @hypothesis.seed(seed)
-    @hypothesis.given(st.tuples(*[st.integers(-MAX_DOUBLINGS, MAX_DOUBLINGS)] * sources))
-    def vary(doublings: tuple[int, ...]) -> None:
-        distance = measure(rescaled(case, list(doublings)))
+    @hypothesis.given(st.tuples(*[_AMOUNT] * len(moves)))
+    def vary(amounts: tuple[int, ...]) -> None:
+        if any(amounts):
+            tried.append(Measured(case := moved(start.case, moves, amounts), measure(case)))
         if steered:
-            hypothesis.target(distance)
+            hypothesis.target(tried[-1].distance if any(amounts) else start.distance)
 
-    with suppress(Enough):
-        vary()
+    vary()
+    return tried

@@ -62,15 +62,29 @@ class Tune(InRounds):
     ) -> None:
         super().__init__(trials, workers)
         self.batches, self.backend = batches, backend
+        self._round: tuple[int, list[dict[str, Any]]] | None = None
+
+    def horizon(self, index: int, trainset: Sequence[Any], **options: Any) -> int:
+        return index - index % self.round_size
 
     def propose(
         self,
-        first: int,
+        index: int,
         history: Sequence[TrialResult],
         student: Any,
         trainset: Sequence[Any],
         **options: Any,
-    ) -> list[Callable[[], TrialResult]]:
+    ) -> Callable[[], TrialResult]:
+        first, place = len(history), index % self.round_size
+        if self._round is None or self._round[0] != first:
+            self._round = first, self._asked(history, student, options["seed"])
+        asked = self._round[1][place]
+        # Three digits are plenty, and can be typed again.
+        return partial(
+            _trial, self.backend, student | asked | {"lr": float(f"{asked['lr']:.3g}")}, *self.batches
+        )
+
+    def _asked(self, history: Sequence[TrialResult], student: Any, seed: int) -> list[dict[str, Any]]:
         """The study is told the history afresh, so a resumed search asks what an unbroken one does."""
         library = optuna()
         space = {
@@ -79,19 +93,14 @@ class Tune(InRounds):
             "lr": library.distributions.FloatDistribution(*RATES, log=True),
             "warmup_steps": library.distributions.IntDistribution(0, student["schedule_steps"] // 3),
         }
-        seed = int(np.random.SeedSequence([options["seed"], first]).generate_state(1)[0])
+        seed = int(np.random.SeedSequence([seed, len(history)]).generate_state(1)[0])
         study = library.create_study(
             sampler=library.samplers.TPESampler(seed=seed, n_startup_trials=2 * self.round_size)
         )
         for trial in (trial for trial in history if trial.status == "ok"):
             study.enqueue_trial({name: trial.candidate_program[name] for name in space})
             study.tell(study.ask(space), math.inf if trial.score is None else trial.score)
-        asked = [study.ask(space).params for _ in range(self.round_size)]
-        # Three digits are plenty, and can be typed again.
-        return [
-            partial(_trial, self.backend, student | one | {"lr": float(f"{one['lr']:.3g}")}, *self.batches)
-            for one in asked
-        ]
+        return [study.ask(space).params for _ in range(self.round_size)]
 
 
 def _trial(

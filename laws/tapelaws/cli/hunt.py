@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--law", action="append", default=[], metavar="GLOB", help="only these laws; may be repeated")
     add("--cases", type=positive, default=200, metavar="N", help="cases in a trial (default: 200)")
-    add("--unsteered", action="store_true", help="do not steer towards large errors")
+    add("--unsteered", action="store_true", help="vary the tapes blindly, and not towards large errors")
 
 
 def execute(options: argparse.Namespace) -> int:

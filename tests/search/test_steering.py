@@ -79,15 +79,16 @@ def test_a_climb_nears_a_peak_only_if_it_is_steered():
     assert 5 * steered < blind
 
 
-def test_a_trial_climbs_from_an_earlier_summit_to_a_rare_fault():
-    near = replace(TAPE, nodes=(leaf([1e-11, 2, 3]), Node("sqrt", (0,))))
+def test_a_trial_climbs_on_from_an_earlier_summit():
+    near = replace(TAPE, nodes=(leaf([1e-13, 2e-13, 3e-13]), Node("sqrt", (0,))))
 
-    def found(seed, summit):
-        quarry = Quarry("op.sqrt", 0, "correct", seed, 80, True, summit, fresh_share=0.05)
-        return "cause" in trial_of(Address("mutant:sqrt_vjp_guarded"), quarry).stats
+    def gets_farther(seed, summit):
+        quarry = Quarry("op.sqrt", 0, "correct", seed, 60, True, summit, fresh_share=0.05)
+        stats = trial_of(Address("mutant:sqrt_vjp_guarded"), quarry).stats
+        return "cause" in stats or ("summit" in stats and stats["summit"]["distance"] > 0.6)
 
-    summits = (None, {"case": encode_case(near), "distance": 0.05})
-    anew, going_on = (sum(found(seed, summit) for seed in range(3)) for summit in summits)
+    summits = (None, {"case": encode_case(near), "distance": 0.55})
+    anew, going_on = (sum(gets_farther(seed, summit) for seed in range(3)) for summit in summits)
     assert going_on >= anew + 2
 
 

@@ -36,7 +36,7 @@ def climb(
     """Goes on until `measure` raises. Unsteered, it makes the same moves, and never looks at a distance."""
     top = max(starts, key=lambda one: one.distance)
     while True:
-        start = top if steered and top.distance else starts[rng.integers(len(starts))]
+        start = top if steered and top.distance else starts[int(rng.integers(len(starts)))]
         moves = [any_move(start.case, rng) for _ in range(MOVES_IN_A_LEG)]
         tried = _leg(start, moves, measure, int(rng.integers(2**32)), steered)
         top = max([top, *tried], key=lambda one: one.distance)

@@ -181,3 +181,10 @@ def test_a_result_too_large_for_memory_is_refused(tape):
     with pytest.raises(model.OutOfMemory):
         wide.sum(0)
     assert len(tape) == 1
+
+
+def test_a_tensor_of_one_cell_is_a_float():
+    x = Tape().leaf([[1.5, 2]])
+    assert float(x.sum(keepdims=True)) == 3.5
+    with pytest.raises(model.ShapeMismatch, match=r"\[1, 2\]"):
+        float(x)

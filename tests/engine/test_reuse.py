@@ -62,6 +62,20 @@ def test_on_random_tapes_no_bit_changes_by(device, body):
     assert_holds(Law(body.__name__, "", tapes(), body, examples), backends.load(device), examples)
 
 
+@pytest.mark.parametrize("bias_shape", [(), (40,), (9, 40), (2, 1, 40)])
+def test_linear_gives_the_bits_of_its_two_nodes(device, bias_shape):
+    rng = np.random.default_rng(0)
+    arrays = [rng.random(shape, np.float32) for shape in ((9, 5), (40, 5), bias_shape)]
+
+    def bits(layer):
+        tape = Tape("fast", device)
+        leaves = [tape.leaf(np.asarray(array, np.float32)) for array in arrays]
+        (y := layer(*leaves).tanh()).backward()
+        return [array.tobytes() for array in (y.value, *(one.grad for one in leaves))]
+
+    assert bits(lambda x, w, b: x.linear(w, b)) == bits(lambda x, w, b: x.matmul_nt(w) + b)
+
+
 def test_a_replay_trains_as_fresh_tapes_do(device):
     rng = np.random.default_rng(0)
     batches = [(rng.random((9, 5), np.float32), rng.integers(40, size=9)) for _ in range(4)]

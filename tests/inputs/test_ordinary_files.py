@@ -183,8 +183,7 @@ class Talker:
 
 
 def test_a_path_that_the_locale_cannot_print(tmp_path):
-    (tmp_path / "text").write_text("some text")
-    arguments = ("shards", "make", "text", "--out", "café")
+    arguments = ("train", "--steps", 1, "--out", "café")
     run = python("-m", "tapelaws.cli", *arguments, cwd=tmp_path, PYTHONIOENCODING="ascii")
     assert (run.returncode, run.stderr) == (0, "")
     assert "caf\\xe9" in run.stdout

@@ -1,5 +1,6 @@
 #include "python/tensor.h"
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -142,14 +143,28 @@ Tensor cross_entropy(const Tensor& self, nb::handle targets) {
   return with_indices<ops::cross_entropy>(self, to_integers(targets, "targets"));
 }
 
+// The two nodes of `linear`. If the product is not to be held, the sum takes its memory.
+template <auto kAdd>
+std::pair<NodeId, NodeId> record_linear(const Tensor& self, nb::handle weight, nb::handle bias) {
+  Tape& tape = *self.tape;
+  const Use use(*self.tape);
+  Tape::Draft draft(tape);
+  const NodeId w = operand_beside(self, weight), b = operand_beside(self, bias);
+  const NodeId product = record_binary<ops::matmul_nt>(tape, self.id, w);
+  return {product, draft.keep(record_binary<kAdd>(tape, product, b))};
+}
+
 Tensor linear(const Tensor& self, nb::handle weight, nb::handle bias) {
-  return recording(self, [&](Tape& tape) {
-    const NodeId w = operand_beside(self, weight), b = operand_beside(self, bias);
-    const NodeId product = record_binary<ops::matmul_nt>(tape, self.id, w);
-    const NodeId sum = record_binary<ops::add_over>(tape, product, b);
-    tape.prune(product);
-    return sum;
-  });
+  const auto [product, sum] = record_linear<ops::add_over>(self, weight, bias);
+  Tensor held(self.tape, sum);
+  self.tape->prune(product);
+  return held;
+}
+
+// For the laws, which look at every node.
+std::pair<Tensor, Tensor> linear_with_product(const Tensor& self, nb::handle weight, nb::handle bias) {
+  const auto [product, sum] = record_linear<ops::add>(self, weight, bias);
+  return {Tensor(self.tape, product), Tensor(self.tape, sum)};
 }
 
 void backward(const Tensor& self, nb::handle seed) {
@@ -159,6 +174,12 @@ void backward(const Tensor& self, nb::handle seed) {
 }
 
 Array value_of(const Tensor& self) { return self.tape->value(self.id); }
+
+nb::object to_float(const Array& value) {
+  if (value.cells() != 1)
+    refuse("ShapeMismatch", "only a tensor of one cell is a float, not one of shape ", value.shape());
+  return to_numpy(value).attr("item")();
+}
 
 nb::object grad_or_zeros(const Tensor& self) {
   const Array grad = self.tape->grad(self.id);
@@ -202,7 +223,9 @@ void bind_tensor(nb::module_& module) {
       .def("layer_norm", layer_norm, "weight"_a.none(), "bias"_a.none(), "eps"_a.none() = 1e-5)
       .def("cross_entropy", cross_entropy, "targets"_a.none())
       .def("linear", linear, "weight"_a.none(), "bias"_a.none())
+      .def("_linear_with_product", linear_with_product)
       .def("backward", backward, "seed"_a = nb::none())
+      .def("__float__", [](const Tensor& self) { return to_float(value_of(self)); })
       .def("grad_or_zeros", grad_or_zeros)
       .def_prop_ro("value", [](const Tensor& self) { return to_numpy(value_of(self)); })
       .def_prop_ro("grad", [](const Tensor& self) { return to_numpy(self.tape->grad(self.id)); })

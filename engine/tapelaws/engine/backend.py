@@ -77,6 +77,9 @@ class _Recorder:
         operands = [self._tensor(k) for k in node.args]
         if node.op == "reshape":
             shapes.allowed(node.fields["shape"])  # The method takes a -1, which a case may not have.
+        if node.op == "linear":
+            self.tensors.extend(operands[0]._linear_with_product(*operands[1:]))
+            return
         method = getattr(operands[0] if operands else self.tape, node.op)
         self.tensors.append(method(*operands[1:], **node.stored_fields()))
 

@@ -10,6 +10,7 @@ from tapelaws.cli.arguments import add_backend, add_layout, folder, positive
 from tapelaws.formats.training_json import read_settings
 from tapelaws.model.refusals import InvalidArgument, Unsupported
 from tapelaws.model.training_cases import Settings
+from tapelaws.playback.training import Trainable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,8 +57,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
 
 
+def trainable(name: str) -> Trainable:
+    backend = load(name)
+    if not isinstance(backend, Trainable):
+        raise Unsupported(f"the backend {name} cannot train")
+    return backend
+
+
 def execute(options: argparse.Namespace) -> int:
-    from tapelaws.playback.training import Trainable
     from tapelaws.training.data import built_in_text, surveyed
     from tapelaws.training.loop import train
     from tapelaws.training.outputs import OUTPUTS
@@ -71,9 +78,7 @@ def execute(options: argparse.Namespace) -> int:
             Settings.warmup_steps, given.get("schedule_steps", Settings.schedule_steps) // 2
         )
     Settings(**given)  # Refuses a bad setting before the shards are read through.
-    backend = load(options.backend)
-    if not isinstance(backend, Trainable):
-        raise Unsupported(f"the backend {options.backend} cannot train")
+    backend = trainable(options.backend)
     data = surveyed(options.shards, options.layout) if options.shards else built_in_text()
     settings = Settings(**{"vocab_size": data.vocab_size, **given})
     steps = options.steps or settings.schedule_steps

@@ -7,12 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tapelaws.backends import load
 from tapelaws.cli.arguments import add_backend, add_layout, positive
 from tapelaws.cli.searches import add_search_options, searched
+from tapelaws.cli.train import trainable
 from tapelaws.formats.files import write_atomically
 from tapelaws.formats.training_json import read_settings, settings_file
-from tapelaws.model.refusals import InvalidArgument, Unsupported
+from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.training_cases import Settings
 
 
@@ -36,19 +36,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from tapelaws.checking.workers import workers
-    from tapelaws.playback.training import Trainable
+    from tapelaws.playback.training import require_memory_to_train
     from tapelaws.searchers.tune import Tune, optuna, plot, split
     from tapelaws.training.data import built_in_text, surveyed
 
     optuna()
-    if not isinstance(load(options.backend), Trainable):
-        raise Unsupported(f"the backend {options.backend} cannot train")
+    backend = trainable(options.backend)
     data = surveyed(options.shards, options.layout) if options.shards else built_in_text()
     given: dict[str, Any] = {"vocab_size": data.vocab_size} | (
         read_settings(options.settings) if options.settings else {}
     )
     given.update(schedule_steps=options.steps, warmup_steps=0)
     start = Settings(**given)
+    require_memory_to_train(backend, start)
     batches = split(data, start)
     with workers(options.jobs, options.scheduler) as pool:
         tune = Tune(options.trials, pool, batches, options.backend)

@@ -191,13 +191,12 @@ def _excess(error: Exception) -> float:
 def _cause(law: str, shrunk: Counterexample) -> str:
     """What is left of a shrunk case is what its fault needs, whichever law found it."""
     case, error = shrunk.case, shrunk.error
-    what = (
-        error.reading.what
-        if isinstance(error, Deviation)
-        else error.read
-        if isinstance(error, Difference)
-        else type(error).__name__
-    )
+    if isinstance(error, Deviation):
+        what = error.reading.what
+    elif isinstance(error, Difference):
+        what = error.read
+    else:
+        what = type(error).__name__
     if isinstance(case, TapeCase):
         ops = sorted({node.op for node in case.nodes if node.args})
         return f"{what} with {', '.join(ops) or 'leaves alone'}"

@@ -17,7 +17,7 @@ class EngineSide(Side):
     def __init__(self, name: str, profile: Profile) -> None:
         backend = load(name)
         assert isinstance(backend, Trainable)
-        self.kit, self._backend, self._name, self._profile = backend.kit, backend, name, profile
+        self.kit, self._backend, self.name, self._profile = backend.kit, backend, name, profile
         self._wait: Callable[[], object] = lambda: None
         if name == "cuda":
             import cupy
@@ -25,7 +25,7 @@ class EngineSide(Side):
             self._wait = cupy.cuda.Device(devices.gpu().index).synchronize
 
     def hardware(self) -> dict[str, str]:
-        if self._name != "cuda":
+        if self.name != "cuda":
             return {"instruction_set": devices.instruction_set()}
         import cupy
 
@@ -101,7 +101,7 @@ class EngineSide(Side):
 
     def _constant(self, array: Array) -> Any:
         """The engine copies an array to each tape, but not a parameter. The reference takes only arrays."""
-        return array if self._name == "reference" else self.kit.parameter(array)
+        return array if self.name == "reference" else self.kit.parameter(array)
 
 
 def _named(parameters: list[Any]) -> dict[str, Any]:

@@ -1,0 +1,106 @@
+"""Runs every example in the README and the docs."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Added to each command, to make it quick.
+BRIEFLY = {
+    "check": "--examples 1",
+    "certify": "--scale 0.05 --law op.*",
+    "hunt": "--trials 2 --cases 10",
+    "tune": "--trials 1 --steps 2 --jobs 1",
+    "train": "--layers 1 --width 8 --context 8 --schedule-steps 120",
+    "bench": "--size tiny --rounds 1 --threads 1 --workload matmul.square",
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh") + blocks(page, "yaml"))
+    return [
+        shlex.split(line, comments=True)
+        for line in re.findall(r"(?:^|run: |&& )tapelaws (.*)", lines, re.MULTILINE)
+    ]
+
+
+def pages_with(examples):
+    return pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+
+
+def tutorial():
+    pytest.importorskip("torch")
+    return blocks(ROOT / "docs/certifying.md", "python")[0]
+
+
+@pages_with(None)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(), re.MULTILINE)
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings)]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+@pages_with(lambda page: blocks(page, "python"))
+def test_the_python_examples_run(page, tmp_path):
+    run = python("-c", "\n".join(blocks(page, "python")), cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+
+
+@pages_with(commands)
+def test_the_commands_run(page, cli):
+    Path("examples").symlink_to(ROOT / "examples")
+    Path("mine.py").write_text((ROOT / "examples/tiny_autodiff.py").read_text())
+    for name in ("book.txt", "notes.txt"):
+        Path(name).write_text((ROOT / "LICENSE").read_text() * 30)
+    if page.name == "searches.md":
+        cli("shards", "make", "book.txt", "--out", "data")
+    for command in commands(page):
+        status, output, errors = cli(*command, *briefly(command))
+        # Whether one run is slower than the last is the machine's doing.
+        assert status == 0 or (status == 1 and "--compare" in command), (command, output, errors)
+
+
+def briefly(command):
+    alone = ["--peer", "none"] if command[0] == "bench" and "--peer" not in command else []
+    return [*BRIEFLY.get(command[0], "").split(), *alone]
+
+
+def test_the_cases_run(cli):
+    cases = [block for page in PAGES for block in blocks(page, "json") if '"kind"' in block]
+    assert cases
+    for case in cases:
+        Path("case.json").write_text(case)
+        assert cli("run", "case.json")[0] == 0
+
+
+def test_the_failure_in_the_readme_is_real(cli):
+    [session] = blocks(ROOT / "README.md", "console")
+    command, shown = session.split("\n", 1)
+    assert shown in cli(*shlex.split(command)[2:])[1]
+
+
+def test_the_tutorial_fails_until_its_fault_is_mended(cli):
+    Path("faulty.py").write_text(tutorial())
+    Path("mended.py").write_text(tutorial().replace("b.detach()", "b"))
+    statuses = [cli("certify", f"{name}:backend", "--law", "op.mul")[0] for name in ("faulty", "mended")]
+    assert statuses == [1, 0]
+
+
+def test_the_waiver_waives(cli):
+    pytest.importorskip("mlx")
+    [waivers] = blocks(ROOT / "docs/certifying.md", "toml")
+    Path("waivers.toml").write_text(waivers)
+    command = ("certify", "mlx", "--law", "op.sqrt", "--seed", 0)
+    assert [cli(*command)[0], cli(*command, "--waivers", "waivers.toml")[0]] == [1, 0]

@@ -26,7 +26,12 @@ from tapelaws.reference.ops.rule import Recorded
 from tapelaws.searchers.hunt import Hunt
 
 SEEDS, TRIALS, CASES = range(10), 20, 200
-FAULTS = rare.OP_OF | {cells.div_by_logarithms: "div"}
+FAULTS = {
+    rare.sqrt_vjp_guarded: "sqrt",
+    rare.tanh_saturates_early: "tanh",
+    rare.softmax_skips_small_terms: "softmax",
+    cells.div_by_logarithms: "div",
+}
 WAYS: dict[str, dict[str, Any]] = {
     "steered": {"steered": True},
     "same moves, unsteered": {"steered": False},

@@ -19,7 +19,9 @@ using namespace tapelaws::cuda;
 template <class A, class B>
 constexpr bool alike = sizeof(A) == sizeof(B) && !std::is_floating_point_v<B>;
 template <class... Ours, class... Theirs>
-constexpr bool fits(int (*Driver::*)(Ours...), CUresult (*)(Theirs...)) { return (alike<Ours, Theirs> && ...); }
+constexpr bool fits(int (*Driver::*)(Ours...), CUresult (*)(Theirs...)) {
+  return (alike<Ours, Theirs> && ...);
+}
 
 #define SAME_PLACE(ours, theirs) static_assert(offsetof(KernelNode, ours) == offsetof(Node, theirs));
 using Node = CUDA_KERNEL_NODE_PARAMS_v2;

@@ -74,6 +74,13 @@ def add_backend(parser: argparse.ArgumentParser, any_kind: bool = False) -> None
     )
 
 
+def add_shards(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument(
+        "shards", nargs="?", type=Path, metavar="SHARDS", help=f"{meaning} (default: a built-in text)"
+    )
+    add_layout(parser)
+
+
 def add_layout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layout", choices=LAYOUTS, help="of the shards, where their bytes do not show it")
 

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     text = "describe a shard, or a folder of them"
     info = actions.add_parser("info", help=text, description=text)
-    info.add_argument("path", type=Path, metavar="PATH")
+    info.add_argument("path", type=Path, metavar="PATH", help="a shard, or a folder of them")
     add_layout(info)
 
 

@@ -14,10 +14,12 @@ from tapelaws.model.tensors import Slot, dtype_name
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
     text = "describe a state file, with its extras if it has any"
-    actions.add_parser("show", help=text, description=text).add_argument("file", type=Path, metavar="FILE")
+    actions.add_parser("show", help=text, description=text).add_argument(
+        "file", type=Path, metavar="FILE", help="as an optimizer's save wrote it"
+    )
     text = "convert a file from before the FDLO header (flodl 0.5 and older)"
     migrate = actions.add_parser("migrate", help=text, description=text)
-    migrate.add_argument("source", type=Path, metavar="SRC")
+    migrate.add_argument("source", type=Path, metavar="SRC", help="the old file, gzipped or not")
     migrate.add_argument("target", type=Path, metavar="DST", help="may be SRC; gzipped if it ends in .gz")
     migrate.add_argument(
         "--kind",

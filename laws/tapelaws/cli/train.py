@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from tapelaws.backends import load
-from tapelaws.cli.arguments import add_backend, add_layout, folder, positive
+from tapelaws.cli.arguments import add_backend, add_shards, folder, positive
 from tapelaws.formats.training_json import read_settings
 from tapelaws.model.refusals import InvalidArgument, Unsupported
 from tapelaws.model.training_cases import Settings
@@ -15,13 +15,7 @@ from tapelaws.playback.training import Trainable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "shards",
-        nargs="?",
-        type=Path,
-        metavar="SHARDS",
-        help="a shard, or a folder of them (default: a built-in text)",
-    )
+    add_shards(parser, "a shard, or a folder of them")
     add(
         "--out",
         required=True,
@@ -31,7 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--steps", type=positive, metavar="N", help="stop after this many in all (default: --schedule-steps)")
     add_backend(parser)
-    add_layout(parser)
     add(
         "--checkpoint-every",
         type=positive,

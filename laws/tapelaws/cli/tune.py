@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tapelaws.cli.arguments import add_backend, add_layout, positive
+from tapelaws.cli.arguments import add_backend, add_shards, positive
 from tapelaws.cli.searches import add_search_options, searched
 from tapelaws.cli.train import trainable
 from tapelaws.formats.files import write_atomically
@@ -18,16 +18,9 @@ from tapelaws.model.training_cases import Settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "shards",
-        nargs="?",
-        type=Path,
-        metavar="SHARDS",
-        help="the last is held out, or a lone one's last tenth (default: a built-in text)",
-    )
+    add_shards(parser, "the last is held out, or a lone one's last tenth")
     add_search_options(parser, trials=24)
     add_backend(parser)
-    add_layout(parser)
     add("--steps", type=positive, default=200, metavar="N", help="training steps in a trial (default: 200)")
     add(
         "--settings", type=Path, metavar="F", help="a file with the model's other settings, as train takes it"

@@ -6,6 +6,7 @@ from tapelaws.laws.registry import law
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.ops import Operands
+from tapelaws.strategies.magnitudes import every_magnitude
 from tapelaws.strategies.single_ops import at_edges, names_of
 from tapelaws.strategies.tapes import chains, tapes, tapes_with_slots
 
@@ -33,6 +34,12 @@ def depth_changes_nothing(backend: Backend, case: TapeCase) -> None:
 def cells_at_edges(backend: Backend, case: TapeCase) -> None:
     """However its work is split between vectors and threads, a cell-by-cell op keeps its inputs and gives
     the same bits."""
+    expect_same_bits(backend.run(case), by_the_chain_rule(case))
+
+
+@law("edges.functions", given=every_magnitude("exp", "log", "tanh", "gelu", "sqrt"), examples=100)
+def functions_at_every_magnitude(backend: Backend, case: TapeCase) -> None:
+    """The elementary functions and their VJPs keep their bits on inputs of every size, from subnormals up."""
     expect_same_bits(backend.run(case), by_the_chain_rule(case))
 
 

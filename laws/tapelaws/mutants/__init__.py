@@ -7,6 +7,7 @@ from tapelaws.mutants import (  # noqa: F401
     formulas,
     movement,
     optimizers,
+    rare,
     refusals,
     roundings,
     routing,
@@ -20,13 +21,10 @@ from tapelaws.mutants import (  # noqa: F401
     training,
 )
 from tapelaws.mutants.known import PLANTED
-from tapelaws.mutants.rare import RARE
 from tapelaws.mutants.registry import MUTANTS
 
 
 def mutant_backend(name: str) -> Backend:
-    if name in RARE:
-        return RARE[name]
     if name not in MUTANTS and name not in PLANTED:
-        raise InvalidArgument(no_such("mutant", name, [*MUTANTS, *PLANTED, *RARE]))
+        raise InvalidArgument(no_such("mutant", name, [*MUTANTS, *PLANTED]))
     return (MUTANTS.get(name) or PLANTED[name]).backend

@@ -8,14 +8,13 @@ from tapelaws.formats.optimizer_json import decode_optimizer_result
 from tapelaws.formats.search_json import decode_search_result
 from tapelaws.formats.shard_json import decode_shard_result
 from tapelaws.formats.tape_json import decode_tape_result
-from tapelaws.formats.tensor_json import decode_numbers
+from tapelaws.formats.training_json import decode_training_result
 from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported, nearest
 from tapelaws.model.search_cases import SearchCase
 from tapelaws.model.shard_cases import ShardCase
-from tapelaws.model.training_cases import TrainingResult
 
 HELLO = {"kind": "hello", "format": 1}
 _REFUSALS = ("refused", "unsupported")
@@ -47,13 +46,15 @@ def decode_answer(document: object, case: Case) -> Result:
     answer = Json(document)
     try:
         said = answer.members()
-        if "unsupported" not in said and "refused" not in said:
+        if said.keys().isdisjoint(_REFUSALS):
             if len(said) == 1 and nearest(next(iter(said)), _REFUSALS):
-                answer.record([], _REFUSALS)
+                answer.record([], _REFUSALS)  # It raises, and suggests the right spelling.
             return _decode_result(answer, case)
     except Refusal as error:
         raise BackendFault(f"its answer is no result: {error}") from None
-    raise Unsupported(said["unsupported"].raw) if "unsupported" in said else InvalidCase(said["refused"].raw)
+    if "unsupported" in said:
+        raise Unsupported(said["unsupported"].raw)
+    raise InvalidCase(said["refused"].raw)
 
 
 def _decode_result(answer: Json, case: Case) -> Result:
@@ -65,4 +66,4 @@ def _decode_result(answer: Json, case: Case) -> Result:
         return decode_search_result(answer)
     if isinstance(case, ShardCase):
         return decode_shard_result(answer)
-    return TrainingResult(decode_numbers(answer.member("losses")), answer.member("digest").text())
+    return decode_training_result(answer)

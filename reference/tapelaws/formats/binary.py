@@ -23,6 +23,10 @@ def pack(layout: str, *fields: object) -> bytes:
     return struct.pack("<" + layout, *fields)
 
 
+def size_of(layout: str) -> int:
+    return struct.calcsize("<" + layout)
+
+
 def tensor_parts(tensor: Slot) -> list[bytes | memoryview]:
     if tensor is None:
         return [b"\0"]
@@ -71,7 +75,7 @@ class Reader:
         return self._content[self._position - size : self._position]
 
     def unpack(self, layout: str, what: str) -> tuple[Any, ...]:
-        return struct.unpack("<" + layout, self._take(struct.calcsize("<" + layout), what))
+        return struct.unpack("<" + layout, self._take(size_of(layout), what))
 
     def tensor(self, what: str) -> Slot:
         """A view of the content, which nothing is allocated for."""

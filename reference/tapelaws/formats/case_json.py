@@ -48,18 +48,24 @@ def decode_case(document: object) -> Case:
     kind = case.member("kind").text()
     if kind not in _DECODERS:
         raise Unsupported(no_such("kind of case", kind, _DECODERS))
-    require_room(decoded := _DECODERS[kind](case))
+    decoded = _DECODERS[kind](case)
+    require_room(decoded)
     return decoded
 
 
 def encode_case(case: Case) -> dict[str, Any]:
-    if isinstance(case, SearchCase):
-        return {"format": FORMAT, **encode_search(case)}
-    if isinstance(case, TrainingCase):
-        return {"format": FORMAT, **encode_training(case)}
-    if isinstance(case, ShardCase):
-        return {"format": FORMAT, **encode_shards(case)}
-    return {"format": FORMAT, **(encode_tape(case) if isinstance(case, TapeCase) else encode_optimizer(case))}
+    match case:
+        case TapeCase():
+            members = encode_tape(case)
+        case ShardCase():
+            members = encode_shards(case)
+        case TrainingCase():
+            members = encode_training(case)
+        case SearchCase():
+            members = encode_search(case)
+        case _:
+            members = encode_optimizer(case)
+    return {"format": FORMAT, **members}
 
 
 def encode_result(result: Result) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from tapelaws.formats import fdlo
 from tapelaws.formats.binary import Reader, tensor_parts
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.tensor_json import decode_number
+from tapelaws.model.ranges import COUNT_LIMIT
 from tapelaws.model.refusals import InvalidCase, InvalidState, located, require_format
 from tapelaws.model.rules import RULES
 from tapelaws.model.states import (
@@ -31,6 +32,8 @@ from tapelaws.model.states import (
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+_READING_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError)
+"""What `zipfile` and `json` raise for damaged bytes."""
 
 
 def what_fdlo_lacks(state: State) -> list[str]:
@@ -38,11 +41,14 @@ def what_fdlo_lacks(state: State) -> list[str]:
         return ["a MultiOptimizer's tree"]
     if not isinstance(state, RuleState):
         return []
-    lacking = [
-        f"the {buffer} of {option}" for option, buffer in RULES[state.rule].extra.items() if state.has_extra
-    ]
-    lacking += ["groups"] if state.groups and state.rule in GROUPS_IN_EXTRAS else []
-    return lacking + (["a schedule's position"] if state.schedules is not None else [])
+    lacking = []
+    if state.has_extra:
+        lacking += [f"the {buffer} of {option}" for option, buffer in RULES[state.rule].extra.items()]
+    if state.groups and state.rule in GROUPS_IN_EXTRAS:
+        lacking.append("groups")
+    if state.schedules is not None:
+        lacking.append("a schedule's position")
+    return lacking
 
 
 def encode(state: State) -> tuple[bytes, bytes | None]:
@@ -92,36 +98,29 @@ def _archive(main: bytes, tree: dict[str, Any] | None, members: dict[str, bytes]
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in {MANIFEST: json.dumps(manifest).encode(), **members}.items():
-            archive.writestr(
-                zipfile.ZipInfo(name), content
-            )  # It has no date, so equal states are equal bytes.
+            undated = zipfile.ZipInfo(name)  # So equal states are equal bytes.
+            archive.writestr(undated, content)
     return buffer.getvalue()
+
+
+def _unzipped(content: bytes) -> dict[str, bytes]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+            raise InvalidState("the extras file has compressed members, which its format does not allow")
+        if sum(member.compress_size for member in archive.infolist()) > len(content):
+            raise InvalidCase("its members declare more bytes than it has")
+        return {name: archive.read(name) for name in archive.namelist()}
 
 
 class Extras:
     def __init__(self, content: bytes) -> None:
         try:
-            with zipfile.ZipFile(io.BytesIO(content)) as archive:
-                if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
-                    raise InvalidState(
-                        "the extras file has compressed members, which its format does not allow"
-                    )
-                if sum(member.compress_size for member in archive.infolist()) > len(content):
-                    raise InvalidCase("its members declare more bytes than it has")
-                self._members = {name: archive.read(name) for name in archive.namelist()}
+            self._members = _unzipped(content)
             self._manifest = Json(json.loads(self._member(MANIFEST)))
             with located("the extras file"):
                 require_format(self._manifest.member("format").integer(), FORMAT, InvalidState)
             self._digest = self._manifest.member("sha256").text()
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            ValueError,
-            RuntimeError,
-            OverflowError,
-            InvalidCase,
-        ) as error:
+        except (*_READING_ERRORS, InvalidCase) as error:
             raise InvalidState(f"the extras file is damaged: {error}") from None
 
     def belongs_to(self, main: bytes) -> bool:
@@ -161,20 +160,11 @@ class Extras:
         return RoutedState(_count(node.member("step_count")), children)
 
     def _rule(self, node: dict[str, Json], state: RuleState, number: int) -> RuleState:
-        if listed := node["groups"].items():
-            groups = [
-                Group(decode_number(g.member("lr")), _count(g.member("start")), _count(g.member("end")))
-                for g in listed
-            ]
+        if groups := [_group(one) for one in node["groups"].items()]:
             fdlo.require_partition(groups, len(state.kept))
             state = replace(state, groups=groups)
         if node["schedules"].raw is not None:
-            schedules = [
-                None
-                if one.raw is None
-                else Progress(_count(one.member("position")), decode_number(one.member("factor")))
-                for one in node["schedules"].items()
-            ]
+            schedules = [one.unless_null(_progress) for one in node["schedules"].items()]
             if len(schedules) != max(len(state.groups), 1):
                 raise node["schedules"].invalid("expected an entry for each group")
             state = replace(state, schedules=schedules)
@@ -188,8 +178,18 @@ class Extras:
         return state
 
 
+def _group(group: Json) -> Group:
+    return Group(
+        decode_number(group.member("lr")), _count(group.member("start")), _count(group.member("end"))
+    )
+
+
+def _progress(progress: Json) -> Progress:
+    return Progress(_count(progress.member("position")), decode_number(progress.member("factor")))
+
+
 def _count(number: Json) -> int:
-    if not 0 <= number.integer() < fdlo.MAX_COUNT:
+    if not 0 <= number.integer() < COUNT_LIMIT:
         raise number.expected("a count")
     return number.integer()
 

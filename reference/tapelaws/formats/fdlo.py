@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from tapelaws.formats.binary import Reader, pack, tensor_parts
+from tapelaws.formats.binary import Reader, pack, size_of, tensor_parts
+from tapelaws.model.ranges import COUNT_LIMIT
 from tapelaws.model.refusals import InvalidState
 from tapelaws.model.rules import RULES
 from tapelaws.model.states import GROUPS_IN_EXTRAS, SETTINGS, Group, Kept, RuleState, ScalerState
@@ -15,7 +16,9 @@ VERSION = 1
 # In the order of their tags, from 1.
 KINDS = ("sgd", "adam", "adamw", "rmsprop", "adagrad", "radam", "nadam", "scaler")
 WITHOUT_LEGACY = ("adagrad", "radam", "nadam")
-MAX_COUNT = 2**53
+# As `struct` has them: the number of parameters and the rate; and a group's rate, start and end.
+_HEAD = "Id"
+_GROUP = "dqq"
 
 
 def encode(state: RuleState | ScalerState) -> bytes:
@@ -30,7 +33,7 @@ def encode(state: RuleState | ScalerState) -> bytes:
 def _payload(state: RuleState) -> Iterable[bytes | memoryview]:
     rule = RULES[state.rule]
     settings = [pack("d", state.settings[name]) for name in SETTINGS[rule.name]]
-    head = [pack("Id", len(state.kept), state.lr)]
+    head = [pack(_HEAD, len(state.kept), state.lr)]
     yield from settings + head if rule.name == "adamw" else head + settings
     for kept in state.kept:
         for buffer in kept.buffers[: len(rule.buffers)]:
@@ -39,7 +42,7 @@ def _payload(state: RuleState) -> Iterable[bytes | memoryview]:
             yield pack("q", kept.steps)
     groups = () if rule.name in GROUPS_IN_EXTRAS else state.groups
     yield pack("I", len(groups))
-    yield from (pack("dqq", *group) for group in groups)
+    yield from (pack(_GROUP, *group) for group in groups)
 
 
 def decode(content: bytes, name: str, kind_wanted: str | None = None) -> RuleState | ScalerState:
@@ -91,8 +94,9 @@ def decode_legacy(content: bytes, kind: str) -> RuleState | ScalerState:
 def declared_size(start: bytes, legacy_kind: str | None = None) -> int:
     """How far content that begins with `start` must be read, at the least, to be accepted or refused."""
     if start.startswith(MAGIC):
+        reader = Reader(start)
         with suppress(InvalidState):
-            _read_with_header(reader := Reader(start))
+            _read_with_header(reader)
         return reader.reach
     if legacy_kind is None:
         return 0
@@ -107,7 +111,8 @@ def _legacy_layouts(content: bytes, kind: str) -> Iterator[bytes]:
     yield content
     if kind == "sgd":
         # The oldest layout lacks the weight decay. Only the right one ends where the file does.
-        yield content[:12] + pack("d", 0) + content[12:]
+        gap = size_of(_HEAD)
+        yield content[:gap] + pack("d", 0) + content[gap:]
 
 
 def _read_legacy(reader: Reader, kind: str) -> RuleState | ScalerState:
@@ -123,9 +128,8 @@ def _read_legacy(reader: Reader, kind: str) -> RuleState | ScalerState:
 def _read_whole(reader: Reader, kind: str, one_step_count: bool = False) -> RuleState | ScalerState:
     state: RuleState | ScalerState
     if kind == "scaler":
-        state = ScalerState(
-            reader.unpack("d", "the scale")[0], _read_count(reader, "the count of clean steps")
-        )
+        [scale] = reader.unpack("d", "the scale")
+        state = ScalerState(scale, _read_count(reader, "the count of clean steps"))
     else:
         state = _read_rule(reader, kind, one_step_count)
     reader.require_end()
@@ -135,9 +139,9 @@ def _read_whole(reader: Reader, kind: str, one_step_count: bool = False) -> Rule
 def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
     rule, names = RULES[kind], SETTINGS[kind]
     if kind == "adamw":
-        *settings, size, lr = reader.unpack("dId", "the settings")
+        *settings, size, lr = reader.unpack("d" + _HEAD, "the settings")
     else:
-        size, lr, *settings = reader.unpack("Id" + "d" * len(names), "the settings")
+        size, lr, *settings = reader.unpack(_HEAD + "d" * len(names), "the settings")
     steps = _read_count(reader, "the step count") if rule.counts_steps and one_step_count else 0
     reader.require_entries(size, 1, "parameters")
     kept = []
@@ -147,8 +151,8 @@ def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
             steps = _read_count(reader, f"the step count of parameter {index}")
         kept.append(Kept(steps, buffers))
     [count] = reader.unpack("I", "the group table")
-    reader.require_entries(count, 24, "groups")
-    groups = [Group(*reader.unpack("dqq", "the group table")) for _ in range(count)]
+    reader.require_entries(count, size_of(_GROUP), "groups")
+    groups = [Group(*reader.unpack(_GROUP, "the group table")) for _ in range(count)]
     if groups and kind in GROUPS_IN_EXTRAS:
         raise InvalidState(f"it has a group table, which an FDLO file of {rule.title} may not")
     require_partition(groups, size)
@@ -157,7 +161,7 @@ def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
 
 def _read_count(reader: Reader, what: str) -> int:
     [count] = reader.unpack("q", what)
-    if not 0 <= count < MAX_COUNT:
+    if not 0 <= count < COUNT_LIMIT:
         raise InvalidState(f"{what} is {count}, which no run can reach")
     return int(count)
 

@@ -14,6 +14,7 @@ from tapelaws.model import limits
 from tapelaws.model.refusals import FileError, located
 
 _CHUNK_BYTES = 1 << 20
+_DRAFT_DIGITS = 16
 
 
 @contextmanager
@@ -37,7 +38,8 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
 
 def read_stream(stream: IO[bytes], limit: int) -> bytes:
     """A pipe or a device has no size to go by, and may never end."""
-    copy_until(stream, content := io.BytesIO(), limits.readable(limit) + 1)
+    content = io.BytesIO()
+    copy_until(stream, content, limits.readable(limit) + 1)
     require_size(content.tell(), limit)
     return content.getvalue()
 
@@ -99,7 +101,7 @@ def require_writable(path: Path) -> None:
 
 def _replace(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    draft = path.with_name(f".{secrets.token_hex(_DRAFT_DIGITS // 2)}.tmp")
     try:
         with draft.open("xb") as stream:
             stream.write(content)
@@ -163,5 +165,5 @@ def holding(folder: Path) -> Iterator[None]:
 def remove_drafts(folder: Path) -> None:
     """Those that a process left when it died in `write_atomically`. Call this only while holding the
     folder."""
-    for path in folder.glob("." + "[0-9a-f]" * 16 + ".tmp"):
+    for path in folder.glob("." + "[0-9a-f]" * _DRAFT_DIGITS + ".tmp"):
         remove(path)

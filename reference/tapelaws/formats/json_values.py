@@ -1,7 +1,7 @@
 """Typed access to parsed JSON. Each refusal says where in the document the fault is."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -9,6 +9,9 @@ from tapelaws.model import limits
 from tapelaws.model.refusals import InvalidCase, nearest, no_such, quoted
 
 Name = TypeVar("Name", bound=str)
+Decoded = TypeVar("Decoded")
+_QUOTED = 40
+"""A message shows at most this many characters of a key or a value."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,16 @@ class Json:
         return InvalidCase(f"{self.path}: {reason}" if self.path else reason)
 
     def expected(self, what: str) -> InvalidCase:
-        found = {"dict": "an object", "list": "a list"}.get(type(self.raw).__name__) or json.dumps(
-            self.raw, default=repr
-        )
-        return self.invalid(f"expected {what}, not {found[:40]}")
+        if isinstance(self.raw, dict):
+            found = "an object"
+        elif isinstance(self.raw, list):
+            found = "a list"
+        else:
+            found = json.dumps(self.raw, default=repr)
+        return self.invalid(f"expected {what}, not {found[:_QUOTED]}")
+
+    def unless_null(self, decode: Callable[["Json"], Decoded]) -> Decoded | None:
+        return None if self.raw is None else decode(self)
 
     def members(self) -> dict[str, "Json"]:
         if not isinstance(self.raw, dict):
@@ -34,7 +43,7 @@ class Json:
             raise InvalidCase(f"objects are nested more than {limits.MAX_DEPTH} deep")
         self._require_few(len(self.raw))
         prefix = f"{self.path}." if self.path else ""
-        return {key: Json(value, prefix + key[:40], self.depth + 1) for key, value in self.raw.items()}
+        return {key: Json(value, prefix + key[:_QUOTED], self.depth + 1) for key, value in self.raw.items()}
 
     def member(self, key: str) -> "Json":
         if key not in (members := self.members()):
@@ -101,6 +110,12 @@ class Json:
         if not isinstance(self.raw, bool):
             raise self.expected("true or false")
         return self.raw
+
+    def true(self) -> bool:
+        """For a key that says all by being there."""
+        if not self.flag():
+            raise self.expected("true")
+        return True
 
     def text(self) -> str:
         if not isinstance(self.raw, str):

@@ -54,11 +54,8 @@ def decode_optimizer(case: Json) -> OptimizerCase:
     dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
     spec = _decode_spec(replace(case, raw={key: members[key].raw for key in spec_keys if key in members}))
     params = tuple(decode_tensor(param, dtype) for param in members["params"].items())
-    if (
-        isinstance(spec, RuleSpec)
-        and spec.groups is not None
-        and sum(group.size for group in spec.groups) != len(params)
-    ):
+    groups = spec.groups if isinstance(spec, RuleSpec) else None
+    if groups is not None and sum(group.size for group in groups) != len(params):
         raise members["groups"].invalid(f"the counts must add up to the {len(params)} params")
     scaler = plateau = None
     if "scaler" in members:
@@ -149,7 +146,7 @@ def _decode_argument(key: str, argument: Json) -> object:
         case "milestones" | "boundaries":
             return argument.integers()
         case "rates":
-            return tuple(None if rate.raw is None else decode_number(rate) for rate in argument.items())
+            return tuple(rate.unless_null(decode_number) for rate in argument.items())
     return argument.integer() if key in _COUNTS else decode_number(argument)
 
 
@@ -157,22 +154,17 @@ def _decode_call(step: Json, dtype: Dtype) -> Call:
     def grads(listed: Json) -> object:
         return tuple(decode_slot(grad, dtype) for grad in listed.items())
 
-    def true(flag: Json) -> bool:
-        if not flag.flag():
-            raise flag.expected("true")
-        return True
-
     def record(**decoders: Callable[[Json], object]) -> Callable[[Json], object]:
         return lambda value: {key: decoders[key](member) for key, member in value.record(decoders).items()}
 
     decoders: dict[str, Callable[[Json], object]] = {
         **dict.fromkeys(("grads", "apply", "apply_mistyped"), grads),
         **dict.fromkeys(("set_lr", "scale_lr", "observe"), decode_number),
-        **dict.fromkeys(("reload", "reset", "zero_grad", "preflight", "snapshot"), true),
+        **dict.fromkeys(("reload", "reset", "zero_grad", "preflight", "snapshot"), Json.true),
         "restore": lambda how: how.choice("way to restore", ("whole", "misshapen")),
         "set_group_lr": record(group=Json.integer, lr=decode_number),
         "clip": record(grads=grads, max_norm=decode_number),
-        "init": lambda listed: tuple(None if one.raw is None else one.integer() for one in listed.items()),
+        "init": lambda listed: tuple(one.unless_null(Json.integer) for one in listed.items()),
         "try": lambda inner: _decode_call(inner, dtype),
     }
     name, argument = _only_member(step, "a step", decoders)
@@ -198,12 +190,13 @@ def encode_optimizer(case: OptimizerCase) -> dict[str, Any]:
 
 
 def encode_optimizer_result(result: OptimizerResult) -> dict[str, Any]:
-    return {
-        "params": plain(result.params),
-        **({} if result.scales is None else {"scales": plain(result.scales)}),
-        **({"refusals": list(result.refusals)} if result.refusals else {}),
-        **({"inspections": plain(result.inspections)} if result.inspections else {}),
+    members = {
+        "params": result.params,
+        "scales": result.scales,
+        "refusals": result.refusals or None,
+        "inspections": result.inspections or None,
     }
+    return {key: plain(value) for key, value in members.items() if value is not None}
 
 
 def plain(value: Any) -> Any:
@@ -220,18 +213,14 @@ def plain(value: Any) -> Any:
         case GroupSpec(size, lr):
             return {"count": size, "lr": plain(lr)}
         case RuleSpec(rule, options, dialect, groups):
-            return plain(
-                {"rule": rule, "dialect": dialect, "options": options}
-                | ({} if groups is None else {"groups": groups})
-            )
+            spec = {"rule": rule, "dialect": dialect, "options": options}
+            return plain(spec if groups is None else {**spec, "groups": groups})
         case Mapping():
             return {key: plain(member) for key, member in value.items()}
         case tuple() if hasattr(value, "_asdict"):
             return plain(value._asdict())
         case tuple() | list():
             return [plain(item) for item in value]
-    return (
-        plain({field.name: getattr(value, field.name) for field in fields(value)})
-        if is_dataclass(value)
-        else value
-    )
+    if is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+    return value

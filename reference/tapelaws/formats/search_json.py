@@ -14,7 +14,7 @@ def decode_search(case: Json) -> SearchCase:
     if len(versions) != 2:
         raise members["versions"].expected("two versions")
     return SearchCase(
-        tuple(None if score.raw is None else decode_number(score) for score in members["scores"].items()),
+        tuple(score.unless_null(decode_number) for score in members["scores"].items()),
         members.get("stops", Json([])).integers(),
         versions,
         {key: value.integer() for key, value in members.get("stats", Json({})).members().items()},
@@ -30,6 +30,4 @@ def decode_search_result(answer: Json) -> SearchResult:
         {key: value.raw for key, value in trial.members().items()}
         for trial in answer.member("trials").items()
     ]
-    return SearchResult(
-        trials, None if answer.member("best").raw is None else answer.member("best").integer()
-    )
+    return SearchResult(trials, answer.member("best").unless_null(Json.integer))

@@ -1,6 +1,5 @@
 """Shard cases as JSON."""
 
-from dataclasses import asdict
 from typing import Any
 
 from tapelaws.formats.json_values import Json
@@ -9,7 +8,8 @@ from tapelaws.model.refusals import quoted
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase, ShardResult
 
 _SETTINGS = ("layout", "batch_size", "seq_length", "wrap", "batches")
-_OPTIONAL = ("reload_after", "vocab_size", "seek")
+_OPTIONAL = {"reload_after": 0, "vocab_size": 1, "seek": 0}
+"""With the least that each may be."""
 
 
 def decode_shards(case: Json) -> ShardCase:
@@ -28,10 +28,7 @@ def decode_shards(case: Json) -> ShardCase:
         members["seq_length"].count(least=1),
         members["wrap"].flag(),
         members["batches"].count(),
-        *(
-            members[key].count(least=int(key == "vocab_size")) if key in members else None
-            for key in _OPTIONAL
-        ),
+        **{key: members[key].count(least) for key, least in _OPTIONAL.items() if key in members},
     )
 
 
@@ -46,13 +43,12 @@ def _decode_tokens(shards: Json, layout: str) -> dict[str, tuple[int, ...]]:
 
 
 def encode_shards(case: ShardCase) -> dict[str, Any]:
-    source = case.source
-    place = (
-        {"path": source}
-        if isinstance(source, str)
-        else {"tokens": {name: list(ids) for name, ids in source.items()}}
-    )
-    settings = {key: value for key, value in asdict(case).items() if key != "source" and value is not None}
+    place: dict[str, Any]
+    if isinstance(case.source, str):
+        place = {"path": case.source}
+    else:
+        place = {"tokens": {name: list(ids) for name, ids in case.source.items()}}
+    settings = {key: value for key, value in vars(case).items() if key != "source" and value is not None}
     return {"kind": "shards", **place, **settings}
 
 

@@ -19,7 +19,8 @@ _GZIP = b"\x1f\x8b\x08"
 
 def read_content(stream: IO[bytes], legacy_kind: str | None = None) -> bytes:
     """All of it, or else enough to show that it is no state."""
-    copy_until(stream, content := io.BytesIO(), len(_GZIP))
+    content = io.BytesIO()
+    copy_until(stream, content, len(_GZIP))
     if content.getvalue() != _GZIP:
         return _as_declared(stream, content, legacy_kind)
     copy_until(stream, content, limits.readable(limits.MAX_BULK_BYTES) + 1)

@@ -38,7 +38,8 @@ def _decode_node(node: Json, op: Op, dtype: Dtype) -> Node:
     members = node.record(["op", *op.required], ["args", *op.optional, *([] if op.arity else ["layout"])])
     args = members.get("args", Json([])).integers()
     if len(args) < op.arity or (len(args) > op.arity and not op.takes_more):
-        raise node.invalid(f"{op.name} takes {op.arity}{' or more' * op.takes_more} args, not {len(args)}")
+        wanted = f"{op.arity} or more" if op.takes_more else op.arity
+        raise node.invalid(f"{op.name} takes {wanted} args, not {len(args)}")
     types = {**op.required, **op.optional}
     fields = {name: _decode_field(members[name], types[name], dtype) for name in types if name in members}
     layout = decode_layout(members["layout"], fields["value"].ndim) if "layout" in members else None
@@ -74,18 +75,17 @@ def decode_layout(layout: Json, rank: int) -> Layout:
 def _decode_step(step: Json, dtype: Dtype, size: int) -> Step:
     keys = step.record([], [*_PASS_KEYS, "zero_grad", "try"])
     if "zero_grad" in keys:
-        if not step.record(["zero_grad"])["zero_grad"].flag():
-            raise keys["zero_grad"].expected("true")
+        step.record(["zero_grad"])["zero_grad"].true()
         return ZeroGrad()
     if "try" not in keys:
         return _decode_pass(step, dtype, size)
     action = step.record(["try"])["try"]
-    if "op" not in action.members():
-        if action.members().keys().isdisjoint(_PASS_KEYS):
-            raise action.missing("op", "output", "slots")
-        action.record([], _PASS_KEYS)
-        return Attempt(_decode_pass(action, dtype, size))
-    return Attempt(_decode_node(action, _op_of(action, {**OPS, LINEAR.name: LINEAR}), dtype))
+    if "op" in action.members():
+        return Attempt(_decode_node(action, _op_of(action, {**OPS, LINEAR.name: LINEAR}), dtype))
+    if action.members().keys().isdisjoint(_PASS_KEYS):
+        raise action.missing("op", "output", "slots")
+    action.record([], _PASS_KEYS)  # For a misspelt key, this suggests among those of both kinds of pass.
+    return Attempt(_decode_pass(action, dtype, size))
 
 
 def _decode_pass(step: Json, dtype: Dtype, size: int) -> Backward | Sweep:
@@ -152,7 +152,4 @@ def decode_tape_result(answer: Json, case: TapeCase) -> TapeResult:
 
 
 def decode_refusals(answer: Json) -> list[str | None]:
-    return [
-        None if name.raw is None else name.text()
-        for name in answer.members().get("refusals", Json([])).items()
-    ]
+    return [name.unless_null(Json.text) for name in answer.members().get("refusals", Json([])).items()]

@@ -9,7 +9,7 @@ from typing import Any
 from tapelaws.formats.files import read_text
 from tapelaws.formats.json_text import parse_json
 from tapelaws.formats.json_values import Json
-from tapelaws.formats.tensor_json import decode_number, encode_number
+from tapelaws.formats.tensor_json import decode_number, decode_numbers, encode_number
 from tapelaws.model.refusals import located, require_format
 from tapelaws.model.training_cases import Settings, TrainingCase, TrainingResult
 
@@ -56,6 +56,10 @@ def encode_training(case: TrainingCase) -> dict[str, Any]:
 
 def encode_training_result(result: TrainingResult) -> dict[str, Any]:
     return {"losses": [encode_number(loss) for loss in result.losses], "digest": result.digest}
+
+
+def decode_training_result(answer: Json) -> TrainingResult:
+    return TrainingResult(decode_numbers(answer.member("losses")), answer.member("digest").text())
 
 
 def settings_file(settings: Mapping[str, Any]) -> bytes:

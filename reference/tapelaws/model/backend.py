@@ -8,6 +8,7 @@ from typing import Protocol, TypeAlias, overload
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.ops import OPS
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
+from tapelaws.model.refusals import InvalidCase
 from tapelaws.model.rules import RULES
 from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase, ShardResult
@@ -77,13 +78,18 @@ class CompleteBackend(ABC):
     @overload
     def run(self, case: SearchCase) -> SearchResult: ...
     def run(self, case: Case) -> Result:
-        if isinstance(case, SearchCase):
-            return self.run_search(case)
-        if isinstance(case, TrainingCase):
-            return self.run_training(case)
-        if isinstance(case, ShardCase):
-            return self.run_shards(case)
-        return self.run_tape(case) if isinstance(case, TapeCase) else self.run_optimizer(case)
+        match case:
+            case TapeCase():
+                return self.run_tape(case)
+            case OptimizerCase():
+                return self.run_optimizer(case)
+            case ShardCase():
+                return self.run_shards(case)
+            case TrainingCase():
+                return self.run_training(case)
+            case SearchCase():
+                return self.run_search(case)
+        raise InvalidCase(f"expected a case, not {type(case).__name__}")
 
     @abstractmethod
     def run_tape(self, case: TapeCase) -> TapeResult: ...

@@ -49,8 +49,9 @@ def require_schedules(state: RuleState, scheduled: Sequence[bool]) -> None:
             "the state has no position for this optimizer's schedule: it was saved with a fixed rate, or its "
             "extras file is missing. Load it at a fixed rate, and give the schedule to set_lr afterwards"
         )
-    for group, progress in enumerate(state.schedules or ()):
-        if progress and not (len(scheduled) == len(state.schedules or ()) and scheduled[group]):
+    stored = state.schedules or ()
+    for group, progress in enumerate(stored):
+        if progress and not (len(scheduled) == len(stored) and scheduled[group]):
             raise StateMismatch(
                 f"group {group} was saved under a schedule; give the optimizer that schedule first"
             )

@@ -53,15 +53,19 @@ def footprint(case: Case) -> int:
 def of_reading(case: ShardCase, tokens: int) -> int:
     """Of the batches that the case reads from shards with this many tokens in all."""
     window, rows = case.seq_length + 1, case.batches * case.batch_size
-    return 2 * NUMBER_BYTES * (window + 1) * (rows if case.wrap else min(rows, tokens // window))
+    if not case.wrap:
+        rows = min(rows, tokens // window)
+    a_row = NUMBER_BYTES * (window + 1)
+    return 2 * rows * a_row  # As inputs, and again as targets.
 
 
 def _of_tape(case: TapeCase) -> int:
-    has_gradients, kept, passing = bool(case.steps or case.dense_grads), 0, 0
+    has_gradients = bool(case.steps or case.dense_grads)
+    kept_bytes = working_cells = 0
     for node, operands, result in _recorded(case):
-        kept += _tensor_bytes(prod(result), case.dtype) * (1 + has_gradients)
-        passing = max(passing, _working_cells(node, operands, result, has_gradients))
-    return kept + _tensor_bytes(passing, case.dtype)
+        kept_bytes += _tensor_bytes(prod(result), case.dtype) * (1 + has_gradients)
+        working_cells = max(working_cells, _working_cells(node, operands, result, has_gradients))
+    return kept_bytes + _tensor_bytes(working_cells, case.dtype)
 
 
 def _recorded(case: TapeCase) -> Iterator[tuple[Node, list[Shape], Shape]]:
@@ -88,6 +92,7 @@ def _working_cells(node: Node, operands: Sequence[Shape], result: Shape, has_gra
     """Of the largest array that an op makes on the way, where that can outgrow its operands and result."""
     match OPS[node.op].operands:
         case Operands.NONE:
+            # The memory behind a strided source is never written out, so it has no copies.
             return prod(result) * _spread(node.layout) // COPIES
         case Operands.BROADCAST:
             return prod(shapes.broadcast(*operands))
@@ -110,9 +115,9 @@ def _of_optimizer(case: OptimizerCase) -> int:
 
 
 def _records_in(spec: Spec) -> int:
-    return 1 + (
-        sum(map(_records_in, spec.children)) if isinstance(spec, RoutedSpec) else len(spec.groups or ())
-    )
+    if isinstance(spec, RoutedSpec):
+        return 1 + sum(map(_records_in, spec.children))
+    return 1 + len(spec.groups or ())
 
 
 def _spread(layout: Layout | None) -> int:

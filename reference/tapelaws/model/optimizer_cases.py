@@ -89,8 +89,9 @@ class OptimizerCase:
         return [self.layouts[k][0].store(p) if self.layouts else p for k, p in enumerate(self.params)]
 
     def stored_grad(self, k: int, grad: Slot) -> Slot:
-        fits = grad is not None and grad.shape == self.params[k].shape
-        return self.layouts[k][1].store(grad) if self.layouts and fits and grad is not None else grad
+        if grad is None or not self.layouts or grad.shape != self.params[k].shape:
+            return grad
+        return self.layouts[k][1].store(grad)
 
 
 @dataclass(frozen=True, eq=False)

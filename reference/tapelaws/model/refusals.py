@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from unicodedata import normalize
 
 _LONGEST_NAME = 80
+_MOST_LISTED = 16
+_MOST_LISTED_AFTER_A_GUESS = 4
 
 
 class Refusal(Exception):
@@ -147,7 +149,7 @@ def located(place: str) -> Iterator[None]:
 
 def require_format(found: int, known: int, refusal: type[Refusal] = Unsupported) -> None:
     if found != known:
-        advice = "; upgrade it" * (found > known)
+        advice = "; upgrade it" if found > known else ""
         raise refusal(f"it has format {found}, and this tapelaws reads {known}{advice}")
 
 
@@ -156,7 +158,8 @@ def no_such(what: str, name: object, known: Iterable[str]) -> str:
     names = list(known)
     meant = nearest(str(name), names)
     guess = f"; did you mean {meant!r}?" if meant else ""
-    listing = f" (known: {', '.join(names)})" if 0 < len(names) <= (4 if meant else 16) else ""
+    most = _MOST_LISTED_AFTER_A_GUESS if meant else _MOST_LISTED
+    listing = f" (known: {', '.join(names)})" if 0 < len(names) <= most else ""
     return f"unknown {what} {quoted(name)}{guess}{listing}"
 
 
@@ -164,10 +167,10 @@ def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | Non
     """Capitals do not count. Swapped letters need less likeness, or nothing would be near `lr`."""
     by_spelling, spelling = {_plain(one): one for one in known}, _plain(name)
     same_letters = [one for one in by_spelling if sorted(one) == sorted(spelling)]
-    found = get_close_matches(spelling, same_letters, 1, 0.5) or get_close_matches(
-        spelling, by_spelling, 1, likeness
-    )
-    return by_spelling[found[0]] if found else None
+    for candidates, cutoff in ((same_letters, 0.5), (list(by_spelling), likeness)):
+        if found := get_close_matches(spelling, candidates, n=1, cutoff=cutoff):
+            return by_spelling[found[0]]
+    return None
 
 
 def quoted(name: object) -> str:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tapelaws.model.refusals import InvalidArgument, InvalidLearningRate, Unsupported, no_such
+from tapelaws.model.ranges import number
+from tapelaws.model.refusals import InvalidArgument, Unsupported, no_such
 
 Options: TypeAlias = Mapping[str, Any]
 DIALECTS = ("torch", "flodl", "optax", "mlx")
@@ -164,37 +164,3 @@ def _checked(name: str, value: Any, default: object) -> object:
             raise InvalidArgument(f"{name} must be two numbers, not {value!r}")
         return tuple(number(f"each of {name}", beta, below=1) for beta in value)
     return number(name, value, most=1 if name == "alpha" else math.inf)
-
-
-def as_float(value: Any) -> float:
-    """NaN for anything that is not one real number, so that every range check refuses it."""
-    is_number = isinstance(value, Real) or (
-        isinstance(value, np.ndarray) and value.shape == () and value.dtype.kind in "fiu"
-    )
-    try:
-        return float(value) if is_number and not isinstance(value, bool) else math.nan
-    except OverflowError:
-        return math.nan
-
-
-def number(
-    name: str, value: Any, *, least: float = 0, most: float = math.inf, below: float = math.inf
-) -> float:
-    if not (least <= (result := as_float(value)) <= most and result < below):
-        ceiling = f"at most {most}" if most < math.inf else f"below {below}" if below < math.inf else "finite"
-        raise InvalidArgument(f"{name} must be a number that is {least} or more and {ceiling}, not {value!r}")
-    return result
-
-
-def count(name: str, value: Any, *, least: int = 0) -> int:
-    if not isinstance(value, int | np.integer) or isinstance(value, bool) or not least <= value < 2**53:
-        raise InvalidArgument(f"{name} must be a whole number from {least} to 2^53 - 1, not {value!r}")
-    return int(value)
-
-
-def learning_rate(value: Any, origin: str = "") -> float:
-    if not 0 <= (rate := as_float(value)) < math.inf:
-        raise InvalidLearningRate(
-            f"a learning rate must be finite and not below 0, but {origin or 'it is'} {value!r}"
-        )
-    return rate

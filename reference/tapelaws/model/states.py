@@ -84,11 +84,9 @@ SETTINGS: Mapping[str, tuple[str, ...]] = {
 
 
 def settings_of(rule: str, options: Mapping[str, object]) -> dict[str, float]:
-    betas = options.get("betas")
-    flat = {
-        **options,
-        **(dict(zip(("beta1", "beta2"), betas, strict=True)) if isinstance(betas, tuple) else {}),
-    }
+    flat = dict(options)
+    if isinstance(betas := options.get("betas"), tuple):
+        flat["beta1"], flat["beta2"] = betas
     return {name: value for name in SETTINGS[rule] if isinstance(value := flat[name], float)}
 
 

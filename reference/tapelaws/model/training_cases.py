@@ -1,18 +1,31 @@
 """The settings of a training run, a case that trains a small model, and its result."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from tapelaws.model import limits
+from tapelaws.model.ranges import count, number
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.model.rules import RULES, count, number
+from tapelaws.model.rules import RULES
 
 SCHEDULES = ("cosine", "linear", "constant")
+_CELL_BYTES = 4
 
 
 def _setting(default: object, meaning: str, least: int = 0, choices: Sequence[str] | None = None) -> Any:
     return field(default=default, metadata={"meaning": meaning, "least": least, "choices": choices})
+
+
+def _checked(setting: Field[Any], value: object) -> object:
+    if choices := setting.metadata["choices"]:
+        if value not in choices:
+            raise InvalidArgument(no_such(setting.name, value, choices))
+        return value
+    least = setting.metadata["least"]
+    if setting.type is int:
+        return count(setting.name, value, least=least)
+    return number(setting.name, value, least=least)
 
 
 @dataclass(frozen=True)
@@ -35,14 +48,8 @@ class Settings:
     schedule: str = _setting("cosine", "how the rate falls after the warm-up", choices=SCHEDULES)
 
     def __post_init__(self) -> None:
-        for one in fields(self):
-            if choices := one.metadata["choices"]:
-                if getattr(self, one.name) not in choices:
-                    raise InvalidArgument(no_such(one.name, getattr(self, one.name), choices))
-                continue
-            checked: Any = count if one.type is int else number
-            value = checked(one.name, getattr(self, one.name), least=one.metadata["least"])
-            object.__setattr__(self, one.name, value)
+        for setting in fields(self):
+            object.__setattr__(self, setting.name, _checked(setting, getattr(self, setting.name)))
         if self.warmup_steps > self.schedule_steps:
             raise InvalidArgument(
                 f"a warm-up of {self.warmup_steps} steps does not fit a schedule of {self.schedule_steps}"
@@ -64,7 +71,7 @@ class Settings:
 
     def weight_bytes(self) -> int:
         """Of the weights, their gradients and two buffers of the optimizer."""
-        return 4 * 4 * self._matrix_cells()
+        return 4 * _CELL_BYTES * self._matrix_cells()
 
     def tape_bytes(self) -> int:
         """Of all the values in one step, without their gradients."""
@@ -75,11 +82,13 @@ class Settings:
         return self._step_bytes(widths=14, attentions=1)
 
     def _step_bytes(self, widths: int, attentions: int) -> int:
+        """For each token, a block holds so many rows of the width, and so many rows of attention a head."""
         a_block = widths * self.width + attentions * self.heads * self.context
         a_token = self.layers * a_block + 2 * self.vocab_size
-        return 4 * (self.batch_size * self.context * a_token + self.context**2)
+        return _CELL_BYTES * (self.batch_size * self.context * a_token + self.context**2)
 
     def _matrix_cells(self) -> int:
+        """The embeddings, the head, and in each block 4 squares for attention and 8 for the MLP."""
         return self.width * (2 * self.vocab_size + self.context + 12 * self.layers * self.width)
 
 

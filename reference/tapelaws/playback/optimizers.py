@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from tapelaws.model.optimizer_cases import (
     Spec,
 )
 from tapelaws.model.refusals import InvalidArgument, InvalidCase, Refusal, located
+from tapelaws.model.shapes import MAX_RANK
 from tapelaws.model.states import Kept, OptimizerState, RoutedState
-from tapelaws.model.tensors import Array, Slot
+from tapelaws.model.tensors import Array, Dtype, Slot
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,10 @@ def play(case: OptimizerCase, kit: Kit) -> OptimizerResult:
         with located(f"step {index} ({call.name})"):
             returned = run.perform(call)
         params.append([p.value if case.hold else np.array(p.value) for p in run.parameters.values()])
-        scales += [run.scaler.loss_scale] if run.scaler else []
-        inspections += [run.inspection(returned)] if case.inspect else []
+        if run.scaler:
+            scales.append(run.scaler.loss_scale)
+        if case.inspect:
+            inspections.append(run.inspection(returned))
     return OptimizerResult(params, scales if run.scaler else None, run.refusals, inspections)
 
 
@@ -70,10 +74,7 @@ class _Run:
             return self.kit.multi_optimizer(children, [_predicate(one) for one in spec.filters], parameters)
         listed = iter(parameters.items())
         groups = [
-            {
-                "params": dict(pair for _, pair in zip(range(group.size), listed, strict=False)),
-                "lr": self.made(group.lr),
-            }
+            {"params": dict(islice(listed, group.size)), "lr": self.made(group.lr)}
             for group in spec.groups or ()
         ]
         options = {name: self.made(value) if name == "lr" else value for name, value in spec.options.items()}
@@ -107,24 +108,25 @@ class _Run:
             case "grads":
                 self.set_grads(argument)
                 self.step()
-            case "apply" | "apply_mistyped":
-                grads = {str(k): grad for k, grad in enumerate(argument) if grad is not None}
-                for name in list(grads)[-1:] if call.name == "apply_mistyped" else ():
-                    grads[name] = grads[name].astype(
-                        np.float32 if self.case.dtype == "float64" else np.float64
-                    )
-                optimizer.apply_gradients(grads)
+            case "apply":
+                optimizer.apply_gradients(_by_name(argument))
+            case "apply_mistyped":
+                optimizer.apply_gradients(_last_mistyped(_by_name(argument), self.case.dtype))
             case "clip":
                 self.set_grads(argument["grads"])
                 return self.kit.clip_grad_norm(self.parameters, argument["max_norm"])
-            case "set_lr" | "scale_lr":
-                getattr(optimizer, call.name)(argument)
+            case "set_lr":
+                optimizer.set_lr(argument)
+            case "scale_lr":
+                optimizer.scale_lr(argument)
             case "set_group_lr":
                 optimizer.set_group_lr(argument["group"], argument["lr"])
             case "observe":
                 optimizer.set_lr(_needed(self.plateau, "a plateau").observe(argument))
-            case "zero_grad" | "preflight":
-                getattr(optimizer, call.name)()
+            case "zero_grad":
+                optimizer.zero_grad()
+            case "preflight":
+                optimizer.preflight()
             case "reset":
                 optimizer.reset_state()
             case "init":
@@ -136,8 +138,10 @@ class _Run:
             case "restore":
                 saved = _needed(self.saved, "a snapshot before it")
                 optimizer.restore(saved if argument == "whole" else _misshapen(saved))
-            case _:
+            case "try":
                 self.attempt(argument)
+            case _:
+                raise InvalidCase("there is no such call")
         return None
 
     def attempt(self, call: Call) -> None:
@@ -166,11 +170,10 @@ class _Run:
         listed: dict[str, object] = {}
         for position, k in enumerate(ids):
             name = f"{k} again at {position}" if str(k) in listed else str(k)
-            listed[name] = (
-                self.kit.computed_tensor()
-                if k is None
-                else _needed(self.parameters.get(str(k)), f"a param {k}")
-            )
+            if k is None:
+                listed[name] = self.kit.computed_tensor()
+            else:
+                listed[name] = _needed(self.parameters.get(str(k)), f"a param {k}")
         return listed
 
     def reload(self) -> None:
@@ -200,6 +203,17 @@ def _needed(thing: Any, what: str) -> Any:
     return thing
 
 
+def _by_name(grads: Sequence[Slot]) -> dict[str, Array]:
+    return {str(k): grad for k, grad in enumerate(grads) if grad is not None}
+
+
+def _last_mistyped(grads: dict[str, Array], dtype: Dtype) -> dict[str, Array]:
+    if not grads:
+        return grads
+    *_, last = grads
+    return grads | {last: grads[last].astype(np.float32 if dtype == "float64" else np.float64)}
+
+
 def _predicate(spec: Filter) -> Callable[[str, Array], bool]:
     def accepts(name: str, gradient: Array) -> bool:
         match spec.test:
@@ -221,5 +235,5 @@ def _misshapen(state: OptimizerState) -> OptimizerState:
     if isinstance(state, RoutedState):
         *others, last = state.children
         return replace(state, children=[*others, last._replace(state=_misshapen(last.state))])
-    unfit = Kept(0, (np.zeros((0,) * 8, np.float32),) * len(state.buffer_names()))
+    unfit = Kept(0, (np.zeros((0,) * MAX_RANK, np.float32),) * len(state.buffer_names()))
     return replace(state, kept=[*state.kept[:-1], unfit])

@@ -47,7 +47,8 @@ class _Scripted:
 def play(case: SearchCase, runner_type: type[Runner] = Runner) -> SearchResult:
     with scratch_folder() as folder, blaming_the_machine():
         for turn, stop in enumerate([*case.stops, None]):
-            runner = runner_type(_Scripted(case, case.versions[turn > 0], stop), [], [], None, {})
+            version = case.versions[1 if turn else 0]
+            runner = runner_type(_Scripted(case, version, stop), [], [], None, {})
             with suppress(_Interrupted):
                 outcome = runner.run(folder, None, max_errors=len(case.scores))
     trials = [

@@ -66,19 +66,28 @@ def _read(case: ShardCase, open_reader: Callable[..., Any]) -> ShardResult:
 def write_shard(stem: Path, tokens: Sequence[int], layout: str, zeros: int = 0) -> None:
     """In 16 bits where the layout has the choice and the ids allow it. Leading `zeros` take no disk space."""
     narrow = layout == "u16" or (layout != "u32" and max(tokens, default=0) < 2**16)
-    count, width = zeros + len(tokens), 2 if narrow else 4
+    dtype, count = np.dtype("<u2" if narrow else "<u4"), zeros + len(tokens)
     with Path(f"{stem}.{'npy' if layout == 'npy' else 'bin'}").open("wb") as file:
         if layout == "npy":
-            npy.write_array_header_1_0(
-                file, {"descr": f"<u{width}", "fortran_order": False, "shape": (count,)}
-            )
+            npy.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": (count,)})
         if layout == "llmc":
-            file.write(struct.pack("<2iI1012x", *((20240520, 1) if narrow else (20240801, 7)), count % 2**32))
-        file.seek(zeros * width, os.SEEK_CUR)
+            file.write(_llmc_header(count, narrow))
+        file.seek(zeros * dtype.itemsize, os.SEEK_CUR)
         file.write(struct.pack(f"<{len(tokens)}{'H' if narrow else 'I'}", *tokens))
         file.truncate()
     if layout == "megatron":
-        half = count // 2
-        head = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8 if narrow else 4, 2, 2)
-        lengths = struct.pack("<2I", half % 2**32, (count - half) % 2**32)
-        Path(f"{stem}.idx").write_bytes(head + lengths + struct.pack("<4q", 0, half * width, 0, 2))
+        Path(f"{stem}.idx").write_bytes(_megatron_index(count, narrow))
+
+
+def _llmc_header(count: int, narrow: bool) -> bytes:
+    magic, version = (20240520, 1) if narrow else (20240801, 7)
+    return struct.pack("<2iI", magic, version, count % 2**32).ljust(1024, b"\0")
+
+
+def _megatron_index(count: int, narrow: bool) -> bytes:
+    """Of one document in two sequences, so that a reader must add up their lengths."""
+    dtype_code, width = (8, 2) if narrow else (4, 4)
+    version, half = 1, count // 2
+    lengths, offsets, document_bounds = [half % 2**32, (count - half) % 2**32], [0, half * width], [0, 2]
+    head = b"MMIDIDX\0\0" + struct.pack("<QBQQ", version, dtype_code, len(lengths), len(document_bounds))
+    return head + struct.pack("<2I2q2q", *lengths, *offsets, *document_bounds)

@@ -33,26 +33,32 @@ def require_memory_to_train(backend: Trainable, settings: Settings) -> None:
     limits.require_memory("training with these settings", on_the_host)
 
 
+def _schedule(kit: Kit, settings: Settings) -> Any:
+    """A warm-up, and then a fall to a tenth. A constant rate is a line that does not fall."""
+    end = settings.lr if settings.schedule == "constant" else settings.lr / 10
+    decay = kit.schedules["cosine_decay" if settings.schedule == "cosine" else "linear_schedule"]
+    falling = decay(start=settings.lr, end=end, steps=settings.schedule_steps - settings.warmup_steps)
+    return kit.schedules["warmup"](then=falling, target=settings.lr, steps=settings.warmup_steps)
+
+
+def _options_for_matrices(settings: Settings) -> dict[str, Any]:
+    match settings.optimizer:
+        case "adamw":
+            return {"betas": BETAS, "weight_decay": settings.weight_decay}
+        case "sgd":
+            return {"momentum": BETAS[0]}
+        case "rmsprop" | "adagrad":
+            return {}
+    return {"betas": BETAS}
+
+
 class Trainer:
     def __init__(self, backend: Trainable, settings: Settings, weights: Mapping[str, Array]) -> None:
-        self.backend, self.settings, kit = backend, settings, backend.kit
+        self.backend, self.settings = backend, settings
+        kit = backend.kit
         self.parameters = {name: kit.parameter(weights[name]) for name in gpt.weight_shapes(settings)}
-        end = settings.lr if settings.schedule == "constant" else settings.lr / 10
-        decay = kit.schedules["cosine_decay" if settings.schedule == "cosine" else "linear_schedule"]
-        falling = decay(start=settings.lr, end=end, steps=settings.schedule_steps - settings.warmup_steps)
-        shared = {
-            "dialect": "torch",
-            "lr": kit.schedules["warmup"](then=falling, target=settings.lr, steps=settings.warmup_steps),
-        }
-        options: dict[str, dict[str, Any]] = {
-            "adamw": {"betas": BETAS, "weight_decay": settings.weight_decay},
-            "sgd": {"momentum": BETAS[0]},
-            "rmsprop": {},
-            "adagrad": {},
-        }
-        on_matrices = kit.optimizer(
-            settings.optimizer, {}, **shared, **options.get(settings.optimizer, {"betas": BETAS})
-        )
+        shared = {"dialect": "torch", "lr": _schedule(kit, settings)}
+        on_matrices = kit.optimizer(settings.optimizer, {}, **shared, **_options_for_matrices(settings))
         on_the_rest = kit.optimizer("adam", {}, **shared, betas=BETAS)
         self.optimizer = kit.multi_optimizer(
             [on_matrices, on_the_rest], [lambda name, array: array.ndim == 2], self.parameters

@@ -11,7 +11,7 @@ from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.footprints import NUMBER_BYTES, require_case_memory
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
-from tapelaws.model.schedule_settings import checked
+from tapelaws.model.schedule_settings import checked_by_name
 from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.tensors import Profile
@@ -30,7 +30,7 @@ from tapelaws.search.runner import Runner
 
 def maker(schedule: Callable[..., float]) -> Callable[..., Any]:
     """From a function of the step and its settings, one that takes the settings and gives a schedule."""
-    return lambda **settings: partial(schedule, **dict(zip(settings, checked(**settings), strict=True)))
+    return lambda **settings: partial(schedule, **checked_by_name(settings))
 
 
 KIT = optimizers.Kit(
@@ -42,7 +42,7 @@ KIT = optimizers.Kit(
     clip_grad_norm=clip_grad_norm,
     schedules={
         **{name: maker(schedule) for name, schedule in SCHEDULES.items()},
-        "Plateau": lambda **settings: Plateau(**dict(zip(settings, checked(**settings), strict=True))),
+        "Plateau": lambda **settings: Plateau(**checked_by_name(settings)),
     },
 )
 

@@ -18,6 +18,10 @@ LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
 LOG2_E = float.fromhex("0x1.71547652b82fep+0")
 SQRT_HALF = float.fromhex("0x1.6a09e667f3bcdp-1")
 
+# In float64, exp is 0 or infinite outside this range, and tanh is 1 from this point on.
+EXP_RANGE = (-746, 710)
+TANH_IS_ONE = 20
+
 EXP_SERIES = [1 / factorial(k) for k in range(2, 14)]
 LOG_SERIES = [2 / k for k in range(3, 23, 2)]
 
@@ -49,13 +53,13 @@ def _reduced(x: Array) -> tuple[Array, Array, Array]:
 
 
 def exp(x: Array) -> Array:
-    n, r, tail = _reduced(np.clip(x.astype(np.float64), -746, 710))
+    n, r, tail = _reduced(np.clip(x.astype(np.float64), *EXP_RANGE))
     return np.asarray(np.ldexp(1 + (r + tail), n), x.dtype)
 
 
 def tanh(x: Array) -> Array:
     """With E = e^2|x| - 1, held as high + low, the result is E / (E + 2), with its remainder divided too."""
-    n, r, tail = _reduced(2 * np.minimum(abs(x.astype(np.float64)), 20))
+    n, r, tail = _reduced(2 * np.minimum(abs(x.astype(np.float64)), TANH_IS_ONE))
     s = np.ldexp(1.0, n)
     first = (s - 1) + s * r
     rest = (((s - 1) - first) + s * r) + s * tail

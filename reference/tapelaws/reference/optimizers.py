@@ -10,13 +10,8 @@ import numpy as np
 
 from tapelaws.model import rules as table
 from tapelaws.model.fitting import require_fit, require_groups, require_schedules, wrong_kind
-from tapelaws.model.refusals import (
-    DuplicateParameter,
-    NotLeaf,
-    UnknownGroup,
-    UnknownParameter,
-)
-from tapelaws.model.rules import learning_rate, number
+from tapelaws.model.ranges import learning_rate, number
+from tapelaws.model.refusals import DuplicateParameter, NotLeaf, UnknownGroup, UnknownParameter
 from tapelaws.model.states import (
     Group,
     Kept,
@@ -38,9 +33,17 @@ Grads: TypeAlias = Mapping[str, Array]
 
 @dataclass(frozen=True)
 class Member:
+    """A parameter's place in an optimizer: its group, and what the rule keeps for it."""
+
     group: int
     steps: int = 0
     buffers: Mapping[str, Array] | None = None
+
+    def kept(self, buffer_names: Sequence[str]) -> Kept:
+        held = self.buffers or {}
+        return Kept(
+            self.steps, tuple(np.array(held[name]) if name in held else None for name in buffer_names)
+        )
 
 
 class Base:
@@ -131,9 +134,11 @@ class Base:
             self.load(state)
 
     def bind(self, parameters: Parameters) -> None:
+        """Make these the parameters, each with fresh state."""
         raise NotImplementedError
 
     def update(self, grads: Grads, known: Parameters) -> None:
+        """One step. `known` has every parameter of the tree, since routing may bring a new one here."""
         raise NotImplementedError
 
     def snapshot(self) -> RuleState | RoutedState:
@@ -152,6 +157,7 @@ class Optimizer(Base):
         groups = params if self.grouped else [{"params": params}]
         self.rates = [Rate.of(group["lr"]) if self.grouped else default for group in groups]
         self.base_lr = self.rates[0].lr
+        """The rate that a state file keeps beside those of the groups. No step uses it."""
         self.had_schedule = any(rate.schedule for rate in self.rates)
         self.parameters = {name: p for group in groups for name, p in group["params"].items()}
         self.members = {name: Member(index) for index, group in enumerate(groups) for name in group["params"]}
@@ -187,13 +193,12 @@ class Optimizer(Base):
 
     def snapshot(self) -> RuleState:
         extra = [buffer for option, buffer in self.rule.extra.items() if self.options[option]]
-        kept = [
-            Kept(m.steps, tuple(_copy((m.buffers or {}).get(name)) for name in (*self.rule.buffers, *extra)))
-            for m in self.members.values()
-        ]
+        buffer_names = [*self.rule.buffers, *extra]
+        kept = [member.kept(buffer_names) for member in self.members.values()]
         ends = [sum(m.group <= index for m in self.members.values()) for index in range(len(self.rates))]
+        starts = [0, *ends[:-1]]
         groups = [
-            Group(rate.lr, start, end) for rate, start, end in zip(self.rates, [0, *ends], ends, strict=False)
+            Group(rate.lr, start, end) for rate, start, end in zip(self.rates, starts, ends, strict=True)
         ]
         schedules = [Progress(rate.position, rate.factor) if rate.schedule else None for rate in self.rates]
         return RuleState(
@@ -209,38 +214,26 @@ class Optimizer(Base):
     def load(self, state: State) -> None:
         if not isinstance(state, RuleState) or state.rule != self.rule.name:
             raise wrong_kind(state, self.rule.title)
-        require_fit(
-            state,
-            self.options,
-            [(name, p.value.shape, p.value.dtype.name) for name, p in self.parameters.items()],
-        )
+        described = [(name, p.value.shape, p.value.dtype.name) for name, p in self.parameters.items()]
+        require_fit(state, self.options, described)
         require_groups(state, self.grouped)
         require_schedules(state, [rate.schedule is not None for rate in self.rates])
         groups = state.groups or [Group(state.lr, 0, len(state.kept))]
         self.options = table.full_options(self.rule, "torch", with_settings(self.options, state.settings))
-        self.grouped, self.base_lr, self.had_schedule = (
-            bool(state.groups),
-            state.lr,
-            state.schedules is not None,
-        )
-        self.rates = [
-            Rate(group.lr, self.rates[index].schedule, *progress) if progress else Rate.of(group.lr)
-            for index, (group, progress) in enumerate(
-                zip(groups, state.schedules or [None] * len(groups), strict=True)
-            )
-        ]
+        self.grouped, self.base_lr = bool(state.groups), state.lr
+        self.had_schedule = state.schedules is not None
+        self.rates = [self.stored_rate(state, index, group.lr) for index, group in enumerate(groups)]
         self.members = {}
         for position, (name, kept) in enumerate(zip(self.parameters, state.kept, strict=True)):
-            buffers = {
-                n: np.array(b)
-                for n, b in zip(state.buffer_names(), kept.buffers, strict=True)
-                if b is not None
-            }
-            self.members[name] = Member(sum(group.end <= position for group in groups), kept.steps, buffers)
-        self.step_count = max(
-            [0, *(kept.steps for kept in state.kept), *(rate.position for rate in self.rates)]
-        )
+            group = sum(earlier.end <= position for earlier in groups)
+            stored = zip(state.buffer_names(), kept.buffers, strict=True)
+            buffers = {buffer: np.array(held) for buffer, held in stored if held is not None}
+            self.members[name] = Member(group, kept.steps, buffers)
+        # A state file has no count of its own, so the furthest that anything has got stands for it.
+        self.step_count = max([kept.steps for kept in state.kept] + [rate.position for rate in self.rates])
 
-
-def _copy(buffer: Array | None) -> Array | None:
-    return None if buffer is None else np.array(buffer)
+    def stored_rate(self, state: RuleState, group: int, lr: float) -> Rate:
+        """The position in a schedule is stored. The schedule itself is this optimizer's."""
+        if state.schedules and (progress := state.schedules[group]):
+            return Rate(lr, self.rates[group].schedule, progress.position, progress.factor)
+        return Rate.of(lr)

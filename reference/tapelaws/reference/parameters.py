@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from tapelaws.model.fitting import wrong_kind
+from tapelaws.model.ranges import number
 from tapelaws.model.refusals import DtypeMismatch, ShapeMismatch
-from tapelaws.model.rules import number
 from tapelaws.model.schedule_settings import checked
 from tapelaws.model.states import ScalerState, State
 from tapelaws.model.tensors import Array, Slot
 from tapelaws.reference.arithmetic import Arithmetic
+
+CLIP_EPS = 1e-6
+"""Added to the norm before it divides, as in PyTorch."""
 
 
 class Parameter:
@@ -43,15 +46,14 @@ def gradients(parameters: Mapping[str, Parameter]) -> dict[str, Array]:
 
 
 def clip_grad_norm(parameters: Mapping[str, Parameter], max_norm: float) -> float:
-    max_norm, grads = (
-        math.inf if max_norm == math.inf else number("max_norm", max_norm),
-        gradients(parameters),
-    )
+    if max_norm != math.inf:
+        max_norm = number("max_norm", max_norm)
+    grads = gradients(parameters)
     total: Any = 0.0
     for grad in grads.values():
         total = total + Arithmetic("fast").sum(np.asarray(grad * grad))
     norm = math.sqrt(total)
-    factor = max_norm / (norm + 1e-6) if max_norm < math.inf else 1.0
+    factor = max_norm / (norm + CLIP_EPS) if max_norm < math.inf else 1.0
     for name, grad in grads.items():
         parameters[name].grad = grad * (1.0 if factor > 1 else factor)
     return norm
@@ -80,10 +82,12 @@ class Scaler:
 
     def update(self) -> None:
         if self.overflowed:
-            self.loss_scale, self.clean_steps = max(self.loss_scale * self.backoff, self.min_scale), 0
+            self.loss_scale = max(self.loss_scale * self.backoff, self.min_scale)
+            self.clean_steps = 0
         elif self.clean_steps + 1 >= self.interval:
-            grown = self.loss_scale * self.growth
-            self.loss_scale, self.clean_steps = grown if math.isfinite(grown) else self.loss_scale, 0
+            if math.isfinite(grown := self.loss_scale * self.growth):
+                self.loss_scale = grown
+            self.clean_steps = 0
         else:
             self.clean_steps += 1
         self.overflowed = False

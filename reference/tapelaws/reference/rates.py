@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from tapelaws.model.rules import learning_rate
+from tapelaws.model.ranges import learning_rate
 from tapelaws.reference.schedules import Schedule
 
 ANSWERS: WeakKeyDictionary[Schedule, dict[int, float]] = WeakKeyDictionary()

@@ -3,15 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from tapelaws.model.fitting import wrong_kind
-from tapelaws.model.refusals import (
-    InvalidArgument,
-    StateMismatch,
-)
-from tapelaws.model.states import (
-    Child,
-    RoutedState,
-    State,
-)
+from tapelaws.model.refusals import InvalidArgument, StateMismatch
+from tapelaws.model.states import Child, RoutedState, State
 from tapelaws.model.tensors import Array
 from tapelaws.reference.optimizers import Base, Grads, Parameters
 
@@ -27,9 +20,10 @@ class MultiOptimizer(Base):
 
     def route(self, name: str, array: Array) -> int:
         """The first filter that accepts decides, and the last child takes what none does."""
-        return next(
-            (index for index, accepts in enumerate(self.filters) if accepts(name, array)), len(self.filters)
-        )
+        for index, accepts in enumerate(self.filters):
+            if accepts(name, array):
+                return index
+        return len(self.filters)
 
     def split(self, arrays: Grads) -> list[dict[str, Array]]:
         parts: list[dict[str, Array]] = [{} for _ in self.children]

@@ -1,7 +1,10 @@
 """One step of each optimizer rule on one parameter.
 
 A Python float is a float64, computed once and rounded to the tensor's dtype where it meets the tensor.
-Every NumPy operator is then one rounding a cell. `t` counts this parameter's steps, this one included.
+Every NumPy operator is then one rounding a cell.
+
+`p` is the parameter, `g` its gradient and `o` the options. `t` counts this parameter's steps, this one
+included.
 """
 
 import math
@@ -91,6 +94,7 @@ def adam(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Ar
 
 
 def radam(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:
+    """`rho` is how many steps v in effect averages, and tends to `limit`. Up to 5, v is not trusted."""
     m, v, c1, c2 = moments(g, kept, t, o)
     limit = 2 / (1 - o.betas[1]) - 1
     rho = limit - 2 * t * power(o.betas[1], t) / c2

@@ -36,14 +36,11 @@ def warmup(s: int, then: Schedule, target: float, steps: int) -> float:
 
 
 def one_cycle(s: int, peak: float, steps: int, rising: float) -> float:
+    low = peak / 25  # PyTorch's `div_factor`.
     rise = steps * min(max(rising, 0), 1)
-    up = math.floor(rise) + (rise % 1 >= 0.5)
+    up = math.floor(rise) + (rise % 1 >= 0.5)  # A half rounds up, and not to even.
     s = min(s, steps)
-    return (
-        linear_schedule(s, peak / 25, peak, up)
-        if s < up
-        else cosine_decay(s - up, peak, steps - up, peak / 25)
-    )
+    return linear_schedule(s, low, peak, up) if s < up else cosine_decay(s - up, peak, steps - up, low)
 
 
 def cyclic(s: int, low: float, high: float, up: int, down: int) -> float:

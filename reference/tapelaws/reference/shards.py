@@ -10,6 +10,13 @@ from tapelaws.model.refusals import InvalidShard
 from tapelaws.model.shard_cases import Rows
 from tapelaws.shards.layouts import index_of
 
+# The codes are those of `struct`. These facts are stated again here, so that `tapelaws.shards` is checked.
+BARE_CODES = {"u16": "H", "u32": "I"}
+LLMC_CODES_BY_MAGIC = {20240520: "H", 20240801: "I"}
+LLMC_HEADER_BYTES = 1024
+MEGATRON_CODES = {1: "B", 2: "b", 3: "h", 4: "i", 5: "q", 8: "H"}
+MEGATRON_DTYPE_OFFSET = 17
+
 
 class Reader:
     def __init__(
@@ -40,18 +47,21 @@ class Reader:
         try:
             if layout == "npy":
                 return [int(token) for token in np.load(file, mmap_mode="r").ravel()[start:]]
-            code, header = {"u16": "H", "u32": "I"}.get(layout, ""), 0
-            if layout == "llmc":
-                code, header = (
-                    {20240520: "H", 20240801: "I"}[int.from_bytes(self.read(file, 0, 4), "little")],
-                    1024,
-                )
-            if layout == "megatron":
-                code = {1: "B", 2: "b", 3: "h", 4: "i", 5: "q", 8: "H"}[self.read(index_of(file), 17, 1)[0]]
+            code, header = self.encoding(file, layout)
             content = self.read(file, header + start * struct.calcsize("<" + code))
             return [token for [token] in struct.iter_unpack("<" + code, content)]
         except (struct.error, LookupError, ValueError, EOFError):
             raise InvalidShard(f"{file} does not hold whole tokens in the layout {layout}") from None
+
+    def encoding(self, file: Path, layout: str) -> tuple[str, int]:
+        """The code of one token, and how many bytes come before the first."""
+        if layout == "llmc":
+            magic = int.from_bytes(self.read(file, 0, 4), "little")
+            return LLMC_CODES_BY_MAGIC[magic], LLMC_HEADER_BYTES
+        if layout == "megatron":
+            [dtype] = self.read(index_of(file), MEGATRON_DTYPE_OFFSET, 1)
+            return MEGATRON_CODES[dtype], 0
+        return BARE_CODES[layout], 0
 
     def read(self, file: Path, offset: int, size: int = -1) -> bytes:
         with file.open("rb") as stream:

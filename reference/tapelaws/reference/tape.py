@@ -33,6 +33,7 @@ class ReferenceTape:
         self.arithmetic = self.arithmetic_type(profile)
         self.entries: list[Entry] = []
         self.lasting: list[Slot] = []
+        """Each node's gradient so far. A sweep works in slots of its own, and then merges them into these."""
 
     def entry(self, k: int) -> Entry:
         if not 0 <= k < len(self.entries):

@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tapelaws.model.ranges import count
 from tapelaws.model.refusals import InvalidArgument, OutOfMemory, Refusal, Unavailable
-from tapelaws.model.rules import count
 from tapelaws.search.protocol import (
     Continue,
     Halt,
@@ -64,11 +64,8 @@ class Runner:
         self, searcher: Any, student: Any, trainset: Sequence[Any], metric: Metric, options: Mapping[str, Any]
     ) -> None:
         validate(searcher, student, trainset, metric)
-        self.searcher, self.given, self.options = (
-            checkpointable(searcher),
-            (student, trainset, metric),
-            options,
-        )
+        self.searcher, self.options = checkpointable(searcher), options
+        self.given = (student, trainset, metric)
         self.identity: dict[str, Any] = {
             "searcher": name_of(searcher),
             "trainset": _digest("the trainset", trainset),
@@ -83,28 +80,27 @@ class Runner:
         max_errors: int,
         on_trial: Callable[[TrialResult], object] | None = None,
     ) -> Outcome:
-        most, max_errors = (
-            math.inf if limit is None else count("trials", limit),
-            count("max_errors", max_errors),
-        )
-        observers = [one for one in (getattr(self.searcher, "observe", None), on_trial) if one]
+        most = math.inf if limit is None else count("trials", limit)
+        max_errors = count("max_errors", max_errors)
         with opened(folder) as store:
             stored = store.read() or self._begin(store)
-            saved, trials, halted = (stored.state, stored.version), stored.trials, stored.halted
-            state, errors = self.resumed(stored), sum(trial.status == "error" for trial in trials)
+            state, saved = self.resumed(stored), (stored.state, stored.version)
+            trials, halted = stored.trials, stored.halted
+            errors = sum(trial.status == "error" for trial in trials)
             for trial in trials:
-                for observe in observers:
-                    observe(trial)
+                self._announce(trial, on_trial)
             while halted is None and errors <= max_errors and len(trials) < most:
-                if isinstance(answer := self._step(state, len(trials), saved), Halt):
-                    store.halt(halted := str(answer.reason))
+                answer = self._step(state, len(trials), saved)
+                if isinstance(answer, Halt):
+                    halted = str(answer.reason)
+                    store.halt(halted)
                     break
                 state, saved = answer.state, self._serialized(answer.state)
-                store.add(trial := self.recorded(answer.trial), *saved)
+                trial = self.recorded(answer.trial)
+                store.add(trial, *saved)
                 trials.append(trial)
                 errors += trial.status == "error"
-                for observe in observers:
-                    observe(trial)
+                self._announce(trial, on_trial)
         if errors > max_errors:
             last = next(trial for trial in reversed(trials) if trial.status == "error")
             raise TooManyErrors(
@@ -112,9 +108,15 @@ class Runner:
             )
         return Outcome(trials, self._best(trials), halted)
 
+    def _announce(self, trial: TrialResult, on_trial: Callable[[TrialResult], object] | None) -> None:
+        for observe in (getattr(self.searcher, "observe", None), on_trial):
+            if observe:
+                observe(trial)
+
     def _begin(self, store: Store) -> Stored:
         state, _ = self.searcher.init_session(*self.given, **self.options)
-        store.begin(self.identity, *(saved := self._serialized(state)))
+        saved = self._serialized(state)
+        store.begin(self.identity, *saved)
         return Stored(self.identity, *saved, None, [])
 
     def resumed(self, stored: Stored) -> Any:
@@ -154,10 +156,8 @@ class Runner:
             return answer
         if not isinstance(answer, Continue) or not isinstance(answer.trial, TrialResult):
             raise InvalidArgument("a step must return Continue(state, TrialResult(...)) or Halt(reason)")
-        return Continue(
-            answer.state,
-            replace(answer.trial, trial_idx=index, duration_ms=round(1000 * (time.perf_counter() - started))),
-        )
+        duration_ms = round(1000 * (time.perf_counter() - started))
+        return Continue(answer.state, replace(answer.trial, trial_idx=index, duration_ms=duration_ms))
 
     def recorded(self, trial: TrialResult) -> TrialResult:
         """As it will be read back, so that an unbroken run sees what a resumed one does."""

@@ -41,7 +41,8 @@ def open_corpus(path: Path, layout: str | None = None) -> Corpus:
     if layout is not None:
         return Corpus(_described(files, layout), "as given")
     found = [describe(file, None) for file in files]
-    if not (bare := [file for file, shard in zip(files, found, strict=True) if shard is None]):
+    bare = [file for file, shard in zip(files, found, strict=True) if shard is None]
+    if not bare:
         return Corpus([shard for shard in found if shard], "from the headers")
     if len(bare) < len(files):
         raise InvalidShard(

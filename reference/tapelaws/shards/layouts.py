@@ -16,7 +16,9 @@ from tapelaws.model.refusals import InvalidShard, located
 
 NPY_MAGIC = b"\x93NUMPY"
 LLMC_HEADER = 1024
+LLMC_FIELDS = struct.Struct("<3i")
 LLMC_TOKENS = {20240520: (1, "<u2"), 20240801: (7, "<u4")}
+"""The version and the dtype that go with each magic number."""
 LLMC_OTHERS = {
     20240522: "an evaluation set",
     20240326: "a model",
@@ -44,17 +46,17 @@ def describe(path: Path, layout: str | None) -> Shard | None:
     if is_there(path) and not path.is_file():
         raise InvalidShard(f"{path} is not a plain file, so it cannot be mapped")
     with reading(path) as file, located(str(path)):
-        size, start = os.fstat(file.fileno()).st_size, file.read(12)
+        size, start = os.fstat(file.fileno()).st_size, file.read(len(NPY_MAGIC))
         file.seek(0)
         proven = _proven_layout(path, start)
         if layout == "u32":
             _refuse_other_llmc_files(int.from_bytes(start[:4], "little"))
-        if layout is None and proven is None:
-            return None
+        if layout is None:
+            return _tokens_in(path, proven, file, size) if proven else None
         # Bare tokens can begin with any bytes, so only a whole header that fits overrules the caller.
-        if layout is not None and proven not in (None, layout) and _fits(path, proven or "", file, size):
+        if proven and proven != layout and _fits(path, proven, file, size):
             raise InvalidShard(f"it has the header of the layout {proven}, and not {layout}")
-        return _tokens_in(path, layout or proven or "", file, size)
+        return _tokens_in(path, layout, file, size)
 
 
 def index_of(path: Path) -> Path:
@@ -90,11 +92,15 @@ def _tokens_in(path: Path, layout: str, file: IO[bytes], size: int) -> Shard:
         if size % dtype.itemsize:
             raise InvalidShard(f"its {size} bytes are no whole number of {layout} tokens")
         return Shard(path, layout, dtype, 0, size // dtype.itemsize)
-    dtype, offset, tokens = (
-        _npy(file) if layout == "npy" else _llmc(file) if layout == "llmc" else _megatron(path)
-    )
-    if tokens < 0 or size != offset + tokens * dtype.itemsize:
-        expected = offset + tokens * dtype.itemsize
+    match layout:
+        case "npy":
+            dtype, offset, tokens = _npy(file)
+        case "llmc":
+            dtype, offset, tokens = _llmc(file)
+        case _:
+            dtype, offset, tokens = _megatron(path)
+    expected = offset + tokens * dtype.itemsize
+    if tokens < 0 or size != expected:
         raise InvalidShard(f"as {layout} it declares {tokens} tokens, or {expected} bytes, but it has {size}")
     return Shard(path, layout, dtype, offset, tokens)
 
@@ -121,7 +127,7 @@ def _refuse_other_llmc_files(magic: int) -> None:
 
 
 def _llmc(file: IO[bytes]) -> tuple[np.dtype[Any], int, int]:
-    magic, version, tokens = struct.unpack("<3i", file.read(12).ljust(12, b"\0"))
+    magic, version, tokens = LLMC_FIELDS.unpack(file.read(LLMC_FIELDS.size).ljust(LLMC_FIELDS.size, b"\0"))
     _refuse_other_llmc_files(magic)
     if magic not in LLMC_TOKENS or version != LLMC_TOKENS[magic][0]:
         raise InvalidShard("it does not have the header of llm.c's token files")
@@ -135,7 +141,8 @@ def _megatron(path: Path) -> tuple[np.dtype[Any], int, int]:
     magic, version, code, sequences, documents = MEGATRON_HEADER.unpack(header)
     if (magic, version) != (MEGATRON_MAGIC, 1) or code not in MEGATRON_DTYPES:
         raise InvalidShard(f"{index.name} is not a Megatron index of version 1 with integer tokens")
-    plain_size = MEGATRON_HEADER.size + 12 * sequences + 8 * documents
+    # A sequence has a length and an offset, and in a multimodal index one byte more.
+    plain_size = MEGATRON_HEADER.size + (4 + 8) * sequences + 8 * documents
     if index.stat().st_size not in (plain_size, plain_size + sequences):
         raise InvalidShard(f"{index.name} does not have the size that its {sequences} sequences need")
     lengths = np.memmap(index, "<i4", "r", MEGATRON_HEADER.size, (sequences,)) if sequences else np.zeros(0)

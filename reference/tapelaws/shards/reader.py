@@ -9,8 +9,8 @@ import numpy as np
 
 from tapelaws.formats.files import reading
 from tapelaws.model import limits
+from tapelaws.model.ranges import count
 from tapelaws.model.refusals import InvalidArgument, InvalidShard
-from tapelaws.model.rules import count
 from tapelaws.model.tensors import Array
 from tapelaws.shards.batches import LMBatch
 from tapelaws.shards.corpus import open_corpus
@@ -32,6 +32,7 @@ class ShardReader:
     """Yields batches of windows of `seq_length + 1` tokens, which do not overlap and never span shards."""
 
     _row: int
+    """The next of the mapped windows `_rows`, which begin at token `_first` of shard number `_shard`."""
 
     def __init__(
         self,
@@ -91,6 +92,7 @@ class ShardReader:
             self._row = end
         else:
             rows = self._across_maps()
+        # This passes over the NamedTuple's constructor, which is written in Python.
         return tuple.__new__(LMBatch, (rows[:, :-1], rows[:, 1:]))
 
     def _across_maps(self) -> Array:
@@ -135,11 +137,11 @@ class ShardReader:
                     return False
                 index, epochs = 0, epochs + 1
         shard = self._shards[index]
-        windows = min(
-            (shard.tokens - token) // self._window, MAP_BYTES // shard.dtype.itemsize // self._window + 1
-        )
+        left = (shard.tokens - token) // self._window
+        windows = min(left, MAP_BYTES // shard.dtype.itemsize // self._window + 1)
         self._leave(index, token)
-        self._rows, self._epochs = _mapped(shard, token, windows * self._window).reshape(windows, -1), epochs
+        self._rows = _mapped(shard, token, windows * self._window).reshape(windows, -1)
+        self._epochs = epochs
         return True
 
 

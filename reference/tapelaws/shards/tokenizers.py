@@ -7,6 +7,7 @@ from tapelaws.formats.files import is_there
 from tapelaws.model.refusals import Unavailable
 
 BYTES = "bytes"
+BYTE_IDS = 256
 
 
 def load_tokenizer(name: str) -> Any:
@@ -19,6 +20,5 @@ def load_tokenizer(name: str) -> Any:
         load = Tokenizer.from_file if is_there(Path(name)) else Tokenizer.from_pretrained
         return load(name).compile()
     except Exception as error:  # The library and its downloader have no common error class.
-        raise Unavailable(
-            f"cannot load the tokenizer {name!r}: {str(error).strip().partition(chr(10))[0]}"
-        ) from None
+        cause = str(error).strip().partition("\n")[0]
+        raise Unavailable(f"cannot load the tokenizer {name!r}: {cause}") from None

@@ -14,7 +14,7 @@ from tapelaws.model.tensors import Array
 from tapelaws.shards.corpus import shards_in
 from tapelaws.shards.manifest import NAME as MANIFEST
 from tapelaws.shards.manifest import Manifest
-from tapelaws.shards.tokenizers import BYTES, load_tokenizer
+from tapelaws.shards.tokenizers import BYTE_IDS, BYTES, load_tokenizer
 
 COPIES_OF_THE_TEXT = 3
 """Its bytes, its characters and its tokens are all held at once."""
@@ -28,12 +28,13 @@ def make_shards(texts: Sequence[Path], folder: Path, tokenizer: str, shard_token
             raise FileError(f"{folder} already holds {file.name}; choose a folder without shards")
     size = sum(path.stat().st_size for path in texts if is_there(path))
     limits.require_memory("making shards of these texts", COPIES_OF_THE_TEXT * size)
-    encode, vocab_size = (_as_bytes, 256) if tokenizer == BYTES else _hugging_face(tokenizer)
+    encode, vocab_size = (_as_bytes, BYTE_IDS) if tokenizer == BYTES else _hugging_face(tokenizer)
     tokens = np.concatenate([encode(read_text(path, limits.MAX_BULK_BYTES)) for path in texts])
     if not tokens.size:
         raise InvalidArgument("the texts hold no tokens")
     starts = range(0, tokens.size, shard_tokens)
-    names = [f"shard-{number:0{max(5, len(str(len(starts))))}}.bin" for number in range(len(starts))]
+    digits = max(5, len(str(len(starts))))  # Names of one length sort as their numbers do.
+    names = [f"shard-{number:0{digits}}.bin" for number in range(len(starts))]
     counts = {name: min(shard_tokens, tokens.size - start) for name, start in zip(names, starts, strict=True)}
     with ExitStack() as undo:
 

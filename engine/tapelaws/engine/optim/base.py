@@ -15,8 +15,8 @@ from tapelaws.engine.optim.naming import Named, Parameters, named, united
 from tapelaws.engine.optim.rates import Calls, LearningRate, Rate, rate_of
 from tapelaws.engine.optim.stateful import Stateful
 from tapelaws.engine.optim.table import Table
+from tapelaws.model.ranges import learning_rate, number
 from tapelaws.model.refusals import InvalidArgument, UnknownGroup, UnknownParameter, located, no_such
-from tapelaws.model.rules import learning_rate, number
 from tapelaws.model.states import OptimizerState, State
 
 Offered: TypeAlias = Mapping[str, DeviceArray]
@@ -98,10 +98,11 @@ class Optimizer(Stateful):
         rates = self._next_rates()
         with ExitStack() as undo:
             self._adopt(known, undo)
-            shares = zip(self._tables(), self._route(offered, undo), strict=True)
-            self._commit(
-                rates, [[(table.positions[name], g) for name, g in share.items()] for table, share in shares]
-            )
+            shares = [
+                [(table.positions[name], gradient) for name, gradient in share.items()]
+                for table, share in zip(self._tables(), self._route(offered, undo), strict=True)
+            ]
+            self._commit(rates, shares)
             undo.pop_all()
 
     def _next_rates(self) -> list[list[Rate]]:
@@ -114,6 +115,7 @@ class Optimizer(Stateful):
     def _commit(
         self, rates: list[list[Rate]], shares: Sequence[list[tuple[int, DeviceArray]] | None]
     ) -> None:
+        """A share of None stands for the gradients that the table's parameters hold themselves."""
         work = list(zip(self._tables(), rates, shares, strict=True))
         _native.step([(table.updater, [rate.lr for rate in new], share) for table, new, share in work])
         for table, new, _ in work:
@@ -143,14 +145,10 @@ class Optimizer(Stateful):
     def scale_lr(self, factor: float) -> None:
         """Multiply each group's own rate, and under a schedule all its later rates too."""
         factor = number("factor", factor)
-        planned = [
-            (
-                table,
-                [rate.scaled(factor) for rate in table.rates],
-                table.base_lr and learning_rate(table.base_lr * factor),
-            )
-            for table in self._tables()
-        ]
+        planned = []
+        for table in self._tables():
+            rates = [rate.scaled(factor) for rate in table.rates]
+            planned.append((table, rates, table.base_lr and learning_rate(table.base_lr * factor)))
         for table, rates, base_lr in planned:
             table.set_rates(rates, base_lr)
 

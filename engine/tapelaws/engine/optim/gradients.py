@@ -8,10 +8,13 @@ from tapelaws.engine.optim.base import Optimizer
 from tapelaws.engine.optim.naming import Parameters, named
 from tapelaws.engine.optim.stateful import Stateful
 from tapelaws.model.fitting import wrong_kind
+from tapelaws.model.ranges import number
 from tapelaws.model.refusals import InvalidArgument, InvalidState
-from tapelaws.model.rules import number
 from tapelaws.model.schedule_settings import checked
 from tapelaws.model.states import ScalerState, State
+
+CLIP_EPS = 1e-6
+"""Added to the norm before it divides, as in PyTorch."""
 
 
 def clip_grad_norm(params: Parameters, max_norm: float) -> float:
@@ -20,8 +23,8 @@ def clip_grad_norm(params: Parameters, max_norm: float) -> float:
     gradients = Gradients(list(named(params).values()))
     limit = math.inf if max_norm == math.inf else number("max_norm", max_norm)
     norm = math.sqrt(gradients.sum_of_squares())
-    factor = limit / (norm + 1e-6)
-    if limit < math.inf and not factor >= 1:
+    factor = limit / (norm + CLIP_EPS)
+    if limit < math.inf and not factor >= 1:  # A NaN norm spreads to every gradient.
         gradients.scaled(factor).assign()
     return norm
 

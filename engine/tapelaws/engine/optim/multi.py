@@ -35,9 +35,8 @@ class MultiOptimizer(Optimizer):
                 "there must be one optimizer more than there are filters, "
                 f"not {len(self._children)} and {len(self._filters)}"
             )
-        if not all(isinstance(child, Optimizer) for child in self._children) or not all(
-            map(callable, self._filters)
-        ):
+        are_optimizers = all(isinstance(child, Optimizer) for child in self._children)
+        if not (are_optimizers and all(map(callable, self._filters))):
             raise InvalidArgument(
                 "expected optimizers, and filters that are functions of a name and a gradient"
             )

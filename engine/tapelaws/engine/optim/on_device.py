@@ -25,9 +25,8 @@ class OnDevice(NDArrayOperatorsMixin):
         )
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith(
-            "__"
-        ):  # NumPy would keep a pointer from `__array_interface__` past the copy's life.
+        # NumPy would keep a pointer from `__array_interface__` past the copy's life.
+        if name.startswith("__"):
             raise AttributeError(name)
         return getattr(self._gradient.array, name)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from inspect import ismethod
 from typing import TypeAlias
 
-from tapelaws.model.rules import learning_rate
+from tapelaws.model.ranges import learning_rate
 
 Schedule: TypeAlias = Callable[[int], float]
 LearningRate: TypeAlias = float | Schedule

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,13 @@ from tapelaws.engine._native import Parameter
 from tapelaws.engine.optim.naming import Named
 from tapelaws.engine.optim.rates import Rate
 from tapelaws.model.fitting import require_fit, require_groups, require_schedules
-from tapelaws.model.rules import Rule, full_options, learning_rate, number
+from tapelaws.model.ranges import learning_rate, number
+from tapelaws.model.rules import Rule, full_options
 from tapelaws.model.states import Group, Kept, Progress, RuleState, settings_of, with_settings
 
 FRESH = Kept(0, ())
-NATIVE_BUFFERS = 3
+EXTRA_SLOT = 2
+"""Of the native updater's three slots for buffers, the last is for a rule's extra one."""
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Table:
     parameters: Named = field(init=False, default_factory=dict)
     positions: dict[str, int] = field(init=False, default_factory=dict)
     groups: list[int] = field(init=False, default_factory=list)
+    """The group of the parameter at each position."""
     updater: _native.Updater = field(init=False)
 
     def __post_init__(self) -> None:
@@ -40,7 +43,7 @@ class Table:
         """A parameter without a group joins the last."""
         group = len(self.rates) - 1 if group is None else group
         plain = len(self.rule.buffers)
-        buffers = [*kept.buffers[:plain], *[None] * (NATIVE_BUFFERS - 1 - plain), *kept.buffers[plain:]]
+        buffers = [*kept.buffers[:plain], *[None] * (EXTRA_SLOT - plain), *kept.buffers[plain:]]
         self.updater.add(parameter, group, kept.steps, buffers)
         self.positions[name], self.parameters[name] = len(self.groups), parameter
         self.groups.append(group)
@@ -54,9 +57,9 @@ class Table:
     def fresh(self, parameters: Named) -> "Table":
         """The same settings and no state. A parameter keeps its group, or else takes its namesake's."""
         table, last = replace(self), len(self.rates) - 1
-        before = dict(zip(map(id, self.parameters.values()), self.groups, strict=True))
+        by_identity = dict(zip(map(id, self.parameters.values()), self.groups, strict=True))
         by_name = dict(zip(self.parameters, self.groups, strict=True))
-        groups = {name: before.get(id(p), by_name.get(name, last)) for name, p in parameters.items()}
+        groups = {name: by_identity.get(id(p), by_name.get(name, last)) for name, p in parameters.items()}
         for name in sorted(groups, key=groups.__getitem__):
             table.add(name, parameters[name], groups[name])
         return table
@@ -67,15 +70,8 @@ class Table:
 
     def state(self, copy: bool) -> RuleState:
         has_extra = any(self.options[option] for option in self.rule.extra)
-        wanted = [*range(len(self.rule.buffers)), *([NATIVE_BUFFERS - 1] if has_extra else [])]
-        kept = [
-            Kept(steps, tuple(np.array(held[i]) if copy and held[i] is not None else held[i] for i in wanted))
-            for steps, held in map(self.updater.kept, range(len(self.groups)))
-        ]
-        ends = list(accumulate(self.groups.count(group) for group in range(len(self.rates))))
-        groups = [
-            Group(rate.lr, start, end) for rate, start, end in zip(self.rates, [0, *ends], ends, strict=False)
-        ]
+        slots = [*range(len(self.rule.buffers)), *([EXTRA_SLOT] if has_extra else [])]
+        kept = [self._kept(position, slots, copy) for position in range(len(self.groups))]
         schedules = [
             None if rate.schedule is None else Progress(rate.position, rate.factor) for rate in self.rates
         ]
@@ -84,10 +80,20 @@ class Table:
             self.rates[0].lr if self.base_lr is None else self.base_lr,
             settings_of(self.rule.name, self.options),
             kept,
-            [] if self.base_lr is None else groups,
+            [] if self.base_lr is None else self._stored_groups(),
             has_extra,
             schedules if self.has_had_schedule else None,
         )
+
+    def _kept(self, position: int, slots: Sequence[int], copy: bool) -> Kept:
+        steps, held = self.updater.kept(position)
+        buffers = (held[slot] for slot in slots)
+        return Kept(steps, tuple(np.array(one) if copy and one is not None else one for one in buffers))
+
+    def _stored_groups(self) -> list[Group]:
+        sizes = [self.groups.count(group) for group in range(len(self.rates))]
+        bounds = pairwise(accumulate(sizes, initial=0))
+        return [Group(rate.lr, start, end) for rate, (start, end) in zip(self.rates, bounds, strict=True)]
 
     def loaded(self, state: RuleState, parameters: Named) -> "Table":
         require_fit(state, self.options, [(name, p.shape, p.dtype.name) for name, p in parameters.items()])

@@ -17,6 +17,7 @@ def row_sums(ar: Arithmetic, x: Array) -> Array:
 
 
 def shifted(x: Array) -> Array:
+    """Each row less its maximum, so that no exponential overflows."""
     return np.asarray(x - x.max(axis=-1, keepdims=True)) if x.size else x
 
 
@@ -32,24 +33,26 @@ def layer_norm(
     def row_means(terms: Array) -> Array:
         return np.asarray(row_sums(ar, terms) / x.dtype.type(x.shape[-1]))
 
-    d = x - row_means(x)
-    scale = 1 / np.sqrt(row_means(d * d) + x.dtype.type(eps))
-    n = d * scale
+    centered = x - row_means(x)
+    scale = 1 / np.sqrt(row_means(centered * centered) + x.dtype.type(eps))
+    normal = centered * scale
 
     def vjp(g: Array) -> Sent:
-        h = g * weight
-        to_x = ((h - row_means(h)) - n * row_means(h * n)) * scale
-        return [(0, to_x), (1, ar.sum_to(g * n, weight.shape)), (2, ar.sum_to(g, bias.shape))]
+        to_normal = g * weight
+        to_x = ((to_normal - row_means(to_normal)) - normal * row_means(to_normal * normal)) * scale
+        return [(0, to_x), (1, ar.sum_to(g * normal, weight.shape)), (2, ar.sum_to(g, bias.shape))]
 
-    return n * weight + bias, vjp
+    return normal * weight + bias, vjp
 
 
 def mse_loss(ar: Arithmetic, a: Array, b: Array) -> Recorded:
-    d, e = a - b, b - a  # e is not -d: where a equals b, both are +0.0.
-    count, two_over_count = a.dtype.type(d.size), a.dtype.type(2 / np.float64(d.size))
-    return ar.sum(d * d) / count, lambda g: [
-        (0, ar.sum_to((two_over_count * d) * g, a.shape)),
-        (1, ar.sum_to((two_over_count * e) * g, b.shape)),
+    difference = a - b
+    opposite = b - a  # Not the negation: where a equals b, both are +0.0.
+    count = a.dtype.type(difference.size)
+    two_over_count = a.dtype.type(2 / np.float64(difference.size))
+    return ar.sum(difference * difference) / count, lambda g: [
+        (0, ar.sum_to((two_over_count * difference) * g, a.shape)),
+        (1, ar.sum_to((two_over_count * opposite) * g, b.shape)),
     ]
 
 
@@ -66,8 +69,10 @@ def cross_entropy(ar: Arithmetic, logits: Array, targets: Sequence[int]) -> Reco
     at_target[range(rows), list(targets)] = True
 
     def vjp(g: Array) -> Sent:
-        q = -(g / count)
-        r = q if classes == 1 else q + 0  # A row's sum of q and its zeros, which turns -0.0 into +0.0.
-        return [(0, np.where(at_target, q, 0)), (0, -(exp(log_p) * r))]
+        """The logits are sent two contributions: through the targets, and through the rows' sums."""
+        to_target = -(g / count)
+        # A row's sum takes in the zeros off its target, which turn -0.0 into +0.0.
+        row_sum = to_target if classes == 1 else to_target + 0
+        return [(0, np.where(at_target, to_target, 0)), (0, -(exp(log_p) * row_sum))]
 
     return ar.sum(np.where(at_target, -log_p, 0)) / count, vjp

@@ -26,6 +26,7 @@ def mean(ar: Arithmetic, x: Array, axes: Sequence[int] | None = None, keepdims: 
 def max_(_: Arithmetic, x: Array, axes: Sequence[int] | None = None, keepdims: bool = False) -> Recorded:
     gone = shapes.reduced_axes(x.ndim, axes)
     most = x.max(gone, keepdims=True)
+    # NumPy may give either zero as the maximum of both. Here +0.0 is the larger.
     has_no_sign = (~np.signbit(x)).any(gone, keepdims=True)
     most = np.where(most == 0, np.where(has_no_sign, abs(most), -abs(most)), most)
     ties = (x == most) | np.isnan(x)

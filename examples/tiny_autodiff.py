@@ -49,7 +49,8 @@ class Tensor:
         waiting, unvisited = {self: 0}, [self]
         while unvisited:
             for parent, _ in unvisited.pop().parents:
-                unvisited += [parent] * (parent not in waiting)
+                if parent not in waiting:
+                    unvisited.append(parent)
                 waiting[parent] = waiting.get(parent, 0) + 1
         grads, ready = {self: seed}, [self]
         while ready:
@@ -58,7 +59,8 @@ class Tensor:
             for parent, vjp in node.parents:
                 grads[parent] = grads.get(parent, 0) + unbroadcast(vjp(grads[node]), parent.value.shape)
                 waiting[parent] -= 1
-                ready += [parent] * (waiting[parent] == 0)
+                if waiting[parent] == 0:
+                    ready.append(parent)
 
 
 def unbroadcast(g: Any, shape: tuple[int, ...]) -> Any:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from copy import deepcopy
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 from tapelaws.formats.answer_json import decode_answer, decode_hello
 from tapelaws.formats.case_json import encode_case
@@ -19,6 +19,8 @@ from tapelaws.playback.shards import on_disk
 
 HINTS = ("compiles",)
 """Features that add nothing to a case, and only say how to be asked."""
+_Listed: TypeAlias = tuple[Iterable[str], Collection[str]]
+"""The names in a hello, and those that this release knows."""
 
 
 class Foreign:
@@ -98,19 +100,20 @@ def _checked(hello: Hello) -> Hello:
         "rule": (hello.rules, RULES),
         "layout": (hello.layouts, LAYOUTS),
     }
-    for complaint in _unknown(exact):
-        raise InvalidArgument(complaint)
-    options = {
-        f"option of {rule}": (names, ["lr", *RULES[rule].defaults]) for rule, names in hello.rules.items()
+    if complaints := _unknown(exact):
+        raise InvalidArgument(complaints[0])
+    open_ended: dict[str, _Listed] = {
+        "dtype": (hello.dtypes, DTYPES),
+        "feature": (hello.features, FEATURES + HINTS),
     }
-    for complaint in _unknown(
-        {"dtype": (hello.dtypes, DTYPES), "feature": (hello.features, FEATURES + HINTS), **options}
-    ):
+    for rule, options in hello.rules.items():
+        open_ended[f"option of {rule}"] = (options, ["lr", *RULES[rule].defaults])
+    for complaint in _unknown(open_ended):
         print(f"tapelaws: not checked: {complaint}", file=sys.stderr)
     return hello
 
 
-def _unknown(lists: Mapping[str, tuple[Iterable[str], Collection[str]]]) -> list[str]:
+def _unknown(lists: Mapping[str, _Listed]) -> list[str]:
     return [
         no_such(what, name, known)
         for what, (names, known) in lists.items()

@@ -1,23 +1,27 @@
-"""A backend at the other end of a pipe, and any backend put at the end of one."""
+"""A backend at the other end of a pipe."""
 
 import json
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
 
 from tapelaws.backends.foreign import Foreign
 from tapelaws.backends.process import GRACE_SECONDS, Died, Process
-from tapelaws.formats.answer_json import HELLO, decode_answer, decode_hello, encode_hello
-from tapelaws.formats.case_json import decode_case, encode_case, encode_refusal, encode_result
+from tapelaws.backends.serving import answer_line as answer_line
+from tapelaws.backends.serving import request_lines as request_lines
+from tapelaws.backends.serving import served as served
+from tapelaws.formats.answer_json import HELLO, decode_answer, decode_hello
+from tapelaws.formats.case_json import encode_case
 from tapelaws.formats.json_text import parse_json, require_line
-from tapelaws.model import limits
-from tapelaws.model.backend import Backend, Case, Hello, Result
-from tapelaws.model.refusals import InvalidCase, Refusal
+from tapelaws.model.backend import Case, Hello, Result
+from tapelaws.model.refusals import InvalidCase
 
 TIMEOUT_SECONDS = 10
 START_TIMEOUTS = 3
 """Starting, and answering hello, may take this many times as long as a case."""
+SHRINKING_MARGIN = 4
+"""While shrinking, a case may take this many times as long as the slowest so far."""
+LEAST_PATIENCE_SECONDS = 0.5
 
 
 class Pipe(Foreign):
@@ -41,7 +45,7 @@ class Pipe(Foreign):
     @contextmanager
     def impatient(self) -> Iterator[None]:
         """For shrinking, which asks only smaller cases, and would wait out the timeout on many of them."""
-        self._patience = min(self._timeout, max(4 * self._slowest, 0.5))
+        self._patience = min(self._timeout, max(SHRINKING_MARGIN * self._slowest, LEAST_PATIENCE_SECONDS))
         try:
             yield
         finally:
@@ -55,7 +59,8 @@ class Pipe(Foreign):
     def _ask(self, request: object, seconds: float) -> object:
         """After any fault the process is ended, since its next line might answer the wrong question."""
         assert self._process
-        require_line(len(question := json.dumps(request)), "as a line on the pipe, the case")
+        question = json.dumps(request)
+        require_line(len(question), "as a line on the pipe, the case")
         try:
             line = self._process.ask(question.encode(), seconds).decode("utf-8-sig", "replace")
             try:
@@ -66,34 +71,3 @@ class Pipe(Foreign):
             self._process.close()
             self._process = None
             raise
-
-
-def served(backend: Backend, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]:
-    for line in filter(bytes.strip, lines):
-        try:
-            require_line(len(line.removesuffix(b"\n")), "the request")
-            request = parse_json(line.decode("utf-8-sig", "replace"))
-            is_hello = isinstance(request, dict) and request.get("kind") == "hello"
-            yield (
-                encode_hello(backend.hello())
-                if is_hello
-                else encode_result(backend.run(decode_case(request)))
-            )
-        except Refusal as refusal:
-            yield encode_refusal(refusal)
-
-
-def request_lines(stream: IO[bytes]) -> Iterator[bytes]:
-    """Of a line that is too long, only enough is kept to refuse it."""
-    while line := stream.readline(limits.MAX_LINE_BYTES + 1):
-        yield line
-        while line and not line.endswith(b"\n"):
-            line = stream.readline(limits.MAX_LINE_BYTES)
-
-
-def answer_line(answer: dict[str, Any]) -> str:
-    try:
-        require_line(len(line := json.dumps(answer)), "the answer")
-    except Refusal as refusal:
-        return json.dumps(encode_refusal(refusal))
-    return line

@@ -12,6 +12,7 @@ from tapelaws.model import limits
 from tapelaws.model.refusals import BackendFault
 
 STDERR_BYTES = 2000
+READ_BYTES = 1 << 20
 GRACE_SECONDS = 1
 
 
@@ -60,17 +61,18 @@ class Process:
                 for key, _ in selector.select(left):
                     if key.fileobj is self._stdout:
                         self._read()
-                    elif not (unsent := unsent[self._write(unsent) :]):
+                        continue
+                    unsent = unsent[self._write(unsent) :]
+                    if not unsent:
                         selector.unregister(self._stdin)
         return answer
 
     def said(self) -> str:
         """The end of its standard error since the last question, as the end of a sentence."""
         size = os.fstat(self._errors.fileno()).st_size
-        text = os.pread(self._errors.fileno(), STDERR_BYTES, max(size - STDERR_BYTES, 0)).decode(
-            errors="replace"
-        )
-        return f"; its standard error:\n{text.strip()}" if text.strip() else ""
+        tail = os.pread(self._errors.fileno(), STDERR_BYTES, max(size - STDERR_BYTES, 0))
+        text = tail.decode(errors="replace").strip()
+        return f"; its standard error:\n{text}" if text else ""
 
     def close(self, grace: float = 0) -> None:
         self._stdin.close()
@@ -101,9 +103,10 @@ class Process:
             return len(unsent)  # Reading will show that it has ended.
 
     def _read(self) -> None:
-        self._unread += (chunk := self._stdout.read(1 << 20))
+        chunk = self._stdout.read(READ_BYTES)
         if not chunk:
             raise Died(f"it {self._ending()} without an answer{self.said()}")
+        self._unread += chunk
 
     def _ending(self) -> str:
         try:

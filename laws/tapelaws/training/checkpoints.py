@@ -34,7 +34,8 @@ from tapelaws.training.outputs import OUTPUTS
 FORMAT = 1
 KIND = "tapelaws run"
 RECORD = "run.json"
-FILES = ("weights.safetensors", "optimizer.optim", "optimizer.optim.extras", "losses.safetensors")
+WEIGHTS = "weights.safetensors"
+FILES = (WEIGHTS, "optimizer.optim", "optimizer.optim.extras", "losses.safetensors")
 _CHECKPOINT_NAME = re.compile(r"step-\d{8,}")
 
 
@@ -101,17 +102,15 @@ class RunFolder:
 
     def _require_same_run(self, record: Json) -> None:
         data, before = record.member("data"), asdict(decode_settings(record.member("settings")))
-        differences = [
-            f"--{name.replace('_', '-')} {before[name]}, not {now}"
-            for name, now in asdict(self.settings).items()
-            if now != before[name]
-        ]
+        differences = []
         if data.member("fingerprint").text() != self.data.fingerprint:
             name, tokens = data.member("name").text(), data.member("tokens").integer()
-            differences.insert(
-                0,
-                f"other data ({tokens} tokens from {name}, which differ from those now in {self.data.name})",
+            differences.append(
+                f"other data ({tokens} tokens from {name}, which differ from those now in {self.data.name})"
             )
+        for name, now in asdict(self.settings).items():
+            if now != before[name]:
+                differences.append(f"--{name.replace('_', '-')} {before[name]}, not {now}")
         if differences:
             raise StateMismatch(
                 f"the run in {self.path} has {'; '.join(differences)}. "
@@ -124,22 +123,21 @@ class RunFolder:
         for name, content in zip(FILES, contents, strict=True):
             if _sha256(content) != stored.member("sha256").member(name).text():
                 raise InvalidState(f"{folder / name} has been changed or damaged since it was written")
-        weights, losses = safetensors.numpy.load(contents[0]), safetensors.numpy.load(contents[3])["losses"]
+        stored_weights, main, extras, stored_losses = contents
+        weights, losses = (
+            safetensors.numpy.load(stored_weights),
+            safetensors.numpy.load(stored_losses)["losses"],
+        )
         if {name: weight.shape for name, weight in weights.items()} != weight_shapes(self.settings):
-            raise InvalidState(f"{folder / FILES[0]} holds the weights of another model")
+            raise InvalidState(f"{folder / WEIGHTS} holds the weights of another model")
         shard, token, epochs = stored.member("reader").integers()
-        return Checkpoint(weights, (contents[1], contents[2]), losses.tolist(), (shard, token, epochs))
+        return Checkpoint(weights, (main, extras), losses.tolist(), (shard, token, epochs))
 
     def _tidy(self, step: int) -> None:
         """Removes older and unfinished checkpoints, and of those only the files that a run writes."""
         remove_drafts(self.path)
         for folder in self.path.iterdir():
-            if (
-                _CHECKPOINT_NAME.fullmatch(folder.name)
-                and folder != self.folder_of(step)
-                and folder.is_dir()
-                and not folder.is_symlink()
-            ):
+            if _is_checkpoint(folder) and folder != self.folder_of(step):
                 remove_drafts(folder)
                 for name in FILES:
                     remove(folder / name)
@@ -147,13 +145,16 @@ class RunFolder:
                     folder.rmdir()
 
 
+def _is_checkpoint(path: Path) -> bool:
+    return bool(_CHECKPOINT_NAME.fullmatch(path.name)) and path.is_dir() and not path.is_symlink()
+
+
 def _require_intact(record: Json) -> None:
     if record.member("kind").text() != KIND:
         raise InvalidCase("it is not the record of a training run")
     require_format(record.member("format").integer(), FORMAT, InvalidCase)
-    if record.member("seal").text() != _seal_of(
-        {key: one.raw for key, one in record.members().items() if key != "seal"}
-    ):
+    sealed = {key: one.raw for key, one in record.members().items() if key != "seal"}
+    if record.member("seal").text() != _seal_of(sealed):
         raise InvalidCase("it has been changed or damaged since it was written")
 
 

@@ -16,10 +16,9 @@ from tapelaws.model.training_cases import Settings
 from tapelaws.shards import ShardReader
 from tapelaws.shards.corpus import open_corpus
 from tapelaws.shards.layouts import Shard
-from tapelaws.shards.tokenizers import BYTES
+from tapelaws.shards.tokenizers import BYTE_IDS, BYTES
 
 CHUNK_TOKENS = 2**20
-BYTE_IDS = 256
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,15 @@ from tapelaws.formats.files import write_atomically
 from tapelaws.model.refusals import Unavailable
 from tapelaws.playback.gpt import random_fractions
 from tapelaws.playback.training import Trainable, Trainer
-from tapelaws.shards.tokenizers import BYTES, load_tokenizer
+from tapelaws.shards.tokenizers import BYTE_IDS, BYTES, load_tokenizer
 from tapelaws.training.data import Data
 
 OUTPUTS = ("loss.csv", "loss.png", "sample.txt")
 SAMPLE_TOKENS = 400
 TEMPERATURE = 0.8
+SPANS_IN_A_PLOT = 40
+"""The running mean is over one such share of the steps."""
+MOST_MARKED_STEPS = 19
 
 
 def write_outputs(folder: Path, trainer: Trainer, data: Data, losses: Sequence[float]) -> None:
@@ -37,11 +40,11 @@ def _plot(losses: Sequence[float]) -> bytes:
 
     figure, steps = Figure(figsize=(7, 4), dpi=120, layout="constrained"), np.arange(1, len(losses) + 1)
     axes = figure.add_subplot(xlabel="step", ylabel="loss (nats a token)", title="Training loss")
-    span = len(losses) // 40
+    span = len(losses) // SPANS_IN_A_PLOT
     axes.plot(
         steps,
         losses,
-        ".-" if len(losses) < 20 else "-",
+        ".-" if len(losses) <= MOST_MARKED_STEPS else "-",
         linewidth=0.8,
         alpha=0.4 if span > 1 else 1,
         label="each step",
@@ -53,7 +56,8 @@ def _plot(losses: Sequence[float]) -> bytes:
         axes.legend()
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
-    figure.savefig(image := io.BytesIO(), format="png")
+    image = io.BytesIO()
+    figure.savefig(image, format="png")
     return image.getvalue()
 
 
@@ -61,21 +65,21 @@ def _sample(trained: Trainer, data: Data) -> list[int]:
     """It goes on from the data's first token. Every backend has the same bits, so the quickest makes it."""
     cpu, settings = load("cpu"), trained.settings
     assert isinstance(cpu, Trainable)
-    model, ids = Trainer(cpu, settings, trained.weights()), [int(next(data.reader(settings)).inputs[0, 0])]
+    model = Trainer(cpu, settings, trained.weights())
+    ids = [int(next(data.reader(settings)).inputs[0, 0])]
     for fraction in random_fractions(settings.seed, "sample", SAMPLE_TOKENS):
         window = np.array([ids[-settings.context :]])
         last = model.logits(window).slice(0, window.size - 1, window.size)
-        reach = np.cumsum((last / TEMPERATURE).softmax().value, dtype=np.float64)
-        ids.append(
-            min(int(np.searchsorted(reach, fraction * reach[-1], side="right")), settings.vocab_size - 1)
-        )
+        cumulative = np.cumsum((last / TEMPERATURE).softmax().value, dtype=np.float64)
+        drawn = int(np.searchsorted(cumulative, fraction * cumulative[-1], side="right"))
+        ids.append(min(drawn, settings.vocab_size - 1))
     return ids
 
 
 def _text_of(ids: list[int], data: Data) -> str:
     """The ids as numbers, where their tokenizer is not known or not at hand."""
     if data.tokenizer == BYTES:
-        return bytes(min(token, 255) for token in ids).decode(errors="replace") + "\n"
+        return bytes(min(token, BYTE_IDS - 1) for token in ids).decode(errors="replace") + "\n"
     try:
         if data.tokenizer:
             return f"{load_tokenizer(data.tokenizer).decode(ids)}\n"

@@ -70,20 +70,17 @@ def _optimizer(variant: str, case: OptimizerCase) -> str:
     options = {
         "decay" if name == "alpha" else name: value for name, value in with_betas_apart(spec.options).items()
     }
-    rule, lr = (
-        "amsgrad" if options.pop("amsgrad", False) else spec.rule,
-        options.pop("lr", RULES[spec.rule].lr),
-    )
-    return STEPS.format(
-        rule=rule, options=keywords(options), lr=lr, jit="update = jax.jit(update)\n" * bool(variant)
-    )
+    rule = "amsgrad" if options.pop("amsgrad", False) else spec.rule
+    lr = options.pop("lr", RULES[spec.rule].lr)
+    jit = "update = jax.jit(update)\n" if variant else ""
+    return STEPS.format(rule=rule, options=keywords(options), lr=lr, jit=jit)
 
 
 def phrasebook(name: str, variant: str, _: str) -> Phrasebook:
-    rules = with_rates(OPTIONS)
-    hello = Hello(name, DTYPES, (), ("seed", "repeat_backward", "set_lr", "compiles"), "optax", rules)
+    features = ("seed", "repeat_backward", "set_lr", "compiles")
+    hello = Hello(name, DTYPES, features=features, dialect="optax", rules=with_rates(OPTIONS))
     contexts = {"float32": "jax.enable_x64(False)", "float64": "jax.enable_x64(True)"}
-    gradients = GRADIENTS + JIT * bool(variant)
+    gradients = GRADIENTS + JIT if variant else GRADIENTS
     return Phrasebook(
         hello, ("jax", "optax"), IMPORTS, OPS, gradients, partial(_optimizer, variant), contexts
     )

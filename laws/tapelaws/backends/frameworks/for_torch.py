@@ -115,7 +115,9 @@ def _optimizer(variant: str, case: OptimizerCase) -> str:
     used = {call.name for call in case.calls}
     text += "".join(source for name, source in CALLS.items() if name in used)
     if case.scaler:
-        text += RELOAD_SCALER * ("reload" in used) + SCALER.format(**case.scaler)
+        if "reload" in used:
+            text += RELOAD_SCALER  # It goes on with `reload`, which is the last of CALLS.
+        text += SCALER.format(**case.scaler)
     return text
 
 

@@ -1,0 +1,118 @@
+"""Writes the parts of a case's script, in the words of a phrasebook. Node k is the variable `nk`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from tapelaws.backends.frameworks.phrasebook import Phrasebook
+from tapelaws.backends.plans import Plan
+from tapelaws.model.backend import Hello
+from tapelaws.model.cases import Layout, TapeCase
+from tapelaws.model.features import features_of
+from tapelaws.model.optimizer_cases import Call, OptimizerCase, RuleSpec
+from tapelaws.model.refusals import Unsupported
+from tapelaws.model.tensors import Array, Slot
+
+Naming: TypeAlias = Callable[[Array], str]
+"""Gives an expression for an array."""
+
+
+def forward(case: TapeCase, plan: Plan, book: Phrasebook) -> str:
+    """The function from the leaves and then the constants to the outputs."""
+    constants = [k for k, node in enumerate(case.nodes) if node.op == "constant"]
+    lines = [f"def forward({', '.join(_variables([*plan.leaves, *constants]))}):"]
+    for k, node in enumerate(case.nodes):
+        if not node.args:
+            continue
+        args, fields = _variables(node.args), dict(plan.fields[k])
+        for key in fields.keys() & {"indices", "targets"}:
+            fields[key] = list(fields[key])
+        axis = fields["axis"] % len(plan.shapes[node.args[0]]) if "axis" in fields else 0
+        expression = book.ops[node.op].format(*args, all=", ".join(args), leading=":, " * axis, **fields)
+        lines.append(f"n{k} = {expression}")
+    lines.append(f"return {_listed(_variables(plan.outputs))}")
+    return "\n    ".join(lines)
+
+
+def sweep(case: TapeCase, plan: Plan, name: Naming) -> str:
+    def sources(op: str) -> str:
+        return _listed(
+            _stored(name, node.fields["value"], node.layout) for node in case.nodes if node.op == op
+        )
+
+    lines = [
+        f"leaves = {sources('leaf')}",
+        f"constants = {sources('constant')}",
+        f"seeds = {_listed(map(name, plan.seeds))}",
+        "outputs, grads = gradients(forward, leaves, constants, seeds)",
+    ]
+    return "\n".join(lines)
+
+
+def steps(case: OptimizerCase, book: Phrasebook, name: Naming) -> str:
+    hello, spec = book.hello, case.spec
+    if not (book.optimizer and isinstance(spec, RuleSpec) and spec.rule in hello.rules):
+        raise Unsupported(f"{hello.name} does not have this optimizer")
+    if lacking := next(_lacking(case, spec, hello), None):
+        raise Unsupported(f"{hello.name} does not support {lacking}")
+    param_layouts = {k: pair[0] for k, pair in enumerate(case.layouts or ())}
+    grad_layouts = {k: pair[1] for k, pair in enumerate(case.layouts or ())}
+
+    def tensors(slots: Sequence[Slot], layouts: dict[int, Layout]) -> str:
+        return _listed(_stored(name, slot, layouts.get(k)) for k, slot in enumerate(slots))
+
+    def statement(call: Call) -> str:
+        if call.name == "grads":
+            return f"step({tensors(call.argument, grad_layouts)})"
+        return f"{call.name}()" if call.argument is True else f"{call.name}({call.argument!r})"
+
+    lines = [
+        f"params = {tensors(case.params, param_layouts)}",
+        book.optimizer(case).strip(),
+        "",
+        "history = []",
+    ]
+    noting = "history.append(read())"
+    if case.scaler:
+        lines.append("scales = []")
+        noting += "; scales.append(scale())"
+    return "\n".join([*lines, *(f"{statement(call)}; {noting}" for call in case.calls)])
+
+
+def literal(array: Array) -> str:
+    """The shortest digits that give each cell back."""
+    cells = [str(cell).replace("inf", "np.inf").replace("nan", "np.nan") for cell in array.ravel()]
+    if len(cells) > 2 and len(set(cells)) == 1:
+        return f"np.full({array.shape}, {cells[0]}, np.{array.dtype})"
+    flat = f"np.array({_listed(cells) if array.ndim else cells[0]}, np.{array.dtype})"
+    return flat if array.ndim < 2 else f"{flat}.reshape{array.shape}"
+
+
+def _lacking(case: OptimizerCase, spec: RuleSpec, hello: Hello) -> Iterator[str]:
+    yield from (option for option in spec.options if option not in hello.rules[spec.rule])
+    if spec.dialect != hello.dialect:
+        yield f"the dialect {spec.dialect}"
+    yield from sorted(features_of(case).difference(hello.features))
+
+
+def _stored(name: Naming, array: Slot, layout: Layout | None) -> str:
+    """With its axes in the layout's order, and its gaps. No adapter's tensors can step backwards."""
+    if array is None:
+        return "None"
+    if layout is None or array.ndim == 0:
+        return name(array)
+    spacing = [abs(step) for step in layout.steps]
+    memory = array.transpose(layout.order)
+    for place, axis in enumerate(layout.order):
+        memory = memory.repeat(spacing[axis], place)
+    text = f"{name(np.ascontiguousarray(memory))}.transpose({np.argsort(layout.order).tolist()})"
+    return text + _listed(f"::{step}" for step in spacing) if max(spacing) > 1 else text
+
+
+def _variables(nodes: Iterable[int]) -> list[str]:
+    return [f"n{k}" for k in nodes]
+
+
+def _listed(items: Iterable[str]) -> str:
+    return f"[{', '.join(items)}]"

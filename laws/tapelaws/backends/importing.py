@@ -1,0 +1,59 @@
+"""Finds a user's own backend: in a module, in a file, or at an entry point."""
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from tapelaws.backends.foreign import described
+from tapelaws.model.refusals import InvalidArgument, Unavailable, nearest, no_such
+
+ENTRY_POINTS = "tapelaws.backends"
+
+
+def users_own(name: str, ours: Sequence[str]) -> Any:
+    """What the name leads to may be a backend, or a class or function that makes one."""
+    plugged = entry_points(group=ENTRY_POINTS)
+    module, _, attribute = name.rpartition(":")
+    if not (module and attribute) and name not in plugged.names:
+        raise InvalidArgument(no_such("backend", name.partition("@")[0], [*ours, *plugged.names]))
+    try:
+        found = plugged[name].load() if name in plugged.names else attrgetter(attribute)(_imported(module))
+        if isinstance(found, type) or (callable(found) and not hasattr(found, "hello")):
+            found = found()
+    except (Exception, SystemExit) as error:
+        meant = _meant(error, module, attribute)
+        guess = f"; did you mean {meant!r}?" if meant else ""
+        raise Unavailable(f"cannot load the backend {name}: {described(error)}{guess}") from None
+    if not (hasattr(found, "hello") and hasattr(found, "run")):
+        raise InvalidArgument(f"{name} is no backend: it needs the methods hello() and run(case)")
+    return found
+
+
+def _meant(error: BaseException, module: str, attribute: str) -> str | None:
+    """The name with its misspelt half mended, if the error is about either half."""
+    if isinstance(error, ModuleNotFoundError) and error.name == module:
+        meant = nearest(module, ["mutant", *(found.name for found in pkgutil.iter_modules(["."]))])
+        return meant and f"{meant}:{attribute}"
+    if isinstance(error, AttributeError) and error.name == attribute:
+        meant = nearest(attribute, dir(error.obj))
+        return meant and f"{module}:{meant}"
+    return None
+
+
+def _imported(module: str) -> Any:
+    """From the current folder too, as `python -m` would; or by the path of its file."""
+    if module.endswith(".py"):
+        return _from_folder(Path(module).absolute().parent, Path(module).stem)
+    return _from_folder(Path.cwd(), module)
+
+
+def _from_folder(folder: Path, name: str) -> Any:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    importlib.invalidate_caches()
+    return importlib.import_module(name)

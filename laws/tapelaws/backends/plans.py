@@ -1,0 +1,71 @@
+"""A tape case as frameworks want it: a function from its leaves to its outputs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tapelaws.model.backend import Hello
+from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
+from tapelaws.model.ops import OPS, Operands
+from tapelaws.model.refusals import BackendFault, Unsupported
+from tapelaws.model.shapes import DEFAULT_EPS
+from tapelaws.model.tensors import Array, Shape, Slot
+from tapelaws.playback.tapes import shapes_of
+
+_DEFAULTS: dict[str, dict[str, Any]] = {"slice": {"step": 1}, "layer_norm": {"eps": DEFAULT_EPS}}
+
+
+@dataclass(frozen=True)
+class Plan:
+    leaves: list[int]
+    outputs: list[int]
+    seeds: list[Array]
+    shapes: list[Shape]
+    fields: list[dict[str, Any]]
+    """Each node's, with every default filled in and the axes of a reduction always listed."""
+
+    @staticmethod
+    def of(case: TapeCase, hello: Hello) -> "Plan":
+        if lacking := next(_lacking(case, hello), None):
+            raise Unsupported(f"{hello.name} does not support {lacking}")
+        passes, shapes = [step for step in case.steps if isinstance(step, Backward)], shapes_of(case)
+        return Plan(
+            [k for k, node in enumerate(case.nodes) if node.op == "leaf"],
+            [step.output for step in passes],
+            [np.ones(shapes[step.output], case.dtype) if step.seed is None else step.seed for step in passes],
+            shapes,
+            [_filled_in(node, shapes) for node in case.nodes],
+        )
+
+    def result(self, outputs: Sequence[Any], grads: Sequence[Any]) -> TapeResult:
+        if (len(outputs), len(grads)) != (len(self.outputs), len(self.leaves)):
+            raise BackendFault(
+                f"it gave {len(outputs)} outputs and {len(grads)} gradients, "
+                f"not {len(self.outputs)} and {len(self.leaves)}"
+            )
+        return TapeResult(self._by_node(self.outputs, outputs), self._by_node(self.leaves, grads))
+
+    def _by_node(self, nodes: list[int], tensors: Sequence[Any]) -> list[Slot]:
+        slots: list[Slot] = [None] * len(self.shapes)
+        for k, tensor in zip(nodes, tensors, strict=True):
+            slots[k] = None if tensor is None else np.asarray(tensor).copy()
+        return slots
+
+
+def _lacking(case: TapeCase, hello: Hello) -> Iterator[str]:
+    yield from (node.op for node in case.nodes if node.op not in hello.ops)
+    if case.dtype not in hello.dtypes:
+        yield case.dtype
+    if not all(isinstance(step, Backward) for step in case.steps):
+        yield "any step but a backward pass"
+
+
+def _filled_in(node: Node, shapes: list[Shape]) -> dict[str, Any]:
+    fields = dict(node.stored_fields())
+    if OPS[node.op].operands is not Operands.AXES:
+        return _DEFAULTS.get(node.op, {}) | fields
+    rank = len(shapes[node.args[0]])
+    listed = fields.get("axes") if rank else None  # A case may name axis 0 of a 0-d tensor; NumPy may not.
+    return {"axes": listed or tuple(range(rank)), "keepdims": fields.get("keepdims", False)}

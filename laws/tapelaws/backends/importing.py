@@ -5,6 +5,7 @@ import pkgutil
 import sys
 from collections.abc import Sequence
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -48,12 +49,27 @@ def _meant(error: BaseException, module: str, attribute: str) -> str | None:
 def _imported(module: str) -> Any:
     """From the current folder too, as `python -m` would; or by the path of its file."""
     if module.endswith(".py"):
-        return _from_folder(Path(module).absolute().parent, Path(module).stem)
-    return _from_folder(Path.cwd(), module)
+        return _from_file(Path(module).absolute())
+    _import_first_from(Path.cwd())
+    return importlib.import_module(module)
 
 
-def _from_folder(folder: Path, name: str) -> Any:
+def _from_file(path: Path) -> Any:
+    """Under its usual name, by which its neighbours import it, unless that name means another module."""
+    _import_first_from(path.parent)
+    if path.is_file() and "." not in path.stem:
+        usual = importlib.import_module(path.stem)
+        if Path(getattr(usual, "__file__", None) or "").resolve() == path.resolve():
+            return usual
+    spec = spec_from_file_location(str(path), path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import_first_from(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
-    return importlib.import_module(name)

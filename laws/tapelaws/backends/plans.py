@@ -60,6 +60,10 @@ def _lacking(case: TapeCase, hello: Hello) -> Iterator[str]:
         yield case.dtype
     if not all(isinstance(step, Backward) for step in case.steps):
         yield "any step but a backward pass"
+    if any(not node.args and "shape" in node.fields for node in case.nodes):
+        yield "a source with a shape of its own"
+    if case.dense_grads and "dense_grads" not in hello.features:
+        yield "dense_grads"
 
 
 def _filled_in(node: Node, shapes: list[Shape]) -> dict[str, Any]:

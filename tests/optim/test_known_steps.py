@@ -66,6 +66,11 @@ EXAMPLES = {
         [{"set_lr": 0.5}, grads(1, 1)],
         [-0.5, -0.5],
     ),
+    "a replaced rate is not scaled, so it cannot overflow": (
+        {"rule": "sgd", "options": {"lr": 1e308}},
+        [{"set_group_lr": {"group": 0, "lr": 0.25}}, {"scale_lr": 2}, grads(1)],
+        [-0.5],
+    ),
     "a schedule across a reload": (
         {
             "rule": "sgd",

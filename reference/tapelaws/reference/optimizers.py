@@ -114,7 +114,8 @@ class Base:
         with self.all_or_nothing():
             for leaf in self.leaves():
                 leaf.rates = [rate.scaled(factor) for rate in leaf.rates]
-                leaf.base_lr = learning_rate(leaf.base_lr * factor)
+                if leaf.grouped:
+                    leaf.base_lr = learning_rate(leaf.base_lr * factor)
 
     def set_group_lr(self, group: int, lr: float) -> None:
         places = [(leaf, index) for leaf in self.leaves() for index in range(len(leaf.rates))]

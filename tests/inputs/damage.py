@@ -29,7 +29,8 @@ def damaged_bytes(draw, content, places=None):
 def with_an_odd_value(draw, document):
     """Still JSON, so it gets past the parser, which few changed bytes do."""
     copy = json.loads(json.dumps(document))
-    parent, key = draw(st.sampled_from(range(len(places := _places(copy)))).map(places.__getitem__))
+    places = _places(copy)
+    parent, key = places[draw(st.sampled_from(range(len(places))))]
     if draw(st.sampled_from(range(6))):
         parent[key] = draw(st.sampled_from(ODD_VALUES))
     else:
@@ -42,7 +43,9 @@ def damaged_json(document):
 
 
 def _places(value):
-    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    if not isinstance(value, dict | list):
+        return []
+    keys = value if isinstance(value, dict) else range(len(value))
     return [place for key in keys for place in [(value, key), *_places(value[key])]]
 
 

@@ -215,10 +215,9 @@ def counted(trials):
 
 
 def test_search_stores():
-    whole, content = (
-        [(n, {"twice": 2 * n}) for n in range(4)],
-        counted(3) and Path("search.sqlite").read_bytes(),
-    )
+    counted(3)
+    content = Path("search.sqlite").read_bytes()
+    whole = [(n, {"twice": 2 * n}) for n in range(4)]
 
     def resume():
         assert counted(4) in (whole, whole[:3])  # The latter, if it now seems to have halted.

@@ -102,11 +102,8 @@ MLX = [
 @pytest.mark.parametrize(("rule", "options"), MLX, ids=str)
 def test_mlx(rule, options):
     mx, optimizers = pytest.importorskip("mlx.core"), pytest.importorskip("mlx.optimizers")
-    optimizer, w, path = (
-        getattr(optimizers, rule)(LR[0], **options),
-        {"w": mx.array(START.astype(np.float32))},
-        [],
-    )
+    optimizer = getattr(optimizers, rule)(LR[0], **options)
+    w, path = {"w": mx.array(START.astype(np.float32))}, []
     for lr, grad in zip(LR, GRADS, strict=True):
         optimizer.learning_rate = lr
         w = optimizer.apply_gradients({"w": mx.array(grad.astype(np.float32))}, w)

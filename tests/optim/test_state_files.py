@@ -219,12 +219,8 @@ class TestWhatFdloCannotHold:
             fresh.load("run.optim.gz")
 
     def test_a_stream_needs_a_second_one(self, name):
-        saved, fresh, main, more = (
-            stepped(NEEDING_EXTRAS[name]()),
-            NEEDING_EXTRAS[name](),
-            io.BytesIO(),
-            io.BytesIO(),
-        )
+        saved, fresh = stepped(NEEDING_EXTRAS[name]()), NEEDING_EXTRAS[name]()
+        main, more = io.BytesIO(), io.BytesIO()
         with pytest.raises(model.InvalidArgument, match="FDLO cannot hold"):
             saved.save(main)
         saved.save(main, extras=more)
@@ -242,9 +238,9 @@ class TestWhatFdloCannotHold:
         for _ in range(400):
             parts = [bytearray(main), bytearray(more)]
             part = rng.choice(parts)
-            part[(at := rng.randrange(len(part))) : rng.choice((at + 1, at + 1, len(part)))] = rng.randbytes(
-                1
-            )
+            at = rng.randrange(len(part))
+            piece, end = rng.randbytes(1), rng.choice((at + 1, at + 1, len(part)))
+            part[at:end] = piece
             try:
                 optimizer.load(*map(io.BytesIO, parts))
             except (model.InvalidState, model.StateMismatch):
@@ -329,10 +325,8 @@ def test_two_saves_killed_at_any_moments_leave_a_whole_state(monkeypatch):
             found = extras.encode(old)
             for moment, state in zip(moments, (new, newest), strict=True):
                 killed = save_killed_at(moment, state, monkeypatch)
-                allowed, found = (
-                    [extras.encode(state), *[found] * killed],
-                    extras.encode(state_files.load("run")),
-                )
+                allowed = [extras.encode(state), found] if killed else [extras.encode(state)]
+                found = extras.encode(state_files.load("run"))
                 assert found in allowed
 
 

@@ -89,25 +89,16 @@ def test_a_run_may_change_its_backend(train, tmp_path):
 
 
 def test_threads_and_vector_paths_change_nothing(tmp_path):
-    outputs = {
-        python(
-            "-m",
-            "tapelaws.cli",
-            "train",
-            "--out",
-            tmp_path / f"{isa}{threads}",
-            "--steps",
-            3,
-            TAPELAWS_ISA=isa,
-            TAPELAWS_THREADS=threads,
-        ).stdout.splitlines()[-1]
+    def digest(out, *arguments, **environment):
+        command = ["-m", "tapelaws.cli", "train", "--out", tmp_path / out, "--steps", 3, *arguments]
+        return python(*command, **environment).stdout.splitlines()[-1]
+
+    digests = {
+        digest(f"{isa}{threads}", TAPELAWS_ISA=isa, TAPELAWS_THREADS=threads)
         for isa in ("portable", "avx2", "avx512")
         for threads in "12"
     }
-    reference = python(
-        "-m", "tapelaws.cli", "train", "--out", tmp_path / "ref", "--steps", 3, "--backend", "reference"
-    )
-    assert outputs == {reference.stdout.splitlines()[-1]}
+    assert digests == {digest("reference", "--backend", "reference")}
 
 
 def test_kill_9_at_random_moments_changes_nothing(train, tmp_path):

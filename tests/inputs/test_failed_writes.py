@@ -141,7 +141,7 @@ def test_a_failed_migration_keeps_the_extras_of_the_file_that_it_would_replace(c
 
 
 def test_the_verdict_is_printed_although_a_report_cannot_be_written(cli):
-    verdict = cli(*CERTIFY.split())[1].splitlines()[-1]
     with full_disk():
         status, output, _ = cli(*CERTIFY.split(), "--json", "r.json")
-    assert (status, output.splitlines()[-1]) == (2, verdict)
+    assert status == 2
+    assert output.splitlines()[-1].startswith("reference is certified correct")

@@ -6,7 +6,7 @@ import sys
 import time
 
 from tapelaws.backends import load
-from tapelaws.backends.pipe import served
+from tapelaws.backends.serving import served
 
 MARKUP = "<script>alert(1)</script>]]>&\x1b[2J\x00"
 fault, reference = sys.argv[1], load("reference")

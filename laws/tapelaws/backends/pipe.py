@@ -7,9 +7,6 @@ from contextlib import contextmanager
 
 from tapelaws.backends.foreign import Foreign
 from tapelaws.backends.process import GRACE_SECONDS, Died, Process
-from tapelaws.backends.serving import answer_line as answer_line
-from tapelaws.backends.serving import request_lines as request_lines
-from tapelaws.backends.serving import served as served
 from tapelaws.formats.answer_json import HELLO, decode_answer, decode_hello
 from tapelaws.formats.case_json import encode_case
 from tapelaws.formats.json_text import parse_json, require_line

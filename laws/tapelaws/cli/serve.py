@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tapelaws.backends.pipe import answer_line, request_lines, served
+    from tapelaws.backends.serving import answer_line, request_lines, served
 
     output = sys.stdout
     with redirect_stdout(sys.stderr):  # What a backend prints must not pass for an answer.

@@ -1,7 +1,5 @@
 """The laws. Importing a family registers its laws."""
 
-from fnmatch import fnmatchcase
-
 from tapelaws.laws import (
     calculus,
     chain_rule,
@@ -23,8 +21,7 @@ from tapelaws.laws import (
     vjps,
 )
 from tapelaws.laws.expect import Violation
-from tapelaws.laws.registry import REGISTRY, Law, law
-from tapelaws.model.refusals import InvalidArgument, no_such
+from tapelaws.laws.registry import REGISTRY, Law, law, matching
 
 __all__ = ["Law", "Violation", "law", "select"]
 
@@ -39,12 +36,8 @@ _FAMILIES = [
 
 def select(*patterns: str) -> list[Law]:
     """The laws whose ids match any of these shell patterns; all of them, if there is no pattern."""
-    for pattern in patterns:
-        if not any(fnmatchcase(name, pattern) for name in REGISTRY):
-            families = {name.partition(".")[0] + ".*" for name in REGISTRY}
-            raise InvalidArgument(no_such("law", pattern, [*REGISTRY, *sorted(families)]))
-    chosen = [one for one in REGISTRY.values() if any(fnmatchcase(one.id, p) for p in patterns or ["*"])]
-    return sorted(chosen, key=_place)
+    families = sorted({name.partition(".")[0] + ".*" for name in REGISTRY})
+    return sorted((REGISTRY[name] for name in matching(REGISTRY, patterns, families)), key=_place)
 
 
 def _place(one: Law) -> int:

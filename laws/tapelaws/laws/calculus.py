@@ -11,7 +11,7 @@ from tapelaws.laws.expect import expect
 from tapelaws.laws.movement import ORIGINS, moved
 from tapelaws.laws.registry import law
 from tapelaws.laws.twins import the_seed
-from tapelaws.laws.values import numpy_sum
+from tapelaws.laws.values import numpy_reduction
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.tensors import Array
@@ -42,7 +42,7 @@ POLYNOMIAL: Mapping[str, Callable[..., Any]] = {
     "mul": lambda a, b: a * b,
     "neg": lambda x: -x,
     "relu": lambda x: np.maximum(x, 0),
-    "sum": numpy_sum,
+    "sum": partial(numpy_reduction, np.sum),
     "matmul": lambda a, b: a @ b,
     "matmul_nt": lambda x, w: x @ w.mT,
     **{op: partial(moved, op) for op in ORIGINS},
@@ -59,10 +59,8 @@ SMOOTH: Mapping[str, Callable[..., Any]] = {
     "tanh": _tanh,
     "gelu": lambda x: x * (1 + _tanh((x + x**3 * 0.044715) * mpmath.sqrt(2 / mpmath.pi))) / 2,
     "pow": lambda x, exponent: x**exponent,
-    "mean": lambda x, axes=(), keepdims=False: np.mean(
-        x, axes if axes and x.ndim else None, keepdims=keepdims
-    ),
-    "max": lambda x, axes=(), keepdims=False: np.max(x, axes if axes and x.ndim else None, keepdims=keepdims),
+    "mean": partial(numpy_reduction, np.mean),
+    "max": partial(numpy_reduction, np.max),
     "softmax": lambda x: _exp(x) / _exp(x).sum(-1, keepdims=True),
     "layer_norm": _layer_norm,
 }

@@ -13,9 +13,9 @@ class Violation(AssertionError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that one with fields can come back from a worker."""
-        return type(self), tuple(getattr(self, one.name) for one in fields(self)) if is_dataclass(
-            self
-        ) else self.args
+        if is_dataclass(self):
+            return type(self), tuple(getattr(self, one.name) for one in fields(self))
+        return type(self), self.args
 
 
 @dataclass

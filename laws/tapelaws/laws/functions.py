@@ -11,12 +11,15 @@ from tapelaws.laws.sums import Float, Order, nearest
 from tapelaws.model.tensors import Array
 from tapelaws.reference import elementary
 
-GELU_A = float.fromhex("0x1.9884533d43651p+0")
+GELU_A = float.fromhex("0x1.9884533d43651p+0")  # 2 sqrt(2 / pi)
 GELU_B = GELU_A * 0.044715
+# Past this, float32 exp is 0 or inf, and tanh is 1 or -1.
+SATURATED = 200
 
 
 def exp(x: Float) -> Float:
-    return _rounded(mpmath.exp, x) if x.dtype == np.float32 and abs(x) < 200 else elementary.exp(x)[()]
+    is_ordinary = abs(x) < SATURATED
+    return _rounded(mpmath.exp, x) if x.dtype == np.float32 and is_ordinary else elementary.exp(x)[()]
 
 
 def log(x: Float) -> Float:
@@ -25,7 +28,8 @@ def log(x: Float) -> Float:
 
 
 def tanh(x: Float) -> Float:
-    return _rounded(mpmath.tanh, x) if x.dtype == np.float32 and 0 < abs(x) < 200 else elementary.tanh(x)[()]
+    is_ordinary = 0 < abs(x) < SATURATED
+    return _rounded(mpmath.tanh, x) if x.dtype == np.float32 and is_ordinary else elementary.tanh(x)[()]
 
 
 def _rounded(function: Callable[[Any], Any], x: Float) -> Float:
@@ -47,7 +51,9 @@ def power(x: Array, n: int) -> Array:
     """The product of x, x^2, x^4 and so on, where |n| has a bit; each is the square of the one before."""
     product = np.ones_like(x)
     for bit in reversed(f"{abs(n):b}"):
-        product, x = product * x if bit == "1" else product, x * x
+        if bit == "1":
+            product = product * x
+        x = x * x
     return product if n >= 0 else 1 / product
 
 

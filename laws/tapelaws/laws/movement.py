@@ -8,6 +8,7 @@ import numpy as np
 
 from tapelaws.laws.registry import law
 from tapelaws.laws.single_op import expect_sent, expect_value, fields_of, gradient, operands
+from tapelaws.laws.twins import spliced
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.ops import OPS
@@ -20,7 +21,7 @@ Origin: TypeAlias = tuple[int, At]
 
 
 def _with(at: At, axis: int, index: int) -> At:
-    return (*at[: axis % len(at)], index, *at[axis % len(at) + 1 :])
+    return spliced(at, axis % len(at), index)
 
 
 def _reshape(at: At, x: Shape, shape: Shape) -> Origin:

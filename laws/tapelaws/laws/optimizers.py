@@ -9,6 +9,7 @@ from tapelaws.laws.readings import (
     expect_after,
     expect_reading,
     expect_same_run,
+    numbered,
     readings,
     steps_of,
     with_calls,
@@ -16,11 +17,17 @@ from tapelaws.laws.readings import (
 from tapelaws.laws.registry import law
 from tapelaws.laws.rules import the_rule
 from tapelaws.laws.sums import fold, tree
+from tapelaws.laws.textbook import rate_of
 from tapelaws.model.backend import Backend
 from tapelaws.model.optimizer_cases import Call, OptimizerCase
-from tapelaws.model.states import leaves
+from tapelaws.model.states import OptimizerState, leaves
 from tapelaws.strategies import runs
 from tapelaws.strategies.optimizer_builder import group_rates
+
+
+def stored_rates(state: OptimizerState) -> list[float]:
+    """The rate of each group in the tree. An optimizer without groups counts as one."""
+    return [rate for leaf in leaves(state) for rate in [group.lr for group in leaf.groups] or [leaf.lr]]
 
 
 @law("optimizer.no_gradient", given=runs.steps(), examples=60)
@@ -29,11 +36,8 @@ def no_gradient_no_change(backend: Backend, case: OptimizerCase) -> None:
     result = backend.run(case)
     for call, grads in steps_of(case):
         idle = tuple(f"parameter {k}" for k, grad in enumerate(grads) if grad is None)
-        expect_after(
-            result,
-            call,
-            {what: was for what, was in readings(result, call - 1).items() if what.endswith(idle)},
-        )
+        before = readings(result, call - 1)
+        expect_after(result, call, {what: was for what, was in before.items() if what.endswith(idle)})
 
 
 @law("optimizer.independent", given=runs.steps(), examples=60)
@@ -41,14 +45,11 @@ def parameters_are_independent(backend: Backend, case: OptimizerCase) -> None:
     """Each parameter ends where it would alone, at its group's rate, taking only the steps in which it has a
     gradient. So each has a step count of its own."""
     spec, result = the_rule(case), backend.run(case)
-    rates = [group.lr for group in spec.groups or () for _ in range(group.size)]
     for k, param in enumerate(case.params):
-        alone = replace(spec, groups=None, options={**spec.options, "lr": rates[k]}) if rates else spec
-        calls = [
-            runs.LOOK,
-            *(Call("grads", (grads[k],)) for _, grads in steps_of(case) if grads[k] is not None),
-        ]
-        [value] = backend.run(with_calls(case, calls, spec=alone, params=(param,))).params[-1]
+        ungrouped = replace(spec, groups=None, options={**spec.options, "lr": rate_of(spec, k)})
+        steps = [Call("grads", (grads[k],)) for _, grads in steps_of(case) if grads[k] is not None]
+        alone = with_calls(case, [runs.LOOK, *steps], spec=ungrouped, params=(param,))
+        [value] = backend.run(alone).params[-1]
         expect_after(result, -1, {f"parameter {k}": value})
 
 
@@ -65,7 +66,7 @@ def gradients_are_kept(backend: Backend, case: OptimizerCase) -> None:
     """A step leaves every gradient as it was, and `zero_grad` makes every gradient absent."""
     result = backend.run(case)
     for call, grads in [*steps_of(case), (-1, [None] * len(case.params))]:
-        expect_after(result, call, {f"gradient {k}": grad for k, grad in enumerate(grads)})
+        expect_after(result, call, numbered("gradient", grads))
 
 
 @law("optimizer.saved_values_kept", given=runs.steps(hold=True), examples=40)
@@ -79,7 +80,7 @@ def apply_is_a_step(backend: Backend, case: OptimizerCase) -> None:
     """`apply_gradients` is a step with the gradients given, and sets no parameter's own."""
     calls = [Call("grads", call.argument) if call.name == "apply" else call for call in case.calls]
     stepped = readings(backend.run(with_calls(case, calls)), -1)
-    expect_after(backend.run(case), -1, stepped | {f"gradient {k}": None for k in range(len(case.params))})
+    expect_after(backend.run(case), -1, stepped | numbered("gradient", [None] * len(case.params)))
 
 
 @law("optimizer.rates", given=runs.rate_changes(), examples=60)
@@ -90,12 +91,11 @@ def rates(backend: Backend, case: OptimizerCase) -> None:
     for number, (call, seen) in enumerate(zip(case.calls, backend.run(case).inspections, strict=True)):
         if call.name == "set_group_lr":
             expected[call.argument["group"]] = call.argument["lr"]
+        elif call.name == "set_lr":
+            expected = [call.argument] * len(expected)
         else:
-            expected = [call.argument if call.name == "set_lr" else rate * call.argument for rate in expected]
-        got = [
-            rate for leaf in leaves(seen.state) for rate in [group.lr for group in leaf.groups] or [leaf.lr]
-        ]
-        expect_reading(number, "the groups' rates", got, expected)
+            expected = [rate * call.argument for rate in expected]
+        expect_reading(number, "the groups' rates", stored_rates(seen.state), expected)
         expect_reading(number, "lr", seen.lr, expected[0])
 
 

@@ -1,6 +1,6 @@
 """All that can be read after a call on an optimizer, by name, and how a law says what it expects of that."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -27,16 +27,22 @@ class Divergence(Violation):
         return f"{self.what} after call {self.call}: expected {self.expected!r}, got {self.got!r}"
 
 
+def numbered(noun: str, values: Iterable[Any]) -> Readings:
+    """`parameter 0`, `parameter 1` and so on."""
+    return {f"{noun} {k}": value for k, value in enumerate(values)}
+
+
 def readings(result: OptimizerResult, call: int) -> Readings:
     """The causes come before their effects, so that the first difference is the telling one."""
     found: Readings = {}
     if result.inspections:
         seen = result.inspections[call]
-        found |= {f"gradient {k}": grad for k, grad in enumerate(seen.grads)}
-        found |= {"lr": seen.lr, **dict(state_readings(seen.state))}
-        found |= {"the scaler's clean steps": seen.scaler.clean_steps} if seen.scaler else {}
-    found |= {"the scale": result.scales[call]} if result.scales else {}
-    return found | {f"parameter {k}": value for k, value in enumerate(result.params[call])}
+        found |= numbered("gradient", seen.grads) | {"lr": seen.lr} | dict(state_readings(seen.state))
+        if seen.scaler:
+            found["the scaler's clean steps"] = seen.scaler.clean_steps
+    if result.scales:
+        found["the scale"] = result.scales[call]
+    return found | numbered("parameter", result.params[call])
 
 
 def state_readings(state: OptimizerState, owner: str = "") -> Iterator[tuple[str, Any]]:
@@ -84,10 +90,16 @@ def leaving_out(found: Readings, *beginnings: str) -> Readings:
     return {what: value for what, value in found.items() if not what.startswith(beginnings)}
 
 
-def with_calls(case: OptimizerCase, calls: list[Call] | tuple[Call, ...], **changes: Any) -> OptimizerCase:
+def with_calls(case: OptimizerCase, calls: Iterable[Call], **changes: Any) -> OptimizerCase:
     return replace(case, calls=tuple(calls), **changes)
 
 
 def steps_of(case: OptimizerCase) -> list[tuple[int, Any]]:
     """The number and the gradients of each call that is a step."""
     return [(number, call.argument) for number, call in enumerate(case.calls) if call.name == "grads"]
+
+
+def without_reloads(case: OptimizerCase) -> tuple[OptimizerCase, list[int]]:
+    """The unbroken run, and the number that each of its calls has in `case`."""
+    kept = [number for number, call in enumerate(case.calls) if call.name != "reload"]
+    return with_calls(case, [case.calls[number] for number in kept]), kept

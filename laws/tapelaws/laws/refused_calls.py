@@ -5,6 +5,7 @@ import math
 from tapelaws.laws.expect import expect
 from tapelaws.laws.readings import expect_after, readings, with_calls
 from tapelaws.laws.registry import law
+from tapelaws.laws.twins import spliced
 from tapelaws.model import refusals
 from tapelaws.model.backend import Backend
 from tapelaws.model.optimizer_cases import OptimizerCase
@@ -18,16 +19,16 @@ def expect_refusal(backend: Backend, case: OptimizerCase, refusal: type[refusals
     [got] = result.refusals
     expect(got == refusal.__name__, f"expected {refusal.__name__}, got {got or 'no refusal'}")
     expect_after(result, tried, readings(result, tried - 1))
-    expect_after(
-        result, -1, readings(backend.run(with_calls(case, case.calls[:tried] + case.calls[tried + 1 :])), -1)
-    )
+    untried = backend.run(with_calls(case, spliced(case.calls, tried)))
+    expect_after(result, -1, readings(untried, -1))
 
 
 @law("refusal.rate", given=trying(invalid_calls.edge_rate), examples=50)
 def rate(backend: Backend, case: OptimizerCase) -> None:
     """A rate is `InvalidLearningRate` exactly when it is below zero or not finite. So -0.0 is accepted."""
     [tried] = [call.argument.argument for call in case.calls if call.name == "try"]
-    if 0 <= (lr := tried["lr"] if isinstance(tried, dict) else tried) < math.inf:
+    lr = tried["lr"] if isinstance(tried, dict) else tried
+    if 0 <= lr < math.inf:
         expect(list(backend.run(case).refusals) == [None], f"the rate {lr!r} was refused")
     else:
         expect_refusal(backend, case, refusals.InvalidLearningRate)

@@ -1,14 +1,16 @@
 """Laws are values: an id, a statement, a strategy and a check."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
 
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from tapelaws.model.backend import Backend
+from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.reference.environment import require_ieee_arithmetic
 
 Check: TypeAlias = Callable[[Backend, Any], None]
@@ -43,3 +45,11 @@ def law(id: str, *, given: SearchStrategy[Any], examples: int = 100) -> Callable
         return REGISTRY[id]
 
     return register
+
+
+def matching(ids: Collection[str], patterns: Sequence[str], hints: Iterable[str] = ()) -> list[str]:
+    """With no pattern, all match. One that matches nothing is refused, with the nearest id or hint."""
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in ids):
+            raise InvalidArgument(no_such("law", pattern, [*ids, *hints]))
+    return [name for name in ids if any(fnmatchcase(name, pattern) for pattern in patterns or ["*"])]

@@ -1,7 +1,5 @@
 """A MultiOptimizer: where each gradient goes, and that its children do not notice each other."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from tapelaws.laws.expect import expect
@@ -16,7 +14,7 @@ from tapelaws.laws.readings import (
 from tapelaws.laws.registry import law
 from tapelaws.laws.rules import expect_the_reference
 from tapelaws.model.backend import Backend
-from tapelaws.model.optimizer_cases import Filter, OptimizerCase, RuleSpec, Spec
+from tapelaws.model.optimizer_cases import Call, Filter, OptimizerCase, RuleSpec, Spec
 from tapelaws.model.states import RoutedState, leaves
 from tapelaws.model.tensors import Array
 from tapelaws.strategies import invalid_calls, runs
@@ -35,14 +33,23 @@ def destination(spec: Spec, k: int, array: Array) -> RuleSpec:
     """The child of the first filter that accepts, or else the last child; and so on down."""
     if isinstance(spec, RuleSpec):
         return spec
-    accepting = [
-        child for child, test in zip(spec.children, spec.filters, strict=False) if accepts(test, k, array)
-    ]
-    return destination([*accepting, spec.children[-1]][0], k, array)
+    for child, test in zip(spec.children, spec.filters, strict=False):
+        if accepts(test, k, array):
+            return destination(child, k, array)
+    return destination(spec.children[-1], k, array)
 
 
 def share_of(leaf: RuleSpec, case: OptimizerCase) -> list[int]:
     return [k for k, param in enumerate(case.params) if destination(case.spec, k, param) is leaf]
+
+
+def left_alone(case: OptimizerCase, leaf: RuleSpec, own: list[int]) -> OptimizerCase:
+    """The same run, of only that child on only those parameters."""
+    calls = [
+        Call("grads", [call.argument[k] for k in own]) if call.name == "grads" else call
+        for call in case.calls
+    ]
+    return with_calls(case, calls, spec=leaf, params=tuple(case.params[k] for k in own))
 
 
 @law("routing.first_match", given=runs.routed_sgd(), examples=60)
@@ -58,20 +65,15 @@ def first_match_wins(backend: Backend, case: OptimizerCase) -> None:
 @law("routing.alone", given=runs.routed_for_good(), examples=50)
 def children_end_as_they_would_alone(backend: Backend, case: OptimizerCase) -> None:
     """Each child, however deep, ends with the parameters and the state that it would have alone."""
-    result = backend.run(case)
-    for leaf, state in zip(leaf_specs(case.spec), leaves(result.inspections[-1].state), strict=True):
+    result, last = backend.run(case), len(case.calls) - 1
+    for leaf, state in zip(leaf_specs(case.spec), leaves(result.inspections[last].state), strict=True):
         own = share_of(leaf, case)
-        calls = [
-            replace(c, argument=[c.argument[k] for k in own]) if c.name == "grads" else c for c in case.calls
-        ]
-        alone = backend.run(with_calls(case, calls, spec=leaf, params=tuple(case.params[k] for k in own)))
-        expect_after(
-            result, -1, {f"parameter {k}": value for k, value in zip(own, alone.params[-1], strict=True)}
-        )
-        for (what, got), (_, expected) in zip(
-            state_readings(state), state_readings(alone.inspections[-1].state), strict=True
-        ):
-            expect_reading(len(calls) - 1, f"a child's {what}", got, expected)
+        alone = backend.run(left_alone(case, leaf, own))
+        params = zip(own, alone.params[last], strict=True)
+        expect_after(result, last, {f"parameter {k}": value for k, value in params})
+        states = zip(state_readings(state), state_readings(alone.inspections[last].state), strict=True)
+        for (what, got), (_, expected) in states:
+            expect_reading(last, f"a child's {what}", got, expected)
 
 
 @law("routing.counts", given=runs.routed_for_good(), examples=40)
@@ -95,10 +97,9 @@ def init_routes_and_clears(backend: Backend, case: OptimizerCase) -> None:
     for leaf, state in zip(leaf_specs(case.spec), leaves(seen.state), strict=True):
         given = set(share_of(leaf, case)) & set(case.calls[-1].argument)
         expect_reading(last, "a child's number of parameters", len(state.kept), len(given))
-        is_fresh = all(
-            kept.steps == 0 and all(buffer is None for buffer in kept.buffers) for kept in state.kept
-        )
-        expect(is_fresh, "a child has kept state from before init")
+        for kept in state.kept:
+            is_fresh = kept.steps == 0 and all(buffer is None for buffer in kept.buffers)
+            expect(is_fresh, "a child has kept state from before init")
 
 
 @law("routing.all_or_nothing", given=invalid_calls.failing_trees(), examples=80)

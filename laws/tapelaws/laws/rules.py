@@ -1,10 +1,9 @@
 """What a step of each rule computes. docs/optimizers.md and the reference have the roundings."""
 
-import mpmath
 import numpy as np
 
 from tapelaws.laws.expect import expect
-from tapelaws.laws.readings import expect_after, expect_same_run, steps_of
+from tapelaws.laws.readings import expect_after, expect_same_run, numbered, steps_of
 from tapelaws.laws.registry import law
 from tapelaws.laws.textbook import trajectory
 from tapelaws.model.backend import Backend
@@ -27,9 +26,8 @@ def the_rule(case: OptimizerCase) -> RuleSpec:
 def descent(backend: Backend, case: OptimizerCase) -> None:
     """A step of plain SGD makes every cell p - (lr * g), with two roundings."""
     [(_, grads)], lr = steps_of(case), np.dtype(case.dtype).type(the_rule(case).options["lr"])
-    expect_after(
-        backend.run(case), 0, {f"parameter {k}": p - (lr * grads[k]) for k, p in enumerate(case.params)}
-    )
+    expected = [p - (lr * g) for p, g in zip(case.params, grads, strict=True)]
+    expect_after(backend.run(case), 0, numbered("parameter", expected))
 
 
 @law("rule.sgd", given=runs.runs("sgd"))
@@ -91,17 +89,12 @@ def textbook(backend: Backend, case: OptimizerCase) -> None:
     arithmetic."""
     [start], params = case.params, backend.run(case).params
     for cell in range(start.size):
-        with mpmath.workprec(100):
-            gradients = [mpmath.mpf(float(grads[0].flat[cell])) for _, grads in steps_of(case)]
-            path = [
-                float(p) for p in trajectory(the_rule(case), mpmath.mpf(float(start.flat[cell])), gradients)
-            ]
+        gradients = [float(grads[0].flat[cell]) for _, grads in steps_of(case)]
+        path = trajectory(the_rule(case), float(start.flat[cell]), gradients)
         for call, (right, [value]) in enumerate(zip(path, params, strict=True)):
             got = float(value.flat[cell])
-            expect(
-                abs(got - right) <= 1e-9 * max(1, abs(right)),
-                f"after call {call}, cell {cell} is {got}, not {right}",
-            )
+            is_near = abs(got - right) <= 1e-9 * max(1, abs(right))
+            expect(is_near, f"after call {call}, cell {cell} is {got}, not {right}")
 
 
 @law("rule.centered_stays_finite", given=runs.steady_gradients(), examples=20)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.laws.readings import expect_after, leaving_out, readings, steps_of, with_calls
+from tapelaws.laws.readings import expect_after, leaving_out, numbered, readings, steps_of, with_calls
 from tapelaws.laws.registry import law
 from tapelaws.model.backend import Backend
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
@@ -27,9 +27,10 @@ def the_scale_moves(backend: Backend, case: OptimizerCase) -> None:
     assert case.scaler
     result, scale, clean = backend.run(case), case.scaler["scale"], 0
     for call, unscaled in unscaled_steps(case, result):
+        clean += 1
         if unscaled is None:
             scale, clean = max(scale * case.scaler["backoff"], case.scaler.get("min_scale", 0)), 0
-        elif (clean := clean + 1) == case.scaler["interval"]:
+        elif clean == case.scaler["interval"]:
             scale, clean = scale * case.scaler["growth"], 0
         expect_after(result, call, {"the scale": scale, "the scaler's clean steps": clean})
 
@@ -40,7 +41,7 @@ def a_skip_leaves_no_trace(backend: Backend, case: OptimizerCase) -> None:
     result = backend.run(case)
     for call, unscaled in unscaled_steps(case, result):
         if unscaled is None:
-            given = {f"gradient {k}": grad for k, grad in enumerate(case.calls[call].argument)}
+            given = numbered("gradient", case.calls[call].argument)
             expect_after(result, call, leaving_out(readings(result, call - 1), "the scale") | given)
 
 
@@ -59,5 +60,5 @@ def a_refused_step_is_not_unscaled(backend: Backend, case: OptimizerCase) -> Non
     """If the optimizer refuses the step, the gradients stay scaled and nothing else changes, so that the step
     can be tried again."""
     result = backend.run(case)
-    given = {f"gradient {k}": grad for k, grad in enumerate(case.calls[-1].argument.argument)}
+    given = numbered("gradient", case.calls[-1].argument.argument)
     expect_after(result, -1, readings(result, -2) | given)

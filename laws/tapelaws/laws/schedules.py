@@ -6,7 +6,7 @@ from dataclasses import replace
 import mpmath
 
 from tapelaws.laws.expect import expect
-from tapelaws.laws.readings import expect_after, expect_reading, steps_of, with_calls
+from tapelaws.laws.readings import expect_after, expect_reading, numbered, steps_of, with_calls
 from tapelaws.laws.registry import law
 from tapelaws.laws.rules import expect_the_reference, the_rule
 from tapelaws.laws.textbook import rate_at
@@ -34,15 +34,11 @@ def textbook(backend: Backend, case: OptimizerCase) -> None:
 @law("schedule.drives_the_step", given=runs.scheduled_runs(), examples=40)
 def drives_the_step(backend: Backend, case: OptimizerCase) -> None:
     """Step number s, counted from 0, runs at the rate that the schedule gives for s."""
-    spec = the_rule(case)
-    rates = spec.options["lr"].arguments["rates"]
-    calls = [
-        call for rate, step in zip(rates, case.calls, strict=False) for call in (Call("set_lr", rate), step)
-    ]
+    spec, calls = the_rule(case), []
+    for rate, step in zip(spec.options["lr"].arguments["rates"], case.calls, strict=False):
+        calls += [Call("set_lr", rate), step]
     by_set_lr = backend.run(with_calls(case, calls, spec=replace(spec, options={**spec.options, "lr": 0.0})))
-    expect_after(
-        backend.run(case), -1, {f"parameter {k}": value for k, value in enumerate(by_set_lr.params[-1])}
-    )
+    expect_after(backend.run(case), -1, numbered("parameter", by_set_lr.params[-1]))
 
 
 @law("schedule.once_a_step", given=runs.scheduled_runs(preflights=True), examples=40)

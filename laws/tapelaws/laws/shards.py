@@ -1,6 +1,5 @@
 """Reading token shards: which windows there are, in which batches, and across epochs and resumes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from tapelaws.laws.expect import expect
@@ -13,8 +12,7 @@ from tapelaws.strategies import shards
 
 def windows(case: ShardCase) -> Rows:
     """Each shard in name order, cut from its start into as many whole windows as it has."""
-    assert not isinstance(case.source, str)
-    size, in_order = case.seq_length + 1, [case.source[name] for name in sorted(case.source)]
+    size, in_order = case.seq_length + 1, [shard for _, shard in sorted(shards.tokens_of(case).items())]
     return [list(shard[i * size : (i + 1) * size]) for shard in in_order for i in range(len(shard) // size)]
 
 
@@ -28,9 +26,9 @@ def batched(case: ShardCase) -> ShardResult:
     rows = stream(case)
     epochs = (len(rows) - 1) // len(windows(case))
     batches = [rows[start : start + case.batch_size] for start in range(0, len(rows), case.batch_size)]
-    return ShardResult(
-        [[row[:-1] for row in b] for b in batches], [[row[1:] for row in b] for b in batches], epochs
-    )
+    inputs = [[row[:-1] for row in batch] for batch in batches]
+    targets = [[row[1:] for row in batch] for batch in batches]
+    return ShardResult(inputs, targets, epochs)
 
 
 def expect_result(got: ShardResult, expected: ShardResult) -> None:
@@ -44,9 +42,9 @@ def expect_result(got: ShardResult, expected: ShardResult) -> None:
     expect(got.epochs == expected.epochs, f"{got.epochs} epochs are counted, not {expected.epochs}")
 
 
-def is_refused(run: Callable[[], object]) -> bool:
+def is_refused(backend: Backend, case: ShardCase) -> bool:
     try:
-        run()
+        backend.run(case)
     except InvalidShard:
         return True
     return False
@@ -81,14 +79,14 @@ def positions_have_64_bits(backend: Backend, case: ShardCase) -> None:
 @law("shards.no_window", given=shards.without_a_window(), examples=25)
 def no_window_is_refused(backend: Backend, case: ShardCase) -> None:
     """If no shard is as long as one window, that is `InvalidShard`, and not an empty or endless read."""
-    expect(is_refused(lambda: backend.run(case)), "shards without a window were not refused")
+    expect(is_refused(backend, case), "shards without a window were not refused")
 
 
 @law("shards.vocabulary", given=shards.with_a_vocabulary(), examples=60)
 def ids_lie_in_the_vocabulary(backend: Backend, case: ShardCase) -> None:
     """A read is `InvalidShard` exactly when a window in it holds an id of `vocab_size` or more."""
     largest = max(token for row in stream(case) for token in row)
-    refused = is_refused(lambda: backend.run(case))
+    refused = is_refused(backend, case)
     expect(
         refused == (largest >= (case.vocab_size or 0)),
         f"the largest id is {largest}, and refused is {refused}",

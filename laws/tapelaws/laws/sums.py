@@ -87,6 +87,5 @@ class Order:
         """Cell [..., i, j] is the dot of rows[..., i, :] and columns[..., j, :]."""
         left, right = np.broadcast_arrays(rows[..., :, None, :], columns[..., None, :, :])
         shape = left.shape[:-1]
-        return np.array([self.dot(left[at], right[at]) for at in np.ndindex(shape)], self.number).reshape(
-            shape
-        )
+        dots = [self.dot(left[at], right[at]) for at in np.ndindex(shape)]
+        return np.array(dots, self.number).reshape(shape)

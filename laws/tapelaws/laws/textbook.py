@@ -1,36 +1,46 @@
-"""The rules and schedules as they are published, in high precision and with no thought for rounding."""
+"""The rules and schedules as they are published, in high precision and with no thought for rounding.
 
-from collections.abc import Iterator, Sequence
+A rule takes the gradient g of step t, the state s and the options o, and gives the direction of descent.
+"""
+
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from mpmath import cospi, mpf, sqrt
+from mpmath import cospi, mpf, sqrt, workprec
 
-from tapelaws.model.optimizer_cases import RuleSpec, Schedule
+from tapelaws.model.optimizer_cases import Rate, RuleSpec, Schedule
 from tapelaws.model.rules import RULES, full_options
 
 
-def trajectory(spec: RuleSpec, p: Any, gradients: Sequence[Any]) -> Iterator[Any]:
-    """One cell's value after each step."""
-    given = dict(spec.options)
-    lr = mpf(given.pop("lr"))
-    options = {
-        "decoupled_weight_decay": spec.rule == "adamw",
-        **full_options(RULES[spec.rule], spec.dialect, given),
-    }
-    o = SimpleNamespace(
-        **{name: mpf(value) if isinstance(value, float) else value for name, value in options.items()}
-    )
-    s = SimpleNamespace(m=0, v=0, top=0, velocity=0, product=1)
-    descent = {"sgd": sgd, "rmsprop": rmsprop, "adagrad": adagrad}.get(spec.rule, adam)
-    for t, g in enumerate(gradients, 1):
-        g = -g if o.maximize else g
-        if o.decoupled_weight_decay:
-            p -= lr * o.weight_decay * p
-        else:
-            g += o.weight_decay * p
-        p -= lr * descent(g, t, s, o)
-        yield p
+def options_of(spec: RuleSpec) -> dict[str, Any]:
+    """Every option but the rate."""
+    given = {name: value for name, value in spec.options.items() if name != "lr"}
+    options = full_options(RULES[spec.rule], spec.dialect, given)
+    return {"decoupled_weight_decay": spec.rule == "adamw", **options}
+
+
+def rate_of(spec: RuleSpec, k: int) -> Rate:
+    """The rate that parameter k starts with."""
+    rates = [group.lr for group in spec.groups or () for _ in range(group.size)]
+    return rates[k] if rates else spec.options.get("lr", RULES[spec.rule].lr)
+
+
+def trajectory(spec: RuleSpec, start: float, gradients: Sequence[float]) -> list[float]:
+    """One cell's value after each step, worked out in 100 bits."""
+    with workprec(100):
+        options = {name: mpf(x) if isinstance(x, float) else x for name, x in options_of(spec).items()}
+        o, s = SimpleNamespace(**options), SimpleNamespace(m=0, v=0, top=0, velocity=0, product=1)
+        p, lr, path = mpf(start), mpf(spec.options["lr"]), []
+        for t, g in enumerate(map(mpf, gradients), 1):
+            g = -g if o.maximize else g
+            if o.decoupled_weight_decay:
+                p -= lr * o.weight_decay * p
+            else:
+                g += o.weight_decay * p
+            p -= lr * DIRECTIONS[spec.rule](g, t, s, o)
+            path.append(float(p))
+    return path
 
 
 def sgd(g: Any, t: int, s: SimpleNamespace, o: SimpleNamespace) -> Any:
@@ -57,29 +67,55 @@ def adagrad(g: Any, t: int, s: SimpleNamespace, o: SimpleNamespace) -> Any:
     return g / root(o.initial_accumulator_value + s.v, o) / (1 + (t - 1) * o.lr_decay)
 
 
-def adam(g: Any, t: int, s: SimpleNamespace, o: SimpleNamespace) -> Any:
-    """Adam, and RAdam or NAdam where their options are present."""
+def update_averages(g: Any, s: SimpleNamespace, o: SimpleNamespace) -> tuple[Any, Any]:
+    """Returns the two betas."""
     b1, b2 = map(mpf, o.betas)
     s.m, s.v = b1 * s.m + (1 - b1) * g, b2 * s.v + (1 - b2) * g**2
-    c1, c2 = (1 - b1**t, 1 - b2**t) if getattr(o, "bias_correction", True) else (1, 1)
-    m, v = s.m / c1, s.v / c2
-    if getattr(o, "amsgrad", False):
+    return b1, b2
+
+
+def adam(g: Any, t: int, s: SimpleNamespace, o: SimpleNamespace) -> Any:
+    b1, b2 = update_averages(g, s, o)
+    c1, c2 = (1 - b1**t, 1 - b2**t) if o.bias_correction else (1, 1)
+    v = s.v / c2
+    if o.amsgrad:
         s.top = max(s.top, v if o.maximum_of_corrected else s.v)
         v = s.top if o.maximum_of_corrected else s.top / c2
-    if hasattr(o, "momentum_schedule"):
-        now, then = (
-            b1 * (1 - o.momentum_schedule * mpf(0.96) ** (i * o.momentum_decay) / 2) for i in (t, t + 1)
-        )
-        s.product *= now
-        m = then * s.m / (1 - s.product * then) + (1 - now) * g / (1 - s.product)
-    if hasattr(o, "eps_after_correction"):
-        limit = 2 / (1 - b2) - 1
-        rho = limit - 2 * t * b2**t / c2
-        if rho <= 5:
-            return m
-        m *= sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
-        return m / (sqrt(v) + (o.eps if o.eps_after_correction else o.eps / sqrt(c2)))
-    return m / (sqrt(v) + o.eps)
+    return s.m / c1 / (sqrt(v) + o.eps)
+
+
+def radam(g: Any, t: int, s: SimpleNamespace, o: SimpleNamespace) -> Any:
+    b1, b2 = update_averages(g, s, o)
+    m, c2 = s.m / (1 - b1**t), 1 - b2**t
+    limit = 2 / (1 - b2) - 1
+    rho = limit - 2 * t * b2**t / c2
+    if rho <= 5:
+        return m
+    m *= sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
+    return m / (sqrt(s.v / c2) + (o.eps if o.eps_after_correction else o.eps / sqrt(c2)))
+
+
+def nadam(g: Any, t: int, s: SimpleNamespace, o: SimpleNamespace) -> Any:
+    b1, b2 = update_averages(g, s, o)
+
+    def momentum(step: int) -> Any:
+        return b1 * (1 - mpf(0.96) ** (step * o.momentum_decay) / 2) if o.momentum_schedule else b1
+
+    now, then = momentum(t), momentum(t + 1)
+    s.product *= now
+    m = then * s.m / (1 - s.product * then) + (1 - now) * g / (1 - s.product)
+    return m / (sqrt(s.v / (1 - b2**t)) + o.eps)
+
+
+DIRECTIONS = {
+    "sgd": sgd,
+    "adam": adam,
+    "adamw": adam,
+    "rmsprop": rmsprop,
+    "adagrad": adagrad,
+    "radam": radam,
+    "nadam": nadam,
+}
 
 
 def line(start: Any, end: Any, s: int, steps: int) -> Any:

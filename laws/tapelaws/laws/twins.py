@@ -1,10 +1,18 @@
 """Makes one case from another, for laws that compare two runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase
 from tapelaws.model.tensors import Array
+
+Item = TypeVar("Item")
+
+
+def spliced(items: Sequence[Item], index: int, *new: Item) -> tuple[Item, ...]:
+    """With `new` in place of the item at `index`."""
+    return (*items[:index], *new, *items[index + 1 :])
 
 
 def with_steps(case: TapeCase, *steps: Step) -> TapeCase:
@@ -12,7 +20,7 @@ def with_steps(case: TapeCase, *steps: Step) -> TapeCase:
 
 
 def with_node(case: TapeCase, k: int, node: Node) -> TapeCase:
-    return replace(case, nodes=(*case.nodes[:k], node, *case.nodes[k + 1 :]))
+    return replace(case, nodes=spliced(case.nodes, k, node))
 
 
 def leaf(value: Array) -> Node:
@@ -28,6 +36,7 @@ def renumbered(case: TapeCase, kept: list[int], stand_ins: Mapping[int, int] | N
         return new_ids[old] if 0 <= old < len(case.nodes) else below(old)
 
     def below(bound: int) -> int:
+        """Its new number. One that lies off the tape stays as far off."""
         return sum(old < bound for old in kept) + max(0, bound - len(case.nodes)) + min(0, bound)
 
     def node(old: Node) -> Node:
@@ -36,9 +45,8 @@ def renumbered(case: TapeCase, kept: list[int], stand_ins: Mapping[int, int] | N
     def sweep(old: Backward | Sweep) -> Backward | Sweep:
         if isinstance(old, Backward):
             return replace(old, output=new_id(old.output))
-        return Sweep(
-            tuple(old.slots[k] for k in kept if k < len(old.slots)), below(old.count), below(old.floor)
-        )
+        slots = tuple(old.slots[k] for k in kept if k < len(old.slots))
+        return Sweep(slots, below(old.count), below(old.floor))
 
     def step(old: Step) -> Step:
         if isinstance(old, Attempt):
@@ -46,6 +54,10 @@ def renumbered(case: TapeCase, kept: list[int], stand_ins: Mapping[int, int] | N
         return sweep(old) if isinstance(old, Backward | Sweep) else old
 
     return replace(case, nodes=tuple(node(case.nodes[k]) for k in kept), steps=tuple(map(step, case.steps)))
+
+
+def passes(case: TapeCase) -> list[Backward]:
+    return [step for step in case.steps if isinstance(step, Backward)]
 
 
 def the_backward(case: TapeCase) -> Backward:

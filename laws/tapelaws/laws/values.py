@@ -1,5 +1,6 @@
 """Each op's value, to the bit. A NumPy operator here is one rounding a cell; `order` does every sum."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -19,16 +20,23 @@ from tapelaws.model.tensors import Array, Shape
 from tapelaws.strategies.single_ops import distinct_leaves, one_op, vector_sums
 
 
-def numpy_sum(x: Array, axes: tuple[int, ...] = (), keepdims: bool = False) -> Any:
-    """What `sum` means, in no particular order."""
-    return np.sum(x, axes if axes and x.ndim else None, keepdims=keepdims)
+def numpy_reduction(
+    reduce: Callable[..., Any], x: Array, axes: tuple[int, ...] = (), keepdims: bool = False
+) -> Any:
+    """What a reduction means, in no particular order."""
+    return reduce(x, axes if axes and x.ndim else None, keepdims=keepdims)
 
 
 def kept_shape(case: TapeCase) -> Shape:
     """The shape of a sum's operand, with 1 for each summed axis."""
     [x] = operands(case)
-    axes = [axis % max(x.ndim, 1) for axis in case.nodes[-1].fields.get("axes", ())]
+    axes = [axis % max(x.ndim, 1) for axis in fields_of(case).get("axes", ())]
     return tuple(1 if axis in axes or not axes else extent for axis, extent in enumerate(x.shape))
+
+
+def reduced_shape(case: TapeCase) -> Shape:
+    [x] = operands(case)
+    return np.shape(numpy_reduction(np.sum, x, **fields_of(case)))
 
 
 def terms_in_each(case: TapeCase) -> int:
@@ -64,7 +72,7 @@ def fast_sum_is_the_tree(backend: Backend, case: TapeCase) -> None:
 @law("sum.axes_wrap", given=distinct_leaves("sum"))
 def axes_wrap(backend: Backend, case: TapeCase) -> None:
     """Signed axes wrap by max(rank, 1), their order does not matter, and listing none means all."""
-    [x], fields = operands(case), case.nodes[-1].fields
+    [x], fields = operands(case), fields_of(case)
     span = max(x.ndim, 1)
     plain = sorted(axis % span for axis in fields.get("axes") or range(span))
     twin = with_node(case, 1, replace(case.nodes[1], fields={**fields, "axes": tuple(plain)}))
@@ -136,8 +144,8 @@ def tanh(backend: Backend, case: TapeCase) -> None:
 
 @law("value.gelu", given=one_op("gelu"), examples=60)
 def gelu(backend: Backend, case: TapeCase) -> None:
-    """With A = 2 sqrt(2 / pi), B = 0.044715 A and e = exp(-(x * (A + B * (x * x)))), `gelu` is x / (1 +
-    e)."""
+    """With A = 2 sqrt(2 / pi), B = 0.044715 A and e = exp(-(x * (A + B * (x * x)))), `gelu` is
+    x / (1 + e)."""
     [x] = operands(case)
     expect_value(backend, case, x / (1 + functions.gelu_odds(x)))
 
@@ -160,9 +168,8 @@ def relu(backend: Backend, case: TapeCase) -> None:
 @law("value.sum", given=one_op("sum"))
 def sum_(backend: Backend, case: TapeCase) -> None:
     """Each cell of a `sum` is one sum over its source cells in row-major order, even if there is only one."""
-    [x], fields = operands(case), case.nodes[-1].fields
-    shape = numpy_sum(x, **fields).shape
-    expect_value(backend, case, order_of(case).sums(x, kept_shape(case)).reshape(shape))
+    [x] = operands(case)
+    expect_value(backend, case, order_of(case).sums(x, kept_shape(case)).reshape(reduced_shape(case)))
 
 
 @law("value.mean", given=one_op("mean"))
@@ -170,15 +177,14 @@ def mean(backend: Backend, case: TapeCase) -> None:
     """`mean` is `sum` divided by the number of its terms."""
     [x], order = operands(case), order_of(case)
     means = order.sums(x, kept_shape(case)) / order.number(terms_in_each(case))
-    expect_value(backend, case, means.reshape(numpy_sum(x, **fields_of(case)).shape))
+    expect_value(backend, case, means.reshape(reduced_shape(case)))
 
 
 @law("value.max", given=one_op("max"), examples=150)
 def max_(backend: Backend, case: TapeCase) -> None:
     """Each cell of `max` is the greatest of its source cells, where NaN is above everything and +0.0 is
     above -0.0."""
-    [x] = operands(case)
-    expect_value(backend, case, greatest(case).reshape(numpy_sum(x, **fields_of(case)).shape))
+    expect_value(backend, case, greatest(case).reshape(reduced_shape(case)))
 
 
 @law("value.matmul", given=one_op("matmul"))
@@ -224,7 +230,7 @@ def mse_loss(backend: Backend, case: TapeCase) -> None:
 def cross_entropy(backend: Backend, case: TapeCase) -> None:
     """In each of N rows, z = x - max(x) and lp = z - log(sum(exp(z))). `cross_entropy` is the sum over all
     cells, of -lp at the targets and +0.0 elsewhere, divided by N."""
-    [logits], order, targets = operands(case), order_of(case), case.nodes[-1].fields["targets"]
+    [logits], order, targets = operands(case), order_of(case), fields_of(case)["targets"]
     lp = log_probabilities(order, logits)
     terms = [-lp[i, j] if j == targets[i] else order.number(0) for i, j in np.ndindex(lp.shape)]
     expect_value(backend, case, order.total(terms) / order.number(len(targets)))

@@ -196,16 +196,15 @@ def mse_loss(backend: Backend, case: TapeCase) -> None:
     to b."""
     (a, b), g, order = operands(case), gradient(case), order_of(case)
     c = order.number(2) / order.number((a - b).size)
-    expect_sent(
-        backend, case, order.shrink((c * (a - b)) * g, a.shape), order.shrink((c * (b - a)) * g, b.shape)
-    )
+    to_a, to_b = (c * (a - b)) * g, (c * (b - a)) * g
+    expect_sent(backend, case, order.shrink(to_a, a.shape), order.shrink(to_b, b.shape))
 
 
 @law("vjp.cross_entropy", given=one_op_with_slots("cross_entropy"))
 def cross_entropy(backend: Backend, case: TapeCase) -> None:
     """With q = -(g / N), `cross_entropy` sends its logits two contributions: q at the targets and +0.0
     elsewhere; then -(exp(lp) * r), where r is q if there is one class and q + 0.0 otherwise."""
-    [logits], order, targets = operands(case), order_of(case), case.nodes[-1].fields["targets"]
+    [logits], order, targets = operands(case), order_of(case), fields_of(case)["targets"]
     q = -(gradient(case) / order.number(len(targets)))
     r = q if logits.shape[1] == 1 else q + order.number(0)
     lp, first, second = log_probabilities(order, logits), np.empty_like(logits), np.empty_like(logits)

@@ -22,7 +22,7 @@ from tapelaws.strategies.scope import EVERYTHING, Scope
 COMPUTED = [op for op in OPS.values() if op.arity]
 # Ops that join two nodes and keep their shape come more often, or most tapes would be chains of scalars.
 _MOSTLY_JOINING = COMPUTED + [OPS[name] for name in ("add", "sub", "mul", "mul")] * 2
-_NEED_POSITIVE = ("sqrt", "log")
+NEED_POSITIVE = ("sqrt", "log")
 _LEAST_RANKS = {
     Operands.PRODUCT: 2,
     Operands.PRODUCT_TRANSPOSED: 2,
@@ -49,7 +49,7 @@ class Builder(Draws):
 
     def broadcast_partner(self, shape: Shape, spare_axes: int = 0) -> Shape:
         """A shape that broadcasts with `shape`: each may stretch the other, and lack its leading axes."""
-        if not self.between(0, 3):
+        if self.one_in(4, shrinks_to=True):
             return shape
         partner, joint = list(shape), list(shape)
         for axis, extent in enumerate(shape):
@@ -105,7 +105,7 @@ class Builder(Draws):
     def apply(self, op: Op, reuse: int = 3) -> int:
         """Add a node of `op`, on operands that are there already or are made for it."""
         args = [self.first_operand(op)]
-        if op.name in _NEED_POSITIVE and self.between(0, 7) < 7:
+        if op.name in NEED_POSITIVE and not self.one_in(8):
             args = [self.not_negative(args[0])]
         first = self.shapes[args[0]]
         fields = fields_for(self, op.name, first)
@@ -175,7 +175,7 @@ class Builder(Draws):
         if output is None:
             last = len(self.nodes) - 1
             output = last - (self.between(0, last) if self.one_in(3) else 0)
-        return Backward(output, self.tensor(self.shapes[output]) if self.between(0, 2) else None)
+        return Backward(output, None if self.one_in(3, shrinks_to=True) else self.tensor(self.shapes[output]))
 
     def slots(self, odds: int) -> list[Slot]:
         return [self.tensor(shape) if self.one_in(odds) else None for shape in self.shapes]
@@ -185,7 +185,7 @@ class Builder(Draws):
         count = size - (self.between(0, size) if self.one_in(3) else 0)
         floor = self.between(0, count) if self.one_in(4) else 0
         slots = self.slots(odds=self.pick((6, 2)))
-        if count and self.between(0, 5) < 5:
+        if count and not self.one_in(6):
             slots[count - 1] = self.tensor(self.shapes[count - 1])
         return Sweep(tuple(slots), count, floor)
 

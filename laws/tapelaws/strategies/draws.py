@@ -17,6 +17,8 @@ Option = TypeVar("Option")
 
 RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8)
 EXTENTS = (1, 2, 3, 1, 2, 3, 2, 3, 2, 3, 4, 4, 5, 5, 6, 7, 8, 9, 15, 17, 33, 0)
+# From this rank on, extents and strides stay tiny, or the cells would be too many.
+HIGH_RANK = 5
 up_to = cache(partial(st.integers, 0))
 
 
@@ -43,12 +45,12 @@ class Draws:
         left = list(options)
         return [left.pop(self.between(0, len(left) - 1)) for _ in options]
 
-    def one_in(self, odds: int) -> bool:
-        return self.between(1, odds) == odds
+    def one_in(self, odds: int, shrinks_to: bool = False) -> bool:
+        return self.between(1, odds) == (1 if shrinks_to else odds)
 
     def generator(self) -> np.random.Generator:
         # Seeds repeat now and then, so that tensors can be equal and cancel.
-        return np.random.default_rng(self.between(0, 2**24 - 1) if self.between(0, 7) else 0)
+        return np.random.default_rng(0 if self.one_in(8, shrinks_to=True) else self.between(0, 2**24 - 1))
 
     def tensor(self, shape: Shape) -> Array:
         return self.pick(self.climate)(self.generator(), prod(shape), self.dtype).reshape(shape)
@@ -61,9 +63,10 @@ class Draws:
     def shape(self, ranks: Sequence[int] = RANKS) -> Shape:
         shape: Shape = ()
         for _ in range(rank := self.pick(ranks)):
-            shape += (self.extent(shape) if rank < 5 else self.pick((1, 2, 2)),)
+            shape += (self.extent(shape) if rank < HIGH_RANK else self.pick((1, 2, 2)),)
         return shape
 
     def layout(self, rank: int) -> Layout:
         order = tuple(self.shuffled(range(rank)))
-        return Layout(order, tuple(self.pick((1, -1, 2, -3) if rank < 5 else (1, -1)) for _ in range(rank)))
+        steps = (1, -1, 2, -3) if rank < HIGH_RANK else (1, -1)
+        return Layout(order, tuple(self.pick(steps) for _ in range(rank)))

@@ -26,7 +26,7 @@ def _exponent(draws: Draws, x: Shape) -> Fields:
 
 
 def _axes(draws: Draws, x: Shape) -> Fields:
-    if not (x or draws.scope.corners) or not draws.between(0, 3):
+    if not (x or draws.scope.corners) or draws.one_in(4, shrinks_to=True):
         return {}
     span = max(len(x), 1)
     axes = [signed(draws, axis, span) for axis in range(span) if draws.one_in(2)]
@@ -58,12 +58,11 @@ def _bounds(draws: Draws, x: Shape) -> Fields:
     if draws.one_in(12):
         start = draws.between(0, x[axis])
         stop = draws.between(0 if draws.scope.corners else start, x[axis])
-    step = (
-        {"step": draws.pick((2, 2, 2, 3, 3, 1, 2**63 - 1 if draws.scope.corners else 4))}
-        if draws.one_in(2)
-        else {}
-    )
-    return {"axis": axis, "start": start, "stop": stop, **step}
+    fields = {"axis": axis, "start": start, "stop": stop}
+    if draws.one_in(2):
+        longest = 2**63 - 1 if draws.scope.corners else 4
+        fields["step"] = draws.pick((2, 2, 2, 3, 3, 1, longest))
+    return fields
 
 
 def _indices(draws: Draws, x: Shape) -> Fields:

@@ -1,8 +1,8 @@
 """Valid runs of an optimizer, in which one call that may be refused is tried between steps."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
+from math import inf, nan
 
 import numpy as np
 from hypothesis import strategies as st
@@ -11,20 +11,7 @@ from tapelaws.model.optimizer_cases import Call, Filter, OptimizerCase, RoutedSp
 from tapelaws.strategies.numbers import MODERATE
 from tapelaws.strategies.optimizer_builder import OptimizerBuilder, group_rates
 
-EDGE_RATES = (
-    -1.0,
-    0.0,
-    -0.0,
-    0.01,
-    -5e-324,
-    -(2.0**-149),
-    -0.25,
-    -3.4e38,
-    -math.inf,
-    math.inf,
-    math.nan,
-    1e300,
-)
+EDGE_RATES = (-1.0, 0.0, -0.0, 0.01, -5e-324, -(2.0**-149), -0.25, -3.4e38, -inf, inf, nan, 1e300)
 
 
 @st.composite
@@ -82,12 +69,12 @@ def failing_trees(draw: st.DrawFn) -> OptimizerCase:
         grads = (*grads[:-1], np.full(2, np.nan, builder.dtype))
     else:
         assert isinstance(last, RuleSpec)
-        rates = (*[0.5] * len(calls), builder.pick((math.nan, math.inf, -1.0, None)))
+        rates = (*[0.5] * len(calls), builder.pick((nan, inf, -1.0, None)))
         last = replace(last, options={**last.options, "lr": Schedule("table", {"rates": rates})})
+    tests = [Filter("among", ())] if builder.one_in(2) else []
     # The last filter may bring the first child a parameter that it has not had before.
-    for test in [Filter("among", ())] * builder.between(0, 1) + [
-        builder.pick((Filter("among", (0,)), Filter("positive", True)))
-    ]:
+    tests.append(builder.pick((Filter("among", (0,)), Filter("positive", True))))
+    for test in tests:
         last = RoutedSpec((builder.rule(scheduled=True), last), (test,))
     return builder.case(last, [*calls, Call("try", Call("apply", grads))])
 
@@ -96,6 +83,6 @@ def failing_trees(draw: st.DrawFn) -> OptimizerCase:
 def failing_under_a_scaler(draw: st.DrawFn) -> OptimizerCase:
     """The second step's gradients are finite, and its rate is not."""
     builder = OptimizerBuilder(draw, [MODERATE])
-    spec = RuleSpec("adam", {"lr": Schedule("table", {"rates": (0.5, math.nan)})})
+    spec = RuleSpec("adam", {"lr": Schedule("table", {"rates": (0.5, nan)})})
     first, second = builder.updates(2, 2)
     return builder.case(spec, [first, Call("try", second)], scaler=builder.scaler())

@@ -51,7 +51,7 @@ class OptimizerBuilder(Draws):
         most: int = 4,
         scope: Scope = EVERYTHING,
     ) -> None:
-        super().__init__(draw, climates, 40, scope)
+        super().__init__(draw, climates, max_cells=40, scope=scope)
         self.shapes: list[Shape] = [self.shape((0, 1, 1, 2, 2, 3)) for _ in range(self.between(fewest, most))]
 
     def options(self, rule: str, settings: Mapping[str, Sequence[Any]] = SETTINGS) -> dict[str, Any]:
@@ -135,8 +135,8 @@ class OptimizerBuilder(Draws):
             None if not all_present and self.one_in(4) else self.tensor(shape) for shape in self.shapes
         )
 
-    def updates(self, fewest: int = 1, most: int = 4) -> list[Call]:
-        return [Call("grads", self.grads()) for _ in range(self.between(fewest, most))]
+    def updates(self, fewest: int = 1, most: int = 4, all_present: bool = False) -> list[Call]:
+        return [Call("grads", self.grads(all_present)) for _ in range(self.between(fewest, most))]
 
     def rate_call(self, spec: Spec) -> Call:
         match self.between(0, 2):
@@ -144,18 +144,17 @@ class OptimizerBuilder(Draws):
                 return Call("set_lr", self.pick(RATES))
             case 1:
                 return Call("scale_lr", self.pick((0.5, 0.1, 3.0)))
-        return Call(
-            "set_group_lr", {"group": self.between(0, len(group_rates(spec)) - 1), "lr": self.pick(RATES)}
-        )
+        group = self.between(0, len(group_rates(spec)) - 1)
+        return Call("set_group_lr", {"group": group, "lr": self.pick(RATES)})
 
     def calls(self, spec: Spec, most: int = 9) -> list[Call]:
         """Mostly steps, with now and then a change of rate or a reset."""
-        return [
-            (Call("reset") if self.one_in(4) else self.rate_call(spec))
-            if self.one_in(5)
-            else Call("grads", self.grads())
-            for _ in range(self.between(1, most))
-        ]
+        return [self._call(spec) for _ in range(self.between(1, most))]
+
+    def _call(self, spec: Spec) -> Call:
+        if not self.one_in(5):
+            return Call("grads", self.grads())
+        return Call("reset") if self.one_in(4) else self.rate_call(spec)
 
     def scaler(self) -> dict[str, float]:
         floor = {"min_scale": self.pick((1.0, 3.0))} if self.one_in(2) else {}
@@ -174,11 +173,9 @@ class OptimizerBuilder(Draws):
 
 
 def leaf_specs(spec: Spec) -> list[RuleSpec]:
-    return (
-        [spec]
-        if isinstance(spec, RuleSpec)
-        else [leaf for child in spec.children for leaf in leaf_specs(child)]
-    )
+    if isinstance(spec, RuleSpec):
+        return [spec]
+    return [leaf for child in spec.children for leaf in leaf_specs(child)]
 
 
 def group_rates(spec: Spec) -> list[Rate]:

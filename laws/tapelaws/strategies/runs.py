@@ -33,17 +33,13 @@ def well_conditioned_runs(draw: st.DrawFn) -> OptimizerCase:
     spec = RuleSpec(
         rule, {"lr": builder.pick(RATES), **options}, builder.pick(("torch", *RULES[rule].dialects))
     )
-    return builder.case(
-        spec, [Call("grads", builder.grads(all_present=True)) for _ in range(builder.between(1, 9))]
-    )
+    return builder.case(spec, builder.updates(1, 9, all_present=True))
 
 
 @st.composite
 def plain_sgd(draw: st.DrawFn) -> OptimizerCase:
     builder = OptimizerBuilder(draw)
-    return builder.case(
-        RuleSpec("sgd", {"lr": builder.pick(RATES)}), [Call("grads", builder.grads(all_present=True))]
-    )
+    return builder.case(RuleSpec("sgd", {"lr": builder.pick(RATES)}), builder.updates(1, 1, all_present=True))
 
 
 @st.composite
@@ -143,9 +139,11 @@ def scheduled_runs(draw: st.DrawFn, preflights: bool = False) -> OptimizerCase:
     calls = builder.updates(2, 6)
     if not preflights:
         return builder.case(rule, calls)
-    spec = builder.tree(lambda: rule) if builder.between(0, 2) else rule
-    mixed = [call for step in calls for call in [*[Call("preflight")] * builder.between(0, 2), step]]
-    return builder.case(spec, [LOOK, *mixed])
+    spec = rule if builder.one_in(3, shrinks_to=True) else builder.tree(lambda: rule)
+    mixed = [LOOK]
+    for step in calls:
+        mixed += [Call("preflight")] * builder.between(0, 2) + [step]
+    return builder.case(spec, mixed)
 
 
 @st.composite
@@ -165,9 +163,8 @@ def _maybe_overflowed(builder: OptimizerBuilder) -> tuple[Slot, ...]:
     grads = builder.grads()
     if builder.one_in(3) and (filled := [grad for grad in grads if grad is not None and grad.size]):
         grad = builder.pick(filled)
-        grad.flat[builder.between(0, grad.size - 1)] = builder.pick(
-            (np.inf, -np.inf, np.nan, np.finfo(grad.dtype).max)
-        )
+        overflow = builder.pick((np.inf, -np.inf, np.nan, np.finfo(grad.dtype).max))
+        grad.flat[builder.between(0, grad.size - 1)] = overflow
     return grads
 
 
@@ -184,10 +181,9 @@ def reloaded_runs(draw: st.DrawFn) -> OptimizerCase:
     """Any optimizer, with or without a scaler, saved and loaded at one or more points."""
     builder = OptimizerBuilder(draw, [MODERATE], most=3)
     spec, scaler = builder.any_spec(), builder.scaler() if builder.one_in(3) else None
-    calls = [
-        *builder.calls(spec, most=5),
-        *(Call("grads", _maybe_overflowed(builder)) for _ in range(2 if scaler else 0)),
-    ]
+    calls = builder.calls(spec, most=5)
+    if scaler:
+        calls += [Call("grads", _maybe_overflowed(builder)) for _ in range(2)]
     for _ in range(builder.between(1, 3)):
         calls.insert(builder.between(0, len(calls)), Call("reload"))
     return builder.case(spec, [*calls, *builder.updates()], scaler=scaler)

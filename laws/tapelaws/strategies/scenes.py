@@ -13,10 +13,11 @@ from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.model.ops import OPS, Op, Operands
 from tapelaws.model.tensors import Array, Shape
 from tapelaws.strategies import numbers
-from tapelaws.strategies.builder import Builder
+from tapelaws.strategies.builder import NEED_POSITIVE, Builder
 from tapelaws.strategies.fields import fields_for
 from tapelaws.strategies.numbers import Climate
 from tapelaws.strategies.scope import Scope
+from tapelaws.strategies.tapes import DEEP
 
 WHOLE: Climate = (numbers.integers,)
 ROUGH: Climate = (numbers.integers, *[numbers.rough] * 5)
@@ -29,7 +30,6 @@ CLOSE: Climate = (numbers.close,)
 MASKED: Climate = (numbers.masked,)
 TILE_EXTENTS = (33, 31, 32, 63, 65, 127, 129, 257)
 LONG_EXTENTS = (1025, 1027, 2049, 2051, 4097, 4099)
-DEPTH = 5000
 
 
 def with_seeds_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
@@ -50,30 +50,24 @@ def with_seeds_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
 
 def _seed(builder: Builder, output: int) -> Array:
     """Never zero and never huge, whatever the operands are."""
-    shape, style = (
-        builder.shapes[output],
-        numbers.integers if builder.climate in (WHOLE, ZEROS) else numbers.rough,
-    )
+    shape = builder.shapes[output]
+    style = numbers.integers if builder.climate in (WHOLE, ZEROS) else numbers.rough
     return style(builder.generator(), int(np.prod(shape)), builder.dtype).reshape(shape)
 
 
 def _swept(builder: Builder, *outputs: int) -> TapeCase:
-    return with_seeds_as_factors(
-        builder.case(*(Backward(k, _seed(builder, k)) for k in outputs)), builder.scope
-    )
+    case = builder.case(*(Backward(k, _seed(builder, k)) for k in outputs))
+    return with_seeds_as_factors(case, builder.scope)
 
 
 def _leaf(builder: Builder, op: Op, shape: Shape) -> int:
     k = builder.source(shape, "leaf")
-    return builder.not_negative(k) if op.name in ("sqrt", "log") else k
+    return builder.not_negative(k) if op.name in NEED_POSITIVE else k
 
 
 def _filled_shape(builder: Builder, op: Op, extents: Sequence[int] = (2, 3, 4, 5, 7)) -> Shape:
-    rank = (
-        2
-        if op.operands is Operands.LOGITS or op.name.startswith("matmul")
-        else builder.pick((2, 1, 2, 3, 3, 4))
-    )
+    takes_matrices = op.operands is Operands.LOGITS or op.name.startswith("matmul")
+    rank = 2 if takes_matrices else builder.pick((2, 1, 2, 3, 3, 4))
     return tuple(builder.pick(extents if rank < 3 else extents[:2]) for _ in range(rank))
 
 
@@ -90,14 +84,14 @@ def _on(builder: Builder, op: Op, first: int) -> int:
 @st.composite
 def alone(draw: st.DrawFn, scope: Scope, name: str, climates: Sequence[Climate]) -> TapeCase:
     """Any shapes: 0-d, empty, of rank 8, broadcast, strided, or one operand twice."""
-    builder = Builder(draw, climates, 96, scope)
+    builder = Builder(draw, climates, max_cells=96, scope=scope)
     return _swept(builder, builder.apply(OPS[name], reuse=1))
 
 
 @st.composite
 def filled(draw: st.DrawFn, scope: Scope, name: str, climate: Climate) -> TapeCase:
     """Leaves of several cells on every axis."""
-    builder, op = Builder(draw, [climate], 400, scope), OPS[name]
+    builder, op = Builder(draw, [climate], max_cells=400, scope=scope), OPS[name]
     return _swept(builder, _on(builder, op, _leaf(builder, op, _filled_shape(builder, op))))
 
 
@@ -109,10 +103,8 @@ def stretched(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     whole = tuple(builder.pick((2, 3, 5)) for _ in range(builder.pick((2, 2, 3))))
     ones = builder.shuffled(range(len(whole)))[: builder.between(1, len(whole) - 1)]
     less = whole[1:] if builder.one_in(4) else tuple(1 if axis in ones else n for axis, n in enumerate(whole))
-    operands = [whole + matrix, less + matrix]
-    return _swept(
-        builder, builder.add(name, *(_leaf(builder, op, shape) for shape in builder.shuffled(operands)))
-    )
+    operands = [_leaf(builder, op, shape) for shape in builder.shuffled([whole + matrix, less + matrix])]
+    return _swept(builder, builder.add(name, *operands))
 
 
 @st.composite
@@ -133,7 +125,7 @@ def many_parts(draw: st.DrawFn, scope: Scope) -> TapeCase:
 def wide(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """Past a tile on every axis, where kernels switch to their fast paths, with every bit of each number in
     use."""
-    builder, op = Builder(draw, [(numbers.rough,)], 10_000, scope), OPS[name]
+    builder, op = Builder(draw, [(numbers.rough,)], max_cells=10_000, scope=scope), OPS[name]
     rows, columns, more = (builder.pick((33, 48, 65)) for _ in range(3))
     first = _leaf(builder, op, (rows, columns))
     if not name.startswith("matmul"):
@@ -155,7 +147,7 @@ def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> 
 @st.composite
 def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
     """One axis ends just past a power of two. Its last step weighs as much as all the others."""
-    builder, op = Builder(draw, [WHOLE, WHOLE, ROUGH], 4 * max(extents), scope), OPS[name]
+    builder, op = Builder(draw, [WHOLE, WHOLE, ROUGH], max_cells=4 * max(extents), scope=scope), OPS[name]
     shape, extent = _filled_shape(builder, op, (2, 3))[:3], builder.pick(extents)
     first = _leaf(builder, op, shapes.with_extent(shape, builder.between(0, len(shape) - 1), extent))
     output = _on(builder, op, first)
@@ -169,48 +161,45 @@ def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> Ta
 def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op shares its operand with an addition, feeds two consumers, has an unused twin, and is swept
     twice."""
-    builder, op = Builder(draw, [WHOLE, ROUGH], 100, scope), OPS[name]
+    builder, op = Builder(draw, [WHOLE, ROUGH], max_cells=100, scope=scope), OPS[name]
     shape = (builder.pick((2, 3)),) * 2
     x, y = _leaf(builder, op, shape), builder.source(shape, "leaf")
     if builder.one_in(2):
         x = builder.add("add", x, x)
     node = _on(builder, op, x)
-    on_itself = (
-        [builder.add(name, x, x, **builder.nodes[node].fields)] if op.arity == 2 or op.takes_more else []
-    )
+    takes_two = op.arity == 2 or op.takes_more
+    on_itself = [builder.add(name, x, x, **builder.nodes[node].fields)] if takes_two else []
     builder.nodes.append(builder.nodes[node])
     builder.shapes.append(builder.shapes[node])
     consumers = [builder.add("mul", node, builder.source(builder.shapes[node], "leaf")) for _ in range(2)]
     total = builder.add("add", x, y)
     for end in [builder.add("add", *consumers), *on_itself]:
-        total = builder.add(
-            "add", total, end if builder.shapes[end] in (shape, ()) else builder.add("sum", end)
-        )
-    return _swept(builder, *[total] * (builder.pick((2, 2, 1)) if scope.has("repeat_backward") else 1))
+        term = end if builder.shapes[end] in (shape, ()) else builder.add("sum", end)
+        total = builder.add("add", total, term)
+    passes = builder.pick((2, 2, 1)) if scope.has("repeat_backward") else 1
+    return _swept(builder, *[total] * passes)
 
 
 @st.composite
 def guarded(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op on the result of a relu, whose zeros are real and not a kink."""
-    builder, op = Builder(draw, [WHOLE, ROUGH], 100, scope), OPS[name]
-    return _swept(
-        builder, _on(builder, op, builder.add("relu", builder.source(_filled_shape(builder, op), "leaf")))
-    )
+    builder, op = Builder(draw, [WHOLE, ROUGH], max_cells=100, scope=scope), OPS[name]
+    x = builder.source(_filled_shape(builder, op), "leaf")
+    return _swept(builder, _on(builder, op, builder.add("relu", x)))
 
 
 @st.composite
 def graphs(
     draw: st.DrawFn, scope: Scope, climates: Sequence[Climate], most: int = 12, passes: int = 2
 ) -> TapeCase:
-    builder = Builder(draw, climates, 96, scope)
+    builder = Builder(draw, climates, max_cells=96, scope=scope)
     builder.grow(most)
-    if scope.has("add", "sum") and builder.between(0, 3) < 3:
+    if scope.has("add", "sum") and not builder.one_in(4):
         builder.join()
     count = builder.between(1, passes) if scope.has("repeat_backward") else 1
     computed = [k for k in reversed(range(len(builder.nodes))) if builder.nodes[k].args]
-    return _swept(
-        builder, *(builder.pick(computed) if builder.one_in(4) else computed[0] for _ in range(count))
-    )
+    outputs = [builder.pick(computed) if builder.one_in(4) else computed[0] for _ in range(count)]
+    return _swept(builder, *outputs)
 
 
 @st.composite
@@ -223,14 +212,13 @@ def fans(draw: st.DrawFn, scope: Scope) -> TapeCase:
     ends = []
     for _ in range(builder.between(3, 7)):
         other = builder.source(shape, "leaf") if builder.one_in(2) else builder.pick(nodes)
-        ends.append(
-            builder.add(builder.pick(joining), *builder.shuffled([builder.pick(nodes[:1] + nodes), other]))
-        )
+        op, operand = builder.pick(joining), builder.pick(nodes[:1] + nodes)
+        ends.append(builder.add(op, *builder.shuffled([operand, other])))
         nodes.append(ends[-1])
     total, *rest = builder.shuffled(ends)
     for end in rest:
         total = builder.add("add", total, end)
-    builder.scope = scope
+    builder.scope = scope  # The sources are plain, but the backend may still take a seed.
     return _swept(builder, total)
 
 
@@ -239,6 +227,7 @@ def chains(draw: st.DrawFn, scope: Scope) -> TapeCase:
     """y = y + x, thousands of times over, or a few times to shrink to."""
     builder = Builder(draw, [WHOLE], scope=scope)
     x = y = builder.source(builder.pick(((), (2,))), "leaf")
-    for _ in range(DEPTH if builder.between(0, 999) > 9 else builder.pick((2, 1100))):
+    is_short = builder.between(0, 999) < 10
+    for _ in range(builder.pick((2, 1100)) if is_short else DEEP):
         y = builder.add("add", y, x)
     return _swept(builder, y)

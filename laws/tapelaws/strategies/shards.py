@@ -1,6 +1,6 @@
 """Small sets of shards, and ways to read them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from hypothesis import strategies as st
@@ -11,6 +11,12 @@ from tapelaws.strategies.draws import Draws
 # In name order "10" comes before "9", and "Z" before "a".
 NAMES = ("a", "9", "10", "Z", "b1")
 EDGE_IDS = (0, 255, 256, 32767, 32768, 65535, 65536, 70000, 2**31 - 1, 2**31, 2**32 - 1)
+
+
+def tokens_of(case: ShardCase) -> Mapping[str, Sequence[int]]:
+    """By shard. A law's case holds its tokens, and never a path to them."""
+    assert not isinstance(case.source, str)
+    return case.source
 
 
 def _case(
@@ -38,7 +44,8 @@ def readings(draw: st.DrawFn, wrap: bool, layouts: Sequence[str] = LAYOUTS) -> S
 
 @st.composite
 def reloaded_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
-    case = _case(draws := Draws(draw), layouts=layouts)
+    draws = Draws(draw)
+    case = _case(draws, layouts=layouts)
     return replace(case, reload_after=draws.between(0, case.batches))
 
 
@@ -46,8 +53,7 @@ def reloaded_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> Shar
 def reloaded_before_a_wrap(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
     """Reloaded after one window, and read on into the next epoch."""
     case = _case(Draws(draw), wrap=True, layouts=layouts)
-    assert not isinstance(case.source, str)
-    most_windows = sum(map(len, case.source.values())) // case.seq_length
+    most_windows = sum(map(len, tokens_of(case).values())) // case.seq_length
     return replace(case, batch_size=1, batches=most_windows + 2, reload_after=1)
 
 
@@ -59,23 +65,22 @@ def without_a_window(draw: st.DrawFn) -> ShardCase:
 @st.composite
 def with_a_vocabulary(draw: st.DrawFn) -> ShardCase:
     """Its size is at or just above an id that occurs."""
-    case = _case(draws := Draws(draw))
-    assert not isinstance(case.source, str)
-    ids = sorted({token for tokens in case.source.values() for token in tokens}, reverse=True)
+    draws = Draws(draw)
+    case = _case(draws)
+    ids = sorted({token for tokens in tokens_of(case).values() for token in tokens}, reverse=True)
     return replace(case, vocab_size=max(1, draws.pick(ids[:3]) + draws.between(0, 1)))
 
 
 @st.composite
 def far_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
     """The tokens lie just past 2 GiB or 4 GiB of zeros. Two layouts cannot count 2^31 tokens."""
-    case = _case(draws := Draws(draw), wrap=False, layouts=layouts)
+    draws = Draws(draw)
+    case = _case(draws, wrap=False, layouts=layouts)
     farthest = () if case.layout in ("llmc", "megatron") else (2**31, 2**32)
-    assert not isinstance(case.source, str)
-    longest = max(case.source.values(), key=len)
+    longest = max(tokens_of(case).values(), key=len)
     return replace(case, source={"a": longest}, seek=draws.pick((2**30, *farthest)) + draws.between(0, 2))
 
 
 def without_empty_shards(case: ShardCase) -> ShardCase:
     """A file of no bytes cannot be mapped, and other readers need not take one."""
-    assert not isinstance(case.source, str)
-    return replace(case, source={name: tokens for name, tokens in case.source.items() if tokens})
+    return replace(case, source={name: tokens for name, tokens in tokens_of(case).items() if tokens})

@@ -1,10 +1,8 @@
 """Tapes of one op on its sources, at small sizes and at the edges of the kernels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from math import prod
-from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -12,7 +10,7 @@ from hypothesis import strategies as st
 from tapelaws.model.cases import Attempt, Backward, Node, Sweep, TapeCase
 from tapelaws.model.ops import LINEAR, OPS, Op, Operands
 from tapelaws.model.tensors import Profile, Shape
-from tapelaws.strategies.builder import COMPUTED, Builder
+from tapelaws.strategies.builder import COMPUTED, NEED_POSITIVE, Builder
 from tapelaws.strategies.fields import fields_for
 from tapelaws.strategies.numbers import APART, CLIMATES, Climate
 from tapelaws.strategies.scope import Scope
@@ -101,15 +99,16 @@ def _tamed(case: TapeCase) -> TapeCase:
     *sources, node = case.nodes
     [backward] = case.steps
     assert isinstance(backward, Backward)
-    unsigned = np.abs if node.op in ("sqrt", "log") else np.asarray
+    unsigned = np.abs if node.op in NEED_POSITIVE else np.asarray
     values = [np.asarray(unsigned(source.fields["value"]), np.float64) for source in sources]
-    limits: dict[str, Callable[[Any], Any]] = {
-        "eps": partial(max, 1e-5),
-        "exponent": lambda n: max(-7, min(n, 7)),
-    }
+    fields = dict(node.fields)
+    if "eps" in fields:
+        fields["eps"] = max(fields["eps"], 1e-5)
+    if "exponent" in fields:
+        fields["exponent"] = max(-7, min(fields["exponent"], 7))
     nodes = (
         *(replace(source, fields={"value": value}) for source, value in zip(sources, values, strict=True)),
-        replace(node, fields={key: limits[key](x) if key in limits else x for key, x in node.fields.items()}),
+        replace(node, fields=fields),
     )
     seed = np.asarray(backward.seed, np.float64)
     return replace(case, nodes=nodes, steps=(replace(backward, seed=seed),), dtype="float64")

@@ -20,6 +20,7 @@ from tapelaws.model.optimizer_cases import (
 )
 from tapelaws.strategies import numbers
 from tapelaws.strategies.optimizer_builder import LENGTHS, SETTINGS, OptimizerBuilder
+from tapelaws.strategies.scenes import ROUGH
 from tapelaws.strategies.scope import Scope
 
 RATES = (0.5, 0.1, 0.25, 0.03)
@@ -33,9 +34,9 @@ SOUND = {
 }
 
 
-class Scene(OptimizerBuilder):
+class SceneBuilder(OptimizerBuilder):
     def __init__(self, draw: st.DrawFn, hello: Hello, rule: str) -> None:
-        super().__init__(draw, [(numbers.integers, *[numbers.rough] * 5)], 0, 0, Scope.of(hello))
+        super().__init__(draw, [ROUGH], fewest=0, most=0, scope=Scope.of(hello))
         self.hello, self.name = hello, rule
         self.shapes = [self.pick(((3,), (), (2, 3), (17,))) for _ in range(self.between(1, 3))]
 
@@ -68,36 +69,36 @@ class Scene(OptimizerBuilder):
         return {"scale": self.pick((4.0, 16.0)), **factors, "interval": self.between(1, 3)}
 
     def steps(self, fewest: int = 2, most: int = 4) -> list[Call]:
-        return [Call("grads", self.grads(all_present=True)) for _ in range(self.between(fewest, most))]
+        return self.updates(fewest, most, all_present=True)
 
     def run(self, spec: RuleSpec | RoutedSpec, calls: list[Call], **more: Any) -> OptimizerCase:
         return self.case(spec, calls, inspect=False, **more)
 
 
 def scene(
-    build: Callable[[Scene], OptimizerCase],
+    build: Callable[[SceneBuilder], OptimizerCase],
 ) -> Callable[[Hello, str], st.SearchStrategy[OptimizerCase]]:
-    return st.composite(lambda draw, hello, rule: build(Scene(draw, hello, rule)))
+    return st.composite(lambda draw, hello, rule: build(SceneBuilder(draw, hello, rule)))
 
 
 @scene
-def any_options(s: Scene) -> OptimizerCase:
+def any_options(s: SceneBuilder) -> OptimizerCase:
     return s.run(s.spec(), s.steps(1, 9))
 
 
 @scene
-def large_eps(s: Scene) -> OptimizerCase:
+def large_eps(s: SceneBuilder) -> OptimizerCase:
     """Long enough for RAdam to use its eps."""
     return s.run(s.spec(eps=s.pick((0.1, 1.0)), betas=(0.5, 0.9)), s.steps(7, 8))
 
 
 @scene
-def slow_averages(s: Scene) -> OptimizerCase:
+def slow_averages(s: SceneBuilder) -> OptimizerCase:
     return s.run(s.spec(betas=(0.9, 0.9999), alpha=0.999), s.steps(5, 6))
 
 
 @scene
-def decayed(s: Scene) -> OptimizerCase:
+def decayed(s: SceneBuilder) -> OptimizerCase:
     spec = s.spec(
         weight_decay=s.pick(SOUND["weight_decay"]), momentum=0.5, decoupled_weight_decay=s.one_in(3)
     )
@@ -105,7 +106,7 @@ def decayed(s: Scene) -> OptimizerCase:
 
 
 @scene
-def gaps(s: Scene) -> OptimizerCase:
+def gaps(s: SceneBuilder) -> OptimizerCase:
     """One parameter has no gradient at first, and any may lack one later."""
     s.shapes.append((2,))
     late, [first] = s.between(0, len(s.shapes) - 1), s.steps(1, 1)
@@ -117,7 +118,7 @@ def gaps(s: Scene) -> OptimizerCase:
 
 
 @scene
-def odd_sizes(s: Scene) -> OptimizerCase:
+def odd_sizes(s: SceneBuilder) -> OptimizerCase:
     """An empty parameter, most often the last, and one that ends just past a power of two."""
     s.shapes.insert(s.between(0, len(s.shapes)), (s.pick((33, 257, 1025, 4097)),))
     s.shapes.insert(s.between(0, len(s.shapes)) if s.one_in(3) else len(s.shapes), s.pick(((0,), (2, 0))))
@@ -125,7 +126,7 @@ def odd_sizes(s: Scene) -> OptimizerCase:
 
 
 @scene
-def steady(s: Scene) -> OptimizerCase:
+def steady(s: SceneBuilder) -> OptimizerCase:
     """One gradient, for so long that the averages meet."""
     s.shapes = [(33,)]
     step = Call("grads", (numbers.rough(s.generator(), 33, s.dtype),))
@@ -142,7 +143,7 @@ def steady(s: Scene) -> OptimizerCase:
 
 
 @scene
-def strided(s: Scene) -> OptimizerCase:
+def strided(s: SceneBuilder) -> OptimizerCase:
     """At least one gradient lies transposed."""
     s.shapes = [(2, 3), *s.shapes[1:]]
     layouts = [(s.layout(len(shape)), s.layout(len(shape))) for shape in s.shapes]
@@ -151,18 +152,19 @@ def strided(s: Scene) -> OptimizerCase:
 
 
 @scene
-def changing(s: Scene) -> OptimizerCase:
+def changing(s: SceneBuilder) -> OptimizerCase:
     """Groups, and each call that changes a rate or clears the state."""
-    spec = s.grouped(s.stateful_spec()) if s.between(0, 2) < 2 else s.stateful_spec()
+    spec = s.stateful_spec() if s.one_in(3) else s.grouped(s.stateful_spec())
     calls = s.steps(1, 2)
     changes = {"set_lr": Call("set_lr", 0.75), "reset": Call("reset"), "rates": Call("scale_lr", 0.5)}
     for feature in s.shuffled(list(changes)):
-        calls += [changes[feature], *s.steps(1, 2)] if s.scope.has(feature) else []
+        if s.scope.has(feature):
+            calls += [changes[feature], *s.steps(1, 2)]
     return s.run(spec, calls)
 
 
 @scene
-def scaled(s: Scene) -> OptimizerCase:
+def scaled(s: SceneBuilder) -> OptimizerCase:
     """An overflow, often on the very first step, and clean steps after it."""
     calls = s.steps(4, 6)
     for k in {s.pick((0, 0, 1, 2)), s.between(0, len(calls) - 2)}:
@@ -173,7 +175,7 @@ def scaled(s: Scene) -> OptimizerCase:
 
 
 @scene
-def scaled_with_the_rest(s: Scene) -> OptimizerCase:
+def scaled_with_the_rest(s: SceneBuilder) -> OptimizerCase:
     """A scaler with groups, absent gradients and a reset. Only the very last cell overflows."""
     spec = s.grouped(s.stateful_spec())
     s.shapes[-1] = (s.pick((33, 1025)),)
@@ -181,14 +183,16 @@ def scaled_with_the_rest(s: Scene) -> OptimizerCase:
     for k in (1, 2):
         s.overflow(calls[k], at_the_end=True)
     calls[3] = Call("grads", (None, *calls[3].argument[1:]))
-    calls[5:5] = [Call("reset")] * s.scope.has("reset")
+    if s.scope.has("reset"):
+        calls.insert(5, Call("reset"))
     floor = {"min_scale": 4.0} if s.one_in(3) else {}
-    calls[4:4] = [Call("grads", (None,) * len(s.shapes))] * s.one_in(3)
+    if s.one_in(3):
+        calls.insert(4, Call("grads", (None,) * len(s.shapes)))
     return s.run(spec, calls, scaler=s.exact_scaler() | floor)
 
 
 @scene
-def zeros(s: Scene) -> OptimizerCase:
+def zeros(s: SceneBuilder) -> OptimizerCase:
     """Gradients that are present but zero, in some cells and in all; and then a step at a rate of zero."""
     spec, calls = s.spec(weight_decay=s.pick((0.5, 0.0)), momentum=0.5, eps=0.1), s.steps(5, 5)
     for some, every in zip(calls[1].argument, calls[2].argument, strict=True):
@@ -199,59 +203,57 @@ def zeros(s: Scene) -> OptimizerCase:
 
 
 @scene
-def many(s: Scene) -> OptimizerCase:
+def many(s: SceneBuilder) -> OptimizerCase:
     """More parameters than one launch of a multi-tensor kernel takes."""
     s.shapes = [(2,)] * s.pick((130, 65))
     grads = numbers.rough(s.generator(), 2 * len(s.shapes), s.dtype).reshape(-1, 2)
     return OptimizerCase(s.spec(), tuple(grads[::-1].copy()), (Call("grads", tuple(grads)),), s.dtype)
 
 
-def _falling(s: Scene, spec: RuleSpec) -> RuleSpec:
+def _falling(s: SceneBuilder, spec: RuleSpec) -> RuleSpec:
     lr = Schedule("exponential_decay", {"start": s.pick(RATES), "factor": 0.5})
     return replace(spec, options={**spec.options, "lr": lr})
 
 
 @scene
-def reloaded(s: Scene) -> OptimizerCase:
-    spec = (
-        _falling(s, s.stateful_spec())
-        if s.scope.has("schedules") and s.between(0, 2) < 2
-        else s.stateful_spec()
-    )
-    spec = s.grouped(spec) if isinstance(spec.options.get("lr"), float) and s.between(0, 2) < 2 else spec
-    change = [Call("set_lr", 0.75)] * (
-        s.scope.has("set_lr") and isinstance(spec.options.get("lr"), float) and s.one_in(2)
-    )
+def reloaded(s: SceneBuilder) -> OptimizerCase:
+    is_scheduled = s.scope.has("schedules") and not s.one_in(3)
+    spec = _falling(s, s.stateful_spec()) if is_scheduled else s.stateful_spec()
+    has_fixed_rate = isinstance(spec.options.get("lr"), float)
+    if has_fixed_rate and not s.one_in(3):
+        spec = s.grouped(spec)
+    change = [Call("set_lr", 0.75)] if has_fixed_rate and s.scope.has("set_lr") and s.one_in(2) else []
     return s.run(spec, [*s.updates(1, 3), *change, Call("reload"), *s.steps(2, 3)])
 
 
 @scene
-def restored(s: Scene) -> OptimizerCase:
+def restored(s: SceneBuilder) -> OptimizerCase:
     returns = [call for _ in range(2) for call in (*s.steps(1, 2), Call("restore", "whole"))]
     return s.run(s.stateful_spec(), [*s.steps(1, 2), Call("snapshot"), *returns, *s.steps(1, 1)])
 
 
 @scene
-def routed(s: Scene) -> OptimizerCase:
+def routed(s: SceneBuilder) -> OptimizerCase:
     """This rule takes what a filter for another leaves."""
     s.shapes.append((2,))
     others = tuple(s.shuffled(range(len(s.shapes)))[: s.between(1, len(s.shapes) - 1)])
     spec = RoutedSpec((s.spec(s.pick(list(s.hello.rules))), s.spec()), (Filter("among", others),))
-    return s.run(spec, [*s.updates(1, 2), *[Call("set_lr", 0.75)] * s.scope.has("set_lr"), *s.steps(1, 2)])
+    change = [Call("set_lr", 0.75)] if s.scope.has("set_lr") else []
+    return s.run(spec, [*s.updates(1, 2), *change, *s.steps(1, 2)])
 
 
-def _scheduled(s: Scene, schedule: Schedule) -> OptimizerCase:
+def _scheduled(s: SceneBuilder, schedule: Schedule) -> OptimizerCase:
     s.shapes = [(2,)]
     return s.run(s.spec(lr=schedule), s.steps(1, 1) * (2 * max(LENGTHS)))
 
 
 @scene
-def any_schedule(s: Scene) -> OptimizerCase:
+def any_schedule(s: SceneBuilder) -> OptimizerCase:
     return _scheduled(s, s.schedule())
 
 
 @scene
-def short_phases(s: Scene) -> OptimizerCase:
+def short_phases(s: SceneBuilder) -> OptimizerCase:
     """A warm-up, and then a decay of no length, or hardly any."""
     decay = Schedule(
         s.pick(("cosine_decay", "cosine_decay", "linear_schedule")),

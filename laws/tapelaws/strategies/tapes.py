@@ -1,9 +1,11 @@
 """Whole tapes, with the steps that each family of laws needs."""
 
+from collections.abc import Callable
+
 import numpy as np
 from hypothesis import strategies as st
 
-from tapelaws.model.cases import Backward, Node, Step, Sweep, TapeCase, ZeroGrad
+from tapelaws.model.cases import Backward, Step, Sweep, TapeCase, ZeroGrad
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.numbers import MODERATE
 
@@ -38,11 +40,12 @@ def tapes_with_slots(draw: st.DrawFn) -> TapeCase:
 def short_tapes(draw: st.DrawFn, *pattern: type[Step], dense_grads: bool = False) -> TapeCase:
     """A step of each type in `pattern`."""
     builder = grown(draw)
-    steps = [
-        builder.backward() if kind is Backward else builder.sweep() if kind is Sweep else ZeroGrad()
-        for kind in pattern
-    ]
-    return builder.case(*steps, dense_grads=dense_grads)
+    makers: dict[type, Callable[[], Step]] = {
+        Backward: builder.backward,
+        Sweep: builder.sweep,
+        ZeroGrad: ZeroGrad,
+    }
+    return builder.case(*(makers[kind]() for kind in pattern), dense_grads=dense_grads)
 
 
 @st.composite
@@ -76,9 +79,8 @@ def chains(draw: st.DrawFn) -> TapeCase:
     x, rng = builder.source(shape, "leaf"), builder.generator()
     near_one = builder.add("constant", value=np.asarray(rng.uniform(0.999, 1.001, shape), builder.dtype))
     length = builder.pick((2, 64, 1100, *range(DEEP, DEEP + 7)))
-    # The leaf joins only now and then: each use stays in the log of `chained`, which every node scans.
-    ops = rng.choice(["mul", "add", "sub"], length).tolist()
-    links = [Node(op, (near_one + k if k else x, near_one if k % 50 else x)) for k, op in enumerate(ops)]
-    builder.nodes += [Node("add", link.args) if link.args[1] == x else link for link in links]
-    builder.shapes += [shape] * length
-    return builder.case(builder.backward(len(builder.nodes) - 1))
+    y = x
+    for k, op in enumerate(rng.choice(["mul", "add", "sub"], length).tolist()):
+        # The leaf joins only now and then: each use stays in the log of `chained`, which every node scans.
+        y = builder.add(op, y, near_one) if k % 50 else builder.add("add", y, x)
+    return builder.case(builder.backward(y))

@@ -38,5 +38,6 @@ def runs(draw: st.DrawFn) -> TrainingCase:
 
 @st.composite
 def reloaded_runs(draw: st.DrawFn) -> TrainingCase:
-    case = _case(draws := Draws(draw))
+    draws = Draws(draw)
+    case = _case(draws)
     return replace(case, reload_after=draws.between(1, case.steps - 1))

@@ -47,6 +47,5 @@ def _record_files(folder: Path) -> list[Path]:
     if is_there(folder / store.FILE) and not is_there(folder / FOLDER):
         return []  # A hunt that has found nothing.
     paths = sorted((folder / FOLDER if (folder / FOLDER).is_dir() else folder).iterdir())
-    return [
-        path for path in paths if path.suffix.lower() == ".json" and path.name[0] != "." and not path.is_dir()
-    ]
+    visible = (path for path in paths if not path.name.startswith("."))
+    return [path for path in visible if path.suffix.lower() == ".json" and not path.is_dir()]

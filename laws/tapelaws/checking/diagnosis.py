@@ -1,6 +1,7 @@
 """Guesses what went wrong, by finding a simple fault that gives the backend's very bits."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -27,13 +28,17 @@ def are_comparable(expected: object, got: object) -> bool:
     return (expected.shape, expected.dtype) == (got.shape, got.dtype)
 
 
-def guess_from_numbers(expected: object, got: object) -> str | None:
+def guess_from_numbers(expected: Any, got: Any) -> str | None:
     if not are_comparable(expected, got):
         return None
+    cells = differing_cells(np.asarray(expected), np.asarray(got))
+    right, wrong = np.ravel(expected)[cells], np.ravel(got)[cells]
     with np.errstate(all="ignore"):
-        if guess := _at_zero(np.asarray(expected), np.asarray(got)):
-            return guess
-        if _few_ulps_apart(np.asarray(expected), np.asarray(got)):
+        if (right == wrong).all():
+            return "only the sign of a zero is wrong"
+        if (wrong == 0).all() and (np.abs(right) < np.finfo(wrong.dtype).smallest_normal).all():
+            return "subnormals are flushed to zero"
+        if (np.abs(right - wrong) <= FEW_ULPS * np.spacing(np.abs(right))).all():
             return "the right terms, rounded in another order or at other points"
     return None
 
@@ -52,20 +57,11 @@ def diagnose(case: TapeCase, difference: Difference, by_numbers: bool = True) ->
     return None
 
 
-def _at_zero(expected: Array, got: Array) -> str | None:
-    cells = differing_cells(expected, got)
-    expected, got = expected.flat[cells], got.flat[cells]
-    if (expected == got).all():
-        return "only the sign of a zero is wrong"
-    if (got == 0).all() and (np.abs(expected) < np.finfo(got.dtype).smallest_normal).all():
-        return "subnormals are flushed to zero"
-    return None
-
-
-def _few_ulps_apart(expected: Array, got: Array) -> bool:
-    cells = differing_cells(expected, got)
-    expected, got = expected.flat[cells], got.flat[cells]
-    return bool((np.abs(expected - got) <= FEW_ULPS * np.spacing(np.abs(expected))).all())
+def _contribution(index: int, count: int) -> str:
+    if count == 1:
+        return "the contribution"
+    ordinal = ORDINALS[index] if index < len(ORDINALS) else f"{index + 1}th"
+    return f"the {ordinal} contribution"
 
 
 def _faulty_gradients(case: TapeCase, difference: Difference) -> Iterator[tuple[str, Slot]]:
@@ -76,14 +72,10 @@ def _faulty_gradients(case: TapeCase, difference: Difference) -> Iterator[tuple[
         entry = honest.entries[consumer]
         sent = honest.contributions(entry, entry.value)
         for index in reversed([index for index, (target, _) in enumerate(sent) if target == difference.node]):
-            which = (
-                f"the {ORDINALS[index] if index < len(ORDINALS) else f'{index + 1}th'} contribution"
-                if len(sent) > 1
-                else "the contribution"
-            )
+            which = f"{_contribution(index, len(sent))} of `{Notation(case).expression(entry.node)}`"
             for fault, tamper in TAMPERINGS.items():
                 gradient = play(case, _Tampered(case, consumer, index, tamper)).grads[difference.node]
-                yield f"{which} of `{Notation(case).expression(entry.node)}` {fault}", gradient
+                yield f"{which} {fault}", gradient
 
 
 class _Tampered(ReferenceTape):

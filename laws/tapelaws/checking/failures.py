@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -45,41 +45,38 @@ def replay_command(path: Path, backend: str, flag: str = "--backend") -> str:
 
 def describe(law: Law, backend: str, found: Counterexample, shrunk: Counterexample) -> str:
     setting, statements = shown_case(found, shrunk)
-    return "\n  ".join(
-        [f"{law.id} failed on {backend} ({setting})", *statements, *_complaint(shrunk.case, shrunk.error)]
-    )
+    heading = f"{law.id} failed on {backend} ({setting})"
+    return "\n  ".join([heading, *statements, *_complaint(shrunk.case, shrunk.error)])
 
 
 def shown_case(
     found: Counterexample, shrunk: Counterexample, with_profile: bool = True
 ) -> tuple[str, list[str]]:
     """A few words on the shrunk case, and its lines."""
-    case, before, after = shrunk.case, found.size()[0], shrunk.size()[0]
-    if isinstance(case, TapeCase):
-        unit, setting, statements = (
-            "nodes",
-            case.dtype + f", {case.profile}" * with_profile,
-            Notation(case).statements(),
-        )
-    elif isinstance(case, ShardCase):
-        settings = [
-            f"{key}={value}" for key, value in vars(case).items() if value is not None and key != "layout"
-        ]
-        unit, setting, statements = "batches", case.layout, settings
-    elif isinstance(case, SearchCase):
-        unit, setting, statements = (
-            "trials",
-            "a scripted search",
-            [f"{key}={value}" for key, value in vars(case).items()],
-        )
-    elif isinstance(case, TrainingCase):
-        shown = vars(case.settings) | {"steps": case.steps, "reload_after": case.reload_after}
-        statements = [f"{key}={value}" for key, value in shown.items() if value is not None]
-        unit, setting = "steps", f"{len(case.tokens)} tokens"
-    else:
-        unit, setting, statements = "calls", case.dtype, run_statements(case)
+    unit, setting, statements = _written(shrunk.case, with_profile)
+    before, after = found.size()[0], shrunk.size()[0]
     size = f"shrunk from {before} {unit} to {after}; " if before > after else ""
     return size + setting, _wrapped(statements)
+
+
+def _written(case: Case, with_profile: bool) -> tuple[str, str, list[str]]:
+    """What its size counts, its setting, and its statements."""
+    match case:
+        case TapeCase():
+            setting = f"{case.dtype}, {case.profile}" if with_profile else case.dtype
+            return "nodes", setting, Notation(case).statements()
+        case ShardCase():
+            return "batches", case.layout, _assignments(vars(case) | {"layout": None})
+        case SearchCase():
+            return "trials", "a scripted search", _assignments(vars(case))
+        case TrainingCase():
+            shown = vars(case.settings) | {"steps": case.steps, "reload_after": case.reload_after}
+            return "steps", f"{len(case.tokens)} tokens", _assignments(shown)
+    return "calls", case.dtype, run_statements(case)
+
+
+def _assignments(settings: Mapping[str, object]) -> list[str]:
+    return [f"{key}={value}" for key, value in settings.items() if value is not None]
 
 
 def _wrapped(statements: list[str]) -> list[str]:
@@ -94,7 +91,7 @@ def _wrapped(statements: list[str]) -> list[str]:
 
 def _complaint(case: Case, error: Exception) -> Iterator[str]:
     if isinstance(error, Difference) and isinstance(case, TapeCase):
-        place = f"{error.read} of {Notation(case).name(error.node)} (node {error.node})"
+        place = Notation(case).place(error.read, error.node)
         yield from _first_difference(place, error.expected, error.got)
         guess = diagnose(case, error)
     elif isinstance(error, Divergence):

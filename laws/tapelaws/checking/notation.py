@@ -8,6 +8,7 @@ from tapelaws.model.tensors import Array
 
 MAX_CELLS = 12
 MAX_STATEMENTS = 24
+LAST_STATEMENTS = 4
 
 
 def show_tensor(tensor: Array) -> str:
@@ -26,6 +27,9 @@ class Notation:
 
     def name(self, k: int) -> str:
         return self.names[k] if 0 <= k < len(self.names) else f"n{k}"
+
+    def place(self, what: str, k: int) -> str:
+        return f"{what} of {self.name(k)} (node {k})"
 
     def expression(self, node: Node) -> str:
         args = [self.name(k) for k in node.args]
@@ -46,7 +50,10 @@ class Notation:
                 return f"backward({self.name(output)}{'' if seed is None else f', seed={show_tensor(seed)}'})"
             case Sweep(slots, count, floor):
                 parts = [f"{self.name(k)}: {show_tensor(s)}" for k, s in enumerate(slots) if s is not None]
-                parts += [f"count={count}"] * (count != len(self.names)) + [f"floor={floor}"] * (floor != 0)
+                if count != len(self.names):
+                    parts.append(f"count={count}")
+                if floor:
+                    parts.append(f"floor={floor}")
                 return f"sweep({', '.join(parts)})"
             case Attempt(action):
                 return f"try {self.step(action)}"
@@ -59,9 +66,10 @@ class Notation:
 
 def abridged(lines: list[str], noun: str) -> list[str]:
     hidden = len(lines) - MAX_STATEMENTS
-    return (
-        [*lines[: MAX_STATEMENTS - 4], f"... {hidden} more {noun} ...", *lines[-4:]] if hidden > 1 else lines
-    )
+    if hidden <= 1:
+        return lines
+    first, last = lines[: MAX_STATEMENTS - LAST_STATEMENTS], lines[-LAST_STATEMENTS:]
+    return [*first, f"... {hidden} more {noun} ...", *last]
 
 
 def _show_field(field: object) -> str:

@@ -2,9 +2,8 @@
 
 import sys
 from collections import Counter
-from dataclasses import replace
 
-from tapelaws.checking.runner import check_law
+from tapelaws.checking.runner import Sampler
 from tapelaws.laws import Law, select
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
@@ -14,11 +13,8 @@ from tapelaws.strategies.traits import traits
 
 def cases_of(law: Law, count: int, seed: int) -> list[Case]:
     """The very cases that `tapelaws check` tries with this seed."""
-    cases: list[Case] = []
-    check_law(
-        replace(law, body=lambda _, case: cases.append(case)), ReferenceBackend(), seed=seed, examples=count
-    )
-    return cases
+    sampler = Sampler(law.id, law.strategy, seed)
+    return [sampler.case(index) for index in range(count)]
 
 
 def shares(law: Law, count: int, seed: int) -> dict[str, float]:

@@ -1,16 +1,10 @@
 """A run of the laws as JSON and as JUnit XML."""
 
 import json
-import os
-import platform
-import re
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 from typing import Any
 
+from tapelaws.checking.environment import environment
 from tapelaws.checking.junit import TestCase, junit
 from tapelaws.checking.runner import Outcome
 from tapelaws.formats.case_json import encode_case
@@ -25,29 +19,6 @@ class Report:
     outcomes: list[Outcome]
     failures: dict[str, str]
     """The text of each failure, by law."""
-
-
-def version_of(package: str) -> str:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return "unknown"
-
-
-def environment(libraries: Mapping[str, str] | None = None) -> dict[str, Any]:
-    ours = {package: version_of(package) for package in ("tapelaws", "numpy", "hypothesis")}
-    return {
-        "versions": {**(libraries or {}), "python": platform.python_version(), **ours},
-        "platform": platform.platform(),
-        "hardware": {"processor": _processor(), "cores": os.cpu_count()},
-    }
-
-
-def _processor() -> str:
-    with suppress(OSError):
-        if named := re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
-            return named[1]
-    return platform.processor() or platform.machine()
 
 
 def as_json(report: Report) -> bytes:

@@ -33,10 +33,12 @@ def _show(value: Any) -> str:
         case np.ndarray():
             return show_tensor(value)
         case RuleSpec(rule, options, dialect, groups):
-            more = ({"dialect": dialect} if dialect != "torch" else {}) | (
-                {"groups": groups} if groups else {}
-            )
-            return f"{RULES[rule].title}({_show({**options, **more})})"
+            shown = dict(options)
+            if dialect != "torch":
+                shown["dialect"] = dialect
+            if groups:
+                shown["groups"] = groups
+            return f"{RULES[rule].title}({_show(shown)})"
         case RoutedSpec(children, filters):
             return f"MultiOptimizer({_show(children)}, {_show(filters)})"
         case Schedule(name, arguments):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import hypothesis
@@ -16,6 +17,7 @@ from tapelaws.checking.shrinking import Counterexample, cost, simplified
 from tapelaws.laws import Law
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.refusals import InvalidArgument, OutOfMemory, Unavailable
+from tapelaws.reference.backend import ReferenceBackend
 
 ENTROPY_BYTES = 8192
 TRIES_PER_CASE = 100
@@ -88,9 +90,7 @@ class Search:
         with suppress(_Stop, Exception):
             self.test()
         best = min(reversed(self.failures), key=Counterexample.size)
-        return simplified(
-            best, lambda backend, case: failure_of(self.law, backend, case), self.backend, self.effort
-        )
+        return simplified(best, partial(failure_of, self.law), self.backend, self.effort)
 
     def _judge(self, case: Case) -> None:
         if self.failures:
@@ -101,6 +101,19 @@ class Search:
             self.budget -= failure.aftermath()
             self.failures.append(failure)
             raise _Failed
+
+
+class Sampler:
+    """The cases that a law of this name and strategy is tried on."""
+
+    def __init__(self, name: str, strategy: st.SearchStrategy[Any], seed: int) -> None:
+        self._drawn: list[Case] = []
+        collecting = Law(name, "", strategy, lambda _, case: self._drawn.append(case), examples=1)
+        self._search = Search(collecting, ReferenceBackend(), seed)
+
+    def case(self, index: int) -> Case:
+        self._search.try_case(index)
+        return self._drawn.pop()
 
 
 def check_law(

@@ -14,7 +14,10 @@ from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.training_cases import TrainingCase
 from tapelaws.reference.backend import ReferenceBackend
 
+# These three are in the units of `cost`.
 BUDGET = 20_000
+COST_OF_A_HANG = 1000
+COST_OF_A_RESTART = 300
 PASSES: Mapping[type, Sequence[Callable[[Any], Iterator[Case]]]] = {
     TapeCase: simpler_tapes.PASSES,
     OptimizerCase: simpler_runs.PASSES,
@@ -30,8 +33,10 @@ class Counterexample:
         return size_of(self.case)
 
     def aftermath(self) -> int:
-        """What it costs, in the units of `cost`, to wait for a process and to start another."""
-        return 1000 if isinstance(self.error, Hung) else 300 if isinstance(self.error, Died) else 0
+        """What it costs to wait for a process and to start another."""
+        if isinstance(self.error, Hung):
+            return COST_OF_A_HANG
+        return COST_OF_A_RESTART if isinstance(self.error, Died) else 0
 
 
 def size_of(case: Case) -> tuple[int, int]:
@@ -41,6 +46,7 @@ def size_of(case: Case) -> tuple[int, int]:
     if isinstance(case, SearchCase):
         return len(case.scores), len(case.stops)
     if isinstance(case, TrainingCase):
+        # A transformer's layer has about 12 square matrices' worth of weights.
         return case.steps, 12 * case.settings.layers * case.settings.width**2
     if isinstance(case, ShardCase):
         return case.batches, 0 if isinstance(case.source, str) else sum(map(len, case.source.values()))
@@ -68,7 +74,9 @@ def simplified(
         while budget > 0 and (candidate := next(candidates, None)):
             budget -= cost(candidate)
             failure = None if failure_of(reference, candidate) else failure_of(backend, candidate)
-            budget -= failure.aftermath() if failure else 0
-            if failure and type(failure.error) is type(best.error):
+            if failure is None:
+                continue
+            budget -= failure.aftermath()
+            if type(failure.error) is type(best.error):
                 best, candidates = failure, simpler(candidate)
     return best

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tapelaws.checking.plainer import plainer_wholes
+from tapelaws.checking.plainer import plainer_slots, plainer_wholes
 from tapelaws.laws.readings import with_calls
+from tapelaws.laws.twins import spliced
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, RuleSpec
 
 
 def _with_call(case: OptimizerCase, index: int, *calls: Call) -> OptimizerCase:
-    return with_calls(case, [*case.calls[:index], *calls, *case.calls[index + 1 :]])
+    return with_calls(case, spliced(case.calls, index, *calls))
 
 
 def _fewer_calls(case: OptimizerCase) -> Iterator[OptimizerCase]:
@@ -26,13 +27,11 @@ def _fewer_options(case: OptimizerCase) -> Iterator[OptimizerCase]:
 def _plainer_numbers(case: OptimizerCase) -> Iterator[OptimizerCase]:
     for k, param in enumerate(case.params):
         for value in plainer_wholes(param):
-            yield replace(case, params=(*case.params[:k], value, *case.params[k + 1 :]))
+            yield replace(case, params=spliced(case.params, k, value))
     for index, call in enumerate(case.calls):
-        for k, grad in enumerate(call.argument if call.name in ("grads", "apply") else ()):
-            for value in () if grad is None else plainer_wholes(grad):
-                yield _with_call(
-                    case, index, Call(call.name, (*call.argument[:k], value, *call.argument[k + 1 :]))
-                )
+        if call.name in ("grads", "apply"):
+            for grads in plainer_slots(call.argument, plainer_wholes):
+                yield _with_call(case, index, Call(call.name, grads))
 
 
 PASSES = (_fewer_calls, _fewer_options, _plainer_numbers)

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from tapelaws.checking.plainer import plainer_cells, plainer_wholes
-from tapelaws.laws.twins import leaf, renumbered, with_node, with_steps
+from tapelaws.checking.plainer import plainer_cells, plainer_slots, plainer_wholes
+from tapelaws.laws.twins import leaf, renumbered, spliced, with_node, with_steps
 from tapelaws.model.cases import Backward, Step, Sweep, TapeCase
 from tapelaws.model.refusals import Refusal
-from tapelaws.model.tensors import Array
 from tapelaws.reference.backend import ReferenceBackend
 
 MAX_NODES_ONE_BY_ONE = 100
@@ -38,8 +37,9 @@ def _plainer_steps(case: TapeCase) -> Iterator[TapeCase]:
         if isinstance(step, Backward) and step.seed is not None:
             yield _with_step(case, index, Backward(step.output))
         if isinstance(step, Sweep):
-            for k in (k for k, slot in enumerate(step.slots) if slot is not None):
-                yield _with_step(case, index, _with_slot(step, k, None))
+            for k, slot in enumerate(step.slots):
+                if slot is not None:
+                    yield _with_step(case, index, replace(step, slots=spliced(step.slots, k, None)))
 
 
 def _plainer_numbers(case: TapeCase) -> Iterator[TapeCase]:
@@ -49,21 +49,15 @@ def _plainer_numbers(case: TapeCase) -> Iterator[TapeCase]:
                 yield with_node(case, k, replace(node, fields={**node.fields, "value": value}))
         for index, step in enumerate(case.steps):
             if isinstance(step, Backward) and step.seed is not None:
-                yield from (
-                    _with_step(case, index, Backward(step.output, seed)) for seed in plainer(step.seed)
-                )
+                for seed in plainer(step.seed):
+                    yield _with_step(case, index, replace(step, seed=seed))
             elif isinstance(step, Sweep):
-                for k, slot in enumerate(step.slots):
-                    for value in () if slot is None else plainer(slot):
-                        yield _with_step(case, index, _with_slot(step, k, value))
+                for slots in plainer_slots(step.slots, plainer):
+                    yield _with_step(case, index, replace(step, slots=slots))
 
 
 def _with_step(case: TapeCase, index: int, *steps: Step) -> TapeCase:
-    return with_steps(case, *case.steps[:index], *steps, *case.steps[index + 1 :])
-
-
-def _with_slot(step: Sweep, k: int, slot: Array | None) -> Sweep:
-    return replace(step, slots=(*step.slots[:k], slot, *step.slots[k + 1 :]))
+    return with_steps(case, *spliced(case.steps, index, *steps))
 
 
 PASSES = (_smaller_tapes, _plainer_steps, _plainer_numbers, _smaller_tapes)

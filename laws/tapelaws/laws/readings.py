@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tapelaws.laws.expect import Violation, expect
-from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
+from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult, RuleSpec
 from tapelaws.model.states import OptimizerState, RoutedState
 from tapelaws.model.tensors import same_bits
 
@@ -103,3 +103,12 @@ def without_reloads(case: OptimizerCase) -> tuple[OptimizerCase, list[int]]:
     """The unbroken run, and the number that each of its calls has in `case`."""
     kept = [number for number, call in enumerate(case.calls) if call.name != "reload"]
     return with_calls(case, [case.calls[number] for number in kept]), kept
+
+
+def left_alone(case: OptimizerCase, child: RuleSpec, own: list[int]) -> OptimizerCase:
+    """The same run, of only that child on only those parameters."""
+
+    def narrowed(call: Call) -> Call:
+        return Call("grads", tuple(call.argument[k] for k in own)) if call.name == "grads" else call
+
+    return with_calls(case, map(narrowed, case.calls), spec=child, params=tuple(case.params[k] for k in own))

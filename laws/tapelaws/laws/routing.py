@@ -6,15 +6,15 @@ from tapelaws.laws.expect import expect
 from tapelaws.laws.readings import (
     expect_after,
     expect_reading,
+    left_alone,
     readings,
     state_readings,
     steps_of,
-    with_calls,
 )
 from tapelaws.laws.registry import law
 from tapelaws.laws.rules import expect_the_reference
 from tapelaws.model.backend import Backend
-from tapelaws.model.optimizer_cases import Call, Filter, OptimizerCase, RuleSpec, Spec
+from tapelaws.model.optimizer_cases import Filter, OptimizerCase, RuleSpec, Spec
 from tapelaws.model.states import RoutedState, leaves
 from tapelaws.model.tensors import Array
 from tapelaws.strategies import invalid_calls, runs
@@ -41,15 +41,6 @@ def destination(spec: Spec, k: int, array: Array) -> RuleSpec:
 
 def share_of(leaf: RuleSpec, case: OptimizerCase) -> list[int]:
     return [k for k, param in enumerate(case.params) if destination(case.spec, k, param) is leaf]
-
-
-def left_alone(case: OptimizerCase, leaf: RuleSpec, own: list[int]) -> OptimizerCase:
-    """The same run, of only that child on only those parameters."""
-    calls = [
-        Call("grads", [call.argument[k] for k in own]) if call.name == "grads" else call
-        for call in case.calls
-    ]
-    return with_calls(case, calls, spec=leaf, params=tuple(case.params[k] for k in own))
 
 
 @law("routing.first_match", given=runs.routed_sgd(), examples=60)

@@ -36,7 +36,7 @@ def kept_shape(case: TapeCase) -> Shape:
 
 def reduced_shape(case: TapeCase) -> Shape:
     [x] = operands(case)
-    return np.shape(numpy_reduction(np.sum, x, **fields_of(case)))
+    return tuple(numpy_reduction(np.sum, x, **fields_of(case)).shape)
 
 
 def terms_in_each(case: TapeCase) -> int:

@@ -6,8 +6,8 @@ from typing import Any
 from tapelaws.certify.certificate import Certificate, stale_text
 from tapelaws.certify.failures import Failure
 from tapelaws.certify.running import ULP_BUCKETS, Findings
+from tapelaws.checking.environment import environment
 from tapelaws.checking.junit import TestCase, junit
-from tapelaws.checking.reports import environment
 from tapelaws.formats.answer_json import encode_hello
 from tapelaws.formats.case_json import encode_case
 
@@ -35,20 +35,6 @@ def as_json(certificate: Certificate) -> bytes:
 
 
 def _law_json(certificate: Certificate, found: Findings) -> dict[str, Any]:
-    def level_json(level: str) -> dict[str, Any]:
-        tally, failure, waiver = (
-            found.tallies[level],
-            _failure(certificate, found, level),
-            certificate.waiver_for(found.law.id, level),
-        )
-        return {
-            "status": certificate.status(found, level),
-            **{count: getattr(tally, count) for count in ("passed", "inconclusive", "unsupported")},
-            "failure": failure
-            and {"message": failure.text, "case": encode_case(failure.case), "script": failure.script},
-            "waiver": waiver and waiver.reason,
-        }
-
     return {
         "id": found.law.id,
         "statement": found.law.statement,
@@ -57,12 +43,26 @@ def _law_json(certificate: Certificate, found: Findings) -> dict[str, Any]:
         "seconds": round(found.seconds, 3),
         "lacking": sorted(found.lacking),
         "ulps": {f"{bucket:g}": found.ulps[bucket] for bucket in ULP_BUCKETS},
-        "levels": {level: level_json(level) for level in found.tallies},
+        "levels": {level: _level_json(certificate, found, level) for level in found.tallies},
     }
 
 
-def _failure(certificate: Certificate, found: Findings, level: str) -> Failure | None:
-    return next((one for one in certificate.failures if (one.law, one.level) == (found.law.id, level)), None)
+def _level_json(certificate: Certificate, found: Findings, level: str) -> dict[str, Any]:
+    law, tally = found.law.id, found.tallies[level]
+    failure = next((one for one in certificate.failures if (one.law, one.level) == (law, level)), None)
+    waiver = certificate.waiver_for(law, level)
+    return {
+        "status": certificate.status(found, level),
+        "passed": tally.passed,
+        "inconclusive": tally.inconclusive,
+        "unsupported": tally.unsupported,
+        "failure": failure and _failure_json(failure),
+        "waiver": waiver and waiver.reason,
+    }
+
+
+def _failure_json(failure: Failure) -> dict[str, Any]:
+    return {"message": failure.text, "case": encode_case(failure.case), "script": failure.script}
 
 
 def as_junit(certificate: Certificate) -> bytes:
@@ -77,14 +77,15 @@ def law_test(certificate: Certificate, found: Findings) -> TestCase:
     law = found.law.id
     texts = [one.text for one in certificate.blocking() if one.law == law]
     texts += [stale_text(one) for one in certificate.stale if one.law.id == law]
-    waivers = [
-        certificate.waiver_for(law, one.level)
-        for one in certificate.failures
-        if one.law == law and certificate.plan.requires(one.level)
-    ]
+    if texts:
+        return TestCase(law, found.cases, found.seconds, failure="\n\n".join(texts))
+    return TestCase(law, found.cases, found.seconds, skipped=_why_skipped(certificate, found))
+
+
+def _why_skipped(certificate: Certificate, found: Findings) -> str | None:
+    for level, tally in found.tallies.items():
+        waiver = certificate.waiver_for(found.law.id, level)
+        if waiver and tally.found and certificate.plan.requires(level):
+            return f"waived: {waiver.reason}"
     status = found.tallies["correct"].status
-    skipped = next(
-        (f"waived: {one.reason}" for one in waivers if one),
-        None if status in ("passed", "failed") else status,
-    )
-    return TestCase(law, found.cases, found.seconds, "\n\n".join(texts) or None, None if texts else skipped)
+    return None if status in ("passed", "failed") else status

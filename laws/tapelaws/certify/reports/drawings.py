@@ -1,24 +1,29 @@
 """A counterexample as a graph, and a histogram of errors, in SVG."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from tapelaws.certify.reports.markup import tag
 from tapelaws.certify.running import ULP_BUCKETS
 from tapelaws.checking.notation import Notation
 from tapelaws.checking.run_notation import run_statements
+from tapelaws.laws.twins import passes
 from tapelaws.model.backend import Case
-from tapelaws.model.cases import Backward, TapeCase
+from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.model.shard_cases import ShardCase
 from tapelaws.playback.tapes import shapes_of
+from tapelaws.strategies.shards import tokens_of
 
 MAX_BOXES = 40
 LABEL_CHARACTERS = 26
 BOX_WIDTH, BOX_HEIGHT, GAP_ACROSS, GAP_DOWN = 200, 42, 24, 34
-BAR_WIDTH, BAR_HEIGHT = 14, 22
+BAR_WIDTH, BAR_HEIGHT, BAR_GAP = 14, 22, 2
+MARGIN, INDENT, LINE_HEIGHT, FOOTER = 2, 8, 17, 22
+# How far an arrow runs straight down at each end, and its head.
+STEM, ARROWHEAD = 24, "l-4,-7 m4,7 l4,-7"
 
 
 @dataclass(frozen=True)
@@ -28,80 +33,84 @@ class Box:
     inputs: tuple[int, ...] = ()
 
 
-def _boxes(case: Case) -> list[Box]:
+class Spot(NamedTuple):
+    row: int
+    column: int
+
+    @property
+    def x(self) -> int:
+        return MARGIN + self.column * (BOX_WIDTH + GAP_ACROSS)
+
+    @property
+    def y(self) -> int:
+        return MARGIN + self.row * (BOX_HEIGHT + GAP_DOWN)
+
+
+def _boxes(case: Case) -> Iterator[Box]:
     if isinstance(case, TapeCase):
-        notation, outputs = Notation(case), {step.output for step in case.steps if isinstance(step, Backward)}
-        return [
-            Box(
-                f"{notation.name(k)} = {notation.expression(node)}",
-                f"{list(shape)}" + ", backward" * (k in outputs),
-                node.args,
-            )
-            for k, (node, shape) in enumerate(zip(case.nodes, shapes_of(case), strict=True))
-        ]
-    if isinstance(case, OptimizerCase):
-        calls = [
-            Box(f"call {k}", "step" if call.name == "grads" else call.name, (k,))
-            for k, call in enumerate(case.calls)
-        ]
-        return [Box(run_statements(case)[0], f"parameters: {len(case.params)}"), *calls]
-    assert isinstance(case, ShardCase)
-    assert not isinstance(case.source, str)
-    shards = [Box(f"shard {name}", f"{len(tokens)} tokens") for name, tokens in sorted(case.source.items())]
-    return [
-        *shards,
-        Box(
-            "reader",
-            f"{case.batches} batches of {case.batch_size} x {case.seq_length}",
-            tuple(range(len(shards))),
-        ),
-    ]
+        notation, outputs = Notation(case), {step.output for step in passes(case)}
+        for k, (node, shape) in enumerate(zip(case.nodes, shapes_of(case), strict=True)):
+            note = f"{list(shape)}, backward" if k in outputs else f"{list(shape)}"
+            yield Box(f"{notation.name(k)} = {notation.expression(node)}", note, node.args)
+    elif isinstance(case, OptimizerCase):
+        yield Box(run_statements(case)[0], f"parameters: {len(case.params)}")
+        for k, call in enumerate(case.calls):
+            yield Box(f"call {k}", "step" if call.name == "grads" else call.name, (k,))
+    else:
+        assert isinstance(case, ShardCase)
+        shards = sorted(tokens_of(case).items())
+        yield from (Box(f"shard {name}", f"{len(tokens)} tokens") for name, tokens in shards)
+        batches = f"{case.batches} batches of {case.batch_size} x {case.seq_length}"
+        yield Box("reader", batches, tuple(range(len(shards))))
 
 
 def graph(case: Case, marked: int | None) -> Element:
-    """Each box lies one row below its lowest input. `marked` is the node or the call that differs."""
-    boxes, in_row = _boxes(case), Counter[int]()
-    marked = marked + 1 if marked is not None and isinstance(case, OptimizerCase) else marked
-    rows: list[int] = []
-    corners, lines, shapes = [], [], []
-    for k, box in enumerate(boxes[:MAX_BOXES]):
-        rows.append(row := 1 + max((rows[source] for source in box.inputs), default=-1))
-        corners.append(
-            (x := 2 + in_row[row] * (BOX_WIDTH + GAP_ACROSS), y := 2 + row * (BOX_HEIGHT + GAP_DOWN))
-        )
-        in_row[row] += 1
+    """`marked` is the node or the call that differs."""
+    if marked is not None and isinstance(case, OptimizerCase):
+        marked += 1  # The optimizer has the first box.
+    boxes = list(_boxes(case))
+    spots = _spots(boxes[:MAX_BOXES])
+    width = max(spot.x for spot in spots) + 1.5 * BOX_WIDTH
+    height = max(spot.y for spot in spots) + BOX_HEIGHT + FOOTER
+    arrows, frames = [], []
+    for k, (box, spot) in enumerate(zip(boxes, spots, strict=False)):
         for place, source in enumerate(box.inputs, 1):
-            x0, y0 = corners[source][0] + BOX_WIDTH / 2, corners[source][1] + BOX_HEIGHT
-            x1 = x + BOX_WIDTH * place / (len(box.inputs) + 1)
-            bow = (
-                BOX_WIDTH * 0.8 * (row - rows[source] > 1 and corners[source][0] == x)
-            )  # Around the boxes between.
-            lines.append(
-                tag(
-                    "path",
-                    d=f"M{x0},{y0} C{x0 + bow},{y0 + 24} {x1 + bow},{y - 24} {x1},{y} l-4,-7 m4,7 l4,-7",
-                )
-            )
-        texts = [
-            tag("text", _cut(text), x=x + 8, y=y + drop) for text, drop in ((box.title, 17), (box.note, 34))
-        ]
-        frame = tag(
-            "rect", x=x, y=y, width=BOX_WIDTH, height=BOX_HEIGHT, rx=6, class_="marked" * (k == marked)
-        )
-        shapes.append(tag("g", tag("title", box.title), frame, *texts))
-    width, height = max(x for x, _ in corners) + 1.5 * BOX_WIDTH, max(y for _, y in corners) + BOX_HEIGHT + 22
+            arrows.append(_arrow(spots[source], spot, BOX_WIDTH * place / (len(box.inputs) + 1)))
+        frames.append(_framed(box, spot, is_marked=k == marked))
     if len(boxes) > MAX_BOXES:
-        shapes.append(tag("text", f"and {len(boxes) - MAX_BOXES} more", x=8, y=height - 4))
-    return tag(
-        "svg",
-        *lines,
-        *shapes,
-        width=width,
-        height=height,
-        class_="graph",
-        role="img",
-        aria_label="the case as a graph",
-    )
+        frames.append(tag("text", f"and {len(boxes) - MAX_BOXES} more", x=INDENT, y=height - 4))
+    return _svg([*arrows, *frames], width, height, "graph", "the case as a graph")
+
+
+def _spots(boxes: list[Box]) -> list[Spot]:
+    """Each box lies one row below its lowest input."""
+    spots: list[Spot] = []
+    for box in boxes:
+        row = 1 + max((spots[source].row for source in box.inputs), default=-1)
+        spots.append(Spot(row, column=sum(spot.row == row for spot in spots)))
+    return spots
+
+
+def _arrow(source: Spot, target: Spot, across: float) -> Element:
+    """It bows around any boxes that lie straight between."""
+    x0, y0, x1, y1 = source.x + BOX_WIDTH / 2, source.y + BOX_HEIGHT, target.x + across, target.y
+    bow = 0.8 * BOX_WIDTH if target.row - source.row > 1 and source.column == target.column else 0
+    curve = f"C{x0 + bow},{y0 + STEM} {x1 + bow},{y1 - STEM} {x1},{y1}"
+    return tag("path", d=f"M{x0},{y0} {curve} {ARROWHEAD}")
+
+
+def _framed(box: Box, spot: Spot, is_marked: bool) -> Element:
+    style = "marked" if is_marked else ""
+    frame = tag("rect", x=spot.x, y=spot.y, width=BOX_WIDTH, height=BOX_HEIGHT, rx=6, class_=style)
+    lines = [
+        tag("text", _cut(text), x=spot.x + INDENT, y=spot.y + line * LINE_HEIGHT)
+        for line, text in enumerate((box.title, box.note), 1)
+    ]
+    return tag("g", tag("title", box.title), frame, *lines)
+
+
+def _svg(parts: list[Element], width: float, height: float, style: str, label: str) -> Element:
+    return tag("svg", *parts, width=width, height=height, class_=style, role="img", aria_label=label)
 
 
 def _cut(text: str) -> str:
@@ -113,14 +122,11 @@ def histogram(counts: Mapping[float, int]) -> Element:
     for place, bucket in enumerate(ULP_BUCKETS):
         count = counts.get(bucket, 0)
         height = max(BAR_HEIGHT * count / most, 2 if count else 0.5)
-        bar = {"x": place * (BAR_WIDTH + 2), "y": BAR_HEIGHT - height, "width": BAR_WIDTH, "height": height}
+        bar = {
+            "x": place * (BAR_WIDTH + BAR_GAP),
+            "y": BAR_HEIGHT - height,
+            "width": BAR_WIDTH,
+            "height": height,
+        }
         bars.append(tag("rect", tag("title", f"{count} cases up to {bucket:g} ulps"), **bar))
-    return tag(
-        "svg",
-        *bars,
-        width=len(bars) * (BAR_WIDTH + 2),
-        height=BAR_HEIGHT,
-        class_="bars",
-        role="img",
-        aria_label="histogram of errors",
-    )
+    return _svg(bars, len(bars) * (BAR_WIDTH + BAR_GAP), BAR_HEIGHT, "bars", "histogram of errors")

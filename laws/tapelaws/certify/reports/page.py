@@ -1,7 +1,7 @@
 """A certificate as one HTML page, which needs no other file and runs no script."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
@@ -12,7 +12,7 @@ from tapelaws.certify.reports.drawings import graph, histogram
 from tapelaws.certify.reports.markup import tag
 from tapelaws.certify.reports.text import verdict
 from tapelaws.certify.running import ULP_BUCKETS, Findings
-from tapelaws.checking.reports import environment
+from tapelaws.checking.environment import environment
 from tapelaws.formats.case_json import encode_case
 
 _BUCKETS = ", ".join(f"{bucket:g}" for bucket in ULP_BUCKETS[:-1])
@@ -23,51 +23,50 @@ _HISTOGRAM = (
 
 
 def as_html(certificate: Certificate) -> bytes:
-    hello, objections = certificate.reporter.subject.hello, certificate.objections()
-    title, setting = f"tapelaws certificate of {hello.name}", environment(hello.versions)
-    head = tag(
+    title = f"tapelaws certificate of {certificate.reporter.subject.hello.name}"
+    page = tag("html", _head(title), tag("body", tag("h1", title), *_sections(certificate)), lang="en")
+    return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n".encode()
+
+
+def _head(title: str) -> Element:
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    return tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag(
-            "meta",
-            http_equiv="Content-Security-Policy",
-            content="default-src 'none'; style-src 'unsafe-inline'",
-        ),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("title", title),
         tag("style", files("tapelaws.certify.reports").joinpath("page.css").read_text()),
     )
-    areas = [
-        tag("tr", tag("th", area), *map(_cell, cells.values()))
-        for area, cells in certificate.summary().items()
-    ]
+
+
+def _sections(certificate: Certificate) -> Iterator[Element]:
+    objections = certificate.objections()
+    yield tag("p", verdict(certificate), class_=f"verdict {'failed' if objections else 'passed'}")
+    if len(objections) > 1:
+        yield tag("ul", *(tag("li", text) for text in objections))
+    areas = certificate.summary().items()
+    rows = (tag("tr", tag("th", area), *map(_cell, cells.values())) for area, cells in areas)
+    yield _table(["", *LEVELS], rows)
+
+    yield tag("h2", "Laws")
+    yield tag("p", _HISTOGRAM, class_="note")
+    headings = ["law", *LEVELS, "cases", "inconclusive", "unsupported", "errors in ulps"]
+    yield _table(headings, (_law_row(certificate, found) for found in certificate.findings))
+
+    if certificate.conventions:
+        yield tag("h2", "Conventions")
+        yield _pairs(certificate.conventions)
+
+    if certificate.failures:
+        yield tag("h2", "Counterexamples")
     blocking = certificate.blocking()
-    body = tag(
-        "body",
-        tag("h1", title),
-        tag("p", verdict(certificate), class_=f"verdict {'failed' if objections else 'passed'}"),
-        *([tag("ul", *(tag("li", text) for text in objections))] if len(objections) > 1 else []),
-        _table(["", *LEVELS], areas),
-        tag("h2", "Laws"),
-        tag("p", _HISTOGRAM, class_="note"),
-        _table(
-            ["law", *LEVELS, "cases", "inconclusive", "unsupported", "errors in ulps"],
-            (_law_row(certificate, found) for found in certificate.findings),
-        ),
-        *([tag("h2", "Conventions"), _pairs(certificate.conventions)] if certificate.conventions else []),
-        *([tag("h2", "Counterexamples")] if certificate.failures else []),
-        *(
-            _failure(certificate, one, is_open=one in blocking)
-            for one in sorted(certificate.failures, key=lambda one: LEVELS.index(one.level))
-        ),
-        tag("h2", "Where it ran"),
-        _pairs({**setting["versions"], "platform": setting["platform"], **setting["hardware"]}),
-    )
-    return (
-        b"<!doctype html>\n"
-        + tostring(tag("html", head, body, lang="en"), "unicode", method="html").encode()
-        + b"\n"
-    )
+    for failure in sorted(certificate.failures, key=lambda one: LEVELS.index(one.level)):
+        yield _failure(certificate, failure, is_open=failure in blocking)
+
+    setting = environment(certificate.reporter.subject.hello.versions)
+    yield tag("h2", "Where it ran")
+    yield _pairs({**setting["versions"], "platform": setting["platform"], **setting["hardware"]})
 
 
 def _table(headings: list[str], rows: Iterable[Element]) -> Element:
@@ -85,10 +84,8 @@ def _pairs(pairs: Mapping[str, object]) -> Element:
 
 
 def _cell(status: str | None, anchor: str = "") -> Element:
-    is_link = anchor and status in ("failed", "waived")
-    return tag(
-        "td", tag("a", status or "", href=f"#{anchor}") if is_link else status or "", class_=status or ""
-    )
+    text, is_link = status or "", anchor and status in ("failed", "waived")
+    return tag("td", tag("a", text, href=f"#{anchor}") if is_link else text, class_=text)
 
 
 def _law_row(certificate: Certificate, found: Findings) -> Element:
@@ -105,10 +102,8 @@ def _law_row(certificate: Certificate, found: Findings) -> Element:
 
 
 def _failure(certificate: Certificate, failure: Failure, is_open: bool) -> Element:
-    waiver, (first_line, _, rest) = (
-        certificate.waiver_for(failure.law, failure.level),
-        failure.text.partition("\n"),
-    )
+    waiver = certificate.waiver_for(failure.law, failure.level)
+    first_line, _, rest = failure.text.partition("\n")
     attachments = {
         "The case": json.dumps(encode_case(failure.case)),
         "A script that needs only the framework": failure.script,

@@ -9,10 +9,11 @@ from tapelaws.certify.running import Findings
 
 _LAW_COLUMN = max(len(law.id) for law in LAWS) + 2
 _LEVEL_COLUMN = len("inconclusive") + 2
+_SHOWN_AS = {"failed": "FAILED", "passed": "ok", None: "-"}
 
 
 def _row(name: str, cells: Iterable[str | None], rest: str = "") -> str:
-    shown = ("FAILED" if cell == "failed" else "ok" if cell == "passed" else cell or "-" for cell in cells)
+    shown = (_SHOWN_AS.get(cell, str(cell)) for cell in cells)
     return (name.ljust(_LAW_COLUMN) + "".join(cell.ljust(_LEVEL_COLUMN) for cell in shown) + rest).rstrip()
 
 
@@ -49,17 +50,12 @@ def closing_lines(certificate: Certificate) -> Iterator[str]:
 
 
 def verdict(certificate: Certificate) -> str:
-    name, level, objections = (
-        certificate.reporter.subject.hello.name,
-        certificate.plan.require,
-        certificate.objections(),
-    )
-    cases, seconds = (
-        sum(getattr(found, what) for found in certificate.findings) for what in ("cases", "seconds")
-    )
+    name, level = certificate.reporter.subject.hello.name, certificate.plan.require
+    cases = sum(found.cases for found in certificate.findings)
+    seconds = sum(found.seconds for found in certificate.findings)
     run = f"{cases} cases in {seconds:.1f} s, --seed {certificate.plan.seed}"
-    if objections:
-        more = f", and {len(objections) - 1} more" * (len(objections) > 1)
+    if objections := certificate.objections():
+        more = f", and {len(objections) - 1} more" if len(objections) > 1 else ""
         return f"{name} is NOT certified {level}: {objections[0]}{more} ({run})"
     waived = any(certificate.waiver_for(one.law, one.level) for one in certificate.failures)
-    return f"{name} is certified {level}{', with waivers' * waived} ({run})"
+    return f"{name} is certified {level}{', with waivers' if waived else ''} ({run})"

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from pathlib import Path
 
 from tapelaws.backends import load
 from tapelaws.backends.pipe import served
@@ -28,6 +29,10 @@ for line in sys.stdin.buffer:
             os.kill(os.getpid(), 11)
         if fault == "hangs":
             time.sleep(1000)
+        if fault == "hangs_once":  # On the first such case, whenever it comes. It is slow on the others.
+            if not Path("hung").exists():
+                Path("hung").write_bytes(line)
+            time.sleep(1000 if line == Path("hung").read_bytes() else 0.6)
         if fault == "chatters":
             print("debug: mul")
         answer = {

@@ -80,6 +80,16 @@ def test_a_bad_waiver_is_refused(cli, right, wrong, complaint):
     assert complaint in errors
 
 
+def test_a_corpus_record_that_names_shards_by_path_is_refused_and_not_held_against_the_backend(cli):
+    reading = {"layout": "u32", "batch_size": 1, "seq_length": 1, "wrap": False, "batches": 1}
+    record = {"law": "shards.u32", "case": {"kind": "shards", "path": "a.bin", **reading}}
+    Path("a.bin").write_bytes(bytes(16))
+    Path("corpus").mkdir()
+    Path("corpus/one.json").write_text(json.dumps(record))
+    status, _, errors = cli("certify", "reference", "--law", "shards.u32", "--corpus", "corpus")
+    assert (status, "it is no case of shards.u32" in errors) == (2, True)
+
+
 OTHER_DIALECT = """
 from dataclasses import replace
 from tapelaws.backends import load
@@ -158,35 +168,23 @@ def test_bad_arguments(cli, module, arguments, complaint):
     assert complaint in errors
 
 
+def run_pytest(folder, *arguments):
+    return python("-m", "pytest", *arguments, cwd=folder)
+
+
 @pytest.mark.parametrize("workers", [[], ["-n", 2]])
 def test_the_pytest_plugin(tmp_path, workers):
     (tmp_path / "test_own.py").write_text("def test_mul_of_their_own(): pass")
-    run = python(
-        "-m",
-        "pytest",
-        "--tapelaws-backend",
-        FAULTY[0],
-        "-k",
-        "op.add or op.mul or own",
-        *workers,
-        cwd=tmp_path,
-    )
+    run = run_pytest(tmp_path, "--tapelaws-backend", FAULTY[0], "-k", "op.add or op.mul or own", *workers)
     assert "1 failed, 2 passed" in run.stdout, run.stdout + run.stderr
     assert "op.mul is not correct" in run.stdout
 
 
 def test_the_pytest_plugin_skips_waives_and_refuses(tmp_path):
     waivers = f"--tapelaws-waivers={ROOT}/tests/stored/waivers-1/waivers.toml"
-    run = python("-m", "pytest", "--tapelaws-backend", FAULTY[0], waivers, "-k", "op.mul", cwd=tmp_path)
+    run = run_pytest(tmp_path, "--tapelaws-backend", FAULTY[0], waivers, "-k", "op.mul")
     assert (run.returncode, "1 xfailed" in run.stdout) == (0, True)
-    run = python(
-        "-m",
-        "pytest",
-        f"--tapelaws-backend={ROOT}/examples/tiny_autodiff.py:backend",
-        "-k",
-        "rule",
-        cwd=tmp_path,
-    )
+    run = run_pytest(tmp_path, f"--tapelaws-backend={ROOT}/examples/tiny_autodiff.py:backend", "-k", "rule")
     assert "7 skipped" in run.stdout
-    run = python("-m", "pytest", "--tapelaws-command", """echo '{"name": "x"}'""", cwd=tmp_path)
+    run = run_pytest(tmp_path, "--tapelaws-command", """echo '{"name": "x"}'""")
     assert (run.returncode, "nothing would be checked" in run.stderr) == (pytest.ExitCode.USAGE_ERROR, True)

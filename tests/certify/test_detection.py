@@ -28,6 +28,11 @@ from tapelaws.reference.backend import ReferenceBackend
 OTHER_MUTANTS = {"tape.graphs": "overwritten_contribution", "tape.order": "dropped_contribution"}
 
 
+def is_not_correct(backend, law):
+    findings = run_law(*chosen(law), Subject(backend), Plan(0, shrink=False), until="correct")
+    return findings.tallies["correct"].found is not None
+
+
 @pytest.mark.parametrize("planted", PLANTED.values(), ids=PLANTED)
 def test_a_default_run_catches(planted):
     assert is_caught(planted, Subject(planted.backend), seed=0)
@@ -44,8 +49,7 @@ def test_there_are_thirty_kinds_and_every_law_has_a_mutant():
     assert sorted(KINDS) == list(range(1, 31))
     assert {one.law for one in PLANTED.values()} | set(OTHER_MUTANTS) == {law.id for law in LAWS}
     for law, name in OTHER_MUTANTS.items():
-        found = run_law(*chosen(law), Subject(mutant_backend(name)), Plan(0, shrink=False), until="correct")
-        assert found.tallies["correct"].found
+        assert is_not_correct(mutant_backend(name), law)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -66,8 +70,7 @@ def test_a_half_precision_accumulator_is_not_correct(law):
         def multiply_add(self, a, b, total):
             return (total + a * b).astype(np.float16).astype(total.dtype)
 
-    subject = Subject(backend_with(Half, None, "half"))
-    assert run_law(*chosen(law), subject, Plan(0, shrink=False), until="correct").tallies["correct"].found
+    assert is_not_correct(backend_with(Half, None, "half"), law)
 
 
 def test_half_precision_in_large_products_alone_is_not_correct():
@@ -76,12 +79,7 @@ def test_half_precision_in_large_products_alone_is_not_correct():
             is_large = min(*a.shape[-2:], b.shape[-1]) >= 32
             return super().matmul(*(x.astype(np.float16).astype(x.dtype) if is_large else x for x in (a, b)))
 
-    subject = Subject(backend_with(TensorCores, None, "tensor cores"))
-    assert (
-        run_law(*chosen("op.matmul"), subject, Plan(0, shrink=False), until="correct")
-        .tallies["correct"]
-        .found
-    )
+    assert is_not_correct(backend_with(TensorCores, None, "tensor cores"), "op.matmul")
 
 
 def tape(values, *nodes):

@@ -15,6 +15,10 @@ def program(fault):
     return shlex.join([sys.executable, str(Path(__file__).with_name("planted_program.py")), fault])
 
 
+def keys_of(records):
+    return {key for record in records for key in record}
+
+
 def statuses(level="correct"):
     return {
         law["id"]: law["levels"][level]["status"] for law in json.loads(Path("r.json").read_text())["laws"]
@@ -36,9 +40,14 @@ def test_a_fault_is_a_finding_and_the_run_goes_on(cli, fault, complaint):
     laws = ["--law", "op.mul", "--law", "rule.sgd", "--scale", 0.1, "--timeout", 2]
     status, output, _ = cli("certify", "--command", program(fault), *laws, "--json", "r.json")
     assert (status, statuses()) == (1, {"op.mul": "failed", "rule.sgd": "passed"})
-    assert complaint in output
+    assert complaint in output.partition("op.mul is not correct")[2]
     assert ("last words" in output) == (fault in ("dies", "hangs", "chatters"))
     assert '"mul"' in Path("failures/op.mul.correct.json").read_text()
+
+
+def test_a_hang_does_not_shrink_to_a_case_that_is_only_slow(cli):
+    cli("certify", "--command", program("hangs_once"), "--law", "op.mul", "--timeout", 2, "--seed", 1)
+    assert Path("failures/op.mul.correct.json").read_text() == Path("hung").read_text()
 
 
 def test_a_program_that_dies_on_every_case_still_gets_its_reports(cli):
@@ -71,24 +80,12 @@ def test_only_what_hello_lists_is_sent(cli):
     )
     nodes = [node for tape in tapes for node in tape["nodes"]]
     assert {node["op"] for node in nodes} == {"leaf", "add", "mul", "sum"}
-    assert {key for node in nodes for key in node} == {"op", "args", "value", "axes", "keepdims"}
+    assert keys_of(nodes) == {"op", "args", "value", "axes", "keepdims"}
     assert {tuple(tuple(step) for step in tape["backward"]) for tape in tapes} == {(("output",),)}
     assert {one["dtype"] for one in tapes + runs} == {"float32"}
-    assert {key for run in runs for key in run} == {
-        "format",
-        "kind",
-        "dtype",
-        "rule",
-        "dialect",
-        "options",
-        "params",
-        "steps",
-    }
-    assert {key for run in runs for part in (run["options"], *run["steps"]) for key in part} == {
-        "lr",
-        "grads",
-    }
-    assert {key for read in reads for key in read} == {
+    assert keys_of(runs) == {"format", "kind", "dtype", "rule", "dialect", "options", "params", "steps"}
+    assert keys_of(part for run in runs for part in (run["options"], *run["steps"])) == {"lr", "grads"}
+    assert keys_of(reads) == {
         "format",
         "kind",
         "path",
@@ -131,20 +128,8 @@ def test_a_backends_text_stays_text(cli):
 
 
 def test_the_c_example_is_bitwise(cli):
-    subprocess.run(
-        [
-            "cc",
-            "-O2",
-            "-Wall",
-            "-Wextra",
-            "-Werror",
-            "-ffp-contract=off",
-            ROOT / "examples/pipe_backend.c",
-            "-o",
-            "example",
-        ],
-        check=True,
-    )
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off"]
+    subprocess.run(["cc", *flags, ROOT / "examples/pipe_backend.c", "-o", "example"], check=True)
     status, output, _ = cli("certify", "--command", "./example", "--require", "bitwise", "--seed", 0)
     assert status == 0, output
     assert "one fold, ascending" in output

@@ -11,6 +11,7 @@ from tapelaws.certify.waivers import Waiver
 
 # A cell of the summary has the first of these that any of its laws has.
 _PRECEDENCE = ("failed", "waived", "passed", "inconclusive", "not covered")
+_CHECKED = ("failed", "waived", "passed")
 
 
 @dataclass
@@ -68,20 +69,20 @@ class Certificate:
 
     def objections(self) -> list[str]:
         """Why the run does not pass."""
-        reasons = [f"{one.law} is not {one.level}" for one in self.blocking()] + list(
-            map(stale_text, self.stale)
-        )
-        summary, checked = self.summary(), ("passed", "waived", "failed")
-        covered = [area for area in AREAS if summary[area]["correct"] in checked]
-        if not covered:
+        reasons = [f"{one.law} is not {one.level}" for one in self.blocking()]
+        reasons += map(stale_text, self.stale)
+        summary = self.summary()
+        if not any(summary[area]["correct"] in _CHECKED for area in AREAS):
             reasons.append("nothing was checked: the backend supports none of these laws")
-        ordered = summary["tapes"]["ordered"]
-        is_owed = self.plan.require == "ordered" or (
-            self.plan.requires("ordered") and "tapes" in covered and ordered
-        )
-        if is_owed and ordered not in checked:
+        if self._owes_order(summary["tapes"]) and summary["tapes"]["ordered"] not in _CHECKED:
             reasons.append("ordered was not checked: it needs the law tape.order, and the ops add and mul")
         return reasons
+
+    def _owes_order(self, tapes: dict[str, str | None]) -> bool:
+        """A higher level asks for it only of a backend that has tapes, in a run that includes its law."""
+        if self.plan.require == "ordered":
+            return True
+        return self.plan.requires("ordered") and tapes["correct"] in _CHECKED and tapes["ordered"] is not None
 
 
 def stale_text(waiver: Waiver) -> str:

@@ -1,6 +1,7 @@
 """Turns a shrunk counterexample into what its reader needs: a text, a case file, and perhaps a script."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from tapelaws.backends.frameworks.scripts import Scripted
 from tapelaws.backends.pipe import Pipe
-from tapelaws.certify.judging import Deviation
+from tapelaws.certify.judging import Deviation, Reading
 from tapelaws.certify.running import Tally
 from tapelaws.certify.step_levels import other_fits
 from tapelaws.certify.subject import REFERENCE, Subject
@@ -17,8 +18,9 @@ from tapelaws.checking.failures import replay_command, save_case, shown_case, wo
 from tapelaws.checking.notation import Notation
 from tapelaws.formats.files import write_atomically
 from tapelaws.laws.expect import Difference, Violation
+from tapelaws.laws.twins import passes
 from tapelaws.model.backend import Case
-from tapelaws.model.cases import Backward, TapeCase
+from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.model.refusals import BackendFault, FileError, Refusal
 
@@ -51,7 +53,11 @@ class Reporter:
             *statements,
             *complaint(case, error),
         ]
-        if level == "correct" and isinstance(error, Deviation) and (guess := self._guess(tally, error)):
+        if (
+            level == "correct"
+            and isinstance(error, Deviation)
+            and (guess := self._guess(case, tally.found.case, error))
+        ):
             lines.append(f"looks like: {guess}")
         script = self._script(case, error)
         try:
@@ -68,36 +74,20 @@ class Reporter:
         return Failure(law, level, case, "\n  ".join("\n".join(lines).splitlines()), place, script)
 
     def _replay(self, file: Path) -> str:
-        backend = self.subject.backend
-        return (
-            replay_command(file, backend.command, "--command")
-            if isinstance(backend, Pipe)
-            else replay_command(file, self.address)
-        )
+        if isinstance(backend := self.subject.backend, Pipe):
+            return replay_command(file, backend.command, "--command")
+        return replay_command(file, self.address)
 
-    def _guess(self, tally: Tally, error: Deviation) -> str | None:
-        assert tally.found
-        assert tally.shrunk
-        case, found, reading = tally.shrunk.case, tally.found.case, error.reading
-        try:
-            if (
-                isinstance(case, OptimizerCase)
-                and isinstance(found, OptimizerCase)
-                and error.bound is not None
-            ):
-                fits = other_fits(self.subject, [case, found])
-                return (
-                    f"it fails the dialect {self.subject.hello.dialect}, but fits {' or '.join(fits)}"
-                    if fits
-                    else None
-                )
-        except BackendFault:
-            return None
+    def _guess(self, case: Case, found: Case, error: Deviation) -> str | None:
+        reading = error.reading
         if isinstance(case, TapeCase) and reading.what == "gradient":
             right = REFERENCE.run(case).grads[reading.index]
-            return diagnose(
-                case, Difference("gradient", reading.index, right, reading.tensor), by_numbers=False
-            )
+            difference = Difference("gradient", reading.index, right, reading.tensor)
+            return diagnose(case, difference, by_numbers=False)
+        if isinstance(case, OptimizerCase) and isinstance(found, OptimizerCase) and error.bound is not None:
+            with suppress(BackendFault):
+                if fits := other_fits(self.subject, [case, found]):
+                    return f"it fails the dialect {self.subject.hello.dialect}, but fits {' or '.join(fits)}"
         return None
 
     def _script(self, case: Case, error: Exception) -> str | None:
@@ -107,51 +97,46 @@ class Reporter:
 
 
 def _ending(case: Case, error: Deviation) -> str:
-    reading = error.reading
-    if isinstance(case, TapeCase) and reading.what == "value":
-        outputs = [step.output for step in case.steps if isinstance(step, Backward)]
-        tensor = f"outputs[{outputs.index(reading.index)}]"
-    elif isinstance(case, TapeCase):
-        tensor = f"grads[{[node.op for node in case.nodes[: reading.index]].count('leaf')}]"
-    else:
-        tensor = f"history[{reading.call}][{reading.index}]"
-    wanted = f"{error.expected:.17g} " + (
-        f"from {error.beside}" if error.bound is None else f"+- {error.bound:.2g}"
-    )
-    return f"print({f'expected {wanted}, got'!r}, np.ravel({tensor})[{error.cell}])\n"
+    """The last line of a script, which prints the cell that is wrong."""
+    margin = f"from {error.beside}" if error.bound is None else f"+- {error.bound:.2g}"
+    words = f"expected {error.expected:.17g} {margin}, got"
+    return f"print({words!r}, np.ravel({_name_in_script(case, error.reading)})[{error.cell}])\n"
+
+
+def _name_in_script(case: Case, reading: Reading) -> str:
+    if not isinstance(case, TapeCase):
+        return f"history[{reading.call}][{reading.index}]"
+    if reading.what == "value":
+        return f"outputs[{[step.output for step in passes(case)].index(reading.index)}]"
+    older_leaves = sum(node.op == "leaf" for node in case.nodes[: reading.index])
+    return f"grads[{older_leaves}]"
 
 
 def complaint(case: Case, error: Exception) -> Iterator[str]:
-    if not isinstance(error, Deviation):
-        is_plain = isinstance(error, Violation | BackendFault)
-        yield (
-            str(error)
-            if is_plain
-            else f"it refused this valid case: {error}"
-            if isinstance(error, Refusal)
-            else f"it raised {type(error).__name__}: {error}"
-        )
-        return
+    if isinstance(error, Deviation):
+        yield from _first_difference(case, error)
+    elif isinstance(error, Violation | BackendFault):
+        yield str(error)
+    elif isinstance(error, Refusal):
+        yield f"it refused this valid case: {error}"
+    else:
+        yield f"it raised {type(error).__name__}: {error}"
+
+
+def _first_difference(case: Case, error: Deviation) -> Iterator[str]:
     reading, got = error.reading, error.got
-    place = (
-        f"{reading.what} of {Notation(case).name(reading.index)} (node {reading.index})"
-        if isinstance(case, TapeCase)
-        else str(reading)
-    )
-    yield f"first difference: {place}, cell {error.cell}"
+    place = Notation(case).place(reading.what, reading.index) if isinstance(case, TapeCase) else reading
     with np.errstate(all="ignore"):
         expected = np.asarray(error.expected, got.dtype)
         distance = abs(float(got) - error.expected)
         ulps = f", {distance / float(np.spacing(abs(expected))):.3g} ulps" if expected else ""
     if error.bound is None:
-        yield f"  expected {word(expected, 0)} from {error.beside}   got {word(got, 0)}"
+        wanted = f"{word(expected, 0)} from {error.beside}"
+    elif error.bound > abs(error.expected) and not np.isfinite(got):
+        wanted = "a finite number"
     else:
-        margin = f"+- {error.bound:.2g}" if error.bound else "exactly"
-        wanted = (
-            "a finite number"
-            if error.bound > abs(error.expected) and not np.isfinite(got)
-            else f"{expected!s} {margin}"
-        )
-        yield f"  expected {wanted}   got {word(got, 0)}"
+        wanted = f"{expected!s} +- {error.bound:.2g}" if error.bound else f"{expected!s} exactly"
+    yield f"first difference: {place}, cell {error.cell}"
+    yield f"  expected {wanted}   got {word(got, 0)}"
     if np.isfinite(distance) and distance:
         yield f"  off by {distance:.3g}{ulps}"

@@ -1,5 +1,4 @@
-"""What the judges of all levels share: a verdict, a reading of a result, and how it is held against a
-ball."""
+"""What the judges of all levels share: verdicts, readings of a result, and two ways to compare them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,8 @@ LEVELS = ("correct", "repeatable", "ordered", "bitwise")
 SECOND_ORDER = 1 + 2.0**-6
 # A bound tells something if it is within this share of the tensor's largest cell.
 TELLING = 2.0**-6
+# A tensor that is all zero has no scale of its own. This is a small share of the inputs', which is about 1.
+SCALE_OF_ZEROS = 2.0**-6
 
 
 @dataclass(frozen=True)
@@ -78,28 +79,27 @@ def fitted(reading: Reading, shape: Sequence[int], dtype: str) -> Reading:
 
 
 def within(pairs: Iterable[tuple[Reading, Ball]]) -> Verdict:
-    """Raises for the first cell outside its ball. The verdict is conclusive if each tensor's bounds tell
-    something."""
-    conclusive, ulps, strain = True, 0.0, 0.0
-    for reading, ball in pairs:
-        got, known = reading.tensor, ball.is_bounded
-        assert got is not None
-        error, bound = abs(got.astype(np.float64) - ball.mid), ball.rad * SECOND_ORDER
-        for cell in np.flatnonzero(known & ~(error <= bound))[:1]:
-            raise Deviation(reading, int(cell), float(ball.mid.flat[cell]), float(np.ravel(bound)[cell]))
-        shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
-        strain = max(strain, float(shares.max(initial=0)))
-        largest = abs(ball.mid[known]).max(initial=0)
-        # Where all is truly zero, there is no scale but that of the inputs, which is 1.
-        telling = known & (
-            ball.rad <= TELLING * (largest if largest > ball.rad[known].min(initial=0) else TELLING)
-        )
-        conclusive &= bool(2 * telling.sum() >= telling.size)
-        if largest > ball.rad[known].min(initial=0):
-            ulps = max(
-                ulps, float(np.asarray(error)[telling].max(initial=0) / np.spacing(got.dtype.type(largest)))
-            )
+    """Raises for the first cell outside its ball. The verdict is conclusive if each tensor's is."""
+    verdicts = [_within(reading, ball) for reading, ball in pairs]
+    conclusive = all(one.conclusive for one in verdicts)
+    ulps = max((one.ulps or 0.0 for one in verdicts), default=0.0)
+    strain = max((one.strain for one in verdicts), default=0.0)
     return Verdict(conclusive, ulps if conclusive else None, strain)
+
+
+def _within(reading: Reading, ball: Ball) -> Verdict:
+    """Conclusive if the bounds of half the cells tell something."""
+    got, known = reading.tensor, ball.is_bounded
+    assert got is not None
+    error, bound = np.asarray(abs(got.astype(np.float64) - ball.mid)), np.asarray(ball.rad * SECOND_ORDER)
+    if outside := np.flatnonzero(known & ~(error <= bound)).tolist():
+        cell = outside[0]
+        raise Deviation(reading, cell, float(ball.mid.flat[cell]), float(bound.flat[cell]))
+    shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
+    largest = abs(ball.mid[known]).max(initial=0)
+    telling = known & (ball.rad <= TELLING * (largest or SCALE_OF_ZEROS))
+    ulps = float(error[telling].max(initial=0) / np.spacing(got.dtype.type(largest))) if largest else 0.0
+    return Verdict(bool(2 * telling.sum() >= telling.size), ulps, float(shares.max(initial=0)))
 
 
 def alike(
@@ -108,7 +108,8 @@ def alike(
     for mine, other in zip(got, expected, strict=True):
         assert mine.tensor is not None
         assert other.tensor is not None
+        # Adding zero turns -0.0 into +0.0.
         a, b = (mine.tensor, other.tensor) if signed_zeros else (mine.tensor + 0, other.tensor + 0)
-        for cell in differing_cells(a, b)[:1]:
-            raise Deviation(mine, int(cell), float(other.tensor.flat[cell]), None, beside)
+        if len(cells := differing_cells(a, b)):
+            raise Deviation(mine, int(cells[0]), float(other.tensor.flat[cells[0]]), None, beside)
     return Verdict()

@@ -1,7 +1,6 @@
 """Asks a backend about the things on which correct backends differ. None of them can fail a certificate."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
 from itertools import permutations
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from tapelaws.certify.subject import REFERENCE, Subject
 from tapelaws.certify.sum_tree import summation_order
 from tapelaws.certify.tape_levels import owed
-from tapelaws.laws.twins import leaf
+from tapelaws.laws.twins import leaf, with_steps
 from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.model.ops import OPS
 from tapelaws.model.refusals import Unavailable
@@ -33,6 +32,7 @@ class Probes:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.dtype = subject, subject.scope.dtypes[0]
         self.big = 4 / float(np.finfo(self.dtype).eps)
+        """Adding 1 to this changes nothing."""
 
     def case(self, values: list[Any], *nodes: Node) -> TapeCase:
         tape = (*(leaf(np.array(value, self.dtype)) for value in values), *nodes)
@@ -52,33 +52,27 @@ class Probes:
         survive."""
 
         def added_last(joining: tuple[int, ...]) -> list[int]:
+            # Node 0 is x, 1 to 3 are its factors, 4 to 6 the products, and 7 and 8 add those up.
             products = [Node("mul", (0, k)) for k in (1, 2, 3)]
-            nodes = (
-                *products,
-                Node("add", (4 + joining[0], 4 + joining[1])),
-                Node("add", (7, 4 + joining[2])),
-            )
+            nodes = (*products, Node("add", joining[:2]), Node("add", (7, joining[2])))
             factors = [np.roll([1, self.big, -self.big], small) for small in range(3)]
             return [small for small in range(3) if self.ask_of_numbers([1, *factors[small]], *nodes)[1] == 1]
 
-        seen = [added_last(joining) for joining in permutations(range(3))]
+        seen = [added_last(joining) for joining in permutations((4, 5, 6))]
         if any(len(last) != 1 for last in seen):
             return "contributions are not added one by one in the dtype"
         if any(last != seen[0] for last in seen):
             return "follows the shape of the graph, as a depth-first walk does"
-        return ("newest consumer first", "neither newest nor oldest first", "oldest consumer first")[
-            seen[0][0]
-        ]
+        [last] = seen[0]
+        return ("newest consumer first", "neither newest nor oldest first", "oldest consumer first")[last]
 
     def sum_tree(self) -> str:
         return summation_order(lambda terms: float(self.ask([terms], Node("sum", (0,)))[0]))
 
     def reassociation(self) -> str:
-        total = self.ask_of_numbers([self.big, -self.big, 0.5], Node("add", (0, 1)), Node("add", (2, 3)))[0]
-        mirrored = self.ask_of_numbers([0.5, self.big, -self.big], Node("add", (1, 2)), Node("add", (3, 0)))[
-            0
-        ]
-        return "brackets are kept" if total == mirrored == 0.5 else "c + (a + b) is regrouped"
+        total, *_ = self.ask_of_numbers([self.big, -self.big, 0.5], Node("add", (0, 1)), Node("add", (2, 3)))
+        other, *_ = self.ask_of_numbers([0.5, self.big, -self.big], Node("add", (1, 2)), Node("add", (3, 0)))
+        return "brackets are kept" if total == other == 0.5 else "c + (a + b) is regrouped"
 
     def _just_above_one(self) -> tuple[float, float]:
         """x, and x * x rounded."""
@@ -94,11 +88,8 @@ class Probes:
 
     def fma_across_ops(self) -> str:
         x, square = self._just_above_one()
-        return (
-            "x * y + z is fused, or kept wider"
-            if self.ask_of_numbers([x, x, -square], Node("mul", (0, 1)), Node("add", (3, 2)))[0]
-            else "each op is rounded"
-        )
+        residue, *_ = self.ask_of_numbers([x, x, -square], Node("mul", (0, 1)), Node("add", (3, 2)))
+        return "x * y + z is fused, or kept wider" if residue else "each op is rounded"
 
     def subnormals(self) -> str:
         ops = [name for name, op in OPS.items() if op.arity and self.subject.scope.has(name)]
@@ -107,30 +98,26 @@ class Probes:
 
     def _flushes(self, name: str) -> bool:
         """With subnormal operands, and then with a subnormal seed."""
-        small, ordinary = np.finfo(self.dtype).tiny / 64, np.array([[1, 2], [1.5, 0.5]])
+        normal = np.finfo(self.dtype).tiny
+        small, ordinary = normal / 64, np.array([[1, 2], [1.5, 0.5]])
         others = [ordinary[0] if name == "layer_norm" else ordinary.T] * (OPS[name].arity - 1)
         node = Node(name, tuple(range(OPS[name].arity)), _FIELDS.get(name, {}))
         plain = self.case([ordinary, *others], node)
-        seeded = Backward(
-            len(others) + 1, np.resize(ordinary * small, shapes_of(plain)[-1]).astype(self.dtype)
-        )
+        # A backend that gives zeros for ordinary numbers too has a fault, and no convention.
+        if any(size > 0.1 for size in self._sizes_given_as_zero(plain)):
+            return False
         scaled = [other * small for other in others] if name in ("add", "sub") else others
         cases = [self.case([ordinary * small, *scaled], node)]
-        cases += [replace(plain, steps=(seeded,))] * self.subject.scope.has("seed")
-        # A backend that gives zeros for ordinary numbers too has a fault, and no convention.
-        for got, right in zip(
-            owed(plain, self.subject.run(plain)), owed(plain, REFERENCE.run(plain)), strict=True
-        ):
-            if ((np.abs(np.asarray(right.tensor)) > 0.1) & (got.tensor == 0)).any():
-                return False
-        for case in cases:
-            for got, right in zip(
-                owed(case, self.subject.run(case)), owed(case, REFERENCE.run(case)), strict=True
-            ):
-                size = np.abs(np.asarray(right.tensor))
-                if ((size > small / 16) & (size < 64 * small) & (got.tensor == 0)).any():
-                    return True
-        return False
+        if self.subject.scope.has("seed"):
+            seed = np.resize(ordinary * small, shapes_of(plain)[-1]).astype(self.dtype)
+            cases.append(with_steps(plain, Backward(len(plain.nodes) - 1, seed)))
+        return any(small / 16 < size < normal for case in cases for size in self._sizes_given_as_zero(case))
+
+    def _sizes_given_as_zero(self, case: TapeCase) -> Iterator[float]:
+        """The true size of each cell for which the backend gives zero."""
+        got, right = owed(case, self.subject.run(case)), owed(case, REFERENCE.run(case))
+        for mine, true in zip(got, right, strict=True):
+            yield from np.abs(np.asarray(true.tensor)[mine.tensor == 0])
 
     def relu(self) -> str:
         value, grad = self.ask([[0.0, -0.0, np.nan]], Node("relu", (0,)))

@@ -13,7 +13,7 @@ from tapelaws.certify.certificate import Certificate
 from tapelaws.certify.failures import Reporter
 from tapelaws.certify.judging import LEVELS
 from tapelaws.certify.reports.documents import law_test
-from tapelaws.certify.running import Plan, scenes_of
+from tapelaws.certify.running import Plan, supported_scenes
 from tapelaws.certify.subject import Subject
 from tapelaws.certify.waivers import read_waivers
 from tapelaws.model.refusals import InvalidArgument, Refusal, no_such
@@ -27,10 +27,9 @@ class Session:
             if options.tapelaws_require not in LEVELS:
                 raise InvalidArgument(no_such("level", options.tapelaws_require, LEVELS))
             waivers = read_waivers(Path(options.tapelaws_waivers)) if options.tapelaws_waivers else []
-            subject = Subject(
-                stack.enter_context(Address(options.tapelaws_backend, options.tapelaws_command).opened())
-            )
-            if not any(subject.scope.has(*scene.needs) for law in LAWS for scene in scenes_of(law, subject)):
+            address = Address(options.tapelaws_backend, options.tapelaws_command)
+            subject = Subject(stack.enter_context(address.opened()))
+            if not any(supported_scenes(law, subject) for law in LAWS):
                 raise InvalidArgument("the backend supports none of the laws, so nothing would be checked")
         except Refusal as refusal:
             raise pytest.UsageError(f"tapelaws: {refusal}") from None

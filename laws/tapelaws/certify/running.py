@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 
 from tapelaws.backends.pipe import Pipe
-from tapelaws.certify.catalogue import CertifiedLaw, Judge, Scene
+from tapelaws.backends.process import Hung
+from tapelaws.certify.catalogue import CertifiedLaw, Judge
 from tapelaws.certify.judging import LEVELS, Deviation
+from tapelaws.certify.scene_lists import Scene
 from tapelaws.certify.subject import Subject
-from tapelaws.checking.runner import Search
+from tapelaws.checking.runner import Sampler, Search, failure_of
 from tapelaws.checking.shrinking import Counterexample
 from tapelaws.laws import Law
 from tapelaws.model.backend import Backend, Case
-from tapelaws.model.cases import TapeCase
+from tapelaws.model.cases import Node, TapeCase
 from tapelaws.model.refusals import Unavailable, Unsupported
 
 # A backend that compiles gets a quarter of the tapes, and each with four sets of values.
@@ -41,15 +43,11 @@ class Tally:
 
     @property
     def status(self) -> str:
-        return (
-            "failed"
-            if self.found
-            else "passed"
-            if self.passed
-            else "inconclusive"
-            if self.inconclusive
-            else "not covered"
-        )
+        if self.found:
+            return "failed"
+        if self.passed:
+            return "passed"
+        return "inconclusive" if self.inconclusive else "not covered"
 
 
 @dataclass
@@ -88,6 +86,10 @@ def scenes_of(law: CertifiedLaw, subject: Subject) -> Iterator[Scene]:
     return law.scenes(subject) if dtypes_suffice else iter(())
 
 
+def supported_scenes(law: CertifiedLaw, subject: Subject) -> list[Scene]:
+    return [scene for scene in scenes_of(law, subject) if subject.scope.has(*scene.needs)]
+
+
 def structures_in(law: CertifiedLaw, scene: Scene, subject: Subject, plan: Plan) -> int:
     is_shared = law.area == "tapes" and subject.scope.has("compiles")
     return math.ceil(scene.cases * plan.scale / (VALUES_A_STRUCTURE if is_shared else 1))
@@ -121,8 +123,11 @@ def run_law(
             continue
         source = _Source(f"{law.id} {scene.name}", scene, subject, plan)
         for index in range(structures_in(law, scene, subject, plan)):
-            for variant, case in enumerate(() if findings.is_settled else source.cases(index)):
-                _judge(findings, subject, case, partial(source.shrunk, index if variant == 0 else None))
+            if not findings.is_settled:
+                drawn, *variants = source.cases(index)
+                _judge(findings, subject, drawn, partial(source.shrunk, index))
+                for variant in variants:
+                    _judge(findings, subject, variant, partial(source.shrunk, None))
             on_case()
             if until and findings.tallies[until].found:
                 return findings
@@ -161,50 +166,46 @@ def _judge(
 
 
 class _Source:
+    """Draws the cases of one scene, and shrinks those that fail."""
+
     def __init__(self, name: str, scene: Scene, subject: Subject, plan: Plan) -> None:
         self.name, self.strategy, self.subject, self.plan = name, scene.strategy(), subject, plan
-        self._drawn: list[Case] = []
-        self._search = Search(
-            Law(name, "", self.strategy, lambda _, case: self._drawn.append(case), 1),
-            subject.backend,
-            plan.seed,
-        )
+        self._sampler = Sampler(name, self.strategy, plan.seed)
 
-    def cases(self, index: int) -> Iterator[Case]:
-        self._search.try_case(index)
-        yield (case := self._drawn.pop())
-        if self.subject.scope.has("compiles") and isinstance(case, TapeCase):
-            rng = np.random.default_rng(index)
-            yield from (_shuffled(case, rng) for _ in range(VALUES_A_STRUCTURE - 1))
+    def cases(self, index: int) -> list[Case]:
+        """The drawn case, and then any others of its structure."""
+        case = self._sampler.case(index)
+        if not (self.subject.scope.has("compiles") and isinstance(case, TapeCase)):
+            return [case]
+        rng = np.random.default_rng(index)
+        return [case, *(_shuffled(case, rng) for _ in range(VALUES_A_STRUCTURE - 1))]
 
     def shrunk(self, index: int | None, level: str, judge: Judge, found: Counterexample) -> Counterexample:
+        """`index` is that of the case, if Hypothesis drew it as it is."""
         if not self.plan.shrink:
             return found
-        backend, effort = self.subject.backend, EFFORT["required" if self.plan.requires(level) else "other"]
-        effort /= VALUES_A_STRUCTURE if self.subject.scope.has("compiles") else 1
-        search = Search(
-            as_law(self.name, judge, self.subject, self.strategy), backend, self.plan.seed, effort
-        )
+        backend, law = self.subject.backend, as_law(self.name, judge, self.subject, self.strategy)
+        search = Search(law, backend, self.plan.seed, self._effort(level))
         with backend.impatient() if isinstance(backend, Pipe) else nullcontext():
             if index is not None:
                 search.try_case(index)
             search.failures.insert(0, found)
-            return search.shrunk()
+            shrunk = search.shrunk()
+        if isinstance(shrunk.error, Hung) and shrunk is not found:
+            # Shrinking waits less long than the user does, so this case may only be slow.
+            return failure_of(law, backend, shrunk.case) or found
+        return shrunk
+
+    def _effort(self, level: str) -> float:
+        effort = EFFORT["required" if self.plan.requires(level) else "other"]
+        return effort / VALUES_A_STRUCTURE if self.subject.scope.has("compiles") else effort
 
 
 def _shuffled(case: TapeCase, rng: np.random.Generator) -> TapeCase:
     """The same structure, with each source's cells in another order."""
-    return replace(
-        case,
-        nodes=tuple(
-            node
-            if node.args
-            else replace(
-                node,
-                fields={
-                    "value": rng.permuted(node.fields["value"].ravel()).reshape(node.fields["value"].shape)
-                },
-            )
-            for node in case.nodes
-        ),
-    )
+
+    def shuffled(source: Node) -> Node:
+        value = source.fields["value"]
+        return replace(source, fields={"value": rng.permuted(value.ravel()).reshape(value.shape)})
+
+    return replace(case, nodes=tuple(node if node.args else shuffled(node) for node in case.nodes))

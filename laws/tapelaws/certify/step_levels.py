@@ -6,7 +6,8 @@ from tapelaws.certify.bounds.runs import enclosures, spec_of
 from tapelaws.certify.judging import Deviation, Reading, Verdict, alike, fitted, within
 from tapelaws.certify.subject import REFERENCE, Subject
 from tapelaws.laws.expect import Violation, expect
-from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult, RoutedSpec
+from tapelaws.laws.readings import left_alone, without_reloads
+from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RoutedSpec
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.rules import DIALECTS, RULES, full_options
 
@@ -45,20 +46,17 @@ def correct(subject: Subject, case: OptimizerCase) -> Verdict:
 def _expect_same_as_twins(subject: Subject, case: OptimizerCase) -> None:
     """A resumed run is the unbroken one, and a routed parameter fares as it would alone."""
     got = owed(case, subject.answer(case))
-    kept = [number for number, call in enumerate(case.calls) if call.name != "reload"]
+    unbroken, kept = without_reloads(case)
     if len(kept) < len(case.calls):
-        unbroken = replace(case, calls=tuple(case.calls[number] for number in kept))
-        alike(
-            [one for one in got if one.call in kept],
-            owed(unbroken, subject.run(unbroken)),
-            "the run without a reload",
-        )
-    for k in range(len(case.params)) if isinstance(case.spec, RoutedSpec) and not case.scaler else ():
-        calls = tuple(
-            Call("grads", (call.argument[k],)) if call.name == "grads" else call for call in case.calls
-        )
-        alone = replace(case, spec=spec_of(case.spec, k), params=(case.params[k],), calls=calls)
-        alike([one for one in got if one.index == k], owed(alone, subject.run(alone)), "its optimizer alone")
+        resumed = [one for one in got if one.call in kept]
+        alike(resumed, owed(unbroken, subject.run(unbroken)), "the run without a reload")
+    if isinstance(case.spec, RoutedSpec) and not case.scaler:
+        for k in range(len(case.params)):
+            alone, routed = (
+                left_alone(case, spec_of(case.spec, k), [k]),
+                [one for one in got if one.index == k],
+            )
+            alike(routed, owed(alone, subject.run(alone)), "its optimizer alone")
 
 
 def _repeats(subject: Subject, case: OptimizerCase) -> bool:
@@ -89,16 +87,14 @@ def other_fits(subject: Subject, cases: list[OptimizerCase]) -> list[str]:
     def fits(dialect: str, **changes: bool) -> bool:
         try:
             for case, spec, result in zip(cases, specs, results, strict=True):
-                _in_bounds(
-                    replace(case, spec=replace(spec, dialect=dialect, options={**spec.options, **changes})),
-                    result,
-                )
+                changed = replace(spec, dialect=dialect, options={**spec.options, **changes})
+                _in_bounds(replace(case, spec=changed), result)
         except (Violation, Refusal):
             return False
         return True
 
     usual = specs[0].dialect
-    flags = {name: value for name, value in full_options(rule, usual, {}).items() if isinstance(value, bool)}
-    return [f"the dialect {dialect}" for dialect in DIALECTS if dialect != usual and fits(dialect)] or [
-        f"{name}={wanted}" for name in flags for wanted in (True, False) if fits(usual, **{name: wanted})
-    ]
+    if dialects := [dialect for dialect in DIALECTS if dialect != usual and fits(dialect)]:
+        return [f"the dialect {dialect}" for dialect in dialects]
+    flags = [name for name, value in full_options(rule, usual, {}).items() if isinstance(value, bool)]
+    return [f"{name}={wanted}" for name in flags for wanted in (True, False) if fits(usual, **{name: wanted})]

@@ -1,10 +1,12 @@
 """The backend that is being certified, and what is known of it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from tapelaws.laws.twins import leaf
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.model.refusals import Unavailable
@@ -31,12 +33,10 @@ class Subject:
 
     @cached_property
     def scope(self) -> Scope:
-        """Its profiles are those under which a long sum or product has the reference's bits; else
-        `strict`."""
+        """Its profiles are those under which a long sum or product has the reference's bits, if any."""
         scope = Scope.of(self.hello)
-        return Scope.of(
-            self.hello, tuple(one for one in PROFILES if self._follows(scope, one)) or ("strict",)
-        )
+        followed = tuple(profile for profile in PROFILES if self._follows(scope, profile))
+        return replace(scope, profiles=followed or ("strict",))
 
     def _follows(self, scope: Scope, profile: Profile) -> bool:
         op = next((op for op in ("sum", "matmul") if scope.has("leaf", op)), None)
@@ -44,9 +44,7 @@ class Subject:
             return profile == "strict"
         value = np.random.default_rng(0).uniform(-2, 2, (40, 40)).astype(scope.dtypes[0])
         node = Node("sum", (0,), {"axes": (1,)}) if op == "sum" else Node("matmul", (0, 0))
-        case = TapeCase(
-            (Node("leaf", fields={"value": value}), node), (Backward(1),), scope.dtypes[0], profile
-        )
+        case = TapeCase((leaf(value), node), (Backward(1),), scope.dtypes[0], profile)
         try:
             return same_bits(self.run(case).values[1], REFERENCE.run(case).values[1])
         except Unavailable:

@@ -14,6 +14,7 @@ import numpy as np
 from tapelaws.model.tensors import Array
 
 TERMS = 128
+SHOWN_CHARACTERS = 96
 HUGE = 2.0**100
 Tree: TypeAlias = "int | frozenset[Tree]"
 
@@ -32,10 +33,10 @@ def summation_order(total: Callable[[Array], float]) -> str:
         tree = _grown(list(range(TERMS)), subtree_size)
     except NoTree:
         return "no one tree of additions: exact, compensated, or changing"
-    return (
-        next((name for name, known in _known_trees().items() if known == tree), None)
-        or f"{_written(tree)[:96]}..."
-    )
+    for name, known in _known_trees().items():
+        if known == tree:
+            return name
+    return f"{_written(tree)[:SHOWN_CHARACTERS]}..."
 
 
 def _grown(terms: list[int], subtree_size: Callable[[int, int], float]) -> Tree:
@@ -46,7 +47,8 @@ def _grown(terms: list[int], subtree_size: Callable[[int, int], float]) -> Tree:
     tree: Tree = terms[0]
     joined = 1
     for size, group in sorted(groups.items()):
-        if (joined := joined + len(group)) != size:
+        joined += len(group)
+        if joined != size:
             raise NoTree
         tree = _pair(tree, _grown(group, subtree_size))
     return tree

@@ -1,6 +1,7 @@
 """The four levels, for one tape."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,11 +9,11 @@ from tapelaws.certify.bounds.balls import ULPS, Precision
 from tapelaws.certify.bounds.tapes import Enclosure, enclosure
 from tapelaws.certify.judging import Deviation, Reading, Verdict, alike, fitted, within
 from tapelaws.certify.subject import REFERENCE, Subject
-from tapelaws.laws.chain import Entry, chained, seeds
+from tapelaws.laws.chain import as_sweep, chained
 from tapelaws.laws.expect import Violation, expect
-from tapelaws.laws.twins import leaf, the_backward
+from tapelaws.laws.twins import leaf, passes, the_backward
 from tapelaws.model import shapes
-from tapelaws.model.cases import Backward, TapeCase, TapeResult
+from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.tensors import Array
 from tapelaws.playback.tapes import shapes_of
 from tapelaws.strategies.scenes import with_seeds_as_factors
@@ -25,7 +26,7 @@ def owed(case: TapeCase, result: TapeResult) -> list[Reading]:
         sizes == (size, size),
         f"the tape has {size} nodes, but there are {sizes[0]} values and {sizes[1]} grads",
     )
-    outputs = sorted({step.output for step in case.steps if isinstance(step, Backward)})
+    outputs = sorted({step.output for step in passes(case)})
     readings = [Reading("value", k, result.values[k]) for k in outputs]
     readings += [
         Reading("gradient", k, result.grads[k]) for k, node in enumerate(case.nodes) if node.op == "leaf"
@@ -70,22 +71,24 @@ def _gradient_at_lone_max(case: TapeCase) -> Array | None:
     step, shape = the_backward(case), shapes_of(case)[1]
     if step.output == 1:
         return np.ones(shape) if step.seed is None else step.seed
-    is_product = wiring[2:] == ["source", ("mul", (1, 2))] and (step.output, step.seed is None) == (3, True)
-    return (
-        case.nodes[2].fields["value"] if is_product and case.nodes[2].fields["value"].shape == shape else None
-    )
+    if wiring[2:] != ["source", ("mul", (1, 2))] or step.output != 3 or step.seed is not None:
+        return None
+    factor: Array = case.nodes[2].fields["value"]
+    return factor if factor.shape == shape else None
 
 
 def _expect_whole_shares(case: TapeCase, readings: list[Reading]) -> None:
     """A ball allows each cell of a tie any share. Together the shares must be the whole."""
-    if (g := _gradient_at_lone_max(case)) is None or not np.isfinite(
-        x := case.nodes[0].fields["value"]
-    ).all():
+    if (g := _gradient_at_lone_max(case)) is None:
+        return
+    x = case.nodes[0].fields["value"]
+    if not np.isfinite(x).all():
         return
     shares = np.asarray(next(one.tensor for one in readings if one.what == "gradient"))
     gone = shapes.reduced_axes(x.ndim, case.nodes[1].fields.get("axes"))
     total = Precision.rounding(case.dtype, rescaled=True).given(shares).rounded(2 * ULPS["div"]).sum(gone)
-    for cell in np.flatnonzero(abs(total.mid.ravel() - g.ravel()) > total.rad.ravel())[:1]:
+    if len(wrong := np.flatnonzero(abs(total.mid.ravel() - g.ravel()) > total.rad.ravel())):
+        cell = wrong[0]
         raise Violation(
             f"the shares of cell {cell} of the maximum (node 1) sum to {total.mid.flat[cell]:g}, "
             f"and not to its gradient of {g.flat[cell]:g}"
@@ -105,29 +108,21 @@ def ordered(subject: Subject, case: TapeCase) -> Verdict:
     """Each node is asked alone, and `chained` puts the answers together."""
     values: list[Array] = []
 
-    def alone(k: int, g: Array | None) -> list[Array]:
-        """The value of node k, and then what it sends each operand."""
-        count = len(args := case.nodes[k].args)
-        nodes = (*(leaf(values[arg]) for arg in args), replace(case.nodes[k], args=tuple(range(count))))
+    def alone(node: Node, g: Array | None) -> list[Array]:
+        """The node's value, and then what it sends each operand."""
+        count = len(node.args)
+        nodes = (*(leaf(values[arg]) for arg in node.args), replace(node, args=tuple(range(count))))
         one_op = with_seeds_as_factors(replace(case, nodes=nodes, steps=(Backward(count, g),)), subject.scope)
         return [np.asarray(one.tensor) for one in owed(one_op, subject.run(one_op))[: 1 + count]]
 
-    def entry(k: int) -> Entry:
-        return lambda g: (
-            list(zip(case.nodes[k].args, alone(k, g)[1:], strict=True)) if case.nodes[k].args else []
-        )
+    def sent(node: Node, g: Array) -> list[tuple[int, Array]]:
+        return list(zip(node.args, alone(node, g)[1:], strict=True)) if node.args else []
 
-    for k, node in enumerate(case.nodes):
-        values.append(alone(k, None)[0] if node.args else node.fields["value"])
+    for node in case.nodes:
+        values.append(alone(node, None)[0] if node.args else node.fields["value"])
     if len(case.steps) != 1:
         return Verdict(conclusive=False)
-    step, size = the_backward(case), len(case.nodes)
-    seed = np.ones_like(values[step.output]) if step.seed is None else step.seed
-    grads = chained([entry(k) for k in range(size)], seeds(step.output, seed, size - 1 - step.output), size)
-    expected = owed(case, TapeResult(values, grads))
-    return alike(
-        owed(case, subject.answer(case)),
-        expected,
-        "its own one-op results, in the chain rule's order",
-        signed_zeros=False,
-    )
+    sweep = as_sweep(the_backward(case), values)
+    grads = chained([partial(sent, node) for node in case.nodes], sweep.slots, sweep.count)
+    got, expected = owed(case, subject.answer(case)), owed(case, TapeResult(values, grads))
+    return alike(got, expected, "its own one-op results, in the chain rule's order", signed_zeros=False)

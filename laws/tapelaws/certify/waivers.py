@@ -16,6 +16,8 @@ from tapelaws.model.backend import Case
 from tapelaws.model.refusals import InvalidArgument, InvalidCase, located, require_format
 
 FORMAT = 1
+# A backend that does not repeat itself may do so by chance.
+TRIES_AT_REPEATING = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +34,8 @@ class Waiver:
 
     def still_fails(self, subject: Subject) -> bool:
         law = as_law(self.law.id, self.law.judges[self.level], subject)
-        # A backend that does not repeat itself may do so by chance.
-        return any(
-            failure_of(law, subject.backend, self.witness)
-            for _ in range(20 if self.level == "repeatable" else 1)
-        )
+        tries = TRIES_AT_REPEATING if self.level == "repeatable" else 1
+        return any(failure_of(law, subject.backend, self.witness) for _ in range(tries))
 
 
 def read_waivers(path: Path) -> list[Waiver]:
@@ -55,9 +54,8 @@ def read_waivers(path: Path) -> list[Waiver]:
 def _waiver(entry: Json, folder: Path) -> Waiver:
     members, laws = entry.record(["law", "reason", "witness"], ["level"]), {law.id: law for law in LAWS}
     law = laws[members["law"].choice("law", list(laws))]
-    level = members.get("level", Json("correct")).choice(
-        "level", [level for level in LEVELS if level in law.judges]
-    )
+    levels = [level for level in LEVELS if level in law.judges]
+    level = members.get("level", Json("correct")).choice("level", levels)
     if not (reason := members["reason"].text().strip()):
         raise members["reason"].invalid("a waiver needs a reason")
     name = members["witness"].text()
@@ -66,7 +64,7 @@ def _waiver(entry: Json, folder: Path) -> Waiver:
         if len(texts := list(case_texts(content))) != 1:
             raise InvalidCase(f"it holds {len(texts)} cases, and not one")
         case = parse_case(texts[0][1])
-        if not law.is_about(case) or isinstance(getattr(case, "source", None), str):
+        if not law.is_about(case):
             raise InvalidCase(f"it is no case of {law.id}")
         if failure := failure_of(as_law(law.id, law.judges[level], Subject(REFERENCE)), REFERENCE, case):
             raise InvalidCase(f"even the reference fails it: {failure.error}")

@@ -1,5 +1,4 @@
-"""Ball arithmetic: every correct evaluation of a cell lies within `rad` of `mid`, which is computed in
-float64."""
+"""Ball arithmetic: every correct evaluation of a cell lies within `rad` of `mid`, a float64."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -60,8 +59,9 @@ class Precision:
         mass = np.asarray(abs(mid) + rad if mass is None else np.maximum(mass, abs(mid) + rad))
         if (mass <= self.ceiling).all():
             return Ball(self, mid, np.asarray(rad), mass, terms)
-        lost, kept = ~(mass <= self.ceiling), False if infinite is None else infinite
-        mid, rad = np.where(lost & ~np.asarray(kept), 0, mid), np.where(kept, 0, np.where(lost, np.inf, rad))
+        lost, kept = ~(mass <= self.ceiling), np.asarray(False if infinite is None else infinite)
+        mid = np.where(lost & ~kept, 0, mid)
+        rad = np.where(kept, 0, np.where(lost, np.inf, rad))
         return Ball(self, mid, rad, np.where(lost, np.inf, mass), terms)
 
     def between(self, low: Array, high: Array) -> "Ball":
@@ -171,9 +171,8 @@ class Ball:
         if self.shape == shape:
             return self
         padded = (1,) * (self.mid.ndim - len(shape)) + shape
-        return self.sum([axis for axis, n in enumerate(padded) if n == 1]).moved(
-            lambda part: part.reshape(shape)
-        )
+        stretched = [axis for axis, n in enumerate(padded) if n == 1]
+        return self.sum(stretched).moved(lambda part: part.reshape(shape))
 
     def through(self, function: Callable[[Array], Array], ulps: float) -> "Ball":
         """For a function that is monotonic on each ball."""

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tapelaws.certify.bounds.balls import ULPS, Ball
+from tapelaws.laws.movement import ORIGINS
 from tapelaws.model import shapes
 from tapelaws.model.tensors import Array
 from tapelaws.reference.arithmetic import Arithmetic
@@ -39,10 +40,13 @@ def div(a: Ball, b: Ball) -> Bounded:
 def relu(x: Ball) -> Bounded:
     """At the kink, any share of g is right. Below it nothing passes, not even the infinity of a pole."""
     on, off = x.mid > x.rad, x.mid < -x.rad
-    value = (
-        _zeros(x).where(off, x.precision.ball(np.maximum(x.mid, 0), x.rad, x.mass)).only_where(x.is_bounded)
-    )
-    return value, lambda g: [g.where(on, _zeros(g).only_where(np.isfinite(g.rad)).where(off, _any_share(g)))]
+    clipped = x.precision.ball(np.maximum(x.mid, 0), x.rad, x.mass)
+
+    def vjp(g: Ball) -> list[Ball]:
+        nothing = _zeros(g).only_where(np.isfinite(g.rad))
+        return [g.where(on, nothing.where(off, _any_share(g)))]
+
+    return _zeros(x).where(off, clipped).only_where(x.is_bounded), vjp
 
 
 def sqrt(x: Ball) -> Bounded:
@@ -230,28 +234,12 @@ RULES: Mapping[str, Callable[..., Bounded]] = {
     "max": max_,
     "matmul": lambda a, b: (a @ b, lambda g: [g @ _transposed(b), _transposed(a) @ g]),
     "matmul_nt": lambda x, w: (x @ _transposed(w), lambda g: [g @ w, _transposed(g) @ x]),
-    **{op: partial(moving, op) for op in ("reshape", "transpose", "slice", "concat", "index_select")},
+    **{op: partial(moving, op) for op in ORIGINS},
     "softmax": softmax,
     "layer_norm": layer_norm,
     "mse_loss": mse_loss,
     "cross_entropy": cross_entropy,
 }
-EXACT_OPS = {
-    "leaf",
-    "constant",
-    "add",
-    "sub",
-    "mul",
-    "neg",
-    "relu",
-    "sum",
-    "max",
-    "matmul",
-    "matmul_nt",
-    "reshape",
-    "transpose",
-    "slice",
-    "concat",
-    "index_select",
-}
+_EXACT_ARITHMETIC = ("add", "sub", "mul", "neg", "relu", "sum", "max", "matmul", "matmul_nt")
+EXACT_OPS = {"leaf", "constant", *_EXACT_ARITHMETIC, *ORIGINS}
 """On integers, these give integers."""

@@ -14,6 +14,8 @@ REGROUPINGS = 4
 
 @dataclass
 class Step:
+    """Step number t of one parameter, with its gradient g, its buffers and the options o."""
+
     g: Ball
     kept: dict[str, Ball]
     t: int
@@ -37,25 +39,22 @@ class Step:
         return self.keep(name, blend.widened(3 * x.precision.unit * (held.size + x.size)))
 
     def root(self, x: Ball) -> Ball:
-        return (
-            (x + self.number(self.o.eps)).root()
-            if self.o.eps_inside_root
-            else x.root() + self.number(self.o.eps)
-        )
+        eps = self.number(self.o.eps)
+        return (x + eps).root() if self.o.eps_inside_root else x.root() + eps
 
     def decayed(self, beta: float) -> Ball:
         """beta^t, by t products or by a power function."""
         return self.number(beta**self.t).rounded(2 * self.t + 2 * ULPS["exp"])
 
     def moments(self) -> tuple[Ball, Ball, Ball, Ball]:
+        """The averages of g and of g * g, and the divisors that correct their biases."""
         b1, b2 = self.o.betas
         m, v = self.average("m", self.g, b1), self.average("v", self.g * self.g, b2)
         return m, v, (1 - self.decayed(b1)).settled(), (1 - self.decayed(b2)).settled()
 
     def denominator(self, v: Ball) -> Ball:
-        return v.root().rounded(2 * ULPS["sqrt"]) + self.number(
-            self.o.eps
-        )  # The correction may have its own root.
+        """The correction may have a root of its own."""
+        return v.root().rounded(2 * ULPS["sqrt"]) + self.number(self.o.eps)
 
 
 def sgd(s: Step) -> Ball:
@@ -77,18 +76,14 @@ def rmsprop(s: Step) -> Ball:
         s.root(variance.precision.given(np.maximum(variance.mid + sign * variance.rad, 0)))
         for sign in (-1, 1)
     )
-    direction = s.g * variance.precision.between(1 / (low.mid - low.rad), 1 / high.size).rounded(
-        2 * ULPS["div"]
-    )
-    direction = direction.only_where(variance.is_bounded & (low.mid > low.rad))
+    reciprocal = variance.precision.between(1 / (low.mid - low.rad), 1 / high.size).rounded(2 * ULPS["div"])
+    direction = (s.g * reciprocal).only_where(variance.is_bounded & (low.mid > low.rad))
     if s.o.momentum == 0:
         return direction * s.lr
     carried = s.held("velocity") * s.number(s.o.momentum)
-    return (
-        s.keep("velocity", carried + direction * s.lr)
-        if s.o.momentum_after_lr
-        else s.keep("velocity", carried + direction) * s.lr
-    )
+    if s.o.momentum_after_lr:
+        return s.keep("velocity", carried + direction * s.lr)
+    return s.keep("velocity", carried + direction) * s.lr
 
 
 def adagrad(s: Step) -> Ball:
@@ -115,11 +110,8 @@ def radam(s: Step) -> Ball:
     rho = limit - s.decayed(s.o.betas[1]) * (2 * s.t) / c2
     if rho.mid <= 5:
         return m * (s.lr / c1)
-    rectifier = (
-        ((rho - 4) / (limit - 4) * ((rho - 2) / (limit - 2)) * (limit / rho))
-        .root()
-        .only_where(np.asarray(rho.mid - rho.rad > 4))
-    )
+    squared = (rho - 4) / (limit - 4) * ((rho - 2) / (limit - 2)) * (limit / rho)
+    rectifier = squared.root().only_where(np.asarray(rho.mid - rho.rad > 4))
     scaled = m / s.denominator(v / c2) if s.o.eps_after_correction else m / s.denominator(v) * c2.root()
     return scaled * (s.lr / c1) * rectifier
 
@@ -131,9 +123,8 @@ def nadam(s: Step) -> Ball:
 
     m, v, _, c2 = s.moments()
     now, following = momentum(s.t), momentum(s.t + 1)
-    product = s.keep("product", s.kept["product"] * now if "product" in s.kept else now).rounded(
-        2 * ULPS["exp"]
-    )
+    product = s.kept["product"] * now if "product" in s.kept else now
+    product = s.keep("product", product).rounded(2 * ULPS["exp"])
     ahead = m * (following / (1 - product * following)) + s.g * ((1 - now) / (1 - product))
     return ahead.rounded(2 * ULPS["div"]) / s.denominator(v / c2) * s.lr
 

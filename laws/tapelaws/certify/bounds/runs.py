@@ -8,10 +8,9 @@ import numpy as np
 
 from tapelaws.certify.bounds.balls import ULPS, Ball, Precision
 from tapelaws.certify.bounds.rules import Step, stepped
-from tapelaws.laws.textbook import rate_at
+from tapelaws.laws.textbook import options_of, rate_at, rate_of
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, Rate, RuleSpec, Schedule, Spec
 from tapelaws.model.refusals import Unsupported
-from tapelaws.model.rules import RULES, full_options
 from tapelaws.model.tensors import Slot
 from tapelaws.reference.parameters import Scaler
 
@@ -24,7 +23,9 @@ class Member:
     rate: Rate
     factor: float = 1
     position: int = 0
+    """In its schedule: all the steps of its optimizer."""
     steps: int = 0
+    """Those in which it had a gradient, since the last reset."""
     kept: dict[str, Ball] = field(default_factory=dict)
 
 
@@ -34,19 +35,17 @@ def spec_of(spec: Spec, k: int) -> RuleSpec:
         return spec
     if any(one.test != "among" for one in spec.filters):
         raise Unsupported("a bound needs filters that go by name")
-    return spec_of(spec.children[next((i for i, one in enumerate(spec.filters) if k in one.argument), -1)], k)
+    first_accepting = next((i for i, one in enumerate(spec.filters) if k in one.argument), -1)
+    return spec_of(spec.children[first_accepting], k)
 
 
 class _Run:
     def __init__(self, case: OptimizerCase) -> None:
         self.precision = Precision.rounding(case.dtype, rescaled=False)
         self.params = [self.precision.given(p) for p in case.params]
-        self.members = self.saved = [self._member(spec_of(case.spec, k), k) for k in range(len(case.params))]
+        specs = [spec_of(case.spec, k) for k in range(len(case.params))]
+        self.members = self.saved = [Member(spec, rate_of(spec, k)) for k, spec in enumerate(specs)]
         self.scaler = Scaler(**{"min_scale": 0, **case.scaler}) if case.scaler else None  # type: ignore[arg-type]
-
-    def _member(self, spec: RuleSpec, k: int) -> Member:
-        rates = [group.lr for group in spec.groups or () for _ in range(group.size)]
-        return Member(spec, rates[k] if rates else spec.options.get("lr", RULES[spec.rule].lr))
 
     def perform(self, call: Call) -> None:
         match call.name:
@@ -78,12 +77,9 @@ class _Run:
         self.params, members = copy(self.params), []
         for k, (one, grad) in enumerate(zip(self.members, grads, strict=True)):
             if grad is not None:
-                given = {name: value for name, value in one.spec.options.items() if name != "lr"}
-                options = {"decoupled_weight_decay": one.spec.rule == "adamw"} | full_options(
-                    RULES[one.spec.rule], one.spec.dialect, given
-                )
+                options = SimpleNamespace(**options_of(one.spec))
                 one = replace(one, steps=one.steps + 1, kept=copy(one.kept))
-                step = Step(grad, one.kept, one.steps, self._rate(one), SimpleNamespace(**options))
+                step = Step(grad, one.kept, one.steps, self._rate(one), options)
                 self.params[k] = stepped(one.spec.rule, self.params[k], step)
             members.append(replace(one, position=one.position + 1))
         self.members = members
@@ -93,9 +89,8 @@ class _Run:
             return self.precision.constant(one.rate) * self.precision.constant(one.factor)
         # A schedule's terms are of the size of its peak, which is taken to be 1 or the rate itself.
         rate = float(rate_at(one.rate, one.position)) * one.factor
-        return self.precision.given(rate).widened(
-            (2 * ULPS["pow"] + 2 * one.position) * self.precision.unit * max(rate, 1)
-        )
+        roundings = 2 * ULPS["pow"] + 2 * one.position
+        return self.precision.given(rate).widened(roundings * self.precision.unit * max(rate, 1))
 
 
 def enclosures(case: OptimizerCase) -> tuple[list[list[Ball]], list[float]]:
@@ -104,5 +99,6 @@ def enclosures(case: OptimizerCase) -> tuple[list[list[Ball]], list[float]]:
         for call in case.calls:
             run.perform(call)
             params.append(run.params)
-            scales += [run.scaler.loss_scale] if run.scaler else []
+            if run.scaler:
+                scales.append(run.scaler.loss_scale)
     return params, scales

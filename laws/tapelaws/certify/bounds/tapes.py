@@ -1,12 +1,16 @@
 """The balls around a tape's values and its leaves' gradients."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 
 from tapelaws.certify.bounds.balls import Ball, Precision
 from tapelaws.certify.bounds.ops import EXACT_OPS, RULES, Bounded
 from tapelaws.laws.chain import constants
+from tapelaws.laws.twins import passes
 from tapelaws.model.cases import Backward, TapeCase
 
 
@@ -26,10 +30,9 @@ def enclosure(case: TapeCase) -> Enclosure:
 def _in_integers(case: TapeCase) -> Enclosure | None:
     """If every order of evaluation gives the same result."""
     inputs = [node.fields["value"] for node in case.nodes if not node.args]
-    inputs += [step.seed for step in _passes(case) if step.seed is not None]
-    if not all(node.op in EXACT_OPS for node in case.nodes) or not all(
-        (x == np.rint(x)).all() for x in inputs
-    ):
+    inputs += [step.seed for step in passes(case) if step.seed is not None]
+    are_integers = all((x == np.rint(x)).all() for x in inputs)
+    if not (are_integers and all(node.op in EXACT_OPS for node in case.nodes)):
         return None
     found, steps = _enclosure(case, Precision.of_integers(case.dtype))
     balls = (*found.values, *steps, *found.grads.values())
@@ -38,39 +41,42 @@ def _in_integers(case: TapeCase) -> Enclosure | None:
     return found if is_exact else None
 
 
-def _passes(case: TapeCase) -> list[Backward]:
-    return [step for step in case.steps if isinstance(step, Backward)]
-
-
 def _enclosure(case: TapeCase, precision: Precision) -> tuple[Enclosure, list[Ball]]:
     """Also gives the gradient of each node in each pass."""
+    entries = _recorded(case, precision)
+    visited = [pair for step in passes(case) for pair in _swept(case, entries, step)]
+    values, grads = [value for value, _ in entries], {}
+    for k, node in enumerate(case.nodes):
+        if node.op == "leaf":
+            arrived = [g for target, g in visited if target == k]
+            grads[k] = reduce(add, arrived) if arrived else precision.given(np.zeros(values[k].shape))
+    return Enclosure(values, grads), [g for _, g in visited]
+
+
+def _recorded(case: TapeCase, precision: Precision) -> list[Bounded]:
     entries: list[Bounded] = []
     for node in case.nodes:
-        operands = [entries[k][0] for k in node.args]
-        entries.append(
-            RULES[node.op](*operands, **node.fields)
-            if operands
-            else (precision.given(node.fields["value"]), lambda g: [])
-        )
-    values, frozen, passes, visited = [value for value, _ in entries], constants(case), _passes(case), []
-    grads: dict[int, Ball] = {}
-    for step in passes:
-        seed = np.ones(values[step.output].shape) if step.seed is None else step.seed
-        working = {} if step.output in frozen else {step.output: precision.given(seed)}
-        for k in reversed(range(step.output + 1)):
-            if (g := working.pop(k, None)) is None:
-                continue
-            visited.append(g)
-            if case.nodes[k].op == "leaf":
-                grads[k] = grads[k] + g if k in grads else g
-                continue
-            # A backend may add the gradients of all passes at each node, and sweep once.
-            g = (g.rounded(len(passes) - 1) if len(passes) > 1 else g).only_where(np.isfinite(values[k].rad))
-            for target, sent in zip(case.nodes[k].args, entries[k][1](g), strict=True):
-                if target not in frozen:
-                    fitted = sent.sum_to(values[target].shape)
-                    working[target] = working[target] + fitted if target in working else fitted
-    leaves = [k for k, node in enumerate(case.nodes) if node.op == "leaf"]
-    return Enclosure(
-        values, {k: grads.get(k) or precision.given(np.zeros(values[k].shape)) for k in leaves}
-    ), visited
+        if node.args:
+            entries.append(RULES[node.op](*(entries[k][0] for k in node.args), **node.fields))
+        else:
+            entries.append((precision.given(node.fields["value"]), lambda g: []))
+    return entries
+
+
+def _swept(case: TapeCase, entries: list[Bounded], step: Backward) -> Iterator[tuple[int, Ball]]:
+    """Each node that the pass reaches, with its gradient."""
+    values, frozen, other_passes = [value for value, _ in entries], constants(case), len(passes(case)) - 1
+    output = values[step.output]
+    seed = output.precision.given(np.ones(output.shape) if step.seed is None else step.seed)
+    working = {} if step.output in frozen else {step.output: seed}
+    for k in reversed(range(step.output + 1)):
+        if (g := working.pop(k, None)) is None:
+            continue
+        yield k, g
+        if other_passes:  # A backend may add the gradients of all passes at each node, and sweep once.
+            g = g.rounded(other_passes)
+        value, vjp = entries[k]
+        for target, sent in zip(case.nodes[k].args, vjp(g.only_where(np.isfinite(value.rad))), strict=True):
+            if target not in frozen:
+                fitted = sent.sum_to(values[target].shape)
+                working[target] = working[target] + fitted if target in working else fitted

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <new>
 
 #include "host_memory.h"
@@ -90,6 +91,12 @@ void* allocate_large(size_t wanted) noexcept {
 void release_large(void* block) noexcept {
   Span* const freed = static_cast<Span*>(block) - 1;
   Region& region = *freed->region;
+  // A small neighbour may keep the region for ever.
+  if (freed->bytes > kMaxIdleBytes) {
+    const size_t skipped = -reinterpret_cast<uintptr_t>(block) % kPage;
+    madvise(static_cast<char*>(block) + skipped, (freed->bytes - sizeof(Span) - skipped) / kPage * kPage,
+            MADV_DONTNEED);
+  }
   Span *before = nullptr, **link = &region.holes;
   for (; *link && *link < freed; link = &before->next_hole) before = *link;
   freed->next_hole = *link;

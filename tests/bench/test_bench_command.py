@@ -89,15 +89,16 @@ def test_a_users_backend_is_timed_only_where_it_is_right(cli):
     assert "chatter" not in out
 
 
-def test_a_wrong_peer_is_reported_and_the_rest_go_on(cli):
+@pytest.mark.parametrize("others", [(), ("--peer", "cpu")])
+def test_a_wrong_peer_is_reported_and_the_rest_go_on(cli, others):
     Path("mine.py").write_text(OWN_BACKEND)
-    peers = ("--peer", "mine:Mine", "--peer", "cpu")
+    peers = ("--peer", "mine:Mine", *others)
     status, out, _ = cli(
         *QUICK, "--backend", "reference", *peers, *workloads("cells.relu"), "--json", "out.json"
     )
     assert status == 0
     assert "mine:Mine is WRONG on cells.relu" in out
-    assert report()["workloads"][0]["peers"]["cpu"]["status"] == "timed"
+    assert report()["workloads"][0]["checked_against"] == ["cpu"]
 
 
 def test_a_command_is_timed_and_checked_against_the_engine(cli):

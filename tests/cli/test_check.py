@@ -153,3 +153,10 @@ def test_bad_arguments_get_one_line_and_exit_2(cli, arguments, cause):
     status, output, error = cli(*arguments)
     assert (status, output, error.count("\n")) == (2, "", 1)
     assert cause in error
+
+
+def test_a_long_vector_is_shrunk_to_the_cell_that_fails(cli):
+    _, output, _ = cli(
+        "check", "--backend", "mutant:tanh_saturates_early", "--law", "edges.functions", "--seed", 1
+    )
+    assert re.search(r"x = leaf \[-?[78]\.\d+\];  a = tanh\(x\)", output), output

@@ -1,11 +1,15 @@
 """What a training loop does and the laws do not: it lets go of tensors, and it replays tapes."""
 
+import ctypes
+import sys
+
 import numpy as np
 import pytest
 
 from support import assert_holds, f32, output_of
 from tapelaws import backends
-from tapelaws.engine import Parameter, Tape
+from tapelaws.engine import Parameter, Tape, _native
+from tapelaws.engine.cuda.gpu import Gpu
 from tapelaws.engine.optim import SGD
 from tapelaws.laws import Law
 from tapelaws.laws.expect import expect_grads, expect_values
@@ -142,3 +146,48 @@ y.backward()
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 """
     assert int(output_of(code)) < 10 * 4096  # In KiB. Keeping everything would take 600 such tensors.
+
+
+@pytest.mark.measures_memory
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_small_array_does_not_keep_a_huge_one_in_memory():
+    code = """
+import numpy as np
+from tapelaws.engine import Parameter, Tape
+huge = Tape().leaf(np.ones((2**14 + 1, 1), "f")) * np.ones(2**13, "f")
+small = Parameter(np.ones(40_000, "f"))
+del huge
+print(open("/proc/self/statm").read().split()[1], small.value.sum())
+"""
+    pages, total = output_of(code).split()
+    assert (int(pages) * 4096 < 2**28, total) == (True, "40000.0")
+
+
+def test_large_blocks_never_overlap():
+    rng, held = np.random.default_rng(0), {}
+    for number in range(600):
+        held[number] = Parameter(np.full(int(2 ** rng.uniform(14.9, 21)), number, np.float32))
+        if len(held) > 40:
+            value = held.pop(gone := rng.choice(list(held))).value
+            assert value.min() == value.max() == gone
+
+
+def test_a_gpu_launches_a_sweep_that_comes_again_as_a_graph(device):
+    if device != "cuda":
+        pytest.skip("tests/cuda/test_gpu_driver.py has a stand-in for the driver")
+    launched, signature = [], ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+
+    class Watched(Gpu):
+        def driver_function(self, name):
+            address = super().driver_function(name)
+            if name != "cuGraphLaunch":
+                return address
+            self.watch = signature(lambda *given: launched.append(given) or signature(address)(*given))
+            return ctypes.cast(self.watch, ctypes.c_void_p).value
+
+    x = _native.Tape(_native.gpu_device("cuda", Watched()), True).leaf(np.full(999, 3, np.float32))
+    y = (x * x * x).relu().sum()
+    for _ in range(8):
+        y.backward()
+    assert set(x.grad) == {8 * 27}
+    assert len(launched) >= 4

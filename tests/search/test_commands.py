@@ -1,6 +1,7 @@
 """`hunt` and `tune`, alone and on a real Dask cluster."""
 
 import json
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -12,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import python
+from support import ROOT, python
+from tapelaws.search.store import Store
 
 # Its errors lie inside the bounds, and differ from trial to trial.
 HUNT = [
@@ -220,3 +222,29 @@ def test_without_dask_one_job_works_and_two_are_refused(tmp_path):
     ]
     assert [run.returncode for run in runs] == [0, 2]
     assert "extra 'search'" in runs[1].stderr
+
+
+def test_a_hunt_of_every_law_goes_on_after_laws_are_added(cli):
+    shutil.copytree(ROOT / "tests/stored/hunt-1-every-law", "h")
+    assert cli("hunt", "--out", "h", "--cases", 2, "--trials", 5)[0] == 0
+    assert stored("h") == 5
+    assert "(the laws: see --law)" in cli("hunt", "--out", "h", "--cases", 2, "--law", "vjp.*")[2]
+
+
+def test_an_interrupted_hunt_has_kept_what_it_found(cli, monkeypatch):
+    def interrupting(store, trial, *state):
+        if trial.trial_idx == 1:
+            raise KeyboardInterrupt
+        add(store, trial, *state)
+
+    add = Store.add
+    monkeypatch.setattr(Store, "add", interrupting)
+    backend = ("--backend", "mutant:dropped_contribution")
+    status, _, errors = cli("hunt", *backend, "--law", "backward.chain_rule", "--out", "h")
+    [record] = Path("h/corpus").iterdir()
+    assert (status, f"kept as {record}" in errors) == (130, True)
+    assert "backward.chain_rule" in cli("check", "--law", "vjp.neg", "--examples", 1, "--corpus", "h")[2]
+
+
+def test_the_report_may_not_replace_the_store(cli):
+    assert cli("hunt", "--out", "h", "--trials", 1, "--json", "h/../h/search.sqlite")[0] == 2

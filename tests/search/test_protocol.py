@@ -159,3 +159,17 @@ def test_a_stored_search_of_format_1_goes_on(tmp_path):
         [3],
     ]
     assert seen[0].duration_ms == 1234
+
+
+@pytest.mark.parametrize(
+    ("callback", "answer", "complaint"),
+    [("init_session", 0, "the planned trials"), ("step", Continue(0, TrialResult(score="1")), "not str")],
+)
+def test_a_malformed_answer_is_named(callback, answer, complaint):
+    setattr(searcher := Counting(), callback, lambda *_: answer)
+    with pytest.raises(InvalidArgument, match=complaint):
+        run(None, searcher, trials=1)
+
+
+def test_an_option_may_be_nan(tmp_path):
+    assert [len(run(tmp_path, trials=n, end=np.nan).trials) for n in (1, 2)] == [1, 2]

@@ -144,7 +144,11 @@ def test_a_stored_hunt_reports_and_goes_on(cli):
     ]
     hunt += ["--law", "op.div", "--law", "op.mul"]
     report = "5 trials, 50 cases: nothing found; the largest error used 0.88 of its bound, in trial 0\n"
-    assert cli(*hunt, "--trials", 5, "--json", "before.json") == (0, report, "")
+    assert cli(*hunt, "--trials", 5, "--json", "before.json") == (
+        0,
+        report,
+        "h already holds these trials, so none was run\n",
+    )
     cli(*hunt, "--trials", 12, "--json", "after.json")
     before, after = (json.loads(Path(name).read_text())["trials"] for name in ("before.json", "after.json"))
     assert after[:5] == before

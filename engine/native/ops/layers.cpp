@@ -12,6 +12,14 @@ Array total_over(Profile profile, const Array& terms, Index count) {
   return unary(Map::div_scalar, tapelaws::sum(profile, terms, kAllAxes, {}), count);
 }
 
+// The terms of the loss: each row's cell at its target, among zeros that place it in the `fast` tree.
+Array terms_at_targets(Profile profile, const Array& log_p, const Array& classes, Integers targets) {
+  if (profile == Profile::fast) return at_targets(log_p, classes, log_p.shape());
+  // A fold is never -0.0, so adding the zeros would change nothing, and it is slow.
+  for (size_t row = 0; row < targets.size(); ++row) targets[row] += row * log_p.shape()[1];
+  return gather(log_p.reshaped({log_p.cells()}), 0, targets);
+}
+
 void require_targets(const Shape& logits, const Integers& targets) {
   if (logits.rank() != 2) refuse("NotLogits", "logits need 2 axes (rows, classes), not shape ", logits);
   const Index rows = logits[0], classes = logits[1];
@@ -89,7 +97,7 @@ Recorded cross_entropy(Profile profile, const Array& logits, const Integers& tar
     });
   };
   // Negating the sum gives the bits of negating each term, once adding +0.0 has settled the sign of a zero.
-  const Array loss = total_over(profile, at_targets(log_p, classes, shape), -shape[0]);
+  const Array loss = total_over(profile, terms_at_targets(profile, log_p, classes, targets), -shape[0]);
   return {unary(Map::add_scalar, loss, 0), vjp};
 }
 

@@ -98,10 +98,10 @@ class Bench:
     def _check(self, workload: Workload, own: Attempt, peers: dict[str, Attempt]) -> list[str]:
         """Ends the attempts whose results are wrong, and names those that agree with the backend."""
         answers = {name: peer.results for name, peer in peers.items() if peer.outcome.timed}
-        if answers:
-            verdicts = {name: agree(own.results, results) for name, results in answers.items()}
-        else:
-            verdicts = self._check_without_peers(workload, own)
+        verdicts = {name: agree(own.results, results) for name, results in answers.items()}
+        # A user's own peer may be the wrong one, so the engine has the last word on a backend.
+        if not verdicts or (self._lineup.backend.address and not any(verdicts.values())):
+            verdicts |= self._check_without_peers(workload, own)
         agreeing = [name for name in verdicts if verdicts[name]]
         if not agreeing:
             own.end("wrong", f"its results differ from those of {', '.join(verdicts)}")

@@ -60,8 +60,7 @@ def diagnose(case: TapeCase, difference: Difference, by_numbers: bool = True) ->
 def _contribution(index: int, count: int) -> str:
     if count == 1:
         return "the contribution"
-    ordinal = ORDINALS[index] if index < len(ORDINALS) else f"{index + 1}th"
-    return f"the {ordinal} contribution"
+    return f"the {ORDINALS[index]} contribution" if index < len(ORDINALS) else f"contribution {index + 1}"
 
 
 def _faulty_gradients(case: TapeCase, difference: Difference) -> Iterator[tuple[str, Slot]]:

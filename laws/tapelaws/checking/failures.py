@@ -13,7 +13,7 @@ from tapelaws.checking.notation import Notation, show_tensor
 from tapelaws.checking.run_notation import run_statements
 from tapelaws.checking.shrinking import Counterexample
 from tapelaws.formats.case_json import encode_case
-from tapelaws.formats.files import write_atomically
+from tapelaws.formats.files import is_there, write_atomically
 from tapelaws.laws import Law, Violation
 from tapelaws.laws.expect import Difference
 from tapelaws.laws.readings import Divergence
@@ -31,7 +31,7 @@ def save_case(folder: Path, name: str, case: Case) -> Path:
     """Under this name, or a numbered one if that file holds another case."""
     content = (json.dumps(encode_case(case)) + "\n").encode()
     path, number = folder / f"{name}.json", 1
-    while path.is_file() and path.read_bytes() != content:
+    while is_there(path) and path.is_file() and path.read_bytes() != content:
         number += 1
         path = folder / f"{name}.{number}.json"
     write_atomically(path, content)

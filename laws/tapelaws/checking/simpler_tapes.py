@@ -42,6 +42,26 @@ def _plainer_steps(case: TapeCase) -> Iterator[TapeCase]:
                     yield _with_step(case, index, replace(step, slots=spliced(step.slots, k, None)))
 
 
+def _halves(case: TapeCase) -> Iterator[TapeCase]:
+    """Where all the sources and seeds are vectors of one length, each half of them."""
+    seeds = [step.seed for step in case.steps if isinstance(step, Backward) and step.seed is not None]
+    shapes = {x.shape for x in (*seeds, *(node.fields["value"] for node in case.nodes if not node.args))}
+    if len(shapes) != 1 or len(shape := shapes.pop()) != 1 or shape[0] < 2:
+        return
+    for half in (slice(shape[0] // 2), slice(shape[0] // 2, None)):
+        nodes = [
+            node if node.args else replace(node, fields={"value": node.fields["value"][half]})
+            for node in case.nodes
+        ]
+        steps = [
+            replace(step, seed=step.seed[half])
+            if isinstance(step, Backward) and step.seed is not None
+            else step
+            for step in case.steps
+        ]
+        yield replace(case, nodes=tuple(nodes), steps=tuple(steps))
+
+
 def _plainer_numbers(case: TapeCase) -> Iterator[TapeCase]:
     for plainer in (plainer_wholes, plainer_cells):
         for k, node in enumerate(case.nodes):
@@ -60,4 +80,4 @@ def _with_step(case: TapeCase, index: int, *steps: Step) -> TapeCase:
     return with_steps(case, *spliced(case.steps, index, *steps))
 
 
-PASSES = (_smaller_tapes, _plainer_steps, _plainer_numbers, _smaller_tapes)
+PASSES = (_smaller_tapes, _plainer_steps, _halves, _plainer_numbers, _smaller_tapes)

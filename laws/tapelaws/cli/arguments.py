@@ -93,7 +93,7 @@ def add_command(parser: argparse.ArgumentParser) -> None:
         type=above_zero,
         default=TIMEOUT_SECONDS,
         metavar="S",
-        help=f"seconds that it may take for a case; three times that to start (default: {TIMEOUT_SECONDS})",
+        help=f"seconds for CMD to answer a case; three times that to start (default: {TIMEOUT_SECONDS})",
     )
 
 

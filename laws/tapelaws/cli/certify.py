@@ -64,17 +64,12 @@ def execute(options: argparse.Namespace) -> int:
         raise InvalidArgument("--device is for the torch backends")
     name = f"{options.backend}@{options.device}" if options.device else options.backend
     reports = reports_to_write(options, json=documents.as_json, junit=documents.as_junit, html=page.as_html)
+    laws, output = chosen(*options.law), sys.stdout
+    seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     plan = Plan(
-        secrets.randbelow(10**9) if options.seed is None else options.seed,
-        options.require,
-        options.scale,
-        corpus=corpus_in(options.corpus),
+        seed, options.require, options.scale, corpus=corpus_in(options.corpus, [law.id for law in laws])
     )
-    laws, waivers, output = (
-        chosen(*options.law),
-        read_waivers(options.waivers) if options.waivers else [],
-        sys.stdout,
-    )
+    waivers = read_waivers(options.waivers) if options.waivers else []
     address = Address(name, options.command, options.timeout)
     # What a backend prints must not pass for our results.
     with (
@@ -103,7 +98,7 @@ def _run(
 
     from tapelaws.certify.probes import conventions
     from tapelaws.certify.reports import text
-    from tapelaws.certify.running import Findings, scenes_of, structures_in
+    from tapelaws.certify.running import Findings, structures_in, supported_scenes
 
     subject, plan = certificate.reporter.subject, certificate.plan
     print(
@@ -113,9 +108,7 @@ def _run(
         file=output,
         flush=True,
     )
-    scenes = [
-        (law, scene) for law in laws for scene in scenes_of(law, subject) if subject.scope.has(*scene.needs)
-    ]
+    scenes = [(law, scene) for law in laws for scene in supported_scenes(law, subject)]
     total = sum(structures_in(law, scene, subject, plan) for law, scene in scenes)
     with tqdm(total=total, unit="case", disable=None, leave=False, file=sys.stderr) as bar:
         for law in laws:

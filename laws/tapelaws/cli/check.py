@@ -53,7 +53,7 @@ def _check(options: argparse.Namespace) -> "Report":
     report = Report(
         options.backend, secrets.randbelow(10**9) if options.seed is None else options.seed, [], {}
     )
-    corpus = corpus_in(options.corpus)
+    corpus = corpus_in(options.corpus, [law.id for law in laws])
     print(f"checking {_count(len(laws), 'law')} on {report.backend} with --seed {report.seed}", flush=True)
     column = max(len(law.id) for law in laws)
     total = sum(options.examples or law.examples for law in laws)

@@ -1,8 +1,6 @@
 """Search for the case on which a backend errs most, and keep what fails. It can be stopped and resumed."""
 
 import argparse
-from collections import defaultdict
-from typing import Any
 
 from tapelaws.backends.opening import Address
 from tapelaws.cli.arguments import add_backend, add_command, positive
@@ -28,9 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tapelaws.checking.corpus import keep
     from tapelaws.checking.workers import workers
-    from tapelaws.searchers.hunt import Hunt, laws_for
+    from tapelaws.search.runner import was_begun_with
+    from tapelaws.searchers.findings import Findings
+    from tapelaws.searchers.hunt import Hunt, as_in_earlier_releases, laws_for
 
     name = None if options.command and options.backend == "cpu" else options.backend
     with Address(name, options.command, options.timeout).opened() as backend:
@@ -39,6 +38,7 @@ def execute(options: argparse.Namespace) -> int:
             raise InvalidArgument("only our own backends can be hunted bit for bit; use --level correct")
         if not (laws := laws_for(backend, level, options.law)):
             raise InvalidArgument("the backend supports none of these laws")
+    laws = next((then for then in as_in_earlier_releases(laws) if was_begun_with(options.out, then)), laws)
     settings = {
         "backend": name,
         "command": options.command,
@@ -46,27 +46,17 @@ def execute(options: argparse.Namespace) -> int:
         "cases": options.cases,
         "steered": not options.unsteered,
     }
+    findings = Findings(options.out)
     with scratch_for_hypothesis(), workers(options.jobs, options.scheduler) as pool:
-        (hunt := Hunt(options.trials, pool)).timeout = options.timeout
-        outcome = searched(options, hunt, {}, laws, **settings)
+        hunt = Hunt(options.trials, pool)
+        hunt.timeout = options.timeout
+        outcome = searched(options, hunt, {}, laws, findings.take, **settings)
 
-    by_cause, cases = defaultdict[str, list[Any]](list), 0
-    for trial in outcome.trials:
-        cases += (stats := trial.stats or {}).get("cases", 0)
-        if "cause" in stats:
-            by_cause[stats["cause"]].append((stats["size"], trial.trial_idx, stats, trial.candidate_program))
-    for cause, findings in by_cause.items():
-        _, _, stats, case = min(findings)
-        path = keep(options.out, stats["law"], cause, case)
-        print(
-            printable(
-                f"{cause}: in {len(findings)} of the trials\n{stats['failure']}\n  kept as {path}\n",
-                keep="\n",
-            )
-        )
-    verdict = f"causes found: {len(by_cause)}" if by_cause else "nothing found"
-    if not by_cause and outcome.best and outcome.best.score:
-        best = outcome.best
+    for cause, found in findings.by_cause.items():
+        text = f"{cause}: in {found.trials} of the trials\n{found.failure}\n  kept as {found.path}\n"
+        print(printable(text, keep="\n"))
+    verdict = f"causes found: {len(findings.by_cause)}" if findings.by_cause else "nothing found"
+    if not findings.by_cause and (best := outcome.best) and best.score:
         verdict += f"; the largest error used {best.score:.2f} of its bound, in trial {best.trial_idx}"
-    print(f"{len(outcome.trials)} trials, {cases} cases: {verdict}")
-    return 1 if by_cause else 0
+    print(f"{len(outcome.trials)} trials, {findings.cases} cases: {verdict}")
+    return 1 if findings.by_cause else 0

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,16 @@ from tqdm import tqdm
 from tapelaws.cli.arguments import add_workers, folder, positive
 from tapelaws.cli.sessions import printable, reports_to_write
 from tapelaws.formats.files import write_atomically
-from tapelaws.search import Outcome, run
+from tapelaws.model.refusals import InvalidArgument
+from tapelaws.search import Outcome, ResumeMismatch, TrialResult, run, store
 
 FORMAT = 1
+# What the protocol's words stand for in each command.
+PARTS = {
+    ("hunt", "trainset"): "the laws: see --law",
+    ("tune", "trainset"): "the shards",
+    ("tune", "student"): "the model: see --settings",
+}
 
 
 def natural(text: str) -> int:
@@ -50,21 +58,33 @@ def add_search_options(parser: argparse.ArgumentParser, trials: int) -> None:
 
 
 def searched(
-    options: argparse.Namespace, searcher: Any, student: Any, trainset: list[Any], **settings: Any
+    options: argparse.Namespace,
+    searcher: Any,
+    student: Any,
+    trainset: list[Any],
+    news_of: Callable[[TrialResult], str | None] = lambda _: None,
+    **settings: Any,
 ) -> Outcome:
     reports = reports_to_write(options, json=None)
+    if options.json and options.json.resolve() == (options.out / store.FILE).resolve():
+        raise InvalidArgument(f"--json would overwrite the search itself, {options.json}")
     with tqdm(total=options.trials, unit="trial", disable=None, leave=False, file=sys.stderr) as bar:
+
+        def on_trial(trial: TrialResult) -> None:
+            bar.update()
+            if news := news_of(trial):
+                bar.write(printable(news), file=sys.stderr)
+
         limits = {"folder": options.out, "trials": options.trials, "max_errors": options.max_errors}
-        outcome = run(
-            searcher,
-            student,
-            trainset,
-            None,
-            **limits,
-            on_trial=lambda _: bar.update(),
-            seed=options.seed,
-            **settings,
-        )
+        try:
+            outcome = run(
+                searcher, student, trainset, None, **limits, on_trial=on_trial, seed=options.seed, **settings
+            )
+        except ResumeMismatch as error:
+            meaning = PARTS.get((searcher.name, str(error).split()[-1]))
+            raise ResumeMismatch(f"{error} ({meaning})" if meaning else str(error)) from None
+    if not searcher.has_stepped:
+        print(f"{options.out} already holds these trials, so none was run", file=sys.stderr)
     document = {
         "format": FORMAT,
         "kind": searcher.name,

@@ -2,9 +2,10 @@
 
 import argparse
 import os
+import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,7 @@ def reports_to_write(options: argparse.Namespace, **renders: Render) -> list[tup
     return [(path, renders[name]) for name, path in given.items()]
 
 
-def corpus_in(folder: Path | None) -> dict[str, list[Case]]:
+def corpus_in(folder: Path | None, chosen: Sequence[str] = ()) -> dict[str, list[Case]]:
     """One corpus may have records for the laws of `check` and for those of `certify`."""
     if folder is None:
         return defaultdict(list)
@@ -39,7 +40,13 @@ def corpus_in(folder: Path | None) -> dict[str, list[Case]]:
     from tapelaws.laws import select
 
     of_check = {law.id: partial(_can_judge, law) for law in select()}
-    return read_corpus(folder, of_check | {law.id: law.is_about for law in LAWS})
+    cases = read_corpus(folder, of_check | {law.id: law.is_about for law in LAWS})
+    if others := [law for law in cases if chosen and law not in chosen]:
+        print(
+            f"tapelaws: the corpus's cases of {', '.join(others)} are not among this run's laws",
+            file=sys.stderr,
+        )
+    return cases
 
 
 def _can_judge(law: "Law", case: Case) -> bool:

@@ -1,7 +1,7 @@
 """Looks for the case on which a backend is farthest from the reference. Each trial takes the next law."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from tapelaws import laws
 from tapelaws.backends.opening import Address
 from tapelaws.certify.catalogue import chosen
-from tapelaws.certify.running import scenes_of
+from tapelaws.certify.running import supported_scenes
 from tapelaws.certify.subject import Subject
 from tapelaws.model.backend import Backend
 from tapelaws.search import TrialResult
@@ -21,6 +21,8 @@ from tapelaws.searchers.rounds import InRounds
 LEAST_LAG, MOST_LAG = 4, 32
 # How many of its law's trials a trial looks back on. Few, so that a climb that has stalled is soon dropped.
 FOREBEARS = 2
+# The laws that each release has added, the latest first. A hunt that was begun before goes on without them.
+LAWS_ADDED = ({"edges.functions"},)
 
 
 class Hunt(InRounds):
@@ -63,8 +65,10 @@ def laws_for(backend: Backend, level: str, patterns: Sequence[str]) -> list[str]
     if level == "bitwise":
         return [law.id for law in laws.select(*patterns)]
     subject = Subject(backend)
-    return [
-        law.id
-        for law in chosen(*patterns)
-        if any(subject.scope.has(*scene.needs) for scene in scenes_of(law, subject))
-    ]
+    return [law.id for law in chosen(*patterns) if supported_scenes(law, subject)]
+
+
+def as_in_earlier_releases(ids: list[str]) -> Iterator[list[str]]:
+    for added in LAWS_ADDED:
+        ids = [law for law in ids if law not in added]
+        yield ids

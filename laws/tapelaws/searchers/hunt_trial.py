@@ -12,10 +12,10 @@ from tapelaws.backends.opening import Address
 from tapelaws.certify.catalogue import chosen
 from tapelaws.certify.failures import complaint as certified_complaint
 from tapelaws.certify.judging import Deviation
-from tapelaws.certify.running import as_law, scenes_of
+from tapelaws.certify.running import as_law, supported_scenes
 from tapelaws.certify.subject import Subject
 from tapelaws.checking.failures import describe, shown_case
-from tapelaws.checking.runner import Search, failure_of
+from tapelaws.checking.runner import Sampler, Search, failure_of
 from tapelaws.checking.shrinking import Counterexample, size_of
 from tapelaws.formats.case_json import decode_case, encode_case
 from tapelaws.laws import Law
@@ -67,7 +67,7 @@ class _Trial:
     def within_bounds(self) -> None:
         """The first cases are fresh. The rest climb from one of those, or from an earlier summit."""
         [law], subject = chosen(self.quarry.law), Subject(self.backend)
-        scenes = [scene for scene in scenes_of(law, subject) if subject.scope.has(*scene.needs)]
+        scenes = supported_scenes(law, subject)
         wanted, judge = _share(self.quarry.cases, sum(scene.cases for scene in scenes)), law.judges["correct"]
         strains: list[float] = []
         measured = Law(law.id, "", None, lambda _, case: strains.append(_strain(judge, subject, case)), 1)  # type: ignore[arg-type]
@@ -93,19 +93,11 @@ class _Trial:
             self.tapes.append(Measured(case, distance(subject, case) if self.quarry.steered else 0))
             return self.tapes[-1].distance
 
-        drawn: list[Case] = []
-        sources = [
-            Search(
-                Law(scene.name, "", scene.strategy(), lambda _, case: drawn.append(case), 1),
-                self.backend,
-                self.seed,
-            )
-            for scene in scenes
-        ]
+        samplers = [Sampler(scene.name, scene.strategy(), self.seed) for scene in scenes]
         with suppress(Enough):
             while self.cases < self.quarry.fresh_share * wanted or not self.tapes:
-                sources[self.cases % len(sources)].try_case(self.cases)
-                if isinstance(case := drawn.pop(), TapeCase) and size_of(case)[1] and _is_small(case):
+                case = samplers[self.cases % len(samplers)].case(self.cases)
+                if isinstance(case, TapeCase) and size_of(case)[1] and _is_small(case):
                     measure(case)
                 else:
                     attempt(case)
@@ -178,7 +170,7 @@ def _is_small(case: Case) -> bool:
 
 
 def _excess(error: Exception) -> float:
-    """The error as a multiple of its bound, where that is a number. Every finding scores above 1."""
+    """The error as a multiple of its bound, where that is a number. Every finding scores 1 or more."""
     if (
         isinstance(error, Deviation)
         and error.bound

@@ -22,6 +22,7 @@ class InRounds(ABC):
 
     def __init__(self, trials: int, workers: Workers | None = None) -> None:
         self.planned, self.workers = trials, workers or Workers()
+        self.has_stepped = False
         self._history: list[TrialResult] = []
         self._waiting: dict[int, Callable[[], TrialResult]] = {}
 
@@ -56,6 +57,7 @@ class InRounds(ABC):
     def step(
         self, state: None, index: int, student: Any, trainset: Sequence[Any], metric: None, **options: Any
     ) -> Continue:
+        self.has_stepped = True
         end = min(self.planned, index + MOST_TRIALS_AHEAD) if self.workers.are_remote else 0
         for k in range(index, max(end, index + 1)):
             if k not in self._waiting and (horizon := self.horizon(k, trainset, **options)) <= index:

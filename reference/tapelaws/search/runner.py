@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tapelaws.formats.files import is_there
 from tapelaws.model.ranges import count
 from tapelaws.model.refusals import InvalidArgument, OutOfMemory, Refusal, Unavailable
 from tapelaws.search.protocol import (
@@ -22,7 +23,7 @@ from tapelaws.search.protocol import (
     name_of,
     validate,
 )
-from tapelaws.search.store import Store, Stored, opened
+from tapelaws.search.store import FILE, Store, Stored, opened
 
 
 class ResumeMismatch(Refusal):
@@ -114,7 +115,13 @@ class Runner:
                 observe(trial)
 
     def _begin(self, store: Store) -> Stored:
-        state, _ = self.searcher.init_session(*self.given, **self.options)
+        begun = self.searcher.init_session(*self.given, **self.options)
+        try:
+            state, _ = begun
+        except (TypeError, ValueError):
+            raise InvalidArgument(
+                "init_session must return a state, and the planned trials or None"
+            ) from None
         saved = self._serialized(state)
         store.begin(self.identity, *saved)
         return Stored(self.identity, *saved, None, [])
@@ -133,7 +140,8 @@ class Runner:
             ) from None
         before, options = then.get("options", {}), now["options"]
         for name in sorted({*before, *options}):
-            if before.get(name) != options.get(name):
+            # A NaN differs from itself, but its text does not.
+            if before.get(name) != options.get(name) and repr(before.get(name)) != repr(options.get(name)):
                 raise ResumeMismatch(
                     f"the folder holds a search with {name} {before.get(name)!r}, not {options.get(name)!r}"
                 )
@@ -161,7 +169,12 @@ class Runner:
 
     def recorded(self, trial: TrialResult) -> TrialResult:
         """As it will be read back, so that an unbroken run sees what a resumed one does."""
-        score = None if trial.score is None or not math.isfinite(trial.score) else float(trial.score)
+        try:
+            score = None if trial.score is None or not math.isfinite(trial.score) else float(trial.score)
+        except TypeError:
+            raise InvalidArgument(
+                f"a score must be a number or None, not {type(trial.score).__name__}"
+            ) from None
         return TrialResult(**as_json(f"trial {trial.trial_idx}", asdict(replace(trial, score=score))))
 
     def _serialized(self, state: Any) -> tuple[bytes, int]:
@@ -190,3 +203,11 @@ def as_json(what: str, value: object) -> Any:
 
 def _digest(what: str, value: object) -> str:
     return hashlib.sha256(json.dumps(as_json(what, value), sort_keys=True).encode()).hexdigest()
+
+
+def was_begun_with(folder: Path, trainset: Sequence[Any]) -> bool:
+    if not is_there(folder / FILE):
+        return False
+    with opened(folder) as store:
+        stored = store.read()
+    return stored is not None and stored.identity.get("trainset") == _digest("the trainset", trainset)

@@ -120,12 +120,12 @@ def test_another_dialect_is_named(cli, module):
 def test_an_entry_point_and_a_backend_of_dicts(cli, module, monkeypatch, tmp_path):
     module("""
 import json
-from tapelaws.backends import load, pipe
+from tapelaws.backends import load, serving
 class Backend:
     def hello(self):
         return {"name": "dicts", "ops": ["leaf", "neg"]}
     def run(self, case):
-        return next(pipe.served(load("reference"), [json.dumps(case).encode()]))
+        return next(serving.served(load("reference"), [json.dumps(case).encode()]))
 """)
     (record := tmp_path / "mine-1.dist-info").mkdir()
     (record / "METADATA").write_text("Name: mine\nVersion: 1\n")

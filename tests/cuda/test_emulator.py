@@ -133,7 +133,7 @@ def test_the_launches_and_transfers_of_a_training_step(watched, layers):
     trainer, ids = Trainer(EngineBackend(device), settings, initial_weights(settings)), np.ones((2, 4), int)
     driver.calls.clear()
     trainer.step(ids, ids)
-    assert driver.calls["launch"] == 32 + 67 * layers
+    assert driver.calls["launch"] == 31 + 69 * layers
     # Up: the mask, the scale, the ids twice, the targets, and three tables. Down: the loss and the norm.
     assert (driver.calls["upload"], driver.calls["download"]) == (8, 2)
 

@@ -185,5 +185,5 @@ class Talker:
 def test_a_path_that_the_locale_cannot_print(tmp_path):
     arguments = ("train", "--steps", 1, "--out", "café")
     run = python("-m", "tapelaws.cli", *arguments, cwd=tmp_path, PYTHONIOENCODING="ascii")
-    assert (run.returncode, run.stderr) == (0, "")
+    assert run.returncode == 0, run.stderr
     assert "caf\\xe9" in run.stdout

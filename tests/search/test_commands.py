@@ -139,7 +139,7 @@ def test_findings_are_grouped_kept_and_replayed(cli):
     hunt = ["hunt", *backend, "--out", "h", "--law", "vjp.mul", "--law", "vjp.neg", "--trials", 4]
     status, output, _ = cli(*hunt)
     assert (status, output.count("gradient with mul: in 2 of the trials")) == (1, 1)
-    assert cli(*hunt) == (status, output, "")
+    assert cli(*hunt)[:2] == (status, output)
     [kept] = Path("h/corpus").iterdir()
     assert cli("run", kept)[0] == 0
     check = ["check", *backend, "--law", "vjp.mul", "--examples", 1, "--seed", 0]

@@ -15,6 +15,9 @@ from tapelaws.bench.sides import Entrant
 from tapelaws.bench.workloads import Results, Workload, agree
 from tapelaws.model.refusals import Refusal, Unsupported
 
+# Under a name of its own, since `cpu` may also be a peer, whose worker is then busy.
+JUDGE = Entrant("judge", address=Address("cpu"))
+
 
 class Attempt:
     """One side on one workload, in a fresh process. Its first refusal ends it, and becomes its outcome."""
@@ -117,7 +120,7 @@ class Bench:
                 return Attempt(self._contender(entrant), workload, sessions).results
 
         if self._lineup.backend.address:
-            return {"cpu": agree(own.results, results(Entrant("cpu", address=Address("cpu")), workload))}
+            return {"cpu": agree(own.results, results(JUDGE, workload))}
         tiny = catalogue.workloads("tiny")[workload.name]
         return {"reference": agree(results(self._lineup.backend, tiny), results(Entrant("reference"), tiny))}
 

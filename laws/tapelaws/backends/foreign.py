@@ -2,9 +2,11 @@
 
 import json
 import sys
+import traceback
 from collections.abc import Collection, Iterable, Mapping
 from copy import deepcopy
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from tapelaws.formats.answer_json import decode_answer, decode_hello
@@ -60,7 +62,7 @@ class Foreign:
         except Refusal:
             raise
         except (Exception, SystemExit) as error:
-            raise BackendFault(f"it raised {described(error)}") from error
+            raise BackendFault(f"it raised {described(error)}{where_raised(error)}") from error
 
 
 class InProcess(Foreign):
@@ -86,6 +88,15 @@ class InProcess(Foreign):
 
 def described(error: BaseException) -> str:
     return str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
+
+
+def where_raised(error: BaseException | None) -> str:
+    """The innermost line that is neither ours nor NumPy's, and so most likely the user's."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__ if error else None))):
+        code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("tapelaws", "numpy") and code.co_filename.endswith(".py"):
+            return f" ({Path(code.co_filename).name}, line {line}, in {code.co_name})"
+    return ""
 
 
 def _as_json(value: object) -> object:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tapelaws.backends.foreign import described
+from tapelaws.formats.files import is_there
 from tapelaws.model.refusals import InvalidArgument, Unavailable, nearest, no_such
 
 ENTRY_POINTS = "tapelaws.backends"
@@ -21,7 +22,11 @@ def users_own(name: str, ours: Sequence[str]) -> Any:
     plugged = entry_points(group=ENTRY_POINTS)
     module, _, attribute = name.rpartition(":")
     if not (module and attribute) and name not in plugged.names:
-        raise InvalidArgument(no_such("backend", name.partition("@")[0], [*ours, *plugged.names]))
+        unknown = no_such("backend", name.partition("@")[0], [*ours, *plugged.names])
+        is_a_file = is_there(Path(name.removesuffix(".py") + ".py"))
+        raise InvalidArgument(
+            f"name the backend inside {name} too, as in {name}:backend" if is_a_file else unknown
+        )
     try:
         found = plugged[name].load() if name in plugged.names else attrgetter(attribute)(_imported(module))
         if isinstance(found, type) or (callable(found) and not hasattr(found, "hello")):

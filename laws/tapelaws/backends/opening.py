@@ -21,7 +21,8 @@ class Address:
     @contextmanager
     def opened(self) -> Iterator[Backend]:
         if (self.name is None) == (self.command is None):
-            raise InvalidArgument("give either a backend's name or a command, and not both")
+            both = "" if self.name is None else ", and not both"
+            raise InvalidArgument(f"give either a backend's name or a command{both}")
         if self.command is None:
             yield load(self.name or "")
             return

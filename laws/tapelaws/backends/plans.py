@@ -50,8 +50,14 @@ class Plan:
     def _by_node(self, nodes: list[int], tensors: Sequence[Any]) -> list[Slot]:
         slots: list[Slot] = [None] * len(self.shapes)
         for k, tensor in zip(nodes, tensors, strict=True):
-            slots[k] = None if tensor is None else np.asarray(tensor).copy()
+            slots[k] = None if tensor is None else _as_array(tensor)
         return slots
+
+
+def _as_array(tensor: Any) -> Array:
+    if (array := np.asarray(tensor)).dtype == object:
+        raise BackendFault(f"NumPy cannot read numbers from the {type(tensor).__name__} that it returned")
+    return array.copy()
 
 
 def _lacking(case: TapeCase, hello: Hello) -> Iterator[str]:

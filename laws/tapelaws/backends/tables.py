@@ -7,7 +7,7 @@ from typing import Any
 from tapelaws.backends.plans import Plan
 from tapelaws.model.backend import Backend, Hello
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.refusals import Unsupported
+from tapelaws.model.refusals import BackendFault, Unsupported
 from tapelaws.model.tensors import Array
 
 Gradients = Callable[[Callable[..., list[Any]], list[Any], list[Array]], tuple[Sequence[Any], Sequence[Any]]]
@@ -27,7 +27,11 @@ def from_ops(
     `gradients(forward, leaves, seeds)` calls `forward(*leaves)`, which gives an output for each seed. It
     returns those outputs and the leaves' gradients, as anything that NumPy reads; None is no gradient.
     """
-    return _Table(Hello(name, tuple(dtypes), tuple(ops), tuple(features)), ops, gradients)
+    return _Table(Hello(name, _listed(dtypes), tuple(ops), _listed(features)), ops, gradients)
+
+
+def _listed(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class _Table:
         if not isinstance(case, TapeCase):
             raise Unsupported(f"{self.greeting.name} runs only tapes")
         plan = Plan.of(case, self.greeting)
+        if not plan.outputs:  # Nothing is owed, and `gradients` may count on an output.
+            return plan.result([], [None] * len(plan.leaves))
 
         def source(k: int) -> Any:
             return self.ops[case.nodes[k].op](plan.fields[k]["value"])
@@ -56,4 +62,12 @@ class _Table:
                     tensors[k] = source(k)
             return [tensors[k] for k in plan.outputs]
 
-        return plan.result(*self.gradients(forward, [source(k) for k in plan.leaves], plan.seeds))
+        answer = self.gradients(forward, [source(k) for k in plan.leaves], plan.seeds)
+        try:
+            outputs, grads = answer
+            len(outputs), len(grads)
+        except (TypeError, ValueError):
+            raise BackendFault(
+                "gradients must return two lists: the outputs, and the leaves' gradients"
+            ) from None
+        return plan.result(outputs, grads)

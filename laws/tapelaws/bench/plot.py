@@ -10,6 +10,7 @@ FORMATS = ("png", "svg", "pdf")
 def as_plot(report: Report, image_format: str) -> bytes:
     """Each ratio with its quartiles or, where there is no peer at all, each time."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogFormatter
 
     rows, peers = [row for row in report.rows if row.backend.timed], report.peers
     series = {peer: [row.backend.over(row.peers[peer]) for row in rows] for peer in peers}
@@ -36,6 +37,9 @@ def as_plot(report: Report, image_format: str) -> bytes:
         xscale="log" if rows else "linear",
         ylim=(max(len(rows), 1) - 0.5, -0.5),
     )
+    if rows:
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(LogFormatter())
     axes.grid(axis="x", color="0.85")
     figure.savefig(image := io.BytesIO(), format=image_format)
     return image.getvalue()

@@ -45,8 +45,11 @@ class Certificate:
         """None where the level does not apply to the law."""
         if level not in found.tallies:
             return None
-        status = found.tallies[level].status
-        return "waived" if status == "failed" and self.waiver_for(found.law.id, level) else status
+        status, waiver = found.tallies[level].status, self.waiver_for(found.law.id, level)
+        # A waiver's witness fails, even if no case of this run does.
+        return (
+            "waived" if waiver and (status == "failed" or (waiver.level == level and found.cases)) else status
+        )
 
     def summary(self) -> dict[str, dict[str, str | None]]:
         """By area, and then by level."""
@@ -73,7 +76,13 @@ class Certificate:
         reasons += map(stale_text, self.stale)
         summary = self.summary()
         if not any(summary[area]["correct"] in _CHECKED for area in AREAS):
-            reasons.append("nothing was checked: the backend supports none of these laws")
+            ops = self.reporter.subject.hello.ops
+            why = (
+                "its ops lack 'leaf'"
+                if ops and "leaf" not in ops
+                else "the backend supports none of these laws"
+            )
+            reasons.append(f"nothing was checked: {why}")
         if self._owes_order(summary["tapes"]) and summary["tapes"]["ordered"] not in _CHECKED:
             reasons.append("ordered was not checked: it needs the law tape.order, and the ops add and mul")
         return reasons

@@ -14,7 +14,7 @@ from tapelaws.certify.running import Tally
 from tapelaws.certify.step_levels import other_fits
 from tapelaws.certify.subject import REFERENCE, Subject
 from tapelaws.checking.diagnosis import diagnose
-from tapelaws.checking.failures import replay_command, save_case, shown_case, word
+from tapelaws.checking.failures import replay_lines, save_case, shown_case, word
 from tapelaws.checking.notation import Notation
 from tapelaws.formats.files import write_atomically
 from tapelaws.laws.expect import Difference, Violation
@@ -59,10 +59,11 @@ class Reporter:
             and (guess := self._guess(case, tally.found.case, error))
         ):
             lines.append(f"looks like: {guess}")
+        lines += _asides(law, case)
         script = self._script(case, error)
         try:
             file = save_case(self.folder, f"{law}.{level}", case)
-            lines.append(f"replay: {self._replay(file)}")
+            lines += replay_lines(file, f"{law}.{level}", *self._reached_by())
             if script:
                 write_atomically(file.with_suffix(".py"), script.encode())
                 lines.append(f"script: {file.with_suffix('.py')}")
@@ -73,10 +74,9 @@ class Reporter:
             place = error.reading.index if isinstance(case, TapeCase) else error.reading.call
         return Failure(law, level, case, "\n  ".join("\n".join(lines).splitlines()), place, script)
 
-    def _replay(self, file: Path) -> str:
-        if isinstance(backend := self.subject.backend, Pipe):
-            return replay_command(file, backend.command, "--command")
-        return replay_command(file, self.address)
+    def _reached_by(self) -> tuple[str, str]:
+        backend = self.subject.backend
+        return (backend.command, "--command") if isinstance(backend, Pipe) else (self.address, "--backend")
 
     def _guess(self, case: Case, found: Case, error: Deviation) -> str | None:
         reading = error.reading
@@ -94,6 +94,15 @@ class Reporter:
         if not isinstance(backend := self.subject.backend, Scripted):
             return None
         return backend.script(case) + (_ending(case, error) if isinstance(error, Deviation) else "")
+
+
+def _asides(law: str, case: Case) -> Iterator[str]:
+    if not isinstance(case, TapeCase):
+        return
+    if law.startswith("op.") and (op := law.removeprefix("op.")) not in {node.op for node in case.nodes}:
+        yield f"note: this fails without `{op}`"
+    if len(passes(case)) > 1:
+        yield "note: if only one backward pass is allowed, leave `repeat_backward` out of the features"
 
 
 def _ending(case: Case, error: Deviation) -> str:

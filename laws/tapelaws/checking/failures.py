@@ -38,9 +38,10 @@ def save_case(folder: Path, name: str, case: Case) -> Path:
     return path
 
 
-def replay_command(path: Path, backend: str, flag: str = "--backend") -> str:
+def replay_lines(path: Path, law: str, backend: str, flag: str = "--backend") -> list[str]:
     name = str(path)
-    return shlex.join(["tapelaws", "run", f"./{name}" if name.startswith("-") else name, flag, backend])
+    command = shlex.join(["tapelaws", "run", f"./{name}" if name.startswith("-") else name, flag, backend])
+    return [f"replay: {command}", f"add --judge {law} for the verdict in place of the result"]
 
 
 def describe(law: Law, backend: str, found: Counterexample, shrunk: Counterexample) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tapelaws.backends.foreign import where_raised
 from tapelaws.backends.process import Died, Hung
 from tapelaws.checking import simpler_runs, simpler_tapes
 from tapelaws.model.backend import Backend, Case
@@ -77,6 +78,11 @@ def simplified(
             if failure is None:
                 continue
             budget -= failure.aftermath()
-            if type(failure.error) is type(best.error):
+            if _origin(failure.error) == _origin(best.error):
                 best, candidates = failure, simpler(candidate)
     return best
+
+
+def _origin(error: Exception) -> tuple[type, type, str]:
+    """Or one exception in a backend could be traded for another, which the shrinking itself has caused."""
+    return type(error), type(error.__cause__), where_raised(error.__cause__)

@@ -65,7 +65,7 @@ def above_zero(text: str) -> float:
 
 
 def add_backend(parser: argparse.ArgumentParser, any_kind: bool = False) -> None:
-    others = f", module:attr, {', '.join(FRAMEWORKS)}" * any_kind
+    others = f", module:attr, path.py:attr, {', '.join(FRAMEWORKS)}" * any_kind
     parser.add_argument(
         "--backend",
         default="cpu",

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "backend",
         nargs="?",
         metavar="NAME",
-        help=f"module:attr, an entry point, or one of {', '.join(FRAMEWORKS + BUILT_IN)}",
+        help=f"module:attr, path.py:attr, an entry point, or one of {', '.join(FRAMEWORKS + BUILT_IN)}",
     )
     add_command(parser)
     add("--device", metavar="D", help="for the torch backends, such as cuda")
@@ -45,9 +45,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="run this many times the usual cases (default: 1)",
     )
-    add("--waivers", type=Path, metavar="F", help="a TOML file of known failures")
+    add(
+        "--waivers",
+        type=Path,
+        metavar="F",
+        help="known failures in TOML, each a [[waiver]] with a law, a reason, and a saved case as witness",
+    )
     add_law_options(parser, "op.*")
     add("--html", type=Path, metavar="F", help="write a page that needs no other file")
+    parser.epilog = (
+        "For your own library, put `backend = tapelaws.backends.from_ops(name, ops, gradients)` in mine.py, "
+        "and name it as mine:backend. help(from_ops) and docs/certifying.md say what those are. "
+        "`tapelaws laws --certify` lists the laws."
+    )
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -102,12 +102,13 @@ def _on_a_worker(
 
 
 def _failure_text(outcome: "Outcome", backend: str, folder: Path) -> str | None:
-    from tapelaws.checking.failures import describe, replay_command, save_case
+    from tapelaws.checking.failures import describe, replay_lines, save_case
 
     if not (outcome.found and outcome.shrunk):
         return None
     try:
-        ending = f"replay: {replay_command(save_case(folder, outcome.law.id, outcome.shrunk.case), backend)}"
+        file = save_case(folder, outcome.law.id, outcome.shrunk.case)
+        ending = "\n  ".join(replay_lines(file, outcome.law.id, backend))
     except FileError as error:
         ending = f"the case is not saved ({error}); choose another folder with --failures"
     return f"{describe(outcome.law, backend, outcome.found, outcome.shrunk)}\n  {ending}"

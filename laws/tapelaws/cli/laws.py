@@ -8,12 +8,14 @@ import textwrap
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--law", action="append", default=[], metavar="GLOB", help="only the laws that match")
+    parser.add_argument("--certify", action="store_true", help="the laws of certify, and not those of check")
 
 
 def execute(options: argparse.Namespace) -> int:
+    from tapelaws.certify.catalogue import chosen
     from tapelaws.laws import select
 
-    laws = select(*options.law)
+    laws = chosen(*options.law) if options.certify else select(*options.law)
     column = max(len(law.id) for law in laws) + 2
     for law in laws:
         line = law.id.ljust(column) + law.statement

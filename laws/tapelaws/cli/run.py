@@ -9,17 +9,33 @@ from typing import TextIO
 
 from tapelaws.backends.opening import Address
 from tapelaws.cli.arguments import add_backend, add_command, standard_input
+from tapelaws.cli.sessions import printable
 from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
 from tapelaws.formats.files import read_bytes, read_stream
 from tapelaws.model import limits
 from tapelaws.model.backend import Backend
 from tapelaws.model.refusals import InvalidCase, Refusal, Unavailable, located
 
+EXAMPLE = json.dumps(
+    {
+        "kind": "tape",
+        "nodes": [{"op": "leaf", "value": {"shape": [2], "data": [1, 2]}}, {"op": "mul", "args": [0, 0]}],
+        "backward": [{"output": 1}],
+    }
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the cases; - for standard input")
     add_backend(parser, any_kind=True)
     add_command(parser)
+    parser.add_argument(
+        "--judge",
+        metavar="LAW",
+        help="print a law's verdict in place of the result, and exit 1 if it fails: "
+        "a law of check, or one of certify with its level, like op.mul.correct",
+    )
+    parser.epilog = f"docs/cases.md has the format. A small case: {EXAMPLE}"
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -37,7 +53,21 @@ def execute(options: argparse.Namespace) -> int:
         redirect_stdout(sys.stderr),
         Address(backend_name, options.command, options.timeout).opened() as backend,
     ):
+        if options.judge is not None:
+            return _judge(options.judge, backend, name, texts, output)
         return _answer(backend, name, texts, output)
+
+
+def _judge(law: str, backend: Backend, name: str, texts: list[tuple[int, str]], output: TextIO) -> int:
+    from tapelaws.cli.verdicts import judge_named
+
+    judge, status = judge_named(law, backend), 0
+    for line, text in texts:
+        with located(f"{name}, line {line}" if len(texts) > 1 else name):
+            failed, verdict = judge(parse_case(text))
+        print(printable(verdict, keep="\n"), file=output)
+        status |= failed
+    return status
 
 
 def _piped() -> bytes:

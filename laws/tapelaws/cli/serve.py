@@ -10,6 +10,7 @@ from tapelaws.cli.arguments import add_backend, standard_input
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_backend(parser, any_kind=True)
+    parser.epilog = """Send {"kind": "hello"}, or a case as `tapelaws run --help` shows one."""
 
 
 def execute(options: argparse.Namespace) -> int:

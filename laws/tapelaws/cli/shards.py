@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
     text = "turn text files into shards of u32 tokens"
     make = actions.add_parser("make", help=text, description=text)
-    make.add_argument("texts", nargs="+", type=Path, metavar="TEXT")
+    make.add_argument(
+        "texts", nargs="+", type=Path, metavar="TEXT", help="text files, which follow each other"
+    )
     make.add_argument(
         "--out", required=True, type=folder, metavar="DIR", help="a folder that holds no shards yet"
     )

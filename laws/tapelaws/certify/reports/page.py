@@ -10,7 +10,7 @@ from tapelaws.certify.failures import Failure
 from tapelaws.certify.judging import LEVELS
 from tapelaws.certify.reports.drawings import graph, histogram
 from tapelaws.certify.reports.markup import tag
-from tapelaws.certify.reports.text import verdict
+from tapelaws.certify.reports.text import plainly, verdict
 from tapelaws.certify.running import ULP_BUCKETS, Findings
 from tapelaws.checking.environment import environment
 from tapelaws.formats.case_json import encode_case
@@ -46,13 +46,18 @@ def _sections(certificate: Certificate) -> Iterator[Element]:
     if len(objections) > 1:
         yield tag("ul", *(tag("li", text) for text in objections))
     areas = certificate.summary().items()
-    rows = (tag("tr", tag("th", area), *map(_cell, cells.values())) for area, cells in areas)
+    rows = (
+        tag("tr", tag("th", area), *(_cell(plainly(certificate, *cell)) for cell in cells.items()))
+        for area, cells in areas
+    )
     yield _table(["", *LEVELS], rows)
 
     yield tag("h2", "Laws")
     yield tag("p", _HISTOGRAM, class_="note")
     headings = ["law", *LEVELS, "cases", "inconclusive", "unsupported", "errors in ulps"]
-    yield _table(headings, (_law_row(certificate, found) for found in certificate.findings))
+    yield _table(headings, (_law_row(certificate, found) for found in certificate.findings if found.cases))
+    if uncovered := [found.law.id for found in certificate.findings if not found.cases]:
+        yield tag("p", f"Not covered: {', '.join(uncovered)}", class_="note")
 
     if certificate.conventions:
         yield tag("h2", "Conventions")
@@ -84,7 +89,7 @@ def _pairs(pairs: Mapping[str, object]) -> Element:
 
 
 def _cell(status: str | None, anchor: str = "") -> Element:
-    text, is_link = status or "", anchor and status in ("failed", "waived")
+    text, is_link = status or "", anchor and status in ("failed", "waived", "no")
     return tag("td", tag("a", text, href=f"#{anchor}") if is_link else text, class_=text)
 
 
@@ -93,7 +98,10 @@ def _law_row(certificate: Certificate, found: Findings) -> Element:
     return tag(
         "tr",
         tag("th", law.id, title=law.statement),
-        *(_cell(certificate.status(found, level), f"{law.id}.{level}") for level in LEVELS),
+        *(
+            _cell(plainly(certificate, level, certificate.status(found, level)), f"{law.id}.{level}")
+            for level in LEVELS
+        ),
         tag("td", str(found.cases)),
         tag("td", str(found.tallies["correct"].inconclusive)),
         tag("td", str(found.tallies["correct"].unsupported)),

@@ -1,6 +1,7 @@
 """A certificate on a terminal."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from tapelaws.certify.catalogue import LAWS
 from tapelaws.certify.certificate import Certificate, stale_text
@@ -17,6 +18,15 @@ def _row(name: str, cells: Iterable[str | None], rest: str = "") -> str:
     return (name.ljust(_LAW_COLUMN) + "".join(cell.ljust(_LEVEL_COLUMN) for cell in shown) + rest).rstrip()
 
 
+def _statuses(certificate: Certificate, name: str, statuses: Iterable[str | None], rest: str = "") -> str:
+    return _row(name, map(partial(plainly, certificate), LEVELS, statuses), rest)
+
+
+def plainly(certificate: Certificate, level: str, status: str | None) -> str | None:
+    """To miss a level that was not asked for is no failure."""
+    return "no" if status == "failed" and not certificate.plan.requires(level) else status
+
+
 def heading() -> str:
     return _row("law", LEVELS, "cases")
 
@@ -26,7 +36,7 @@ def law_line(certificate: Certificate, found: Findings) -> str:
     counts = {"inconclusive": tally.inconclusive, "unsupported": tally.unsupported}
     notes = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
     cases = f"{found.cases} ({notes})" if notes else f"{found.cases}"
-    return _row(found.law.id, (certificate.status(found, level) for level in LEVELS), cases)
+    return _statuses(certificate, found.law.id, (certificate.status(found, level) for level in LEVELS), cases)
 
 
 def closing_lines(certificate: Certificate) -> Iterator[str]:
@@ -41,10 +51,12 @@ def closing_lines(certificate: Certificate) -> Iterator[str]:
     yield from (f"\n{stale_text(waiver)}" for waiver in certificate.stale)
     if others := len(certificate.failures) - len(certificate.blocking()):
         folder = certificate.reporter.folder
-        yield f"\nfailures that are waived, or above {certificate.plan.require}: {others}, saved in {folder}"
+        yield f"\n{folder} has an example of each 'no' and 'waived' ({others}), which do not fail the run"
     yield "\n" + _row("", LEVELS)
     yield from (
-        _row(area, cells.values()) for area, cells in certificate.summary().items() if any(cells.values())
+        _statuses(certificate, area, cells.values())
+        for area, cells in certificate.summary().items()
+        if any(cells.values())
     )
     yield "\n" + verdict(certificate)
 
@@ -57,5 +69,7 @@ def verdict(certificate: Certificate) -> str:
     if objections := certificate.objections():
         more = f", and {len(objections) - 1} more" if len(objections) > 1 else ""
         return f"{name} is NOT certified {level}: {objections[0]}{more} ({run})"
-    waived = any(certificate.waiver_for(one.law, one.level) for one in certificate.failures)
+    waived = any(
+        certificate.status(found, one) == "waived" for found in certificate.findings for one in LEVELS
+    )
     return f"{name} is certified {level}{', with waivers' if waived else ''} ({run})"

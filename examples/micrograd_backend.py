@@ -1,0 +1,49 @@
+"""micrograd's scalar `Value` as a backend: a tensor is a NumPy array of Values.
+
+pip install --no-deps micrograd
+tapelaws certify examples/micrograd_backend.py:backend
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from micrograd.engine import Value
+
+from tapelaws.backends import from_ops
+
+wrap = np.frompyfunc(Value, 1, 1)
+data = np.frompyfunc(lambda value: value.data, 1, 1)
+grad = np.frompyfunc(lambda value: value.grad, 1, 1)
+
+
+def total(cells: Any) -> Any:
+    """Adds by halves, since `Value.backward` recurses once for each link of a chain."""
+    half = len(cells) // 2
+    return total(cells[:half]) + total(cells[half:]) if half else sum(cells, Value(0.0))
+
+
+OPS: dict[str, Callable[..., Any]] = {
+    "leaf": np.asarray,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "pow": lambda x, exponent: np.power(x, exponent),
+    "relu": np.frompyfunc(Value.relu, 1, 1),
+    "sum": lambda x, axes, keepdims: np.sum(x, axes, keepdims=keepdims, initial=Value(0.0)),
+}
+
+
+def gradients(forward: Callable[..., list[Any]], leaves: list[Any], seeds: list[Any]) -> Any:
+    """`Value.backward` takes no seed, so it starts from the sum of the output times its seed."""
+    values = [wrap(leaf) for leaf in leaves]
+    outputs = forward(*values)
+    for output, seed in zip(outputs, seeds, strict=True):
+        total(np.ravel(np.multiply(output, seed))).backward()
+    dtype = leaves[0].dtype  # micrograd computes in Python's floats.
+    return [np.asarray(data(y), dtype) for y in outputs], [np.asarray(grad(x), dtype) for x in values]
+
+
+backend = from_ops("micrograd", OPS, gradients, dtypes=["float32", "float64"], features=["seed"])

@@ -248,3 +248,22 @@ def test_an_interrupted_hunt_has_kept_what_it_found(cli, monkeypatch):
 
 def test_the_report_may_not_replace_the_store(cli):
     assert cli("hunt", "--out", "h", "--trials", 1, "--json", "h/../h/search.sqlite")[0] == 2
+
+
+def test_a_ctrl_c_that_lands_in_a_finalizer_is_not_lost(tmp_path):
+    Path(tmp_path / "mine.py").write_text("""
+import signal
+from tapelaws.backends import load
+
+class Interrupted:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Interrupted()
+backend = load("reference")
+""")
+    run = python(
+        "-m", "tapelaws.cli", "hunt", "--backend", "mine:backend", "--trials", 20, "--out", "h", cwd=tmp_path
+    )
+    assert (run.returncode, run.stderr) == (130, "tapelaws: interrupted\n")

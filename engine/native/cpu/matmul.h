@@ -7,7 +7,8 @@
 namespace tapelaws::cpu {
 namespace {
 
-static_assert(kPanelRows % kTileRows == 0 && kPanelRowBytes % (kTileVectors * TAPELAWS_VECTOR_BYTES) == 0);
+static_assert(kPanelRows % kPackedRows == 0 && kPackedRows % kTileRows == 0);
+static_assert(kPanelRowBytes % (kTileVectors * TAPELAWS_VECTOR_BYTES) == 0);
 
 // Lays `width` rows of a, or columns of b, out as strips that a tile reads front to back.
 template <class T, int kStrip>

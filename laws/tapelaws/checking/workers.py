@@ -109,6 +109,8 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
                     threads_per_worker=1,
                     host="127.0.0.1",
                     dashboard_address=None,
+                    # Even with no dashboard, the scheduler would serve HTTP on port 8787 of every interface.
+                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                     silence_logs=logging.CRITICAL,
                     env={"TAPELAWS_THREADS": os.environ.get("TAPELAWS_THREADS", "1")},
                     local_directory=stack.enter_context(

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from tapelaws.cli import bench, certify, check, hunt, laws, run, serve, shards, state, train, tune
 from tapelaws.cli.arguments import Parser
-from tapelaws.cli.sessions import printable
+from tapelaws.cli.sessions import no_interrupt_lost, printable
 from tapelaws.model.refusals import FileError, Refusal
 
 COMMANDS = (check, certify, laws, run, serve, hunt, train, tune, bench, shards, state)
@@ -36,7 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # A path need not fit the locale's encoding.
         options = parser.parse_args(arguments)
-        status: int = options.execute(options)
+        with no_interrupt_lost():
+            status: int = options.execute(options)
         sys.stdout.flush()
     except (Refusal, MemoryError) as error:
         return _complain(str(error) or "out of memory", 2)

@@ -1,15 +1,17 @@
 """What the commands that run laws do before and after."""
 
+import _thread
 import argparse
 import os
 import sys
 import tempfile
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tapelaws.formats.files import require_writable
 from tapelaws.model.backend import Case
@@ -57,6 +59,24 @@ def _can_judge(law: "Law", case: Case) -> bool:
 
     failure = failure_of(law, ReferenceBackend(), case)
     return failure is None or isinstance(failure.error, Violation)
+
+
+@contextmanager
+def no_interrupt_lost() -> Iterator[None]:
+    """Python drops a Ctrl-C that lands in a finalizer, or in Hypothesis's hook on garbage collection."""
+    usual = sys.unraisablehook
+
+    def raise_again(unraisable: Any) -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, _thread.interrupt_main).start()  # Once the finalizer is over.
+        else:
+            usual(unraisable)
+
+    sys.unraisablehook = raise_again
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from tapelaws.backends.pipe import Pipe
 from tapelaws.certify.catalogue import chosen
 from tapelaws.certify.probes import Probes
 from tapelaws.certify.running import Plan, run_law
-from tapelaws.certify.subject import Subject
+from tapelaws.checking.subject import Subject
 from tapelaws.checking.reach import cases_of
 from tapelaws.checking.shrinking import size_of
 from tapelaws.laws import Law

@@ -1,32 +1,41 @@
-"""Certifies backends that are right but round otherwise. `python ci/false_alarms.py CASES` must find no
-failure."""
+"""Certifies backends that are right but round otherwise. `python ci/false_alarms.py CASES [VARIANT...]` must
+find no failure."""
 
 import sys
 from collections import Counter
-from dataclasses import replace
 from itertools import count, cycle
 
-from tapelaws.certify.catalogue import LAWS
-from tapelaws.certify.running import Findings, Plan, run_law
-from tapelaws.certify.subject import Subject
+from tapelaws.certify.catalogue import LAWS, area_of
+from tapelaws.checking.examining import Plan
+from tapelaws.checking.failures import describe
+from tapelaws.checking.outcomes import Outcome
+from tapelaws.checking.runner import run_law
+from tapelaws.checking.subject import Subject
 from tapelaws.mutants.variants import VARIANTS
 
 
-def findings_on(variant: str, seed: int, scale: float = 1) -> list[Findings]:
+def outcomes_on(variant: str, seed: int, scale: float = 1) -> list[Outcome]:
     """Only the laws on which the variant differs from the reference."""
-    areas = {"narrow-scalars": ["optimizers"], "wide": ["tapes", "optimizers"]}.get(variant, ["tapes"])
-    laws = [replace(law, judges={"correct": law.judges["correct"]}) for law in LAWS if law.area in areas]
-    return [run_law(law, Subject(VARIANTS[variant]), Plan(seed, scale=scale, shrink=False)) for law in laws]
+    of_rules = variant.endswith(("-scalars", "-rules"))
+    areas = ["tapes", "optimizers"] if variant == "wide" else ["optimizers" if of_rules else "tapes"]
+    laws = [law.at_level("correct") for law in LAWS if area_of(law.id) in areas]
+    return [run_law(law, Subject(VARIANTS[variant]), Plan(seed, scale=scale)) for law in laws]
 
 
-def main(wanted: int) -> int:
+def alarms(outcome: Outcome, variant: str) -> list[str]:
+    shortfall = outcome.shortfall("correct")
+    texts = [describe(finding, variant) for finding in outcome.findings]
+    return texts + ([f"{outcome.law} was not checked on {variant}: {shortfall}"] if shortfall else [])
+
+
+def main(wanted: int, variants: list[str]) -> int:
     totals: Counter[str] = Counter()
-    for seed, variant in zip(count(), cycle(VARIANTS)):
-        for found in findings_on(variant, seed):
-            tally = found.tallies["correct"]
-            totals.update(cases=found.cases, inconclusive=tally.inconclusive, alarms=bool(tally.found))
-            if tally.found:
-                print(f"{found.law.id} fails {variant} with seed {seed}: {tally.found.error}", flush=True)
+    for seed, variant in zip(count(), cycle(variants)):
+        for outcome in outcomes_on(variant, seed):
+            texts = alarms(outcome, variant)
+            totals.update(cases=outcome.cases, inconclusive=outcome.first.inconclusive, alarms=len(texts))
+            for text in texts:
+                print(f"seed {seed}: {text}", flush=True)
         if totals["cases"] >= wanted:
             break
     print(", ".join(f"{number} {name}" for name, number in totals.items()))
@@ -34,4 +43,4 @@ def main(wanted: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1])))
+    sys.exit(main(int(sys.argv[1]), sys.argv[2:] or list(VARIANTS)))

@@ -17,7 +17,7 @@ from tapelaws import search
 from tapelaws.backends import load
 from tapelaws.certify.catalogue import chosen
 from tapelaws.certify.running import Plan, run_law
-from tapelaws.certify.subject import Subject
+from tapelaws.checking.subject import Subject
 from tapelaws.cli.sessions import scratch_for_hypothesis
 from tapelaws.model.tensors import Array
 from tapelaws.mutants import cells, rare

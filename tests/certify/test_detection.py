@@ -13,7 +13,7 @@ from tapelaws.certify.bounds.tapes import enclosure
 from tapelaws.certify.catalogue import LAWS, chosen
 from tapelaws.certify.probes import conventions
 from tapelaws.certify.running import Plan, run_law
-from tapelaws.certify.subject import Subject
+from tapelaws.checking.subject import Subject
 from tapelaws.certify.sum_tree import summation_order
 from tapelaws.certify.tape_levels import correct
 from tapelaws.model import Backward, Node, TapeCase

@@ -11,6 +11,11 @@ BUILT_IN = ("cpu", "cuda", "cuda-emulated", "reference")
 FRAMEWORKS = ("torch", "torch-foreach", "torch-fused", "jax", "jax-jit", "mlx", "autograd", "tinygrad")
 
 
+def is_ours(name: str) -> bool:
+    """Our own backends support every case, and obey the laws of `check`."""
+    return name in BUILT_IN or name.startswith("mutant:")
+
+
 def load(name: str) -> Backend:
     """One of ours, `mutant:NAME`, a framework (`torch@cuda` names a device), `module:attr`, or the name of an
     entry point. It never falls back."""

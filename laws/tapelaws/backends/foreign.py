@@ -1,19 +1,24 @@
 """Other people's backends, whose word is checked before it is used."""
 
 import json
-import sys
+import os
 import traceback
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from tapelaws.backends.results import plain_result
+from tapelaws.backends.support import broken_limit, limits_of
 from tapelaws.formats.answer_json import decode_answer, decode_hello
 from tapelaws.formats.case_json import encode_case
 from tapelaws.model.backend import FEATURES, Case, Hello, Result
+from tapelaws.model.declared_limits import Limits
 from tapelaws.model.ops import OPS
-from tapelaws.model.refusals import BackendFault, InvalidArgument, Refusal, Unavailable, no_such
+from tapelaws.model.refusals import BackendFault, InvalidArgument, Refusal, Unavailable, Unsupported, no_such
 from tapelaws.model.rules import DIALECTS, RULES
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.model.tensors import DTYPES
@@ -34,6 +39,10 @@ class Foreign:
     def answer(self, case: Case) -> Result:
         raise NotImplementedError
 
+    def script(self, case: Case) -> str | None:
+        """A program that runs the case without tapelaws, if the backend can write one."""
+        return None
+
     def close(self) -> None:
         """Ends whatever it has started."""
 
@@ -44,25 +53,34 @@ class Foreign:
     def _hello(self) -> Hello:
         try:
             return _checked(self.greeting())
-        except Unavailable:
+        except (Unavailable, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise Unavailable(f"the backend did not complete hello: {described(error)}") from None
 
+    @cached_property
+    def _limits(self) -> Limits:
+        return limits_of(self.hello())
+
     def run(self, case: Any) -> Any:
+        if broken := broken_limit(self._limits, case):
+            raise Unsupported(f"the case breaks the backend's limit {broken}")
         if isinstance(case, ShardCase) and "tokens" not in self.hello().features:
             with on_disk(case) as stored:
-                return self._guarded(stored)
-        return self._guarded(case)
+                # The backend may have changed its folder.
+                return self.answer(replace(stored, source=os.path.abspath(str(stored.source))))  # noqa: PTH100
+        return self.answer(case)
 
-    def _guarded(self, case: Case) -> Result:
-        self.hello()
-        try:
-            return self.answer(case)
-        except Refusal:
-            raise
-        except (Exception, SystemExit) as error:
-            raise BackendFault(f"it raised {described(error)}{where_raised(error)}") from error
+
+@contextmanager
+def backends_own_code() -> Iterator[None]:
+    """What this block raises is the backend's fault, be it an exit or a panic. A refusal is its answer."""
+    try:
+        yield
+    except (Refusal, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        raise BackendFault(f"it raised {described(error)}{where_raised(error)}") from error
 
 
 class InProcess(Foreign):
@@ -77,24 +95,30 @@ class InProcess(Foreign):
         return decode_hello(_as_json(said if self._speaks_json else vars(said)))
 
     def answer(self, case: Case) -> Result:
-        if self._speaks_json:
-            return decode_answer(_as_json(self.backend.run(encode_case(case))), case)
-        # A copy, since a backend may well write into what it is given.
-        result = self.backend.run(deepcopy(case))
-        if not isinstance(result, Result):
-            raise BackendFault(f"its answer is a {type(result).__name__}, and no result")
-        return result
+        # A copy either way, since a backend may well write into what it is given.
+        given = encode_case(case) if self._speaks_json else deepcopy(case)
+        with backends_own_code():
+            said = self.backend.run(given)
+            if not self._speaks_json:
+                return plain_result(said, case)
+            document = _as_json(said)
+        return decode_answer(document, case)
 
 
 def described(error: BaseException) -> str:
-    return str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
+    if isinstance(error, Refusal):
+        return str(error)
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # Its own `__str__` may be broken too.
+        return type(error).__name__
 
 
-def where_raised(error: BaseException | None) -> str:
+def where_raised(error: BaseException) -> str:
     """The innermost line that is neither ours nor NumPy's, and so most likely the user's."""
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__ if error else None))):
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in ("tapelaws", "numpy") and code.co_filename.endswith(".py"):
+        if package not in ("tapelaws", "numpy", "contextlib") and code.co_filename.endswith(".py"):
             return f" ({Path(code.co_filename).name}, line {line}, in {code.co_name})"
     return ""
 
@@ -104,7 +128,7 @@ def _as_json(value: object) -> object:
 
 
 def _checked(hello: Hello) -> Hello:
-    """A misspelt name would silently leave something unchecked. Some may be ahead of this release, though."""
+    """A misspelt name would silently leave something unchecked."""
     exact = {
         "op": (hello.ops, OPS),
         "dialect": ([hello.dialect], DIALECTS),
@@ -113,15 +137,18 @@ def _checked(hello: Hello) -> Hello:
     }
     if complaints := _unknown(exact):
         raise InvalidArgument(complaints[0])
+    return hello
+
+
+def unknown_names(hello: Hello) -> list[str]:
+    """What it lists that this release does not know, and so does not check. They may be ahead of it."""
     open_ended: dict[str, _Listed] = {
         "dtype": (hello.dtypes, DTYPES),
         "feature": (hello.features, FEATURES + HINTS),
     }
     for rule, options in hello.rules.items():
         open_ended[f"option of {rule}"] = (options, ["lr", *RULES[rule].defaults])
-    for complaint in _unknown(open_ended):
-        print(f"tapelaws: not checked: {complaint}", file=sys.stderr)
-    return hello
+    return _unknown(open_ended)
 
 
 def _unknown(lists: Mapping[str, _Listed]) -> list[str]:

@@ -31,7 +31,9 @@ def users_own(name: str, ours: Sequence[str]) -> Any:
         found = plugged[name].load() if name in plugged.names else attrgetter(attribute)(_imported(module))
         if isinstance(found, type) or (callable(found) and not hasattr(found, "hello")):
             found = found()
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         meant = _meant(error, module, attribute)
         guess = f"; did you mean {meant!r}?" if meant else ""
         raise Unavailable(f"cannot load the backend {name}: {described(error)}{guess}") from None

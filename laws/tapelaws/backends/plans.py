@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tapelaws.backends.results import as_array
 from tapelaws.model.backend import Hello
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.ops import OPS, Operands
-from tapelaws.model.refusals import BackendFault, Unsupported
-from tapelaws.model.shapes import DEFAULT_EPS
+from tapelaws.model.refusals import BackendFault, Unsupported, our_own_code
 from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.playback.tapes import shapes_of
-
-_DEFAULTS: dict[str, dict[str, Any]] = {"slice": {"step": 1}, "layer_norm": {"eps": DEFAULT_EPS}}
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,7 @@ class Plan:
     """Each node's, with every default filled in and the axes of a reduction always listed."""
 
     @staticmethod
+    @our_own_code()
     def of(case: TapeCase, hello: Hello) -> "Plan":
         if lacking := next(_lacking(case, hello), None):
             raise Unsupported(f"{hello.name} does not support {lacking}")
@@ -50,14 +49,8 @@ class Plan:
     def _by_node(self, nodes: list[int], tensors: Sequence[Any]) -> list[Slot]:
         slots: list[Slot] = [None] * len(self.shapes)
         for k, tensor in zip(nodes, tensors, strict=True):
-            slots[k] = None if tensor is None else _as_array(tensor)
+            slots[k] = None if tensor is None else as_array(tensor)
         return slots
-
-
-def _as_array(tensor: Any) -> Array:
-    if (array := np.asarray(tensor)).dtype == object:
-        raise BackendFault(f"NumPy cannot read numbers from the {type(tensor).__name__} that it returned")
-    return array.copy()
 
 
 def _lacking(case: TapeCase, hello: Hello) -> Iterator[str]:
@@ -73,9 +66,9 @@ def _lacking(case: TapeCase, hello: Hello) -> Iterator[str]:
 
 
 def _filled_in(node: Node, shapes: list[Shape]) -> dict[str, Any]:
-    fields = dict(node.stored_fields())
+    fields = {**OPS[node.op].defaults, **node.stored_fields()}
     if OPS[node.op].operands is not Operands.AXES:
-        return _DEFAULTS.get(node.op, {}) | fields
+        return fields
     rank = len(shapes[node.args[0]])
     listed = fields.get("axes") if rank else None  # A case may name axis 0 of a 0-d tensor; NumPy may not.
-    return {"axes": listed or tuple(range(rank)), "keepdims": fields.get("keepdims", False)}
+    return fields | {"axes": listed or tuple(range(rank))}

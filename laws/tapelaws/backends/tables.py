@@ -20,14 +20,18 @@ def from_ops(
     *,
     dtypes: Sequence[str] = ("float32",),
     features: Sequence[str] = ("seed", "repeat_backward"),
+    limits: Mapping[str, Any] | None = None,
 ) -> Backend:
     """`ops["leaf"]` makes a tensor from a NumPy array. Each other op takes its operands, then its fields by
     name.
 
     `gradients(forward, leaves, seeds)` calls `forward(*leaves)`, which gives an output for each seed. It
     returns those outputs and the leaves' gradients, as anything that NumPy reads; None is no gradient.
+
+    `limits` says what must not be sent, like `{"max_rank": 4, "empty": False}`.
     """
-    return _Table(Hello(name, _listed(dtypes), tuple(ops), _listed(features)), ops, gradients)
+    hello = Hello(name, _listed(dtypes), tuple(ops), _listed(features), limits=limits or {})
+    return _Table(hello, ops, gradients)
 
 
 def _listed(names: Sequence[str]) -> tuple[str, ...]:

@@ -1,16 +1,14 @@
-"""The laws of a certificate. Each is a set of scenes, whose cases are judged at every level."""
+"""The laws of a certificate. Each has families of cases, which are judged at every level."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeAlias
 
-from tapelaws.certify import scene_lists, shard_levels, step_levels, tape_levels
-from tapelaws.certify.judging import Verdict
-from tapelaws.certify.scene_lists import Scene, StepScene
-from tapelaws.certify.subject import Subject
+from tapelaws.certify import families, shard_levels, step_levels, tape_levels
+from tapelaws.certify.families import StepFamily
+from tapelaws.checking.graded import LEVELS, Family, GradedLaw, Judge
+from tapelaws.checking.subject import Subject
+from tapelaws.checking.traits import Traits
 from tapelaws.laws.registry import matching
-from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.ops import OPS
 from tapelaws.model.optimizer_cases import OptimizerCase
@@ -18,25 +16,14 @@ from tapelaws.model.rules import RULES
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.strategies import step_scenes
 
-Judge: TypeAlias = Callable[[Subject, Any], Verdict]
-AREAS = {"tapes": TapeCase, "optimizers": OptimizerCase, "shards": ShardCase}
-
-
-@dataclass(frozen=True)
-class CertifiedLaw:
-    id: str
-    statement: str
-    area: str
-    judges: Mapping[str, Judge]
-    scenes: Callable[[Subject], Iterator[Scene]]
-    """There are none if the backend lacks what the law is about."""
-
-    def is_about(self, case: Case) -> bool:
-        """Only its kind counts: a shrunk case may have lost the very op that its law is named for."""
-        if isinstance(case, ShardCase) and isinstance(case.source, str):
-            return False  # The judges need the tokens themselves.
-        return isinstance(case, AREAS[self.area])
-
+AREAS: Mapping[type | None, str] = {TapeCase: "tapes", OptimizerCase: "optimizers", ShardCase: "shards"}
+_LAWS_OF_FEATURES = {
+    "scaler": "optimizer.scaler",
+    "reload": "optimizer.resume",
+    "snapshots": "optimizer.snapshots",
+    "routing": "optimizer.routing",
+    "schedules": "optimizer.schedules",
+}
 
 TAPE_JUDGES: Mapping[str, Judge] = {
     "correct": tape_levels.correct,
@@ -55,85 +42,117 @@ SHARD_JUDGES: Mapping[str, Judge] = {
 }
 
 
-def _across_rules(name: str, statement: str, *table: StepScene) -> CertifiedLaw:
-    scenes = partial(scene_lists.of_steps, table, list(RULES))
-    return CertifiedLaw(f"optimizer.{name}", statement, "optimizers", STEP_JUDGES, scenes)
+def _blamed_for_tape(met_in: str, traits: Traits) -> str:
+    if "depth > 100" in traits:
+        return "tape.depth"
+    laws = [f"op.{name}" for name in OPS if name in traits]
+    if len(laws) == 1:
+        return laws[0]
+    return met_in if met_in in laws or met_in.startswith("tape.") else "tape.graphs"
+
+
+def _blamed_for_run(met_in: str, traits: Traits) -> str:
+    laws = [law for feature, law in _LAWS_OF_FEATURES.items() if feature in traits]
+    laws = laws or [f"rule.{name}" for name in RULES if name in traits]
+    return laws[0] if laws and met_in not in laws else met_in
+
+
+def _of_tapes(
+    name: str,
+    statement: str,
+    cases: Callable[[Subject], Iterable[Family]],
+    judges: Mapping[str, Judge] = TAPE_JUDGES,
+) -> GradedLaw:
+    return GradedLaw(name, statement, judges, cases, TapeCase, _blamed_for_tape)
+
+
+def _of_runs(name: str, statement: str, rules: Iterable[str], *table: StepFamily) -> GradedLaw:
+    cases = partial(families.of_steps, table, list(rules))
+    return GradedLaw(name, statement, STEP_JUDGES, cases, OptimizerCase, _blamed_for_run)
+
+
+def _across_rules(name: str, statement: str, *table: StepFamily) -> GradedLaw:
+    return _of_runs(f"optimizer.{name}", statement, RULES, *table)
 
 
 LAWS = [
     *(
-        CertifiedLaw(
+        _of_tapes(
             f"op.{name}",
             f"The value and the gradients of `{name}`, alone and among other nodes.",
-            "tapes",
-            TAPE_JUDGES,
-            partial(scene_lists.of_op, name),
+            partial(families.of_op, name),
         )
         for name, op in OPS.items()
         if op.arity
     ),
-    CertifiedLaw(
-        "tape.graphs", "Random tapes of all the backend's ops.", "tapes", TAPE_JUDGES, scene_lists.of_graphs
-    ),
-    CertifiedLaw(
+    _of_tapes("tape.graphs", "Random tapes of all the backend's ops.", families.of_graphs),
+    _of_tapes(
         "tape.order",
         "Nodes that many contributions reach.",
-        "tapes",
-        {**TAPE_JUDGES, "ordered": tape_levels.ordered},
-        scene_lists.of_order,
+        families.of_order,
+        {level: {**TAPE_JUDGES, "ordered": tape_levels.ordered}[level] for level in LEVELS},
     ),
-    CertifiedLaw("tape.depth", "A chain of 5,000 additions.", "tapes", TAPE_JUDGES, scene_lists.of_depth),
+    _of_tapes("tape.depth", "A chain of 5,000 additions.", families.of_depth),
     *(
-        CertifiedLaw(
+        _of_runs(
             f"rule.{name}",
             f"Steps of {rule.title}, under every option that the backend lists.",
-            "optimizers",
-            STEP_JUDGES,
-            partial(scene_lists.of_steps, scene_lists.OF_EACH_RULE, [name]),
+            [name],
+            *families.OF_EACH_RULE,
         )
         for name, rule in RULES.items()
     ),
     _across_rules(
         "scaler",
         "A step that overflows leaves no trace, and the scale follows its rule.",
-        StepScene("overflows", 5, step_scenes.scaled, ("scaler",)),
-        StepScene("with the rest", 4, step_scenes.scaled_with_the_rest, ("scaler",)),
+        StepFamily("overflows", 5, step_scenes.scaled, ("scaler",)),
+        StepFamily("with the rest", 4, step_scenes.scaled_with_the_rest, ("scaler",)),
     ),
     _across_rules(
         "resume",
         "A run that is saved and loaded equals the unbroken one.",
-        StepScene("reload", 8, step_scenes.reloaded, ("reload",)),
+        StepFamily("reload", 8, step_scenes.reloaded, ("reload",)),
     ),
     _across_rules(
         "snapshots",
         "A snapshot is not changed by later steps.",
-        StepScene("restore", 2, step_scenes.restored, ("snapshots",)),
+        StepFamily("restore", 2, step_scenes.restored, ("snapshots",)),
     ),
     _across_rules(
         "routing",
         "A routed parameter fares as it would alone.",
-        StepScene("routed", 3, step_scenes.routed, ("routing",)),
+        StepFamily("routed", 3, step_scenes.routed, ("routing",)),
     ),
     _across_rules(
         "schedules",
         "Each step runs at its schedule's rate, at every boundary too.",
-        StepScene("any", 3, step_scenes.any_schedule, ("schedules",)),
-        StepScene("short phases", 4, step_scenes.short_phases, ("schedules",)),
+        StepFamily("any", 3, step_scenes.any_schedule, ("schedules",)),
+        StepFamily("short phases", 4, step_scenes.short_phases, ("schedules",)),
     ),
     *(
-        CertifiedLaw(
+        GradedLaw(
             f"shards.{layout}",
             f"The windows of shards in the layout {layout}, across epochs and resumes.",
-            "shards",
             SHARD_JUDGES,
-            partial(scene_lists.of_shards, layout),
+            partial(families.of_shards, layout),
+            ShardCase,
         )
         for layout in LAYOUTS
     ),
 ]
 
 
-def chosen(*patterns: str) -> list[CertifiedLaw]:
+_BY_ID = {law.id: law for law in LAWS}
+
+
+def law_of_certify(name: str) -> GradedLaw:
+    return _BY_ID[name]
+
+
+def area_of(name: str) -> str:
+    return AREAS[_BY_ID[name].kind]
+
+
+def chosen(*patterns: str) -> list[GradedLaw]:
     """The laws whose ids match any of these shell patterns; all of them, if there is no pattern."""
-    by_id = {law.id: law for law in LAWS}
-    return [by_id[name] for name in matching(by_id, patterns)]
+    return [_BY_ID[name] for name in matching(_BY_ID, patterns)]

@@ -1,101 +1,167 @@
 """All that a run has found, and whether that is a pass."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 
-from tapelaws.certify.catalogue import AREAS, CertifiedLaw
-from tapelaws.certify.failures import Failure, Reporter
-from tapelaws.certify.judging import LEVELS
-from tapelaws.certify.running import Findings, Plan, run_law
-from tapelaws.certify.waivers import Waiver
+from tapelaws.backends.foreign import unknown_names
+from tapelaws.backends.opening import Address
+from tapelaws.certify.catalogue import AREAS, LAWS, area_of
+from tapelaws.certify.failures import Reported, reported
+from tapelaws.certify.waivers import Waiver, whole_laws
+from tapelaws.checking.examining import Plan
+from tapelaws.checking.failures import headline
+from tapelaws.checking.findings import grouped
+from tapelaws.checking.graded import LEVELS
+from tapelaws.checking.outcomes import Outcome, Tally
+from tapelaws.checking.subject import Subject
 
 # A cell of the summary has the first of these that any of its laws has.
-_PRECEDENCE = ("failed", "waived", "passed", "inconclusive", "not covered")
-_CHECKED = ("failed", "waived", "passed")
+_PRECEDENCE = ("failed", "inconclusive", "waived", "passed", "not covered")
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """What a run has not checked."""
+
+    not_chosen: list[str]
+    """Laws that `--law` has left out."""
+    not_covered: list[str]
+    """Laws of what the hello does not list."""
+    lacking: list[str]
+    """Ops and features with which more families would run."""
+    unknown: list[str]
+    too_old: dict[str, str]
+    """By law, the call of our adapter that the library lacks."""
+    beyond_limits: dict[str, list[str]]
+    """By law, the families that have no case within the backend's limits."""
+    unchecked: list[str]
+    """Laws that are waived as a whole, or in most of their cases."""
+
+
+def with_waivers(plan: Plan, waivers: list[Waiver]) -> Plan:
+    causes = tuple(cause for waiver in waivers for cause in waiver.causes)
+    return replace(plan, waived=causes, waived_laws=frozenset(whole_laws(waivers)))
 
 
 @dataclass
 class Certificate:
-    reporter: Reporter
+    subject: Subject
+    address: Address
+    folder: Path
+    """Where failing cases are saved."""
     plan: Plan
     waivers: list[Waiver]
-    findings: list[Findings] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-    stale: list[Waiver] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    stale: dict[Waiver, str] = field(default_factory=dict)
     conventions: dict[str, str] = field(default_factory=dict)
+    faults: list[Reported] = field(default_factory=list)
 
-    def add(self, law: CertifiedLaw, on_case: Callable[[], object] = lambda: None) -> Findings:
-        return self.take(run_law(law, self.reporter.subject, self.plan, on_case))
+    def take(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        for waiver in self.waivers:
+            if waiver.law.id == outcome.law and (why := waiver.why_stale(self.subject)):
+                self.stale[waiver] = why
 
-    def take(self, found: Findings) -> Findings:
-        subject, law = self.reporter.subject, found.law
-        self.findings.append(found)
-        self.failures += [
-            self.reporter.failure(law.id, level, tally)
-            for level, tally in found.tallies.items()
-            if tally.found
+    def conclude(self) -> None:
+        """Groups the findings of all laws by fault, and saves a case of each."""
+        findings = grouped(finding for outcome in self.outcomes for finding in outcome.findings)
+        self.faults = [reported(finding, self.subject, self.address, self.folder) for finding in findings]
+
+    def faults_of(self, law: str, level: str | None = None) -> list[Reported]:
+        """Those that are blamed on the law."""
+        return [
+            fault
+            for fault in self.faults
+            if level in (None, fault.finding.level) and any(one.law == law for one in fault.finding.sightings)
         ]
-        self.stale += [one for one in self.waivers if one.law is law and not one.still_fails(subject)]
-        return found
 
-    def waiver_for(self, law: str, level: str) -> Waiver | None:
-        return next((one for one in self.waivers if one.covers(law, level) and one not in self.stale), None)
+    def waivers_of(self, law: str, level: str) -> list[Waiver]:
+        return [
+            one for one in self.waivers if (one.law.id, one.level) == (law, level) and one not in self.stale
+        ]
 
-    def status(self, found: Findings, level: str) -> str | None:
+    def status(self, outcome: Outcome, level: str) -> str | None:
         """None where the level does not apply to the law."""
-        if level not in found.tallies:
+        if not (tally := outcome.tallies.get(level)):
             return None
-        status, waiver = found.tallies[level].status, self.waiver_for(found.law.id, level)
+        findings = (finding for other in self.outcomes for finding in other.findings)
+        is_blamed = any((one.law, one.level) == (outcome.law, level) for one in findings)
+        if is_blamed or (tally.failed and (level == "bitwise" or not self.plan.requires(level))):
+            return "failed"
+        if self.shortfall(outcome, level):
+            return "inconclusive" if tally.settled or tally.inconclusive else "not covered"
         # A waiver's witness fails, even if no case of this run does.
-        return (
-            "waived" if waiver and (status == "failed" or (waiver.level == level and found.cases)) else status
-        )
+        if tally.waived or (outcome.cases and self.waivers_of(outcome.law, level)):
+            return "waived"
+        if tally.passed > tally.failed:
+            return "passed"
+        return "inconclusive" if outcome.first.settled else "not covered"
+
+    def shortfall(self, outcome: Outcome, level: str) -> str | None:
+        is_excused = outcome.was_cut_short or (outcome.law, level) in self.plan.waived_laws
+        return None if is_excused else outcome.shortfall(level)
+
+    def shortfalls(self, outcome: Outcome) -> list[str]:
+        """Of the required levels. What is wrong with the lowest is wrong with the others too."""
+        whys = (self.shortfall(outcome, level) for level in outcome.tallies if self.plan.requires(level))
+        return [f"{outcome.law} was not checked: {why}" for why in whys if why][:1]
 
     def summary(self) -> dict[str, dict[str, str | None]]:
         """By area, and then by level."""
         return {
             area: {
-                level: _overall(
-                    self.status(found, level) for found in self.findings if found.law.area == area
-                )
+                level: _overall(self.status(one, level) for one in self.outcomes if area_of(one.law) == area)
                 for level in LEVELS
             }
-            for area in AREAS
+            for area in AREAS.values()
         }
 
-    def blocking(self) -> list[Failure]:
-        return [
-            one
-            for one in self.failures
-            if self.plan.requires(one.level) and not self.waiver_for(one.law, one.level)
-        ]
+    def total(self) -> Tally:
+        """Of all laws, at the level `correct`."""
+        return Tally(*(sum(getattr(one.first, key.name) for one in self.outcomes) for key in fields(Tally)))
+
+    def left_out(self) -> LeftOut:
+        ran = {outcome.law for outcome in self.outcomes}
+        whole = {law for law, level in self.plan.waived_laws if self.plan.requires(level)}
+        return LeftOut(
+            [law.id for law in LAWS if law.id not in ran],
+            [one.law for one in self.outcomes if not (one.cases or one.beyond_limits)],
+            sorted({name for one in self.outcomes for name in one.lacking}),
+            unknown_names(self.subject.hello()),
+            {one.law: one.too_old for one in self.outcomes if one.too_old},
+            {one.law: one.beyond_limits for one in self.outcomes if one.beyond_limits},
+            [one.law for one in self.outcomes if one.law in whole or one.first.waived > one.first.judged],
+        )
 
     def objections(self) -> list[str]:
         """Why the run does not pass."""
-        reasons = [f"{one.law} is not {one.level}" for one in self.blocking()]
-        reasons += map(stale_text, self.stale)
-        summary = self.summary()
-        if not any(summary[area]["correct"] in _CHECKED for area in AREAS):
-            ops = self.reporter.subject.hello.ops
-            why = (
-                "its ops lack 'leaf'"
-                if ops and "leaf" not in ops
-                else "the backend supports none of these laws"
-            )
-            reasons.append(f"nothing was checked: {why}")
-        if self._owes_order(summary["tapes"]) and summary["tapes"]["ordered"] not in _CHECKED:
-            reasons.append("ordered was not checked: it needs the law tape.order, and the ops add and mul")
-        return reasons
+        reasons = [headline(fault.finding.law, fault.finding.level) for fault in self.faults]
+        reasons += self.stale.values()
+        if not self.total().settled:
+            reasons.append(f"nothing was checked: {self._why_nothing()}")
+        reasons += (why for outcome in self.outcomes for why in self.shortfalls(outcome))
+        return reasons + self.order_unchecked()
 
-    def _owes_order(self, tapes: dict[str, str | None]) -> bool:
-        """A higher level asks for it only of a backend that has tapes, in a run that includes its law."""
-        if self.plan.require == "ordered":
-            return True
-        return self.plan.requires("ordered") and tapes["correct"] in _CHECKED and tapes["ordered"] is not None
+    def _why_nothing(self) -> str:
+        ops, total = self.subject.hello().ops, self.total()
+        if total.declined or total.inconclusive or total.uncovered:
+            return "no case was judged"
+        if any(outcome.beyond_limits for outcome in self.outcomes):
+            return "no case lies within its limits"
+        return (
+            "its ops lack 'leaf'" if ops and "leaf" not in ops else "the backend supports none of these laws"
+        )
 
-
-def stale_text(waiver: Waiver) -> str:
-    return f"the waiver of {waiver.law.id} is stale: its witness {waiver.witness_name} is now {waiver.level}"
+    def order_unchecked(self) -> list[str]:
+        """`bitwise` asks for `ordered` only of a backend that has tapes, in a run that includes its law."""
+        tallies = [one.tallies["ordered"] for one in self.outcomes if "ordered" in one.tallies]
+        is_owed = self.plan.require == "ordered" or (
+            self.plan.requires("ordered") and tallies and self.subject.scope.has("leaf")
+        )
+        if is_owed and not any(tally.settled for tally in tallies) and not self.faults:
+            return ["ordered was not checked: it needs the law tape.order, and the ops add and mul"]
+        return []
 
 
 def _overall(statuses: Iterable[str | None]) -> str | None:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.certify.subject import REFERENCE, Subject
 from tapelaws.certify.sum_tree import summation_order
 from tapelaws.certify.tape_levels import owed
+from tapelaws.checking.subject import REFERENCE, Subject
+from tapelaws.laws.expect import Violation
 from tapelaws.laws.twins import leaf, with_steps
 from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.model.ops import OPS
-from tapelaws.model.refusals import Unavailable
+from tapelaws.model.refusals import Refusal, Unavailable
 from tapelaws.model.tensors import Array
 from tapelaws.playback.tapes import shapes_of
 
@@ -41,7 +42,7 @@ class Probes:
     def ask(self, values: list[Any], *nodes: Node) -> list[Array]:
         """The last node's value, and then the leaves' gradients."""
         case = self.case(values, *nodes)
-        return [np.asarray(one.tensor) for one in owed(case, self.subject.run(case))]
+        return [one.tensor for one in owed(case, self.subject.run(case))]
 
     def ask_of_numbers(self, numbers: Iterable[float], *nodes: Node) -> list[float]:
         """Each number fills a vector, since a compiler may fold scalars as constants."""
@@ -117,12 +118,16 @@ class Probes:
         """The true size of each cell for which the backend gives zero."""
         got, right = owed(case, self.subject.run(case)), owed(case, REFERENCE.run(case))
         for mine, true in zip(got, right, strict=True):
-            yield from np.abs(np.asarray(true.tensor)[mine.tensor == 0])
+            yield from np.abs(true.tensor[mine.tensor == 0])
 
     def relu(self) -> str:
         value, grad = self.ask([[0.0, -0.0, np.nan]], Node("relu", (0,)))
         at_nan = f"relu(NaN) is {value[2]}, with slope {grad[2]:g}"
         return f"slope {grad[0]:g} at 0; relu(-0.0) is {value[1]}; {at_nan}"
+
+    def infinity_behind_relu(self) -> str:
+        _, grad = self.ask_of_numbers([-1], Node("relu", (0,)), Node("sqrt", (1,)))
+        return f"the gradient of sqrt(relu(x)) at -1 is {grad + 0:g}"
 
     def ties_in_max(self) -> str:
         shares = self.ask([[1, 1]], Node("max", (0,)))[1].tolist()
@@ -130,7 +135,8 @@ class Probes:
         return names.get(tuple(shares), f"shared as {shares}")
 
     def unreached_leaves(self) -> str:
-        result = self.subject.run(self.case([1, 2], Node("add", (1, 1))))
+        case = self.case([[1], [2]], Node("add", (1, 1)))
+        owed(case, result := self.subject.run(case))
         return "have no gradient" if result.grads[0] is None else "have a gradient of zeros"
 
 
@@ -142,6 +148,7 @@ PROBES: dict[str, tuple[Callable[[Probes], str], tuple[str, ...]]] = {
     "fma across ops": (Probes.fma_across_ops, ("add", "mul")),
     "subnormals": (Probes.subnormals, ()),
     "relu": (Probes.relu, ("relu",)),
+    "infinity behind a closed relu": (Probes.infinity_behind_relu, ("relu", "sqrt")),
     "ties in max": (Probes.ties_in_max, ("max",)),
     "unreached leaves": (Probes.unreached_leaves, ("add",)),
 }
@@ -156,6 +163,6 @@ def conventions(subject: Subject) -> dict[str, str]:
                     found[name] = probe(Probes(subject))
             except Unavailable:
                 raise
-            except Exception as error:  # Faults are the laws' to report.
+            except (Refusal, Violation) as error:  # Faults are the laws' to report.
                 found[name] = f"unknown: {str(error).partition(chr(10))[0]}"
     return found

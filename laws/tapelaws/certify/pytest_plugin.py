@@ -21,6 +21,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="correct (default), repeatable, ordered or bitwise",
     )
     add("--tapelaws-seed", metavar="N", type=int, default=0, help="the seed of the cases (default: 0)")
+    add("--tapelaws-timeout", metavar="S", type=float, help="seconds for the backend to answer a case")
+    add(
+        "--tapelaws-in-process",
+        action="store_true",
+        help="run the backend in pytest's process, for a debugger",
+    )
     add("--tapelaws-waivers", metavar="F", help="a TOML file of known failures")
     add(
         "--tapelaws-failures",

@@ -1,7 +1,7 @@
 """The levels, for one reading of shards. Ids do not round, so `bitwise` is `correct`."""
 
-from tapelaws.certify.judging import Verdict
-from tapelaws.certify.subject import Subject
+from tapelaws.checking.graded import Verdict
+from tapelaws.checking.subject import Subject
 from tapelaws.laws.shards import batched, expect_result
 from tapelaws.model.shard_cases import ShardCase
 

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from tapelaws.certify.bounds.runs import enclosures, spec_of
-from tapelaws.certify.judging import Deviation, Reading, Verdict, alike, fitted, within
-from tapelaws.certify.subject import REFERENCE, Subject
-from tapelaws.laws.expect import Violation, expect
+from tapelaws.certify.judging import Reading, alike, fitted, within
+from tapelaws.checking.graded import Verdict
+from tapelaws.checking.subject import REFERENCE, Subject
+from tapelaws.laws.expect import Mismatch, Place, Violation, expect
 from tapelaws.laws.readings import left_alone, without_reloads
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RoutedSpec
 from tapelaws.model.refusals import Refusal
@@ -19,7 +20,7 @@ def owed(case: OptimizerCase, result: OptimizerResult) -> list[Reading]:
         f"there are {len(case.calls)} steps of {len(case.params)} params, but the result has {counts}",
     )
     return [
-        fitted(Reading("parameter", k, tensor, call), case.params[k].shape, case.dtype)
+        fitted(Place("parameter", k, call), tensor, case.params[k].shape, case.dtype)
         for call, params in enumerate(result.params)
         for k, tensor in enumerate(params)
     ]
@@ -36,7 +37,7 @@ def correct(subject: Subject, case: OptimizerCase) -> Verdict:
     verdict = _in_bounds(case, subject.answer(case))
     try:
         _expect_same_as_twins(subject, case)
-    except Deviation:
+    except Mismatch:
         # Twins can differ by chance only on a backend that fails `repeatable`, which is where that belongs.
         if all(_repeats(subject, case) for _ in range(3)):
             raise

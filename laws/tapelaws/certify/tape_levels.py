@@ -7,10 +7,11 @@ import numpy as np
 
 from tapelaws.certify.bounds.balls import ULPS, Precision
 from tapelaws.certify.bounds.tapes import Enclosure, enclosure
-from tapelaws.certify.judging import Deviation, Reading, Verdict, alike, fitted, within
-from tapelaws.certify.subject import REFERENCE, Subject
+from tapelaws.certify.judging import Reading, alike, fitted, within
+from tapelaws.checking.graded import Verdict
+from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.laws.chain import as_sweep, chained
-from tapelaws.laws.expect import Violation, expect
+from tapelaws.laws.expect import Mismatch, Place, Violation, expect
 from tapelaws.laws.twins import leaf, passes, the_backward
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
@@ -27,12 +28,10 @@ def owed(case: TapeCase, result: TapeResult) -> list[Reading]:
         f"the tape has {size} nodes, but there are {sizes[0]} values and {sizes[1]} grads",
     )
     outputs = sorted({step.output for step in passes(case)})
-    readings = [Reading("value", k, result.values[k]) for k in outputs]
-    readings += [
-        Reading("gradient", k, result.grads[k]) for k, node in enumerate(case.nodes) if node.op == "leaf"
-    ]
+    tensors = [("value", k, result.values[k]) for k in outputs]
+    tensors += [("gradient", k, result.grads[k]) for k, node in enumerate(case.nodes) if node.op == "leaf"]
     shape_of = shapes_of(case)
-    return [fitted(reading, shape_of[reading.index], case.dtype) for reading in readings]
+    return [fitted(Place(what, k), tensor, shape_of[k], case.dtype) for what, k, tensor in tensors]
 
 
 def correct(subject: Subject, case: TapeCase) -> Verdict:
@@ -43,23 +42,25 @@ def correct(subject: Subject, case: TapeCase) -> Verdict:
             (one, balls.values[one.index] if one.what == "value" else balls.grads[one.index])
             for one in readings
         )
-    except Deviation as deviation:
-        raise _earlier(case, result, balls) or deviation from None
+    except Mismatch as mismatch:
+        raise _earlier(case, result, balls) or mismatch from None
     _expect_whole_shares(case, readings)
     return verdict if readings else Verdict(conclusive=False)
 
 
-def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> Deviation | None:
+def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> Mismatch | None:
     """The oldest wrong value, where the backend gives more values than it owes."""
     given = [
         (Reading("value", k, value), ball)
         for k, (value, ball) in enumerate(zip(result.values, balls.values, strict=True))
-        if isinstance(value, np.ndarray) and value.shape == ball.shape and case.nodes[k].args
+        if isinstance(value, np.ndarray)
+        and (value.shape, value.dtype.name) == (ball.shape, case.dtype)
+        and case.nodes[k].args
     ]
     try:
         within(given)
-    except Deviation as deviation:
-        return deviation
+    except Mismatch as mismatch:
+        return mismatch
     return None
 
 
@@ -84,7 +85,7 @@ def _expect_whole_shares(case: TapeCase, readings: list[Reading]) -> None:
     x = case.nodes[0].fields["value"]
     if not np.isfinite(x).all():
         return
-    shares = np.asarray(next(one.tensor for one in readings if one.what == "gradient"))
+    shares = next(one.tensor for one in readings if one.what == "gradient")
     gone = shapes.reduced_axes(x.ndim, case.nodes[1].fields.get("axes"))
     total = Precision.rounding(case.dtype, rescaled=True).given(shares).rounded(2 * ULPS["div"]).sum(gone)
     if len(wrong := np.flatnonzero(abs(total.mid.ravel() - g.ravel()) > total.rad.ravel())):
@@ -113,15 +114,15 @@ def ordered(subject: Subject, case: TapeCase) -> Verdict:
         count = len(node.args)
         nodes = (*(leaf(values[arg]) for arg in node.args), replace(node, args=tuple(range(count))))
         one_op = with_seeds_as_factors(replace(case, nodes=nodes, steps=(Backward(count, g),)), subject.scope)
-        return [np.asarray(one.tensor) for one in owed(one_op, subject.run(one_op))[: 1 + count]]
+        return [one.tensor for one in owed(one_op, subject.run(one_op))[: 1 + count]]
 
     def sent(node: Node, g: Array) -> list[tuple[int, Array]]:
         return list(zip(node.args, alone(node, g)[1:], strict=True)) if node.args else []
 
-    for node in case.nodes:
-        values.append(alone(node, None)[0] if node.args else node.fields["value"])
     if len(case.steps) != 1:
         return Verdict(conclusive=False)
+    for node in case.nodes:
+        values.append(alone(node, None)[0] if node.args else node.fields["value"])
     sweep = as_sweep(the_backward(case), values)
     grads = chained([partial(sent, node) for node in case.nodes], sweep.slots, sweep.count)
     got, expected = owed(case, subject.answer(case)), owed(case, TapeResult(values, grads))

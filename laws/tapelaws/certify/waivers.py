@@ -1,41 +1,54 @@
 """Known failures that a project has chosen to live with. Each must still be a failure."""
 
 import tomllib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tapelaws.certify.catalogue import LAWS, CertifiedLaw
-from tapelaws.certify.judging import LEVELS
-from tapelaws.certify.running import as_law
-from tapelaws.certify.subject import REFERENCE, Subject
-from tapelaws.checking.runner import failure_of
+from tapelaws.certify.catalogue import LAWS, law_of_certify
+from tapelaws.checking.findings import Cause
+from tapelaws.checking.graded import GradedLaw
+from tapelaws.checking.judging import TRIES_AT_A_SAVED_CASE, Declined, Failure, judged_afresh, why_unjudgeable
+from tapelaws.checking.kinds import sites_of
+from tapelaws.checking.subject import Subject
+from tapelaws.checking.traits import are_among, in_full
 from tapelaws.formats.case_json import case_texts, parse_case
 from tapelaws.formats.files import read_bytes, read_text
 from tapelaws.formats.json_values import Json
+from tapelaws.formats.limits_json import decode_traits
 from tapelaws.model.backend import Case
 from tapelaws.model.refusals import InvalidArgument, InvalidCase, located, require_format
 
-FORMAT = 1
-# A backend that does not repeat itself may do so by chance.
-TRIES_AT_REPEATING = 20
+FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Waiver:
-    law: CertifiedLaw
+    law: GradedLaw
     level: str
     reason: str
     witness: Case
     witness_name: str
+    causes: tuple[Cause, ...]
+    """With none, it waives every failure among the cases of its law."""
 
-    def covers(self, law: str, level: str) -> bool:
-        """What is not correct cannot have the right bits either."""
-        return law == self.law.id and (level == self.level or (self.level, level) == ("correct", "bitwise"))
+    def why_stale(self, subject: Subject) -> str | None:
+        outcome = judged_afresh(self.law, self.level, subject, self.witness, TRIES_AT_A_SAVED_CASE)
+        if isinstance(outcome, Failure):
+            if not self.causes or any(cause.explains(outcome) for cause in self.causes):
+                return None
+            now = f"fails in another way: {outcome.manner}"
+        elif isinstance(outcome, Declined):
+            now = f"is declined: {outcome.reason}"
+        else:
+            now = f"is now {self.level if outcome.conclusive else 'inconclusive'}"
+        return f"the waiver of {self.law.id} is stale: its witness {self.witness_name} {now}"
 
-    def still_fails(self, subject: Subject) -> bool:
-        law = as_law(self.law.id, self.law.judges[self.level], subject)
-        tries = TRIES_AT_REPEATING if self.level == "repeatable" else 1
-        return any(failure_of(law, subject.backend, self.witness) for _ in range(tries))
+
+def whole_laws(waivers: Sequence[Waiver]) -> Iterator[tuple[str, str]]:
+    """The laws and levels that are waived outright. What is not correct cannot have the right bits either."""
+    for one in (one for one in waivers if not one.causes):
+        yield from ((one.law.id, level) for level in (one.level, *["bitwise"] * (one.level == "correct")))
 
 
 def read_waivers(path: Path) -> list[Waiver]:
@@ -45,27 +58,37 @@ def read_waivers(path: Path) -> list[Waiver]:
             members = Json(tomllib.loads(text)).record([], ["format", "waiver"])
         except (ValueError, RecursionError) as error:
             raise InvalidArgument(f"not TOML: {error}") from None
-        require_format(members.get("format", Json(FORMAT)).integer(), FORMAT)
+        if (version := members.get("format", Json(1)).integer()) != 1:
+            require_format(version, FORMAT)
         if isinstance((entries := members.get("waiver", Json([]))).raw, dict):
             raise InvalidArgument("each waiver begins with [[waiver]], in double brackets")
         return [_waiver(entry, path.parent) for entry in entries.items()]
 
 
 def _waiver(entry: Json, folder: Path) -> Waiver:
-    members, laws = entry.record(["law", "reason", "witness"], ["level"]), {law.id: law for law in LAWS}
-    law = laws[members["law"].choice("law", list(laws))]
-    levels = [level for level in LEVELS if level in law.judges]
-    level = members.get("level", Json("correct")).choice("level", levels)
+    members = entry.record(["law", "reason", "witness"], ["level", "covers"])
+    law = law_of_certify(members["law"].choice("law", [law.id for law in LAWS]))
+    level = members.get("level", Json("correct")).choice("level", list(law.judges))
     if not (reason := members["reason"].text().strip()):
         raise members["reason"].invalid("a waiver needs a reason")
+    causes = tuple(_cause(one, level) for one in members.get("covers", Json([])).items())
+    if "covers" in members and not causes:
+        raise members["covers"].invalid("it is empty; leave it out to waive the whole law")
     name = members["witness"].text()
     content = read_bytes(folder / name)
     with located(f"the witness {name}"):
         if len(texts := list(case_texts(content))) != 1:
             raise InvalidCase(f"it holds {len(texts)} cases, and not one")
         case = parse_case(texts[0][1])
-        if not law.is_about(case):
-            raise InvalidCase(f"it is no case of {law.id}")
-        if failure := failure_of(as_law(law.id, law.judges[level], Subject(REFERENCE)), REFERENCE, case):
-            raise InvalidCase(f"even the reference fails it: {failure.error}")
-    return Waiver(law, level, reason, case, name)
+        if objection := why_unjudgeable(law, level, case):
+            raise InvalidCase(objection)
+        if causes and not any(are_among(cause.traits, sites_of(case)) for cause in causes):
+            raise InvalidCase("it does not have the traits that its waiver covers")
+    return Waiver(law, level, reason, case, name, causes)
+
+
+def _cause(entry: Json, level: str) -> Cause:
+    members = entry.record(["fails", "when"])
+    traits = decode_traits(members["when"])
+    with located(members["when"].path):
+        return Cause(level, members["fails"].text(), in_full(traits))

@@ -3,10 +3,12 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tapelaws.checking.graded import GradedLaw
+from tapelaws.checking.judging import why_unjudgeable
 from tapelaws.formats.case_json import case_texts, decode_case
 from tapelaws.formats.files import is_there, read_bytes, write_atomically
 from tapelaws.formats.json_text import parse_json
@@ -24,8 +26,8 @@ def keep(folder: Path, law: str, cause: str, case: dict[str, Any]) -> Path:
     return path
 
 
-def read_corpus(folder: Path, laws: Mapping[str, Callable[[Case], bool]]) -> dict[str, list[Case]]:
-    """By law. `folder` is a hunt's, or its corpus. `laws` tells which cases each law can judge."""
+def read_corpus(folder: Path, laws: Sequence[GradedLaw]) -> dict[str, list[Case]]:
+    """By law. `folder` is a hunt's, or its corpus. A law of `check` and one of `certify` may share an id."""
     if not (is_there(folder) and folder.is_dir()):
         raise FileError(f"cannot read the corpus {folder}: there is no such folder")
     cases = defaultdict[str, list[Case]](list)
@@ -36,10 +38,14 @@ def read_corpus(folder: Path, laws: Mapping[str, Callable[[Case], bool]]) -> dic
                 raise InvalidCase("it holds no record")
             for _, text in texts:
                 record = parse_json(text)
-                law, case = Json(record).member("law").choice("law", list(laws)), decode_case(record)
-                if not laws[law](case):
-                    raise InvalidCase(f"it is no case of {law}")
-                cases[law].append(case)
+                name, case = (
+                    Json(record).member("law").choice("law", [law.id for law in laws]),
+                    decode_case(record),
+                )
+                objections = [why_unjudgeable(law, law.lowest, case) for law in laws if law.id == name]
+                if all(objections):
+                    raise InvalidCase(objections[0])
+                cases[name].append(case)
     return cases
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tapelaws.checking.notation import Notation
-from tapelaws.laws.expect import Difference
+from tapelaws.laws.expect import Mismatch, Place
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.tensors import Array, Slot, differing_cells, same_bits
 from tapelaws.playback.tapes import play
@@ -43,18 +43,24 @@ def guess_from_numbers(expected: Any, got: Any) -> str | None:
     return None
 
 
-def diagnose(case: TapeCase, difference: Difference, by_numbers: bool = True) -> str | None:
+def diagnose(case: TapeCase, difference: Mismatch) -> str | None:
     expected, got = difference.expected, difference.got
-    if by_numbers and (guess := guess_from_numbers(expected, got)):
+    if guess := guess_from_numbers(expected, got):
         return guess
-    if difference.read == "gradient" and len(case.nodes) <= MAX_NODES:
-        with np.errstate(all="ignore"):
-            for guess, gradient in _faulty_gradients(case, difference):
-                if same_bits(gradient, got):
-                    return guess
+    if guess := guess_from_contributions(case, difference.place, expected, got):
+        return guess
     if expected is None and got is not None and not got.any():
         return "zeros stand where there should be no gradient at all"
     return None
+
+
+def guess_from_contributions(case: TapeCase, place: Place, expected: Slot, got: Slot) -> str | None:
+    """`expected` has the reference's bits."""
+    if place.what != "gradient" or place.index is None or len(case.nodes) > MAX_NODES:
+        return None
+    with np.errstate(all="ignore"):
+        faulty = _faulty_gradients(case, place.index, expected)
+        return next((guess for guess, gradient in faulty if same_bits(gradient, got)), None)
 
 
 def _contribution(index: int, count: int) -> str:
@@ -63,17 +69,17 @@ def _contribution(index: int, count: int) -> str:
     return f"the {ORDINALS[index]} contribution" if index < len(ORDINALS) else f"contribution {index + 1}"
 
 
-def _faulty_gradients(case: TapeCase, difference: Difference) -> Iterator[tuple[str, Slot]]:
+def _faulty_gradients(case: TapeCase, node: int, expected: Slot) -> Iterator[tuple[str, Slot]]:
     honest = ReferenceTape(case.profile)
-    if not same_bits(play(case, honest).grads[difference.node], difference.expected):
+    if not same_bits(play(case, honest).grads[node], expected):
         return  # The difference is in a twin of this case.
     for consumer in reversed(range(len(case.nodes))):
         entry = honest.entries[consumer]
         sent = honest.contributions(entry, entry.value)
-        for index in reversed([index for index, (target, _) in enumerate(sent) if target == difference.node]):
+        for index in reversed([index for index, (target, _) in enumerate(sent) if target == node]):
             which = f"{_contribution(index, len(sent))} of `{Notation(case).expression(entry.node)}`"
             for fault, tamper in TAMPERINGS.items():
-                gradient = play(case, _Tampered(case, consumer, index, tamper)).grads[difference.node]
+                gradient = play(case, _Tampered(case, consumer, index, tamper)).grads[node]
                 yield f"{which} {fault}", gradient
 
 

@@ -2,27 +2,26 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tapelaws.checking.diagnosis import are_comparable, diagnose, guess_from_numbers
+from tapelaws.backends.opening import Address
+from tapelaws.checking.diagnosis import are_comparable, diagnose, guess_from_contributions, guess_from_numbers
+from tapelaws.checking.findings import Finding
+from tapelaws.checking.graded import HOLDS, judged_name
+from tapelaws.checking.judging import complaint_of
+from tapelaws.checking.kinds import kind_of
 from tapelaws.checking.notation import Notation, show_tensor
-from tapelaws.checking.run_notation import run_statements
-from tapelaws.checking.shrinking import Counterexample
+from tapelaws.checking.subject import REFERENCE
 from tapelaws.formats.case_json import encode_case
 from tapelaws.formats.files import is_there, write_atomically
-from tapelaws.laws import Law, Violation
-from tapelaws.laws.expect import Difference
-from tapelaws.laws.readings import Divergence
+from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.search_cases import SearchCase
-from tapelaws.model.shard_cases import ShardCase
-from tapelaws.model.tensors import Array, differing_cells, hex_words
-from tapelaws.model.training_cases import TrainingCase
+from tapelaws.model.refusals import FileError
+from tapelaws.model.tensors import differing_cells, hex_words
 
 WIDTH = 100
 
@@ -38,46 +37,47 @@ def save_case(folder: Path, name: str, case: Case) -> Path:
     return path
 
 
-def replay_lines(path: Path, law: str, backend: str, flag: str = "--backend") -> list[str]:
-    name = str(path)
-    command = shlex.join(["tapelaws", "run", f"./{name}" if name.startswith("-") else name, flag, backend])
-    return [f"replay: {command}", f"add --judge {law} for the verdict in place of the result"]
+def saved(finding: Finding, folder: Path, address: Address, script: str | None = None) -> list[str]:
+    """Saves the shrunk case, and gives the lines that say how to see it again."""
+    name = judged_name(finding.law, finding.level)
+    try:
+        path = save_case(folder, name, finding.shrunk.case)
+        if script:
+            write_atomically(path.with_suffix(".py"), script.encode())
+    except FileError as error:
+        return [f"the case is not saved ({error}); choose another folder with --failures"]
+    file = f"./{path}" if str(path).startswith("-") else str(path)
+    return [
+        f"replay: {shlex.join(['tapelaws', 'run', file, *address.arguments])}",
+        f"add --judge {name} for the verdict in place of the result",
+        *([f"script: {path.with_suffix('.py')}"] if script else []),
+    ]
 
 
-def describe(law: Law, backend: str, found: Counterexample, shrunk: Counterexample) -> str:
-    setting, statements = shown_case(found, shrunk)
-    heading = f"{law.id} failed on {backend} ({setting})"
-    return "\n  ".join([heading, *statements, *_complaint(shrunk.case, shrunk.error)])
+def headline(law: str, level: str) -> str:
+    return f"{law} failed" if level == HOLDS else f"{law} is not {level}"
 
 
-def shown_case(
-    found: Counterexample, shrunk: Counterexample, with_profile: bool = True
-) -> tuple[str, list[str]]:
-    """A few words on the shrunk case, and its lines."""
-    unit, setting, statements = _written(shrunk.case, with_profile)
-    before, after = found.size()[0], shrunk.size()[0]
-    size = f"shrunk from {before} {unit} to {after}; " if before > after else ""
-    return size + setting, _wrapped(statements)
-
-
-def _written(case: Case, with_profile: bool) -> tuple[str, str, list[str]]:
-    """What its size counts, its setting, and its statements."""
-    match case:
-        case TapeCase():
-            setting = f"{case.dtype}, {case.profile}" if with_profile else case.dtype
-            return "nodes", setting, Notation(case).statements()
-        case ShardCase():
-            return "batches", case.layout, _assignments(vars(case) | {"layout": None})
-        case SearchCase():
-            return "trials", "a scripted search", _assignments(vars(case))
-        case TrainingCase():
-            shown = vars(case.settings) | {"steps": case.steps, "reload_after": case.reload_after}
-            return "steps", f"{len(case.tokens)} tokens", _assignments(shown)
-    return "calls", case.dtype, run_statements(case)
-
-
-def _assignments(settings: Mapping[str, object]) -> list[str]:
-    return [f"{key}={value}" for key, value in settings.items() if value is not None]
+def describe(finding: Finding, backend: str, *endings: str) -> str:
+    case, kind = finding.shrunk.case, kind_of(finding.shrunk.case)
+    before, after = finding.found.size()[0], finding.shrunk.size()[0]
+    setting = (f"shrunk from {before} {kind.unit} to {after}; " if before > after else "") + kind.setting(
+        case
+    )
+    if isinstance(case, TapeCase) and finding.level in (HOLDS, "bitwise"):
+        setting += f", {case.profile}"
+    lines = [
+        f"{headline(finding.law, finding.level)} on {backend} ({setting})",
+        *_wrapped(kind.statements(case)),
+        *_complaint(case, finding.shrunk.error),
+        *(
+            []
+            if finding.recurs
+            else ["note: it passed when run again, so it depends on chance or on earlier cases"]
+        ),
+        *endings,
+    ]
+    return "\n  ".join("\n".join(lines).splitlines())
 
 
 def _wrapped(statements: list[str]) -> list[str]:
@@ -91,28 +91,56 @@ def _wrapped(statements: list[str]) -> list[str]:
 
 
 def _complaint(case: Case, error: Exception) -> Iterator[str]:
-    if isinstance(error, Difference) and isinstance(case, TapeCase):
-        place = Notation(case).place(error.read, error.node)
-        yield from _first_difference(place, error.expected, error.got)
-        guess = diagnose(case, error)
-    elif isinstance(error, Divergence):
-        yield from _first_difference(f"{error.what} after call {error.call}", error.expected, error.got)
-        guess = guess_from_numbers(error.expected, error.got)
-    else:
-        yield str(error) if isinstance(error, Violation) else f"raised {type(error).__name__}: {error}"
+    if not isinstance(error, Mismatch):
+        yield complaint_of(error)
         return
-    if guess:
+    what, index = error.place.what, error.place.index
+    place = (
+        Notation(case).place(what, index) if isinstance(case, TapeCase) and index is not None else error.place
+    )
+    if error.cell is not None and error.bound is not None:
+        yield f"first difference: {place}, cell {error.cell}"
+        yield from _outside_its_bound(
+            error.expected.flat[error.cell], error.bound, error.got.flat[error.cell]
+        )
+    elif are_comparable(error.expected, error.got):
+        expected, got = np.asarray(error.expected), np.asarray(error.got)
+        cell = differing_cells(expected, got)[0] if error.cell is None else error.cell
+        beside = f" from {error.beside}" if error.beside else ""
+        yield f"first difference: {place}, cell {cell}"
+        yield f"  expected {_word(expected.flat[cell])}{beside}   got {_word(got.flat[cell])}"
+    else:
+        yield f"first difference: {place}"
+        yield f"  expected {_whole(error.expected)}   got {_whole(error.got)}"
+    if guess := _guess(case, error):
         yield f"looks like: {guess}"
 
 
-def _first_difference(place: str, expected: Any, got: Any) -> Iterator[str]:
-    if are_comparable(expected, got):
-        cell = differing_cells(np.asarray(expected), np.asarray(got))[0]
-        yield f"first difference: {place}, cell {cell}"
-        yield f"  expected {word(np.asarray(expected), cell)}   got {word(np.asarray(got), cell)}"
+def _outside_its_bound(true: float, bound: float, got: np.floating) -> Iterator[str]:
+    with np.errstate(all="ignore"):
+        expected, distance = np.asarray(true, got.dtype), abs(float(got) - true)
+        ulps = f", {distance / float(np.spacing(abs(expected))):.3g} ulps" if expected else ""
+    if bound > abs(true) and not np.isfinite(got):
+        wanted = "a finite number"
     else:
-        yield f"first difference: {place}"
-        yield f"  expected {_whole(expected)}   got {_whole(got)}"
+        wanted = f"{expected!s} +- {bound:.2g}" if bound else f"{expected!s} exactly"
+    yield f"  expected {wanted}   got {_word(got)}"
+    if np.isfinite(distance):
+        yield f"  off by {distance:.3g}{ulps}"
+
+
+def _guess(case: Case, error: Mismatch) -> str | None:
+    if error.bound is None:
+        return (
+            diagnose(case, error)
+            if isinstance(case, TapeCase)
+            else guess_from_numbers(error.expected, error.got)
+        )
+    if not isinstance(case, TapeCase) or error.place.index is None:
+        return None
+    return guess_from_contributions(
+        case, error.place, REFERENCE.run(case).grads[error.place.index], error.got
+    )
 
 
 def _whole(value: object) -> str:
@@ -121,6 +149,5 @@ def _whole(value: object) -> str:
     return "none" if value is None else str(value)
 
 
-def word(tensor: Array, cell: int) -> str:
-    number = np.asarray(tensor.flat[cell])
-    return f"{show_tensor(number)} ({hex_words(number)})"
+def _word(cell: np.floating) -> str:
+    return f"{cell!s} ({hex_words(np.asarray(cell))})"

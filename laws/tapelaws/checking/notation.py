@@ -4,7 +4,7 @@ import numpy as np
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase
 from tapelaws.model.ops import OPS
-from tapelaws.model.tensors import Array
+from tapelaws.model.tensors import Array, differing_cells
 
 MAX_CELLS = 12
 MAX_STATEMENTS = 24
@@ -13,10 +13,20 @@ LAST_STATEMENTS = 4
 
 def show_tensor(tensor: Array) -> str:
     if not 0 < tensor.size <= MAX_CELLS:
-        return f"<shape {list(tensor.shape)}>"
+        return f"<shape {list(tensor.shape)}{_summary(tensor.ravel()) if tensor.size else ''}>"
     if tensor.ndim == 0:
         return str(tensor[()])
     return "[" + ", ".join(show_tensor(np.asarray(part)) for part in tensor) + "]"
+
+
+def _summary(cells: Array) -> str:
+    """Shrinking leaves most cells of a large tensor alike, so the others are the ones that matter."""
+    values, counts = np.unique(cells, return_counts=True)
+    usual = values[counts.argmax()]
+    others = differing_cells(cells, np.full_like(cells, usual))
+    if len(others) > MAX_CELLS // 2:
+        return f", from {values[0]!s} to {values[-1]!s}"
+    return f", all {usual!s}" + "".join(f", cell {cell} is {cells[cell]!s}" for cell in others)
 
 
 class Notation:

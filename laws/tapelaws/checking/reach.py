@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 
-from tapelaws.checking.runner import Sampler
+from tapelaws.checking.sampling import Sampler
 from tapelaws.laws import Law, select
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
@@ -14,7 +14,7 @@ from tapelaws.strategies.traits import traits
 def cases_of(law: Law, count: int, seed: int) -> list[Case]:
     """The very cases that `tapelaws check` tries with this seed."""
     sampler = Sampler(law.id, law.strategy, seed)
-    return [sampler.case(index) for index in range(count)]
+    return [sampler.drawn(index).case for index in range(count)]
 
 
 def shares(law: Law, count: int, seed: int) -> dict[str, float]:

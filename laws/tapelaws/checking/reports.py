@@ -6,8 +6,9 @@ from typing import Any
 
 from tapelaws.checking.environment import environment
 from tapelaws.checking.junit import TestCase, junit
-from tapelaws.checking.runner import Outcome
+from tapelaws.checking.outcomes import Outcome
 from tapelaws.formats.case_json import encode_case
+from tapelaws.laws.registry import REGISTRY
 
 FORMAT = 1
 
@@ -29,25 +30,25 @@ def as_json(report: Report) -> bytes:
         "seed": report.seed,
         "passed": not report.failures,
         **environment(),
-        "laws": [_law_json(outcome, report.failures.get(outcome.law.id)) for outcome in report.outcomes],
+        "laws": [_law_json(outcome, report.failures.get(outcome.law)) for outcome in report.outcomes],
     }
     return (json.dumps(document, indent=2) + "\n").encode()
 
 
 def _law_json(outcome: Outcome, failure: str | None) -> dict[str, Any]:
     return {
-        "id": outcome.law.id,
-        "statement": outcome.law.statement,
-        "status": "failed" if outcome.shrunk else "passed",
+        "id": outcome.law,
+        "statement": REGISTRY[outcome.law].statement,
+        "status": "failed" if failure else "passed",
         "cases": outcome.cases,
         "seconds": round(outcome.seconds, 3),
-        "failure": outcome.shrunk and {"message": failure, "case": encode_case(outcome.shrunk.case)},
+        "failure": failure and {"message": failure, "case": encode_case(outcome.findings[0].shrunk.case)},
     }
 
 
 def as_junit(report: Report) -> bytes:
     tests = [
-        TestCase(one.law.id, one.cases, one.seconds, report.failures.get(one.law.id))
+        TestCase(one.law, {"cases": one.cases}, one.seconds, report.failures.get(one.law))
         for one in report.outcomes
     ]
     return junit(report.backend, report.seed, tests)

@@ -1,6 +1,8 @@
 """Writes an optimizer case the way a person would: `SGD(lr=0.5);  params [1.0];  0: grads [2.0]`."""
 
 from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,10 @@ def run_statements(case: OptimizerCase) -> list[str]:
         _show(case.spec),
         *(f"{name}({_show(settings)})" for name, settings in others.items() if settings),
     ]
-    calls = [f"{number}: {_show(call)}" for number, call in enumerate(case.calls)]
+    calls = []
+    for text, alike in groupby(enumerate(map(_show, case.calls)), key=itemgetter(1)):
+        first, *others = (number for number, _ in alike)
+        calls.append(f"{first} to {others[-1]}: {text}" if others else f"{first}: {text}")
     return [*setup, f"params {_show(case.params)}", *abridged(calls, "calls")]
 
 

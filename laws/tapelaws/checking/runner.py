@@ -1,137 +1,121 @@
-"""Runs one law on one backend. Hypothesis makes the cases, and shrinks one that fails."""
+"""Runs one law on one backend, for `check`, `certify`, `hunt` and `run --judge` alike.
 
-import random
+What a law finds depends on no other law, so laws can run in any order and on any worker.
+"""
+
+import math
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
 
-import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
-from hypothesis import strategies as st
-from hypothesis.database import InMemoryExampleDatabase
+import numpy as np
 
-from tapelaws.checking.shrinking import Counterexample, cost, simplified
-from tapelaws.laws import Law
-from tapelaws.model.backend import Backend, Case
-from tapelaws.model.refusals import InvalidArgument, OutOfMemory, Unavailable
-from tapelaws.reference.backend import ReferenceBackend
+from tapelaws.checking.examining import Plan, Run, cases_a_draw
+from tapelaws.checking.graded import Family, GradedLaw
+from tapelaws.checking.judging import why_unjudgeable
+from tapelaws.checking.outcomes import Outcome
+from tapelaws.checking.sampling import Sampler
+from tapelaws.checking.subject import Subject
+from tapelaws.model.cases import Node, TapeCase
+from tapelaws.model.refusals import InvalidArgument
+from tapelaws.strategies.recipes import NoCase
 
-ENTROPY_BYTES = 8192
-TRIES_PER_CASE = 100
-# Counted in work and not in seconds, so that a seed always ends in the same counterexample.
-SHRINKING_BUDGET = 30_000
+# Whether a bound tells anything is our doing, so more cases are drawn before that counts against a backend.
+MOST_EXTRA_DRAWS = 40
 
 
-@dataclass(frozen=True)
-class Outcome:
-    law: Law
-    cases: int
-    seconds: float
-    found: Counterexample | None = None
-    shrunk: Counterexample | None = None
+def draws_from(family: Family, law: GradedLaw, subject: Subject, plan: Plan) -> int:
+    return plan.examples or math.ceil(family.cases * plan.scale / cases_a_draw(law, subject))
 
 
-class _Failed(Exception):
-    pass
+def sampler_of(family: Family, law: GradedLaw, subject: Subject, seed: int) -> Sampler:
+    return Sampler(f"{law.id} {family.name}".strip(), family.strategy(), seed, subject.is_within_limits)
 
 
-class _Stop(BaseException):
-    """Leaves Hypothesis at once, which would take an ordinary exception for a failure to shrink."""
-
-
-def failure_of(law: Law, backend: Backend, case: Case) -> Counterexample | None:
-    """A backend that raises on a law's case fails the law too, unless the machine is to blame."""
-    try:
-        law.check(backend, case)
-    except (Unavailable, OutOfMemory):
-        raise
-    except Exception as error:
-        return Counterexample(case, error)
-    return None
-
-
-class Search:
-    def __init__(self, law: Law, backend: Backend, seed: int, effort: float = 1) -> None:
-        """`effort` is the share of the usual work to spend on shrinking."""
-        self.law, self.backend, self.seed = law, backend, seed
-        self.failures: list[Counterexample] = []
-        self.effort, self.budget = effort, effort * SHRINKING_BUDGET
-        # Drawn inside the test, or Hypothesis would format every case, however large, for its own report.
-        test = hypothesis.given(st.data())(lambda data: self._judge(data.draw(law.strategy)))
-        self.test: Any = hypothesis.settings(
-            phases=(Phase.reuse, Phase.shrink),
-            derandomize=False,
-            database=InMemoryExampleDatabase(),
-            deadline=None,
-            print_blob=False,
-            report_multiple_bugs=False,
-            suppress_health_check=list(HealthCheck),
-            verbosity=Verbosity.quiet,
-        )(hypothesis.seed(seed)(test))
-
-    def try_case(self, index: int) -> None:
-        """Case `index` depends on nothing but the seed and the law.
-
-        Hypothesis's own generation makes six cases in seven by mutating the one before. In a hundred cases,
-        that leaves too few fresh draws to meet the rare numbers on which some faults show.
-        """
-        entropy = random.Random(f"{self.seed} {self.law.id} {index}")
-        with suppress(_Failed):
-            for _ in range(TRIES_PER_CASE):
-                if self.test.hypothesis.fuzz_one_input(entropy.randbytes(ENTROPY_BYTES)) is not None:
-                    return
-            raise InvalidArgument(f"the strategy of {self.law.id} gave no case in {TRIES_PER_CASE} tries")
-
-    def shrunk(self) -> Counterexample:
-        # Hypothesis ends by raising the failure again, or by finding it flaky. Either way it is recorded.
-        with suppress(_Stop, Exception):
-            self.test()
-        best = min(reversed(self.failures), key=Counterexample.size)
-        return simplified(best, partial(failure_of, self.law), self.backend, self.effort)
-
-    def _judge(self, case: Case) -> None:
-        if self.failures:
-            self.budget -= cost(case)
-            if self.budget < 0:
-                raise _Stop
-        if failure := failure_of(self.law, self.backend, case):
-            self.budget -= failure.aftermath()
-            self.failures.append(failure)
-            raise _Failed
-
-
-class Sampler:
-    """The cases that a law of this name and strategy is tried on."""
-
-    def __init__(self, name: str, strategy: st.SearchStrategy[Any], seed: int) -> None:
-        self._drawn: list[Case] = []
-        collecting = Law(name, "", strategy, lambda _, case: self._drawn.append(case), examples=1)
-        self._search = Search(collecting, ReferenceBackend(), seed)
-
-    def case(self, index: int) -> Case:
-        self._search.try_case(index)
-        return self._drawn.pop()
-
-
-def check_law(
-    law: Law,
-    backend: Backend,
-    *,
-    seed: int,
-    examples: int | None = None,
-    shrink: bool = True,
-    first: Sequence[Case] = (),
-    on_case: Callable[[], object] = lambda: None,
+def run_law(
+    law: GradedLaw, subject: Subject, plan: Plan, on_draw: Callable[[], object] = lambda: None
 ) -> Outcome:
-    started, search, cases = time.perf_counter(), Search(law, backend, seed), 0
-    search.failures += filter(None, (failure_of(law, backend, case) for case in first))
-    while cases < (examples or law.examples) and not search.failures:
-        search.try_case(cases)
-        cases += 1
-        on_case()
-    found = search.failures[0] if search.failures else None
-    shrunk = search.shrunk() if found and shrink else found
-    return Outcome(law, len(first) + cases, time.perf_counter() - started, found, shrunk)
+    started, run = time.perf_counter(), Run(law, subject, plan)
+    for case in plan.corpus.get(law.id, ()):
+        if not why_unjudgeable(law, law.lowest, case) and (not law.kind or subject.admits(case)):
+            run.examine(case)
+    _Families(run, on_draw).draw_all()
+    run.outcome.seconds = time.perf_counter() - started
+    return run.outcome
+
+
+class _Families:
+    """Draws the cases of each family, and more of them while too few have been judged."""
+
+    def __init__(self, run: Run, on_draw: Callable[[], object]) -> None:
+        self._run, self._on_draw, self._draws = run, on_draw, defaultdict[Sampler, int](int)
+
+    def draw_all(self) -> None:
+        run, outcome = self._run, self._run.outcome
+        for family in run.law.families(run.subject):
+            if lacking := [name for name in family.needs if not run.subject.scope.has(name)]:
+                outcome.lacking.update(lacking)
+            elif not outcome.was_cut_short:
+                self._draw_family(family)
+        for _ in range(MOST_EXTRA_DRAWS):
+            if outcome.first.is_mostly_unjudged and outcome.first.settled > outcome.first.declined:
+                for sampler in list(self._draws):
+                    self._draw(sampler)
+        if outcome.first.declined and not outcome.was_cut_short:
+            outcome.unjudged += sorted(run.declined_dtypes - run.answered_dtypes - {""})
+
+    def _draw_family(self, family: Family) -> None:
+        run, outcome = self._run, self._run.outcome
+        sampler, before = sampler_of(family, run.law, run.subject, run.plan.seed), replace(outcome.first)
+        for index in range(draws_from(family, run.law, run.subject, run.plan)):
+            if not self._draw(sampler) and index == 0:
+                del self._draws[sampler]
+                outcome.beyond_limits.append(family.name)
+                return
+            self._on_draw()
+
+        def is_unjudged() -> bool:
+            now = outcome.first
+            return (now.settled, now.uncovered) == (
+                before.settled,
+                before.uncovered,
+            ) and not outcome.was_cut_short
+
+        if family.milder and is_unjudged() and outcome.first.declined == before.declined:
+            sampler = sampler_of(family._replace(strategy=family.milder), run.law, run.subject, run.plan.seed)
+        for _ in range(MOST_EXTRA_DRAWS):
+            if is_unjudged():
+                self._draw(sampler)
+        outcome.unjudged += [family.name] * is_unjudged()
+
+    def _draw(self, sampler: Sampler) -> bool:
+        """Whether the family had a case to give."""
+        run, index = self._run, self._draws[sampler]
+        self._draws[sampler] += 1
+        if run.outcome.was_cut_short:
+            return True
+        try:
+            drawn = sampler.drawn(index)
+        except NoCase as error:
+            if run.law.kind:
+                return False
+            raise InvalidArgument(str(error)) from None
+        run.examine(drawn.case, drawn)
+        if isinstance(drawn.case, TapeCase) and (count := cases_a_draw(run.law, run.subject) - 1):
+            rng = np.random.default_rng(index)
+            for other in filter(
+                run.subject.is_within_limits, [_shuffled(drawn.case, rng) for _ in range(count)]
+            ):
+                run.examine(other)
+        return True
+
+
+def _shuffled(case: TapeCase, rng: np.random.Generator) -> TapeCase:
+    """The same structure, with each source's cells in another order."""
+
+    def shuffled(source: Node) -> Node:
+        value = source.fields["value"]
+        return replace(source, fields={"value": rng.permuted(value.ravel()).reshape(value.shape)})
+
+    return replace(case, nodes=tuple(node if node.args else shuffled(node) for node in case.nodes))

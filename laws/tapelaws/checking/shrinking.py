@@ -1,88 +1,156 @@
-"""Simplifies a counterexample past where Hypothesis stops: it shrinks choices, and cannot see into a seed."""
+"""Makes a failing case as plain as it can be while it fails in the same way, and finds what it needs."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 
-from tapelaws.backends.foreign import where_raised
 from tapelaws.backends.process import Died, Hung
-from tapelaws.checking import simpler_runs, simpler_tapes
-from tapelaws.model.backend import Backend, Case
+from tapelaws.backends.remote import Remote
+from tapelaws.checking.cutting import lone_nodes
+from tapelaws.checking.findings import Cause
+from tapelaws.checking.graded import GradedLaw
+from tapelaws.checking.judging import Failure, covers, judged_afresh, why_unjudgeable
+from tapelaws.checking.kinds import cost, kind_of
+from tapelaws.checking.sampling import Drawn, hypothesis_test
+from tapelaws.checking.subject import Subject
+from tapelaws.checking.traits import Traits, by_owner, common, names_in, traits_at
+from tapelaws.formats.case_json import encode_case
+from tapelaws.laws.expect import Mismatch
+from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.optimizer_cases import OptimizerCase
-from tapelaws.model.search_cases import SearchCase
-from tapelaws.model.shard_cases import ShardCase
-from tapelaws.model.training_cases import TrainingCase
-from tapelaws.reference.backend import ReferenceBackend
+from tapelaws.model.refusals import Unavailable
+from tapelaws.model.tensors import DTYPES
+from tapelaws.strategies.scenes import with_seeds_as_factors
 
-# These three are in the units of `cost`.
-BUDGET = 20_000
-COST_OF_A_HANG = 1000
-COST_OF_A_RESTART = 300
-PASSES: Mapping[type, Sequence[Callable[[Any], Iterator[Case]]]] = {
-    TapeCase: simpler_tapes.PASSES,
-    OptimizerCase: simpler_runs.PASSES,
-}
+# Counted in the units of `cost` and not in seconds, so that a seed always ends in the same case.
+BUDGET = 25_000
+COST_OF_A_RESTART = 1000
+TRIES_AT_REPEATING = 4
 
 
-@dataclass(frozen=True)
-class Counterexample:
-    case: Case
-    error: Exception
-
-    def size(self) -> tuple[int, int]:
-        return size_of(self.case)
-
-    def aftermath(self) -> int:
-        """What it costs to wait for a process and to start another."""
-        if isinstance(self.error, Hung):
-            return COST_OF_A_HANG
-        return COST_OF_A_RESTART if isinstance(self.error, Died) else 0
+class _Failed(Exception):
+    pass
 
 
-def size_of(case: Case) -> tuple[int, int]:
-    """Its nodes, calls, steps or batches, and its cells or tokens."""
-    if isinstance(case, TapeCase):
-        return len(case.nodes), sum(node.fields["value"].size for node in case.nodes if not node.args)
-    if isinstance(case, SearchCase):
-        return len(case.scores), len(case.stops)
-    if isinstance(case, TrainingCase):
-        # A transformer's layer has about 12 square matrices' worth of weights.
-        return case.steps, 12 * case.settings.layers * case.settings.width**2
-    if isinstance(case, ShardCase):
-        return case.batches, 0 if isinstance(case.source, str) else sum(map(len, case.source.values()))
-    return len(case.calls), sum(param.size for param in case.params)
+class _Stop(BaseException):
+    """Leaves Hypothesis at once, which would take an ordinary exception for a failure to shrink."""
 
 
-def cost(case: Case) -> int:
-    """Roughly how long a law takes on `case`, in no particular unit."""
-    length, cells = size_of(case)
-    if isinstance(case, TrainingCase | SearchCase):
-        return 200 * length
-    return 10 + (length // 2 if isinstance(case, TapeCase) else 2 * length) + cells // 50
+class Shrinker:
+    def __init__(
+        self, law: GradedLaw, level: str, subject: Subject, known: Sequence[Cause], effort: float
+    ) -> None:
+        """It steps around the `known` causes, or a new fault could shrink into one that is waived."""
+        self._law, self._level, self._subject, self._known = law, level, subject, known
+        self._effort, self._budget = effort, 0.0
+        self._tried: set[str] = set()
 
+    def again(self, case: Case) -> Failure | None:
+        tries = TRIES_AT_REPEATING if self._level == "repeatable" else 1
+        outcome = judged_afresh(self._law, self._level, self._subject, case, tries)
+        if not isinstance(outcome, Failure):
+            return None
+        self._budget -= COST_OF_A_RESTART * isinstance(outcome.error, Hung | Died)
+        return outcome
 
-def simplified(
-    best: Counterexample,
-    failure_of: Callable[[Backend, Case], Counterexample | None],
-    backend: Backend,
-    effort: float = 1,
-) -> Counterexample:
-    """Takes any simpler case that the backend fails. The reference must pass it, or it is outside the law."""
-    budget, reference = effort * BUDGET, ReferenceBackend()
-    for simpler in PASSES.get(type(best.case), ()):
-        candidates = simpler(best.case)
-        while budget > 0 and (candidate := next(candidates, None)):
-            budget -= cost(candidate)
-            failure = None if failure_of(reference, candidate) else failure_of(backend, candidate)
-            if failure is None:
-                continue
-            budget -= failure.aftermath()
-            if _origin(failure.error) == _origin(best.error):
-                best, candidates = failure, simpler(candidate)
-    return best
+    def isolated(self, failure: Failure) -> Failure:
+        """The oldest op that fails by itself, if there is one.
 
+        A wrong number looks otherwise once it has gone through more ops, so any counts as the same failure.
+        """
+        for lone in filter(None, map(self._sendable, lone_nodes(failure.case) if self._law.kind else ())):
+            if other := self.again(lone):
+                are_numbers = all(isinstance(one.error, Mismatch) for one in (failure, other))
+                if are_numbers or other.manner == failure.manner:
+                    return other
+        return failure
 
-def _origin(error: Exception) -> tuple[type, type, str]:
-    """Or one exception in a backend could be traded for another, which the shrinking itself has caused."""
-    return type(error), type(error.__cause__), where_raised(error.__cause__)
+    def shrunk(self, failure: Failure, drawn: Drawn | None) -> Failure:
+        best, passes = failure, kind_of(failure.case).passes
+        with self._hurried(failure):
+            # Our own passes know tapes and runs, but not what else a law of `check` asks of its cases.
+            if drawn and drawn.case is failure.case and not (self._law.kind and passes):
+                best = self._by_hypothesis(best, drawn)
+            self._budget = self._effort * BUDGET
+            for simpler in passes:
+                candidates = simpler(best.case)
+                while self._budget > 0 and (candidate := next(candidates, None)):
+                    if found := self._fails_like(best, candidate):
+                        best, candidates = found, simpler(found.case)
+        if isinstance(best.error, Hung) and best is not failure:
+            return self.again(best.case) or failure  # In a hurry, a case that is only slow seems to hang.
+        return best
+
+    def traits_needed(self, shrunk: Failure) -> Traits:
+        """Those that no variation of the case can lose and still fail."""
+        if not self._law.kind:
+            return names_in(shrunk.case)
+        needed = traits_at(shrunk.sites)
+        if len(set(self._subject.hello().dtypes) & set(DTYPES)) < 2:
+            needed -= set(DTYPES)
+        with self._hurried(shrunk):
+            for variation in kind_of(shrunk.case).variations(shrunk.case):
+                if not (case := self._sendable(variation)):
+                    continue
+                left = common(needed, kind_of(case).sites(case))
+                # With no op left, a waiver would cover every case.
+                keeps_an_op = set(by_owner(left)) - {""} or not names_in(shrunk.case)
+                if left != needed and keeps_an_op and self._is_like(shrunk, self.again(case), loosely=True):
+                    needed = left
+        return needed
+
+    def _hurried(self, failure: Failure) -> AbstractContextManager[None]:
+        backend = self._subject.backend
+        return (
+            backend.impatient()
+            if isinstance(failure.error, Hung) and isinstance(backend, Remote)
+            else nullcontext()
+        )
+
+    def _sendable(self, case: Case) -> Case | None:
+        """In the form that the backend takes, if the law can judge it and the backend has declared it."""
+        if self._law.kind and isinstance(case, TapeCase):
+            case = with_seeds_as_factors(case, self._subject.scope)
+        is_fit = not why_unjudgeable(self._law, self._level, case)
+        return case if is_fit and (not self._law.kind or self._subject.admits(case)) else None
+
+    def _is_like(self, failure: Failure, other: Failure | None, loosely: bool = False) -> bool:
+        if other is None or any(cause.explains(other) for cause in self._known):
+            return False
+        return covers(other.manner, failure.manner) or (loosely and covers(failure.manner, other.manner))
+
+    def _fails_like(self, best: Failure, candidate: Case) -> Failure | None:
+        self._budget -= cost(candidate)
+        if (text := str(encode_case(candidate))) in self._tried:
+            return None
+        self._tried.add(text)
+        other = self.again(case) if (case := self._sendable(candidate)) else None
+        return other if self._is_like(best, other) else None
+
+    def _by_hypothesis(self, failure: Failure, drawn: Drawn) -> Failure:
+        """It shrinks the choices from which the case was made."""
+        failures, self._budget = [failure], self._effort * BUDGET
+
+        def body(case: Case) -> None:
+            self._budget -= cost(case)
+            if self._budget < 0:
+                raise _Stop
+            try:
+                other = self.again(case) if not self._law.kind or self._subject.admits(case) else None
+            except Unavailable as error:
+                raise _Stop(error) from None
+            if other and self._is_like(failure, other):
+                failures.append(other)
+                raise _Failed
+
+        test = hypothesis_test(drawn.strategy, body)
+        try:
+            with suppress(_Failed):
+                test.hypothesis.fuzz_one_input(drawn.entropy)
+            # Hypothesis ends by raising the failure again, or by finding it flaky. Either way it is recorded.
+            with suppress(Exception):
+                if len(failures) > 1:
+                    test()
+        except _Stop as stop:
+            if stop.args:
+                raise stop.args[0] from None
+        return min(reversed(failures), key=Failure.size)

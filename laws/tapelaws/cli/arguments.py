@@ -8,10 +8,12 @@ from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
-from tapelaws.backends import BUILT_IN, FRAMEWORKS
-from tapelaws.backends.pipe import TIMEOUT_SECONDS
+from tapelaws.backends import BUILT_IN, FRAMEWORKS, isolated, pipe
+from tapelaws.backends.opening import Address
 from tapelaws.model.refusals import FileError, InvalidArgument, no_such
 from tapelaws.model.shard_cases import LAYOUTS
+
+_USUAL_TIMEOUTS = f"{pipe.TIMEOUT_SECONDS} for CMD, and {isolated.TIMEOUT_SECONDS} for a backend in Python"
 
 
 class Parser(argparse.ArgumentParser):
@@ -86,15 +88,32 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--command", metavar="CMD", help="a shell command that starts a backend on the pipe")
-    add(
+    parser.add_argument("--command", metavar="CMD", help="a shell command that starts a backend on the pipe")
+
+
+def add_timeout(parser: argparse.ArgumentParser, default: str = _USUAL_TIMEOUTS) -> None:
+    parser.add_argument(
         "--timeout",
         type=above_zero,
-        default=TIMEOUT_SECONDS,
         metavar="S",
-        help=f"seconds for CMD to answer a case; three times that to start (default: {TIMEOUT_SECONDS})",
+        help=f"seconds for the backend to answer a case; three times that to start (default: {default})",
     )
+
+
+def add_isolation(parser: argparse.ArgumentParser, default_timeout: str = _USUAL_TIMEOUTS) -> None:
+    add_timeout(parser, default_timeout)
+    parser.add_argument(
+        "--in-process",
+        action="store_true",
+        help="run a Python backend in this process, for a debugger; no timeout applies",
+    )
+
+
+def address_in(options: argparse.Namespace) -> Address:
+    """`--backend` has a default, which gives way to a command."""
+    command = getattr(options, "command", None)
+    name = None if command and options.backend == "cpu" else options.backend
+    return Address(name, command, options.timeout, options.in_process)
 
 
 def add_law_options(parser: argparse.ArgumentParser, example: str) -> None:

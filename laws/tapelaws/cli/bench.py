@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tapelaws.backends.opening import Address
-from tapelaws.cli.arguments import add_command, positive
+from tapelaws.backends.pipe import TIMEOUT_SECONDS
+from tapelaws.cli.arguments import add_command, add_timeout, positive
 from tapelaws.cli.sessions import printable, reports_to_write
 from tapelaws.formats.files import is_there, write_atomically
 from tapelaws.model.refusals import InvalidArgument, Unsupported, located
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "or anything else that certify takes, such as module:attr, which is timed on whole cases",
     )
     add_command(parser)
+    add_timeout(parser, f"{TIMEOUT_SECONDS}; it applies only to CMD")
     add(
         "--workload",
         action="append",

@@ -3,22 +3,19 @@
 import argparse
 import secrets
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from tapelaws.backends import BUILT_IN, FRAMEWORKS
 from tapelaws.backends.opening import Address
-from tapelaws.cli.arguments import above_zero, add_command, add_law_options
-from tapelaws.cli.sessions import corpus_in, printable, reports_to_write, scratch_for_hypothesis
+from tapelaws.cli.arguments import above_zero, add_command, add_isolation, add_law_options
+from tapelaws.cli.sessions import corpus_in, printable, reports_to_write, running_laws, warn_of_unknown_names
 from tapelaws.formats.files import write_atomically
 from tapelaws.model.refusals import InvalidArgument
 
 if TYPE_CHECKING:
-    from tapelaws.certify.catalogue import CertifiedLaw
     from tapelaws.certify.certificate import Certificate
-    from tapelaws.certify.running import Plan
+    from tapelaws.checking.outcomes import Outcome
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"module:attr, path.py:attr, an entry point, or one of {', '.join(FRAMEWORKS + BUILT_IN)}",
     )
     add_command(parser)
+    add_isolation(parser)
     add("--device", metavar="D", help="for the torch backends, such as cuda")
     add(
         "--require",
@@ -49,8 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--waivers",
         type=Path,
         metavar="F",
-        help="known failures in TOML, each a [[waiver]] with a law, a reason, and a saved case as witness",
+        help="known failures, in a TOML file such as --write-waivers makes",
     )
+    add("--write-waivers", type=Path, metavar="F", help="add to F a waiver for each finding of this run")
     add_law_options(parser, "op.*")
     add("--html", type=Path, metavar="F", help="write a page that needs no other file")
     parser.epilog = (
@@ -61,88 +60,61 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tapelaws.certify.catalogue import chosen
-    from tapelaws.certify.certificate import Certificate
-    from tapelaws.certify.failures import Reporter
     from tapelaws.certify.reports import documents, page, text
-    from tapelaws.certify.running import Plan
-    from tapelaws.certify.subject import Subject
-    from tapelaws.certify.waivers import read_waivers
-    from tapelaws.checking.workers import workers
+    from tapelaws.certify.waiver_writing import WaiverFile
 
     if options.device and not (options.backend or "").startswith("torch"):
         raise InvalidArgument("--device is for the torch backends")
-    name = f"{options.backend}@{options.device}" if options.device else options.backend
     reports = reports_to_write(options, json=documents.as_json, junit=documents.as_junit, html=page.as_html)
-    laws, output = chosen(*options.law), sys.stdout
-    seed = secrets.randbelow(10**9) if options.seed is None else options.seed
-    plan = Plan(
-        seed, options.require, options.scale, corpus=corpus_in(options.corpus, [law.id for law in laws])
-    )
-    waivers = read_waivers(options.waivers) if options.waivers else []
-    address = Address(name, options.command, options.timeout)
-    # What a backend prints must not pass for our results.
-    with (
-        scratch_for_hypothesis(),
-        redirect_stdout(sys.stderr),
-        address.opened() as backend,
-        workers(options.jobs, options.scheduler) as pool,
-    ):
-        certificate = Certificate(Reporter(Subject(backend), name, options.failures), plan, waivers)
-        remote = {law.id: pool.submit(_on_a_worker, law.id, address, plan) for law in laws if pool.are_remote}
-        _run(certificate, laws, remote, output)
+    waiver_files = {path.resolve() for path in (options.waivers, options.write_waivers) if path}
+    if any(path.resolve() in waiver_files for path, _ in reports):
+        raise InvalidArgument("a report and the waivers name the same file")
+    new_waivers = options.write_waivers and WaiverFile(options.write_waivers)
+    with running_laws() as output:
+        certificate = _certify(options, output)
     for line in text.closing_lines(certificate):
         print(printable(line, keep="\n"), flush=True)
     for path, render in reports:
         write_atomically(path, render(certificate))
+    if new_waivers:
+        findings = [fault.finding for fault in certificate.faults if fault.finding.recurs]
+        note = f"tapelaws: waivers added to {options.write_waivers}: {new_waivers.add(findings)}"
+        if fleeting := len(certificate.faults) - len(findings):
+            note += f"; findings that did not fail again, and so have no witness: {fleeting}"
+        print(printable(note), file=sys.stderr)
     return 1 if certificate.objections() else 0
 
 
-def _run(
-    certificate: "Certificate",
-    laws: "list[CertifiedLaw]",
-    remote: Mapping[str, Callable[[], dict[str, Any]]],
-    output: TextIO,
-) -> None:
-    from tqdm import tqdm
-
+def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
+    from tapelaws.certify.catalogue import area_of, chosen, law_of_certify
+    from tapelaws.certify.certificate import Certificate, with_waivers
     from tapelaws.certify.probes import conventions
     from tapelaws.certify.reports import text
-    from tapelaws.certify.running import Findings, structures_in, supported_scenes
+    from tapelaws.certify.waivers import read_waivers
+    from tapelaws.checking.examining import Plan
+    from tapelaws.checking.workers import subject_at, workers
+    from tapelaws.cli.progress import LawsInProgress
 
-    subject, plan = certificate.reporter.subject, certificate.plan
-    print(
-        printable(f"certifying {subject.hello.name} with --seed {plan.seed}"),
-        text.heading(),
-        sep="\n",
-        file=output,
-        flush=True,
-    )
-    scenes = [(law, scene) for law in laws for scene in supported_scenes(law, subject)]
-    total = sum(structures_in(law, scene, subject, plan) for law, scene in scenes)
-    with tqdm(total=total, unit="case", disable=None, leave=False, file=sys.stderr) as bar:
-        for law in laws:
-            bar.set_description(law.id)
-            found = (
-                certificate.take(Findings(law, **remote[law.id]()))
-                if remote
-                else certificate.add(law, bar.update)
-            )
-            bar.update(found.cases if remote else 0)
-            if found.cases:
-                bar.write(text.law_line(certificate, found), file=output)
-                output.flush()
-        if any(law.area == "tapes" for law in laws):
-            bar.set_description("conventions")
-            certificate.conventions = conventions(subject)
+    name = f"{options.backend}@{options.device}" if options.device else options.backend
+    address = Address(name, options.command, options.timeout, options.in_process)
+    names = [law.id for law in chosen(*options.law)]
+    seed = secrets.randbelow(10**9) if options.seed is None else options.seed
+    waivers = read_waivers(options.waivers) if options.waivers else []
+    plan = Plan(seed, options.require, options.scale, corpus=corpus_in(options.corpus, names))
+    plan, subject = with_waivers(plan, waivers), subject_at(address)
+    warn_of_unknown_names(subject)
+    certificate = Certificate(subject, address, options.failures, plan, waivers)
 
+    def line_for(outcome: "Outcome") -> str | None:
+        certificate.take(outcome)
+        return text.law_line(certificate, outcome) if outcome.cases else None
 
-def _on_a_worker(name: str, address: Address, plan: "Plan") -> dict[str, Any]:
-    """The findings without their law, which cannot travel."""
-    from tapelaws.certify.catalogue import chosen
-    from tapelaws.certify.running import run_law
-    from tapelaws.certify.subject import Subject
-
-    with address.opened() as backend:
-        found = run_law(chosen(name)[0], Subject(backend), plan)
-    return {key: value for key, value in vars(found).items() if key != "law"}
+    with workers(options.jobs, options.scheduler) as pool:
+        laws = LawsInProgress(names, law_of_certify, address, plan, pool)
+        opening = printable(f"certifying {subject.hello().name} with --seed {seed}")
+        print(opening, text.heading(), sep="\n", file=output, flush=True)
+        laws.report(line_for, output)
+    if "tapes" in map(area_of, names):
+        certificate.conventions = conventions(subject)
+    certificate.conclude()
+    return certificate

@@ -1,18 +1,22 @@
 """Search for the case on which a backend errs most, and keep what fails. It can be stopped and resumed."""
 
 import argparse
+from typing import TYPE_CHECKING
 
-from tapelaws.backends.opening import Address
-from tapelaws.cli.arguments import add_backend, add_command, positive
+from tapelaws.cli.arguments import add_backend, add_command, add_isolation, address_in, positive
 from tapelaws.cli.searches import add_search_options, searched
-from tapelaws.cli.sessions import printable, scratch_for_hypothesis
-from tapelaws.model.backend import CompleteBackend
+from tapelaws.cli.sessions import printable, running_laws, warn_of_unknown_names
 from tapelaws.model.refusals import InvalidArgument
+from tapelaws.search import Outcome
+
+if TYPE_CHECKING:
+    from tapelaws.searchers.findings import Findings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_backend(parser, any_kind=True)
     add_command(parser)
+    add_isolation(parser)
     add_search_options(parser, trials=100)
     add = parser.add_argument
     add(
@@ -26,37 +30,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tapelaws.checking.workers import workers
+    from tapelaws.checking.workers import subject_at, workers
     from tapelaws.search.runner import was_begun_with
     from tapelaws.searchers.findings import Findings
     from tapelaws.searchers.hunt import Hunt, as_in_earlier_releases, laws_for
 
-    name = None if options.command and options.backend == "cpu" else options.backend
-    with Address(name, options.command, options.timeout).opened() as backend:
-        is_ours = isinstance(backend, CompleteBackend)
-        if (level := options.level or ("bitwise" if is_ours else "correct")) == "bitwise" and not is_ours:
+    address, findings = address_in(options), Findings(options.out)
+    with running_laws():
+        warn_of_unknown_names(subject := subject_at(address))
+        level = options.level or ("bitwise" if address.is_ours else "correct")
+        if level == "bitwise" and not address.is_ours:
             raise InvalidArgument("only our own backends can be hunted bit for bit; use --level correct")
-        if not (laws := laws_for(backend, level, options.law)):
+        if not (laws := laws_for(subject, level, options.law)):
             raise InvalidArgument("the backend supports none of these laws")
-    laws = next((then for then in as_in_earlier_releases(laws) if was_begun_with(options.out, then)), laws)
-    settings = {
-        "backend": name,
-        "command": options.command,
-        "level": level,
-        "cases": options.cases,
-        "steered": not options.unsteered,
-    }
-    findings = Findings(options.out)
-    with scratch_for_hypothesis(), workers(options.jobs, options.scheduler) as pool:
-        hunt = Hunt(options.trials, pool)
-        hunt.timeout = options.timeout
-        outcome = searched(options, hunt, {}, laws, findings.take, **settings)
+        laws = next(
+            (then for then in as_in_earlier_releases(laws) if was_begun_with(options.out, then)), laws
+        )
+        settings = {
+            "backend": address.name,
+            "command": address.command,
+            "level": level,
+            "cases": options.cases,
+            "steered": not options.unsteered,
+        }
+        with workers(options.jobs, options.scheduler) as pool:
+            outcome = searched(
+                options, Hunt(options.trials, pool, address), {}, laws, findings.take, **settings
+            )
 
     for cause, found in findings.by_cause.items():
         text = f"{cause}: in {found.trials} of the trials\n{found.failure}\n  kept as {found.path}\n"
         print(printable(text, keep="\n"))
-    verdict = f"causes found: {len(findings.by_cause)}" if findings.by_cause else "nothing found"
-    if not findings.by_cause and (best := outcome.best) and best.score:
-        verdict += f"; the largest error used {best.score:.2f} of its bound, in trial {best.trial_idx}"
-    print(f"{len(outcome.trials)} trials, {findings.cases} cases: {verdict}")
-    return 1 if findings.by_cause else 0
+    print(f"{len(outcome.trials)} trials, {findings.counted()}: {_verdict(findings, outcome)}")
+    return 1 if findings.by_cause or not findings.counts["judged"] else 0
+
+
+def _verdict(findings: "Findings", outcome: Outcome) -> str:
+    if findings.by_cause:
+        return f"causes found: {len(findings.by_cause)}"
+    if not findings.counts["judged"]:
+        return "no case was judged"
+    if (best := outcome.best) and best.score:
+        return (
+            f"nothing found; the largest error used {best.score:.2f} of its bound, in trial {best.trial_idx}"
+        )
+    return "nothing found"

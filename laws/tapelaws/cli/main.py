@@ -4,13 +4,14 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 
 from tapelaws.cli import bench, certify, check, hunt, laws, run, serve, shards, state, train, tune
 from tapelaws.cli.arguments import Parser
-from tapelaws.cli.sessions import no_interrupt_lost, printable
-from tapelaws.model.refusals import FileError, Refusal
+from tapelaws.cli.sessions import Terminated, no_interrupt_lost, printable
+from tapelaws.model.refusals import FileError, Refusal, internal_error
 
 COMMANDS = (check, certify, laws, run, serve, hunt, train, tune, bench, shards, state)
 
@@ -36,11 +37,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # A path need not fit the locale's encoding.
         options = parser.parse_args(arguments)
-        with no_interrupt_lost():
+        with no_interrupt_lost(), _failing_as_ours():
             status: int = options.execute(options)
         sys.stdout.flush()
     except (Refusal, MemoryError) as error:
         return _complain(str(error) or "out of memory", 2)
+    except Terminated:
+        return _complain("terminated", 128 + signal.SIGTERM)
     except KeyboardInterrupt:
         return _complain("interrupted", 128 + signal.SIGINT)
     except OSError as error:
@@ -48,6 +51,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else _complain(str(error), 2)
     return status
+
+
+@contextmanager
+def _failing_as_ours() -> Iterator[None]:
+    """Python's own status for an uncaught exception is 1, which would say that the backend has failed."""
+    try:
+        yield
+    except (Refusal, MemoryError, OSError):
+        raise
+    except Exception as error:
+        raise internal_error(error) from error
 
 
 def _complain(message: str, status: int) -> int:

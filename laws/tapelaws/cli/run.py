@@ -2,14 +2,14 @@
 
 import argparse
 import json
-import sys
-from contextlib import redirect_stdout
+from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import TextIO
 
 from tapelaws.backends.opening import Address
-from tapelaws.cli.arguments import add_backend, add_command, standard_input
-from tapelaws.cli.sessions import printable
+from tapelaws.cli.arguments import add_backend, add_command, add_isolation, address_in, standard_input
+from tapelaws.cli.sessions import printable, warn_of_unknown_names, with_a_backend
 from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
 from tapelaws.formats.files import read_bytes, read_stream
 from tapelaws.model import limits
@@ -29,10 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the cases; - for standard input")
     add_backend(parser, any_kind=True)
     add_command(parser)
+    add_isolation(parser, default_timeout="as for certify; none for a backend in Python, without --judge")
     parser.add_argument(
         "--judge",
         metavar="LAW",
-        help="print a law's verdict in place of the result, and exit 1 if it fails: "
+        help="print a law's verdict in place of the result, and exit 1 unless it holds: "
         "a law of check, or one of certify with its level, like op.mul.correct",
     )
     parser.epilog = f"docs/cases.md has the format. A small case: {EXAMPLE}"
@@ -46,27 +47,27 @@ def execute(options: argparse.Namespace) -> int:
     if not texts:
         raise InvalidCase(f"{name} holds no case")
 
-    backend_name = None if options.command and options.backend == "cpu" else options.backend
-    output = sys.stdout
-    # What a backend prints must not pass for a result.
-    with (
-        redirect_stdout(sys.stderr),
-        Address(backend_name, options.command, options.timeout).opened() as backend,
-    ):
+    address = address_in(options)
+    if options.judge is None and address.command is None:
+        address = replace(address, timeout=options.timeout or inf)  # A user's own case may be of any size.
+    with with_a_backend() as output, address.opened() as backend:
+        warn_of_unknown_names(backend)
         if options.judge is not None:
-            return _judge(options.judge, backend, name, texts, output)
+            return _judge(options.judge, address, backend, name, texts, output)
         return _answer(backend, name, texts, output)
 
 
-def _judge(law: str, backend: Backend, name: str, texts: list[tuple[int, str]], output: TextIO) -> int:
+def _judge(
+    law: str, address: Address, backend: Backend, name: str, texts: list[tuple[int, str]], output: TextIO
+) -> int:
     from tapelaws.cli.verdicts import judge_named
 
-    judge, status = judge_named(law, backend), 0
+    judge, status = judge_named(law, backend, address.is_ours), 0
     for line, text in texts:
         with located(f"{name}, line {line}" if len(texts) > 1 else name):
-            failed, verdict = judge(parse_case(text))
+            holds, verdict = judge(parse_case(text))
         print(printable(verdict, keep="\n"), file=output)
-        status |= failed
+        status |= not holds
     return status
 
 

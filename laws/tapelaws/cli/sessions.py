@@ -3,22 +3,19 @@
 import _thread
 import argparse
 import os
+import signal
 import sys
 import tempfile
 import threading
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
+from tapelaws.backends.foreign import unknown_names
 from tapelaws.formats.files import require_writable
-from tapelaws.model.backend import Case
+from tapelaws.model.backend import Backend, Case
 from tapelaws.model.refusals import InvalidArgument
-
-if TYPE_CHECKING:
-    from tapelaws.laws import Law
 
 Render = TypeVar("Render")
 
@@ -36,13 +33,13 @@ def reports_to_write(options: argparse.Namespace, **renders: Render) -> list[tup
 def corpus_in(folder: Path | None, chosen: Sequence[str] = ()) -> dict[str, list[Case]]:
     """One corpus may have records for the laws of `check` and for those of `certify`."""
     if folder is None:
-        return defaultdict(list)
+        return {}
     from tapelaws.certify.catalogue import LAWS
     from tapelaws.checking.corpus import read_corpus
+    from tapelaws.checking.graded import graded
     from tapelaws.laws import select
 
-    of_check = {law.id: partial(_can_judge, law) for law in select()}
-    cases = read_corpus(folder, of_check | {law.id: law.is_about for law in LAWS})
+    cases = read_corpus(folder, [*map(graded, select()), *LAWS])
     if others := [law for law in cases if chosen and law not in chosen]:
         print(
             f"tapelaws: the corpus's cases of {', '.join(others)} are not among this run's laws",
@@ -51,14 +48,43 @@ def corpus_in(folder: Path | None, chosen: Sequence[str] = ()) -> dict[str, list
     return cases
 
 
-def _can_judge(law: "Law", case: Case) -> bool:
-    """A case that the law trips over, even on the reference, would pass for a fault of the backend."""
-    from tapelaws.checking.runner import failure_of
-    from tapelaws.laws import Violation
-    from tapelaws.reference.backend import ReferenceBackend
+def warn_of_unknown_names(backend: Backend) -> None:
+    for complaint in unknown_names(backend.hello()):
+        print(printable(f"tapelaws: not checked: {complaint}"), file=sys.stderr)
 
-    failure = failure_of(law, ReferenceBackend(), case)
-    return failure is None or isinstance(failure.error, Violation)
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM has come."""
+
+
+@contextmanager
+def with_a_backend() -> Iterator[TextIO]:
+    """Gives standard output, which what a backend prints must not reach. SIGTERM unwinds as Ctrl-C does, so
+    that every process has ended before we do."""
+
+    def terminate(*_: object) -> None:
+        raise Terminated
+
+    output = sys.stdout
+    with ExitStack() as stack:
+        if (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        ):
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
+        stack.enter_context(redirect_stdout(sys.stderr))
+        yield output
+
+
+@contextmanager
+def running_laws() -> Iterator[TextIO]:
+    from tapelaws.checking.workers import close_backend
+
+    with with_a_backend() as output, scratch_for_hypothesis():
+        try:
+            yield output
+        finally:
+            close_backend()
 
 
 @contextmanager
@@ -67,8 +93,8 @@ def no_interrupt_lost() -> Iterator[None]:
     usual = sys.unraisablehook
 
     def raise_again(unraisable: Any) -> None:
-        if unraisable.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, _thread.interrupt_main).start()  # Once the finalizer is over.
+        if number := {KeyboardInterrupt: signal.SIGINT, Terminated: signal.SIGTERM}.get(unraisable.exc_type):
+            threading.Timer(0.01, _thread.interrupt_main, [number]).start()  # Once the finalizer is over.
         else:
             usual(unraisable)
 

@@ -43,7 +43,7 @@ def execute(options: argparse.Namespace) -> int:
     start = Settings(**given)
     require_memory_to_train(backend, start)
     batches = split(data, start)
-    with workers(options.jobs, options.scheduler) as pool:
+    with workers(options.jobs, options.scheduler, threads="1") as pool:
         tune = Tune(options.trials, pool, batches, options.backend)
         outcome = searched(options, tune, asdict(start), [data.fingerprint], steps=options.steps)
     write_atomically(options.out / "trials.png", plot(outcome.trials))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, Literal
+from typing import Any
 
 from tapelaws.model.cases import TapeResult
 from tapelaws.model.tensors import Slot, same_bits
@@ -18,17 +18,36 @@ class Violation(AssertionError):
         return type(self), self.args
 
 
-@dataclass
-class Difference(Violation):
-    """The backend's value or gradient at a node is not the expected one."""
+@dataclass(frozen=True)
+class Place:
+    """One thing that is read from a result: of a tape's node, or after a call on an optimizer."""
 
-    read: Literal["value", "gradient"]
-    node: int
-    expected: Slot
-    got: Slot
+    what: str
+    index: int | None = None
+    """The node, or the parameter."""
+    call: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.read} of node {self.node}: expected {self.expected!r}, got {self.got!r}"
+        if self.call is None:
+            return f"the {self.what} of node {self.index}"
+        return f"{self.what}{'' if self.index is None else f' {self.index}'} after call {self.call}"
+
+
+@dataclass
+class Mismatch(Violation):
+    """The backend's reading at a place is not the expected one."""
+
+    place: Place
+    expected: Any
+    got: Any
+    beside: str = ""
+    """What gave the expected bits, where the law does not say."""
+    cell: int | None = None
+    bound: float | None = None
+    """How far that cell may be from the expected one. None where the very bits are owed."""
+
+    def __str__(self) -> str:
+        return f"{self.place}: expected {self.expected!r}, got {self.got!r}"
 
 
 def expect(condition: bool, complaint: str) -> None:
@@ -40,14 +59,14 @@ def expect_values(result: TapeResult, expected: Sequence[Slot] | Mapping[int, Sl
     """Oldest node first, since a wrong value spoils the newer ones."""
     for node, value in sorted(_by_node(result.values, expected).items()):
         if not same_bits(result.values[node], value):
-            raise Difference("value", node, value, result.values[node])
+            raise Mismatch(Place("value", node), value, result.values[node])
 
 
 def expect_grads(result: TapeResult, expected: Sequence[Slot] | Mapping[int, Slot]) -> None:
     """Newest node first, since a wrong gradient spoils the older ones."""
     for node, grad in sorted(_by_node(result.grads, expected).items(), reverse=True):
         if not same_bits(result.grads[node], grad):
-            raise Difference("gradient", node, grad, result.grads[node])
+            raise Mismatch(Place("gradient", node), grad, result.grads[node])
 
 
 def expect_same_bits(result: TapeResult, expected: TapeResult) -> None:

@@ -23,6 +23,7 @@ from tapelaws.model.optimizer_cases import Call, OptimizerCase
 from tapelaws.model.states import OptimizerState, leaves
 from tapelaws.strategies import runs
 from tapelaws.strategies.optimizer_builder import group_rates
+from tapelaws.strategies.recipes import mapped
 
 
 def stored_rates(state: OptimizerState) -> list[float]:
@@ -75,7 +76,7 @@ def saved_values_are_kept(backend: Backend, case: OptimizerCase) -> None:
     expect_same_run(backend.run(case), backend.run(replace(case, hold=False)))
 
 
-@law("optimizer.apply_is_step", given=runs.steps(routed=True).map(runs.applied), examples=40)
+@law("optimizer.apply_is_step", given=mapped(runs.steps(routed=True), runs.applied), examples=40)
 def apply_is_a_step(backend: Backend, case: OptimizerCase) -> None:
     """`apply_gradients` is a step with the gradients given, and sets no parameter's own."""
     calls = [Call("grads", call.argument) if call.name == "apply" else call for call in case.calls]

@@ -1,30 +1,17 @@
 """All that can be read after a call on an optimizer, by name, and how a law says what it expects of that."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tapelaws.laws.expect import Violation, expect
+from tapelaws.laws.expect import Mismatch, Place, expect
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult, RuleSpec
 from tapelaws.model.states import OptimizerState, RoutedState
 from tapelaws.model.tensors import same_bits
 
 Readings: TypeAlias = dict[str, Any]
-
-
-@dataclass
-class Divergence(Violation):
-    """After call number `call`, the reading `what` is not the expected one."""
-
-    call: int
-    what: str
-    expected: Any
-    got: Any
-
-    def __str__(self) -> str:
-        return f"{self.what} after call {self.call}: expected {self.expected!r}, got {self.got!r}"
 
 
 def numbered(noun: str, values: Iterable[Any]) -> Readings:
@@ -71,7 +58,7 @@ def is_same(a: Any, b: Any) -> bool:
 
 def expect_reading(call: int, what: str, got: Any, expected: Any) -> None:
     if not is_same(got, expected):
-        raise Divergence(call, what, expected, got)
+        raise Mismatch(Place(what, call=call), expected, got)
 
 
 def expect_after(result: OptimizerResult, call: int, expected: Mapping[str, Any]) -> None:

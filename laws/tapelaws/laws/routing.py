@@ -14,11 +14,10 @@ from tapelaws.laws.readings import (
 from tapelaws.laws.registry import law
 from tapelaws.laws.rules import expect_the_reference
 from tapelaws.model.backend import Backend
-from tapelaws.model.optimizer_cases import Filter, OptimizerCase, RuleSpec, Spec
+from tapelaws.model.optimizer_cases import Filter, OptimizerCase, RuleSpec, Spec, leaf_specs
 from tapelaws.model.states import RoutedState, leaves
 from tapelaws.model.tensors import Array
 from tapelaws.strategies import invalid_calls, runs
-from tapelaws.strategies.optimizer_builder import leaf_specs
 
 
 def accepts(test: Filter, k: int, array: Array) -> bool:

@@ -10,6 +10,7 @@ from tapelaws.model.backend import Backend
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
 from tapelaws.model.tensors import Array, Slot
+from tapelaws.mutants import regrouped_ops, regrouped_rules
 from tapelaws.mutants.registry import backend_with
 from tapelaws.mutants.roundings import flushing
 from tapelaws.reference import rules
@@ -102,5 +103,11 @@ VARIANTS: dict[str, Backend] = {
         "flushing": Flushing,
         "wide": Wide,
         "narrow-scalars": NarrowScalars,
+        "pytorch-ops": regrouped_ops.AS_PYTORCH,
+        "jax-ops": regrouped_ops.AS_JAX,
+        "mlx-ops": regrouped_ops.AS_MLX,
+        "pytorch-rules": regrouped_rules.AsPyTorch,
+        "optax-rules": regrouped_rules.AsOptax,
+        "mlx-rules": regrouped_rules.AsMlx,
     }.items()
 }

@@ -7,24 +7,18 @@ shares, whose own peaks lead a climb away from a fault that is still small.
 import numpy as np
 
 from tapelaws.certify.bounds.tapes import enclosure
-from tapelaws.certify.subject import REFERENCE, Subject
 from tapelaws.certify.tape_levels import owed
+from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.refusals import Unsupported
 
 
 def distance(subject: Subject, case: TapeCase) -> float:
     """The largest over all cells, for a tape that the backend has passed."""
-    try:
-        result = subject.answer(case)
-    except Unsupported:
-        return 0
+    result = subject.answer(case)
     balls, largest = enclosure(case), 0.0
     for mine, other in zip(owed(case, result), owed(case, REFERENCE.run(case)), strict=True):
         ball = balls.values[mine.index] if mine.what == "value" else balls.grads[mine.index]
         with np.errstate(all="ignore"):
-            shares = np.asarray(
-                abs(np.asarray(mine.tensor, np.float64) - np.asarray(other.tensor)) / ball.rad
-            )
+            shares = np.asarray(abs(mine.tensor.astype(np.float64) - other.tensor) / ball.rad)
         largest = max(largest, float(shares.max(initial=0, where=ball.is_bounded & np.isfinite(shares))))
     return largest

@@ -10,9 +10,8 @@ import numpy as np
 from tapelaws import laws
 from tapelaws.backends.opening import Address
 from tapelaws.certify.catalogue import chosen
-from tapelaws.certify.running import supported_scenes
-from tapelaws.certify.subject import Subject
-from tapelaws.model.backend import Backend
+from tapelaws.checking.subject import Subject
+from tapelaws.checking.workers import Workers
 from tapelaws.search import TrialResult
 from tapelaws.searchers.hunt_trial import Quarry, trial_of
 from tapelaws.searchers.rounds import InRounds
@@ -30,7 +29,11 @@ class Hunt(InRounds):
     `steered`."""
 
     name = "hunt"
-    timeout = Address.timeout
+
+    def __init__(self, trials: int, workers: Workers | None = None, address: Address | None = None) -> None:
+        """Without an address, the backend that the options name runs in the process of its trial."""
+        super().__init__(trials, workers)
+        self._address = address
 
     def horizon(self, index: int, trainset: Sequence[Any], **options: Any) -> int:
         """A round takes each law once. A trial depends on its own law's trials alone, and not on the most
@@ -48,7 +51,8 @@ class Hunt(InRounds):
         trainset: Sequence[Any],
         **options: Any,
     ) -> Callable[[], TrialResult]:
-        address = Address(options.pop("backend"), options.pop("command"), self.timeout)
+        name, command = options.pop("backend"), options.pop("command")
+        self._address = self._address or Address(name, command, in_process=True)
         # A stride that spreads even a short hunt over all the families of laws.
         stride = next(
             n
@@ -58,14 +62,13 @@ class Hunt(InRounds):
         law, forebears = trainset[index * stride % len(trainset)], history[:: -len(trainset)][:FOREBEARS]
         summits = [trial.stats["summit"] for trial in forebears if trial.stats and "summit" in trial.stats]
         summit = max(summits, key=lambda one: one["distance"], default=None)
-        return partial(trial_of, address, Quarry(law, index, **options, summit=summit))
+        return partial(trial_of, self._address, Quarry(law, index, **options, summit=summit))
 
 
-def laws_for(backend: Backend, level: str, patterns: Sequence[str]) -> list[str]:
+def laws_for(subject: Subject, level: str, patterns: Sequence[str]) -> list[str]:
     if level == "bitwise":
         return [law.id for law in laws.select(*patterns)]
-    subject = Subject(backend)
-    return [law.id for law in chosen(*patterns) if supported_scenes(law, subject)]
+    return [law.id for law in chosen(*patterns) if law.supported_families(subject)]
 
 
 def as_in_earlier_releases(ids: list[str]) -> Iterator[list[str]]:

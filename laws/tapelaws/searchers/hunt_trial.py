@@ -1,31 +1,35 @@
 """One trial of a hunt: some cases of one law, and what is made of a finding."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from tapelaws import laws
 from tapelaws.backends.opening import Address
-from tapelaws.certify.catalogue import chosen
-from tapelaws.certify.failures import complaint as certified_complaint
-from tapelaws.certify.judging import Deviation
-from tapelaws.certify.running import as_law, supported_scenes
-from tapelaws.certify.subject import Subject
-from tapelaws.checking.failures import describe, shown_case
-from tapelaws.checking.runner import Sampler, Search, failure_of
-from tapelaws.checking.shrinking import Counterexample, size_of
+from tapelaws.certify.catalogue import law_of_certify
+from tapelaws.checking.examining import Plan, Run
+from tapelaws.checking.failures import describe
+from tapelaws.checking.findings import Finding
+from tapelaws.checking.graded import law_of_check
+from tapelaws.checking.kinds import size_of
+from tapelaws.checking.runner import sampler_of
+from tapelaws.checking.sampling import Drawn
+from tapelaws.checking.subject import Subject
+from tapelaws.checking.traits import in_brief
+from tapelaws.checking.workers import subject_at
 from tapelaws.formats.case_json import decode_case, encode_case
-from tapelaws.laws import Law
-from tapelaws.laws.expect import Difference
-from tapelaws.model.backend import Backend, Case
+from tapelaws.laws.expect import Mismatch
+from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.refusals import Unsupported
+from tapelaws.model.refusals import our_own_code
+from tapelaws.model.tensors import DTYPES
 from tapelaws.search import TrialResult
 from tapelaws.searchers.distance import distance
 from tapelaws.searchers.steering import Enough, Measured, climb
+from tapelaws.strategies.recipes import NoCase
 
 SHRINKING_EFFORT = 0.25
 MAX_SCORE = 1e9
@@ -47,62 +51,66 @@ class Quarry:
 
 
 class _Trial:
-    def __init__(self, backend: Backend, quarry: Quarry) -> None:
-        self.backend, self.quarry, self.seed = backend, quarry, quarry.seed * 10**9 + quarry.index
-        self.cases, self.strain = 0, 0.0
+    def __init__(self, subject: Subject, quarry: Quarry) -> None:
+        self.subject, self.quarry, self.seed = subject, quarry, quarry.seed * 10**9 + quarry.index
+        law = law_of_check(quarry.law) if quarry.level == "bitwise" else law_of_certify(quarry.law)
+        plan = Plan(self.seed, effort=SHRINKING_EFFORT, most_findings=1)
+        self.run, self.error_ratio = Run(law.at_level(law.lowest), subject, plan), 0.0
+        self.families = law.supported_families(subject)
+        self.wanted = _share(quarry.cases, sum(family.cases for family in self.families))
         self.worst: Case | None = None
-        self.search: Search | None = None
         self.tapes: list[Measured] = []
         """Those that have passed, and are fit to climb from."""
 
-    def bit_for_bit(self) -> None:
-        """Any distance at all is a finding, so there is no slope to climb."""
-        [law] = laws.select(self.quarry.law)
-        search = Search(law, self.backend, self.seed, SHRINKING_EFFORT)
-        while self.cases < _share(self.quarry.cases, law.examples) and not search.failures:
-            search.try_case(self.cases)
-            self.cases += 1
-        self.search = search if search.failures else None
+    def hunt(self) -> None:
+        """The first cases are fresh. The rest climb from one of those, or from an earlier summit.
 
-    def within_bounds(self) -> None:
-        """The first cases are fresh. The rest climb from one of those, or from an earlier summit."""
-        [law], subject = chosen(self.quarry.law), Subject(self.backend)
-        scenes = supported_scenes(law, subject)
-        wanted, judge = _share(self.quarry.cases, sum(scene.cases for scene in scenes)), law.judges["correct"]
-        strains: list[float] = []
-        measured = Law(law.id, "", None, lambda _, case: strains.append(_strain(judge, subject, case)), 1)  # type: ignore[arg-type]
-
-        def attempt(case: Case) -> None:
-            if self.cases >= wanted:
-                raise Enough
-            self.cases += 1
-            if failure := failure_of(measured, self.backend, case):
-                self.search = Search(
-                    as_law(law.id, judge, subject, scenes[0].strategy()),
-                    self.backend,
-                    self.seed,
-                    SHRINKING_EFFORT,
-                )
-                self.search.failures.append(failure)
-                raise Enough
-            if (strain := strains.pop()) > self.strain:
-                self.worst, self.strain = case, strain
-
-        def measure(case: TapeCase) -> float:
-            attempt(case)
-            self.tapes.append(Measured(case, distance(subject, case) if self.quarry.steered else 0))
-            return self.tapes[-1].distance
-
-        samplers = [Sampler(scene.name, scene.strategy(), self.seed) for scene in scenes]
+        Bit for bit, any distance at all is a finding, so there is no slope to climb.
+        """
         with suppress(Enough):
-            while self.cases < self.quarry.fresh_share * wanted or not self.tapes:
-                case = samplers[self.cases % len(samplers)].case(self.cases)
-                if isinstance(case, TapeCase) and size_of(case)[1] and _is_small(case):
-                    measure(case)
+            for drawn in self._fresh():
+                case = drawn.case
+                if (
+                    self.quarry.level != "bitwise"
+                    and isinstance(case, TapeCase)
+                    and size_of(case)[1]
+                    and _is_small(case)
+                ):
+                    self._measure(case)
                 else:
-                    attempt(case)
-            starts = [*self.tapes, *self._inherited()]
-            climb(starts, measure, np.random.default_rng(self.seed), self.quarry.steered)
+                    self._attempt(case, drawn)
+                if self.tapes and self.run.outcome.cases >= self.quarry.fresh_share * self.wanted:
+                    starts = [*self.tapes, *self._inherited()]
+                    climb(starts, self._measure, np.random.default_rng(self.seed), self.quarry.steered)
+
+    def _fresh(self) -> Iterator[Drawn]:
+        """From each family in turn, while any has cases within the backend's limits."""
+        samplers = [sampler_of(family, self.run.law, self.subject, self.seed) for family in self.families]
+        for index in count():
+            if not samplers:
+                return
+            sampler = samplers[index % len(samplers)]
+            try:
+                yield sampler.drawn(index)
+            except NoCase:
+                samplers.remove(sampler)
+
+    def _attempt(self, case: Case, drawn: Drawn | None = None) -> bool:
+        """Whether it has passed."""
+        if self.run.outcome.cases >= self.wanted:
+            raise Enough
+        verdict = self.run.examine(case, drawn)
+        if self.run.outcome.findings:
+            raise Enough
+        if verdict and verdict.error_ratio > self.error_ratio:
+            self.worst, self.error_ratio = case, verdict.error_ratio
+        return verdict is not None
+
+    def _measure(self, case: TapeCase) -> float:
+        if not self._attempt(case):
+            return 0
+        self.tapes.append(Measured(case, distance(self.subject, case) if self.quarry.steered else 0))
+        return self.tapes[-1].distance
 
     def _inherited(self) -> Iterator[Measured]:
         if (summit := self.quarry.summit) and isinstance(case := decode_case(summit["case"]), TapeCase):
@@ -116,52 +124,36 @@ class _Trial:
         return {"summit": {"case": encode_case(top.case), "distance": top.distance}}
 
     def result(self) -> TrialResult:
-        stats: dict[str, Any] = {"law": self.quarry.law, "cases": self.cases}
-        if self.search is None:
+        outcome, tally = self.run.outcome, self.run.outcome.first
+        unjudged = {"declined": tally.declined + tally.uncovered, "inconclusive": tally.inconclusive}
+        stats: dict[str, Any] = {"law": self.quarry.law, "cases": outcome.cases, **unjudged}
+        if not outcome.findings:
             return TrialResult(
                 candidate_id=self.quarry.law,
-                score=self.strain,
+                score=self.error_ratio,
                 stats=stats | self._to_hand_on(),
                 candidate_program=encode_case(self.worst) if self.worst and _is_small(self.worst) else None,
             )
-        found, shrunk, name = self.search.failures[0], self.search.shrunk(), self.backend.hello().name
-        if self.quarry.level == "bitwise":
-            text = describe(self.search.law, name, found, shrunk)
-        else:
-            setting, statements = shown_case(found, shrunk, with_profile=False)
-            text = "\n  ".join(
-                [
-                    f"{self.quarry.law} is not correct on {name} ({setting})",
-                    *statements,
-                    *certified_complaint(shrunk.case, shrunk.error),
-                ]
-            )
-        stats |= {"cause": _cause(self.quarry.law, shrunk), "failure": text, "size": shrunk.size()}
+        [finding], name = outcome.findings, self.subject.hello().name
+        stats |= {"cause": _cause(finding), "failure": describe(finding, name), "size": finding.shrunk.size()}
         return TrialResult(
             candidate_id=self.quarry.law,
-            score=_excess(found.error),
+            score=_excess(finding.found.error),
             stats=stats,
-            candidate_program=encode_case(shrunk.case),
+            candidate_program=encode_case(finding.shrunk.case),
         )
 
 
 def trial_of(address: Address, quarry: Quarry) -> TrialResult:
-    with address.opened() as backend:
-        trial = _Trial(backend, quarry)
-        (trial.bit_for_bit if quarry.level == "bitwise" else trial.within_bounds)()
+    with our_own_code():
+        trial = _Trial(subject_at(address), quarry)
+        trial.hunt()
         return trial.result()
 
 
 def _share(cases: int, usual: int) -> int:
     """A law that usually has few cases has slow ones."""
     return cases if usual >= 25 else max(cases * usual // 200, 1)
-
-
-def _strain(judge: Callable[[Subject, Any], Any], subject: Subject, case: Case) -> float:
-    try:
-        return float(judge(subject, case).strain)
-    except Unsupported:
-        return 0
 
 
 def _is_small(case: Case) -> bool:
@@ -171,25 +163,14 @@ def _is_small(case: Case) -> bool:
 
 def _excess(error: Exception) -> float:
     """The error as a multiple of its bound, where that is a number. Every finding scores 1 or more."""
-    if (
-        isinstance(error, Deviation)
-        and error.bound
-        and np.isfinite(excess := abs(float(error.got) - error.expected) / error.bound)
-    ):
-        return max(min(float(excess), MAX_SCORE), 1)
-    return MAX_SCORE
+    if not (isinstance(error, Mismatch) and error.bound):
+        return MAX_SCORE
+    excess = abs(float(error.got.flat[error.cell]) - float(error.expected.flat[error.cell])) / error.bound
+    return max(min(excess, MAX_SCORE), 1) if np.isfinite(excess) else MAX_SCORE
 
 
-def _cause(law: str, shrunk: Counterexample) -> str:
-    """What is left of a shrunk case is what its fault needs, whichever law found it."""
-    case, error = shrunk.case, shrunk.error
-    if isinstance(error, Deviation):
-        what = error.reading.what
-    elif isinstance(error, Difference):
-        what = error.read
-    else:
-        what = type(error).__name__
-    if isinstance(case, TapeCase):
-        ops = sorted({node.op for node in case.nodes if node.args})
-        return f"{what} with {', '.join(ops) or 'leaves alone'}"
-    return f"{what} in {getattr(getattr(case, 'spec', None), 'rule', None) or law}"
+def _cause(finding: Finding) -> str:
+    """What is wrong, and the traits that it needs, whichever law has found it."""
+    error, traits = finding.shrunk.error, in_brief(finding.cause.traits - set(DTYPES))
+    what = error.place.what.rstrip(" 0123456789") if isinstance(error, Mismatch) else type(error).__name__
+    return f"{what} with {', '.join(traits)}" if traits else f"{what} in {finding.law}"

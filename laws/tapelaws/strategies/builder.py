@@ -1,6 +1,7 @@
 """Draws a tape node by node, keeping every node valid."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -11,18 +12,21 @@ from hypothesis import strategies as st
 
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase
+from tapelaws.model.declared_limits import NO_LIMITS
 from tapelaws.model.ops import OPS, Op, Operands
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import Shape, Slot
-from tapelaws.strategies.draws import RANKS, Draws, up_to
+from tapelaws.strategies.draws import RANKS, Draws
 from tapelaws.strategies.fields import Fields, fields_for
 from tapelaws.strategies.numbers import CLIMATES, Climate
+from tapelaws.strategies.recipes import NoCase, composite, up_to
 from tapelaws.strategies.scope import EVERYTHING, Scope
 
 COMPUTED = [op for op in OPS.values() if op.arity]
 # Ops that join two nodes and keep their shape come more often, or most tapes would be chains of scalars.
 _MOSTLY_JOINING = COMPUTED + [OPS[name] for name in ("add", "sub", "mul", "mul")] * 2
 NEED_POSITIVE = ("sqrt", "log")
+TRIES_WITHIN_LIMITS = 8
 _LEAST_RANKS = {
     Operands.PRODUCT: 2,
     Operands.PRODUCT_TRANSPOSED: 2,
@@ -49,20 +53,29 @@ class Builder(Draws):
 
     def broadcast_partner(self, shape: Shape, spare_axes: int = 0) -> Shape:
         """A shape that broadcasts with `shape`: each may stretch the other, and lack its leading axes."""
-        if self.one_in(4, shrinks_to=True):
+        if not self.limits.broadcast or self.one_in(4, shrinks_to=True):
             return shape
         partner, joint = list(shape), list(shape)
         for axis, extent in enumerate(shape):
             if self.one_in(2):
                 partner[axis] = self.extent(tuple(joint)) if extent == 1 else 1
                 joint[axis] = max(extent, partner[axis])
-        if len(shape) + spare_axes < shapes.MAX_RANK and self.one_in(4):
+        if len(shape) + spare_axes < self.limits.max_rank and self.one_in(4):
             return (self.extent(tuple(joint)), *partner)
-        return tuple(partner[self.between(0, len(shape)) :])
+        least = max(self.limits.min_rank - spare_axes, 0)
+        return tuple(partner[self.between(0, max(len(shape) - least, 0)) :])
 
     def add(self, op: str, *args: int, layout: Layout | None = None, **fields: Any) -> int:
-        self.shapes.append(OPS[op].shape(*(self.shapes[k] for k in args), **fields))
-        self.nodes.append(Node(op, args, fields, layout))
+        node, operands, limits = (
+            Node(op, args, fields, layout),
+            [self.shapes[k] for k in args],
+            self.scope.limits,
+        )
+        shape = OPS[op].shape(*operands, **fields)
+        if limits is not NO_LIMITS and any(limits.broken_by_node(node, operands, shape)):
+            raise NoCase
+        self.shapes.append(shape)
+        self.nodes.append(node)
         return len(self.nodes) - 1
 
     def source(self, shape: Shape, op: str | None = None) -> int:
@@ -104,6 +117,14 @@ class Builder(Draws):
 
     def apply(self, op: Op, reuse: int = 3) -> int:
         """Add a node of `op`, on operands that are there already or are made for it."""
+        size, self.limits = len(self.nodes), self.scope.limits.of_op(op.name)
+        for _ in range(TRIES_WITHIN_LIMITS):
+            with suppress(NoCase):
+                return self._applied(op, reuse)
+            del self.nodes[size:], self.shapes[size:]
+        raise NoCase
+
+    def _applied(self, op: Op, reuse: int) -> int:
         args = [self.first_operand(op)]
         if op.name in NEED_POSITIVE and not self.one_in(8):
             args = [self.not_negative(args[0])]
@@ -134,7 +155,7 @@ class Builder(Draws):
     def _suits(self, op: Op, first: Shape) -> bool:
         """Whether `first` can be the first operand. Rows of logits need a class, and a maximum needs a
         term."""
-        if not _takes_rank(op, len(first)):
+        if not (_takes_rank(op, len(first)) and self.limits.allow(first)):
             return False
         if op.name == "max":
             return any(first) or not first
@@ -169,7 +190,12 @@ class Builder(Draws):
         total = ends.pop()
         for end in ends:
             fits = self._fit(OPS["add"], self.shapes[total], self.shapes[end])
-            total = self.add("add", total, end if fits else self.add("sum", end))
+            total = self.add("add", total, end if fits else self.total(end))
+
+    def total(self, k: int) -> int:
+        """The sum of node k's cells, with no fewer axes than the limits ask."""
+        has_floor = self.scope.limits.of_op("sum").min_rank or self.scope.limits.of_op("add").min_rank
+        return self.add("sum", k, keepdims=True) if has_floor else self.add("sum", k)
 
     def backward(self, output: int | None = None) -> Backward:
         if output is None:
@@ -193,12 +219,13 @@ class Builder(Draws):
         return TapeCase(tuple(self.nodes), steps, self.dtype, self.profile, dense_grads)
 
 
-@st.composite
+@composite
 def _one_more(draw: st.DrawFn, builder: Builder, most: int) -> bool:
     """A strategy of its own, so that the shrinker can cut out a whole node with the choice to have it."""
     if draw(up_to(most // 2)) == 0:
         return False
-    builder.apply(builder.pick(builder.ops))
+    with suppress(NoCase):
+        builder.apply(builder.pick(builder.ops))
     return True
 
 

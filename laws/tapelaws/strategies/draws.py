@@ -1,7 +1,6 @@
 """Draws choices, shapes and tensors. Each first option is the plainest, for shrinking."""
 
 from collections.abc import Sequence
-from functools import cache, partial
 from math import prod
 from typing import TypeVar
 
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 from tapelaws.model.cases import Layout
 from tapelaws.model.tensors import Array, Shape
 from tapelaws.strategies.numbers import CLIMATES, Climate
+from tapelaws.strategies.recipes import NoCase, up_to
 from tapelaws.strategies.scope import EVERYTHING, Scope
 
 Option = TypeVar("Option")
@@ -19,7 +19,6 @@ RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8)
 EXTENTS = (1, 2, 3, 1, 2, 3, 2, 3, 2, 3, 4, 4, 5, 5, 6, 7, 8, 9, 15, 17, 33, 0)
 # From this rank on, extents and strides stay tiny, or the cells would be too many.
 HIGH_RANK = 5
-up_to = cache(partial(st.integers, 0))
 
 
 class Draws:
@@ -31,7 +30,9 @@ class Draws:
         scope: Scope = EVERYTHING,
     ) -> None:
         self.draw, self.scope = draw, scope
-        self.max_cells = max_cells
+        self.max_cells = min(max_cells, scope.limits.max_elements)
+        self.limits = scope.limits
+        """The backend's, or those of the op that is being placed."""
         self.dtype = self.pick(scope.dtypes)
         self.climate = self.pick(climates)
 
@@ -58,13 +59,25 @@ class Draws:
     def extent(self, beside: Shape = ()) -> int:
         """An extent that keeps a tensor within `max_cells` when it joins the extents `beside` it."""
         room = max(1, self.max_cells // prod(max(n, 1) for n in beside))
-        return min(self.pick(EXTENTS), room)
+        return min(self.pick(EXTENTS) or int(not self.limits.empty), room)
 
     def shape(self, ranks: Sequence[int] = RANKS) -> Shape:
+        if not (allowed := [rank for rank in ranks if self.limits.min_rank <= rank <= self.limits.max_rank]):
+            raise NoCase
         shape: Shape = ()
-        for _ in range(rank := self.pick(ranks)):
+        for _ in range(rank := self.pick(allowed)):
             shape += (self.extent(shape) if rank < HIGH_RANK else self.pick((1, 2, 2)),)
         return shape
+
+    def within_limits(self, shape: Shape) -> Shape:
+        """The nearest shape that the limits allow. It gains or loses leading axes."""
+        limits = self.limits
+        shape = (2,) * (limits.min_rank - len(shape)) + shape[max(len(shape) - limits.max_rank, 0) :]
+        extents = [extent or int(not limits.empty) for extent in shape]
+        for axis, extent in enumerate(extents):
+            if (elements := prod(extents)) > limits.max_elements:
+                extents[axis] = max(extent * limits.max_elements // elements, 1)
+        return tuple(extents)
 
     def layout(self, rank: int) -> Layout:
         order = tuple(self.shuffled(range(rank)))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from math import prod
 from typing import Any, TypeAlias
 
+from tapelaws.model.ops import OPS
 from tapelaws.model.shapes import MAX_RANK
 from tapelaws.model.tensors import Shape
 from tapelaws.strategies.draws import Draws
@@ -99,4 +100,10 @@ _DRAWERS: Mapping[str, Callable[[Draws, Shape], Fields]] = {
 
 
 def fields_for(draws: Draws, op: str, first: Shape) -> Fields:
-    return _DRAWERS[op](draws, first) if op in _DRAWERS else {}
+    """Where a backend lists the values that it takes, a drawn one that is not among them gives way."""
+    fields = _DRAWERS[op](draws, first) if op in _DRAWERS else {}
+    for name, allowed in draws.scope.limits.of_op(op).fields.items():
+        value = fields.get(name, OPS[op].defaults.get(name, ()))
+        if allowed.listed and not isinstance(value, tuple) and value not in allowed:
+            fields[name] = draws.pick(allowed.listed)
+    return fields

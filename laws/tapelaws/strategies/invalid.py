@@ -12,6 +12,7 @@ from tapelaws.model.shapes import MAX_CELLS, MAX_RANK
 from tapelaws.model.tensors import Shape
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.fields import some_axis
+from tapelaws.strategies.recipes import composite
 from tapelaws.strategies.single_ops import names_of
 from tapelaws.strategies.tapes import grown
 
@@ -19,7 +20,7 @@ Action: TypeAlias = Node | Backward | Sweep
 _PRODUCTS = names_of(Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED)
 
 
-@st.composite
+@composite
 def attempting(draw: st.DrawFn, invalid: Callable[[Builder], Action]) -> TapeCase:
     builder = grown(draw, 2)
     output = len(builder.nodes) - 1
@@ -217,7 +218,7 @@ def linear_with_clashing_bias(builder: Builder) -> Action:
     return Node(LINEAR.name, tuple(builder.source(shape) for shape in operands))
 
 
-@st.composite
+@composite
 def freely_wired(draw: st.DrawFn) -> TapeCase:
     """Scalar nodes whose operands, and whose output, may be any id at all."""
     builder = Builder(draw)

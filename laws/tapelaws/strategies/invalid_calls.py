@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from tapelaws.model.optimizer_cases import Call, Filter, OptimizerCase, RoutedSpec, RuleSpec, Schedule, Spec
 from tapelaws.strategies.numbers import MODERATE
 from tapelaws.strategies.optimizer_builder import OptimizerBuilder, group_rates
+from tapelaws.strategies.recipes import composite
 
 EDGE_RATES = (-1.0, 0.0, -0.0, 0.01, -5e-324, -(2.0**-149), -0.25, -3.4e38, -inf, inf, nan, 1e300)
 
 
-@st.composite
+@composite
 def trying(draw: st.DrawFn, doubtful: Callable[[OptimizerBuilder, Spec], Call]) -> OptimizerCase:
     builder = OptimizerBuilder(draw, [MODERATE], most=3)
     spec = builder.any_spec()
@@ -57,7 +58,7 @@ def misshapen_state(builder: OptimizerBuilder, spec: Spec) -> Call:
     return Call("restore", "misshapen")
 
 
-@st.composite
+@composite
 def failing_trees(draw: st.DrawFn) -> OptimizerCase:
     """A tree whose last step fails in its last and deepest part: in a rate, a schedule or a filter."""
     builder = OptimizerBuilder(draw, [MODERATE], fewest=2)
@@ -79,7 +80,7 @@ def failing_trees(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(last, [*calls, Call("try", Call("apply", grads))])
 
 
-@st.composite
+@composite
 def failing_under_a_scaler(draw: st.DrawFn) -> OptimizerCase:
     """The second step's gradients are finite, and its rate is not."""
     builder = OptimizerBuilder(draw, [MODERATE])

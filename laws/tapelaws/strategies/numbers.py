@@ -15,6 +15,8 @@ since a few of those soon turn every cell of a tape into NaN."""
 
 FEW = 6
 SMALL = 64
+# Between these powers of two, the elementary functions are neither their first term nor their limit.
+TELLING_EXPONENTS = (-4, 10)
 
 
 def integers(rng: Generator, size: int, dtype: Dtype) -> Array:
@@ -69,6 +71,10 @@ def crowded(rng: Generator, size: int, dtype: Dtype) -> Array:
     return np.asarray(rng.uniform(-2, 2, size) + rng.choice([-1e8, 1e4, 1e6, 1e8]), dtype)
 
 
+def displaced(rng: Generator, size: int, dtype: Dtype) -> Array:
+    return np.asarray(rng.uniform(-2, 2, size) + 100, dtype)
+
+
 def huddled(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Near one large number, the same for every operand, whose square rounds their differences away."""
     return np.asarray(rng.uniform(-2, 2, size) + 16 / np.sqrt(np.finfo(dtype).eps), dtype)
@@ -77,6 +83,20 @@ def huddled(rng: Generator, size: int, dtype: Dtype) -> Array:
 def remote(rng: Generator, size: int, dtype: Dtype) -> Array:
     """All far smaller than 1, or all far larger."""
     return np.asarray(np.ldexp(apart(rng, size, dtype), rng.choice([-29, -26, -14, 14, 26])), dtype)
+
+
+def any_magnitude(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """Each of a size of its own, from all that the dtype has."""
+    info = np.finfo(dtype)
+    anywhere = rng.integers(info.minexp - info.nmant, info.maxexp - 1, size // 2)
+    exponents = np.concatenate([rng.integers(*TELLING_EXPONENTS, size - size // 2), anywhere])
+    signed = rng.uniform(1, 2, size) * rng.choice([1, -1], size)
+    return np.asarray(np.ldexp(signed, rng.permutation(exponents)), dtype)
+
+
+def of_magnitude(share: float, rng: Generator, size: int, dtype: Dtype) -> Array:
+    """All of about one size: the dtype's largest number to the power `share`."""
+    return np.asarray(np.ldexp(apart(rng, size, dtype), round(share * np.finfo(dtype).maxexp)), dtype)
 
 
 def close(rng: Generator, size: int, dtype: Dtype) -> Array:

@@ -17,6 +17,7 @@ from tapelaws.model.optimizer_cases import (
     RuleSpec,
     Schedule,
     Spec,
+    leaf_specs,
 )
 from tapelaws.model.rules import RULES
 from tapelaws.model.tensors import Shape, Slot
@@ -170,12 +171,6 @@ class OptimizerBuilder(Draws):
     def case(self, spec: Spec, calls: Sequence[Call], **more: Any) -> OptimizerCase:
         params = tuple(self.tensor(shape) for shape in self.shapes)
         return OptimizerCase(spec, params, tuple(calls), self.dtype, **{"inspect": True, **more})
-
-
-def leaf_specs(spec: Spec) -> list[RuleSpec]:
-    if isinstance(spec, RuleSpec):
-        return [spec]
-    return [leaf for child in spec.children for leaf in leaf_specs(child)]
 
 
 def group_rates(spec: Spec) -> list[Rate]:

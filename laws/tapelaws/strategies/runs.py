@@ -11,20 +11,21 @@ from tapelaws.model.rules import RULES
 from tapelaws.model.tensors import Slot
 from tapelaws.strategies.numbers import MODERATE, rough
 from tapelaws.strategies.optimizer_builder import RATES, SETTINGS, STATIC_FILTERS, OptimizerBuilder
+from tapelaws.strategies.recipes import composite
 from tapelaws.strategies.single_ops import LONG_EDGES, TILE_EDGES, around
 
 LOOK = Call("zero_grad")
 """A first call that changes nothing, so that the result shows how things began."""
 
 
-@st.composite
+@composite
 def runs(draw: st.DrawFn, rule: str) -> OptimizerCase:
     builder = OptimizerBuilder(draw, most=3)
     spec = builder.rule(rule, grouped=True)
     return builder.case(spec, builder.calls(spec, most=14 if rule == "radam" else 7))
 
 
-@st.composite
+@composite
 def well_conditioned_runs(draw: st.DrawFn) -> OptimizerCase:
     """One float64 parameter, with no zeros and no settings under which a difference cancels."""
     builder = OptimizerBuilder(draw, [(rough,)], most=1)
@@ -36,13 +37,13 @@ def well_conditioned_runs(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(spec, builder.updates(1, 9, all_present=True))
 
 
-@st.composite
+@composite
 def plain_sgd(draw: st.DrawFn) -> OptimizerCase:
     builder = OptimizerBuilder(draw)
     return builder.case(RuleSpec("sgd", {"lr": builder.pick(RATES)}), builder.updates(1, 1, all_present=True))
 
 
-@st.composite
+@composite
 def steady_gradients(draw: st.DrawFn) -> OptimizerCase:
     """Centered RMSprop under one gradient, for so long that its two averages meet."""
     builder = OptimizerBuilder(draw, [(rough,)], most=1)
@@ -53,7 +54,7 @@ def steady_gradients(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(spec, [Call("grads", (grad,))] * builder.pick((30, 60, 120)), inspect=False)
 
 
-@st.composite
+@composite
 def at_edges(draw: st.DrawFn) -> OptimizerCase:
     """Sizes at the edges of vectors and chunks, with empty and 0-d parameters in any place."""
     builder = OptimizerBuilder(draw, fewest=0, most=2)
@@ -63,7 +64,7 @@ def at_edges(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(builder.rule(grouped=True), builder.updates(2, 2))
 
 
-@st.composite
+@composite
 def steps(
     draw: st.DrawFn, *ending: Call, routed: bool = False, hold: bool = False, most: int = 4
 ) -> OptimizerCase:
@@ -73,20 +74,20 @@ def steps(
     return builder.case(spec, [LOOK, *builder.updates(2), *ending], hold=hold)
 
 
-@st.composite
+@composite
 def resets(draw: st.DrawFn) -> OptimizerCase:
     builder = OptimizerBuilder(draw)
     return builder.case(builder.rule(grouped=True), [*builder.updates(), Call("reset"), *builder.updates()])
 
 
-@st.composite
+@composite
 def rate_changes(draw: st.DrawFn) -> OptimizerCase:
     builder = OptimizerBuilder(draw)
     spec = builder.any_spec(scheduled=False)
     return builder.case(spec, [builder.rate_call(spec) for _ in range(builder.between(1, 4))])
 
 
-@st.composite
+@composite
 def clips(draw: st.DrawFn) -> OptimizerCase:
     builder = OptimizerBuilder(draw, fewest=0)
     builder.shapes += [(builder.pick(around((32, 4096))),)] * builder.one_in(4)
@@ -94,7 +95,7 @@ def clips(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(RuleSpec("sgd"), [Call("clip", {"grads": builder.grads(), "max_norm": max_norm})])
 
 
-@st.composite
+@composite
 def routed_runs(draw: st.DrawFn) -> OptimizerCase:
     """Any tree and any calls. Its filters may send one parameter to different children in turn."""
     builder = OptimizerBuilder(draw)
@@ -102,7 +103,7 @@ def routed_runs(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(spec, [LOOK, *builder.calls(spec, most=5)])
 
 
-@st.composite
+@composite
 def routed_sgd(draw: st.DrawFn) -> OptimizerCase:
     """A tree of plain SGD, each at a rate of its own, which shows where each gradient went."""
     builder = OptimizerBuilder(draw, [MODERATE])
@@ -112,7 +113,7 @@ def routed_sgd(draw: st.DrawFn) -> OptimizerCase:
     )
 
 
-@st.composite
+@composite
 def routed_for_good(draw: st.DrawFn, reinitialised: bool = False) -> OptimizerCase:
     """A tree whose filters always send a parameter to the same child."""
     builder = OptimizerBuilder(draw)
@@ -122,14 +123,14 @@ def routed_for_good(draw: st.DrawFn, reinitialised: bool = False) -> OptimizerCa
     return builder.case(spec, [*builder.updates(), *rates, *builder.updates(), *[ending] * reinitialised])
 
 
-@st.composite
+@composite
 def schedules(draw: st.DrawFn) -> OptimizerCase:
     """No parameters, and steps from 0 to past the end of every phase."""
     builder = OptimizerBuilder(draw, fewest=0, most=0)
     return builder.case(RuleSpec("sgd", {"lr": builder.schedule()}), [Call("grads", ())] * 18)
 
 
-@st.composite
+@composite
 def scheduled_runs(draw: st.DrawFn, preflights: bool = False) -> OptimizerCase:
     """One optimizer whose rates come from a table, on its own or in every place of a tree."""
     builder = OptimizerBuilder(draw, most=2)
@@ -146,7 +147,7 @@ def scheduled_runs(draw: st.DrawFn, preflights: bool = False) -> OptimizerCase:
     return builder.case(spec, mixed)
 
 
-@st.composite
+@composite
 def plateaus(draw: st.DrawFn) -> OptimizerCase:
     builder = OptimizerBuilder(draw, fewest=0, most=0)
     plateau = {
@@ -168,7 +169,7 @@ def _maybe_overflowed(builder: OptimizerBuilder) -> tuple[Slot, ...]:
     return grads
 
 
-@st.composite
+@composite
 def scaled_runs(draw: st.DrawFn) -> OptimizerCase:
     """Any step may overflow, the very first included."""
     builder = OptimizerBuilder(draw, [MODERATE], most=3)
@@ -176,7 +177,7 @@ def scaled_runs(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(builder.any_spec(), [LOOK, *calls], scaler=builder.scaler())
 
 
-@st.composite
+@composite
 def reloaded_runs(draw: st.DrawFn) -> OptimizerCase:
     """Any optimizer, with or without a scaler, saved and loaded at one or more points."""
     builder = OptimizerBuilder(draw, [MODERATE], most=3)
@@ -189,7 +190,7 @@ def reloaded_runs(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(spec, [*calls, *builder.updates()], scaler=scaler)
 
 
-@st.composite
+@composite
 def snapshots(draw: st.DrawFn) -> OptimizerCase:
     """A snapshot, and then twice over: more steps, and a return to it."""
     builder = OptimizerBuilder(draw, [MODERATE], most=3)

@@ -3,6 +3,7 @@ scope."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tapelaws.strategies import numbers
 from tapelaws.strategies.builder import NEED_POSITIVE, Builder
 from tapelaws.strategies.fields import fields_for
 from tapelaws.strategies.numbers import Climate
+from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.tapes import DEEP
 
@@ -24,6 +26,7 @@ ROUGH: Climate = (numbers.integers, *[numbers.rough] * 5)
 SPREAD: Climate = (numbers.integers, numbers.rough, numbers.spread, numbers.spread, numbers.cancelling)
 ZEROS: Climate = (numbers.grid,)
 CROWDED: Climate = (numbers.crowded,)
+DISPLACED: Climate = (numbers.displaced,)
 HUDDLED: Climate = (numbers.huddled,)
 REMOTE: Climate = (numbers.remote,)
 CLOSE: Climate = (numbers.close,)
@@ -60,95 +63,137 @@ def _swept(builder: Builder, *outputs: int) -> TapeCase:
     return with_seeds_as_factors(case, builder.scope)
 
 
+def _about(
+    draw: st.DrawFn, scope: Scope, name: str, climates: Sequence[Climate], max_cells: int = 192
+) -> Builder:
+    """For a tape whose shapes must suit the limits of one op."""
+    builder = Builder(draw, climates, max_cells, scope)
+    builder.limits = scope.limits.of_op(name)
+    return builder
+
+
 def _leaf(builder: Builder, op: Op, shape: Shape) -> int:
-    k = builder.source(shape, "leaf")
+    k = builder.source(builder.within_limits(shape), "leaf")
     return builder.not_negative(k) if op.name in NEED_POSITIVE else k
 
 
 def _filled_shape(builder: Builder, op: Op, extents: Sequence[int] = (2, 3, 4, 5, 7)) -> Shape:
     takes_matrices = op.operands is Operands.LOGITS or op.name.startswith("matmul")
     rank = 2 if takes_matrices else builder.pick((2, 1, 2, 3, 3, 4))
-    return tuple(builder.pick(extents if rank < 3 else extents[:2]) for _ in range(rank))
+    return builder.within_limits(
+        tuple(builder.pick(extents if rank < 3 else extents[:2]) for _ in range(rank))
+    )
 
 
 def _on(builder: Builder, op: Op, first: int) -> int:
     """`op` on that node, and on new leaves."""
     fields = fields_for(builder, op.name, builder.shapes[first])
     others = [
-        _leaf(builder, op, tuple(n or 2 for n in shape) if all(builder.shapes[first]) else shape)
+        builder.source(tuple(n or 2 for n in shape) if all(builder.shapes[first]) else shape, "leaf")
         for shape in builder.other_shapes(op, builder.shapes[first], fields)
     ]
     return builder.add(op.name, first, *others, **fields)
 
 
-@st.composite
+@composite
 def alone(draw: st.DrawFn, scope: Scope, name: str, climates: Sequence[Climate]) -> TapeCase:
     """Any shapes: 0-d, empty, of rank 8, broadcast, strided, or one operand twice."""
     builder = Builder(draw, climates, max_cells=96, scope=scope)
     return _swept(builder, builder.apply(OPS[name], reuse=1))
 
 
-@st.composite
+@composite
 def filled(draw: st.DrawFn, scope: Scope, name: str, climate: Climate) -> TapeCase:
     """Leaves of several cells on every axis."""
-    builder, op = Builder(draw, [climate], max_cells=400, scope=scope), OPS[name]
+    builder, op = _about(draw, scope, name, [climate], max_cells=400), OPS[name]
     return _swept(builder, _on(builder, op, _leaf(builder, op, _filled_shape(builder, op))))
 
 
-@st.composite
+@composite
+def every_magnitude(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
+    """An op that works cell by cell, on cells from all over the dtype's range. It may take one leaf twice."""
+    builder, op = _about(draw, scope, name, [(numbers.any_magnitude,)]), OPS[name]
+    first = _leaf(builder, op, (1024,))
+    shape = builder.shapes[first]
+    others = [first if builder.one_in(4) else _leaf(builder, op, shape) for _ in range(op.arity - 1)]
+    return _swept(builder, builder.add(name, first, *others, **fields_for(builder, name, shape)))
+
+
+@composite
+def of_magnitude(draw: st.DrawFn, scope: Scope, name: str, shares: Sequence[float]) -> TapeCase:
+    """The first operand is huge or tiny throughout, and the others are near 1."""
+    builder, op = _about(draw, scope, name, [ROUGH], max_cells=400), OPS[name]
+    builder.climate = (partial(numbers.of_magnitude, builder.pick(shares)),)
+    first = _leaf(builder, op, _filled_shape(builder, op))
+    builder.climate = ROUGH
+    return _swept(builder, _on(builder, op, first))
+
+
+@composite
 def stretched(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """One operand, on either side, lacks a leading axis, or has an extent of 1 on some axes."""
-    builder, op = Builder(draw, [WHOLE, ROUGH], scope=scope), OPS[name]
+    builder, op = _about(draw, scope, name, [WHOLE, ROUGH]), OPS[name]
+    if not builder.limits.broadcast:
+        raise NoCase
     matrix = () if op.operands is Operands.BROADCAST else (builder.pick((2, 3)),) * 2
     whole = tuple(builder.pick((2, 3, 5)) for _ in range(builder.pick((2, 2, 3))))
     ones = builder.shuffled(range(len(whole)))[: builder.between(1, len(whole) - 1)]
     less = whole[1:] if builder.one_in(4) else tuple(1 if axis in ones else n for axis, n in enumerate(whole))
-    operands = [_leaf(builder, op, shape) for shape in builder.shuffled([whole + matrix, less + matrix])]
+    pair = [(shape + matrix)[-builder.limits.max_rank :] for shape in (whole, less)]
+    if not op.broadcasts(pair):
+        raise NoCase
+    operands = [builder.source(shape, "leaf") for shape in builder.shuffled(pair)]
     return _swept(builder, builder.add(name, *operands))
 
 
-@st.composite
+@composite
 def with_fields(draw: st.DrawFn, scope: Scope, name: str, fields: Mapping[str, Any]) -> TapeCase:
     """On three axes of zeros and ties."""
     builder = Builder(draw, [ZEROS], scope=scope)
     return _swept(builder, builder.add(name, builder.source((2, 3, 4), "leaf"), **fields))
 
 
-@st.composite
+@composite
 def many_parts(draw: st.DrawFn, scope: Scope) -> TapeCase:
     builder = Builder(draw, [ROUGH], scope=scope)
     parts = [builder.source((2, builder.between(1, 3)), "leaf") for _ in range(builder.pick((5, 9, 33)))]
     return _swept(builder, builder.add("concat", *parts, axis=builder.pick((1, -1))))
 
 
-@st.composite
+@composite
 def wide(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """Past a tile on every axis, where kernels switch to their fast paths, with every bit of each number in
     use."""
-    builder, op = Builder(draw, [(numbers.rough,)], max_cells=10_000, scope=scope), OPS[name]
+    builder, op = _about(draw, scope, name, [(numbers.rough,)], max_cells=10_000), OPS[name]
     rows, columns, more = (builder.pick((33, 48, 65)) for _ in range(3))
-    first = _leaf(builder, op, (rows, columns))
     if not name.startswith("matmul"):
-        return _swept(builder, _on(builder, op, first))
-    second = _leaf(builder, op, (columns, more) if name == "matmul" else (more, columns))
+        return _swept(builder, _on(builder, op, _leaf(builder, op, (rows, columns))))
+    first = builder.source((rows, columns), "leaf")
+    second = builder.source((columns, more) if name == "matmul" else (more, columns), "leaf")
     return _swept(builder, builder.add(name, first, second))
 
 
-@st.composite
+@composite
 def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
     """Long rows, whose last cell is by far the greatest."""
-    builder, op = Builder(draw, [ROUGH], scope=scope), OPS[name]
-    x = builder.tensor((2, builder.pick(extents)))
-    x[:, -1] = 1000
+    builder, op = _about(draw, scope, name, [ROUGH]), OPS[name]
+    if not (shape := builder.within_limits((2, builder.pick(extents)))):
+        raise NoCase
+    x = builder.tensor(shape)
+    x[..., -1] = 1000
     first = builder.add("leaf", value=x)
-    return _swept(builder, builder.add(name, first, axes=(1,)) if name == "max" else _on(builder, op, first))
+    return _swept(
+        builder, builder.add(name, first, axes=(x.ndim - 1,)) if name == "max" else _on(builder, op, first)
+    )
 
 
-@st.composite
+@composite
 def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
     """One axis ends just past a power of two. Its last step weighs as much as all the others."""
-    builder, op = Builder(draw, [WHOLE, WHOLE, ROUGH], max_cells=4 * max(extents), scope=scope), OPS[name]
+    builder, op = _about(draw, scope, name, [WHOLE, WHOLE, ROUGH], max_cells=4 * max(extents)), OPS[name]
     shape, extent = _filled_shape(builder, op, (2, 3))[:3], builder.pick(extents)
+    if not shape or extent > builder.limits.max_elements:
+        raise NoCase
     first = _leaf(builder, op, shapes.with_extent(shape, builder.between(0, len(shape) - 1), extent))
     output = _on(builder, op, first)
     seed = _seed(builder, output)
@@ -157,12 +202,12 @@ def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> Ta
     return with_seeds_as_factors(builder.case(Backward(output, seed)), scope)
 
 
-@st.composite
+@composite
 def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op shares its operand with an addition, feeds two consumers, has an unused twin, and is swept
     twice."""
-    builder, op = Builder(draw, [WHOLE, ROUGH], max_cells=100, scope=scope), OPS[name]
-    shape = (builder.pick((2, 3)),) * 2
+    builder, op = _about(draw, scope, name, [WHOLE, ROUGH], max_cells=100), OPS[name]
+    shape = builder.within_limits((builder.pick((2, 3)),) * 2)
     x, y = _leaf(builder, op, shape), builder.source(shape, "leaf")
     if builder.one_in(2):
         x = builder.add("add", x, x)
@@ -174,21 +219,21 @@ def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     consumers = [builder.add("mul", node, builder.source(builder.shapes[node], "leaf")) for _ in range(2)]
     total = builder.add("add", x, y)
     for end in [builder.add("add", *consumers), *on_itself]:
-        term = end if builder.shapes[end] in (shape, ()) else builder.add("sum", end)
+        term = end if builder.shapes[end] in (shape, ()) else builder.total(end)
         total = builder.add("add", total, term)
     passes = builder.pick((2, 2, 1)) if scope.has("repeat_backward") else 1
     return _swept(builder, *[total] * passes)
 
 
-@st.composite
+@composite
 def guarded(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op on the result of a relu, whose zeros are real and not a kink."""
-    builder, op = Builder(draw, [WHOLE, ROUGH], max_cells=100, scope=scope), OPS[name]
+    builder, op = _about(draw, scope, name, [WHOLE, ROUGH], max_cells=100), OPS[name]
     x = builder.source(_filled_shape(builder, op), "leaf")
     return _swept(builder, _on(builder, op, builder.add("relu", x)))
 
 
-@st.composite
+@composite
 def graphs(
     draw: st.DrawFn, scope: Scope, climates: Sequence[Climate], most: int = 12, passes: int = 2
 ) -> TapeCase:
@@ -202,11 +247,11 @@ def graphs(
     return _swept(builder, *outputs)
 
 
-@st.composite
+@composite
 def fans(draw: st.DrawFn, scope: Scope) -> TapeCase:
     """Simple ops on tensors of one shape, so that many contributions meet, and each rounding shows."""
     builder = Builder(draw, [ROUGH], scope=replace(scope, features=()))
-    shape = builder.pick(((), (5,), (3, 4)))
+    shape = builder.within_limits(builder.pick(((), (5,), (3, 4))))
     nodes = [builder.source(shape, "leaf") for _ in range(builder.between(1, 2))]
     joining = [name for name in ("mul", "add", "sub") if scope.has(name)]
     ends = []
@@ -222,12 +267,13 @@ def fans(draw: st.DrawFn, scope: Scope) -> TapeCase:
     return _swept(builder, total)
 
 
-@st.composite
+@composite
 def chains(draw: st.DrawFn, scope: Scope) -> TapeCase:
     """y = y + x, thousands of times over, or a few times to shrink to."""
     builder = Builder(draw, [WHOLE], scope=scope)
-    x = y = builder.source(builder.pick(((), (2,))), "leaf")
+    x = y = builder.source(builder.within_limits(builder.pick(((), (2,)))), "leaf")
     is_short = builder.between(0, 999) < 10
-    for _ in range(builder.pick((2, 1100)) if is_short else DEEP):
+    length = builder.pick((2, 1100)) if is_short else DEEP
+    for _ in range(int(min(length, scope.limits.max_nodes - 3))):  # A seed may take two nodes.
         y = builder.add("add", y, x)
     return _swept(builder, y)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tapelaws.model.backend import FEATURES, Hello
+from tapelaws.model.declared_limits import NO_LIMITS, Limits
 from tapelaws.model.ops import OPS
 from tapelaws.model.tensors import DTYPES, PROFILES, Dtype, Profile
 
@@ -16,11 +17,12 @@ class Scope:
     corners: bool = True
     """Also what only our specification settles: huge exponents and steps, crossed bounds, rows of no cells,
     and the axes of a 0-d tensor."""
+    limits: Limits = NO_LIMITS
 
     @staticmethod
-    def of(hello: Hello, profiles: tuple[Profile, ...] = ("strict",)) -> "Scope":
+    def of(hello: Hello, limits: Limits = NO_LIMITS) -> "Scope":
         dtypes = tuple(dtype for dtype in DTYPES if dtype in hello.dtypes)
-        return Scope(dtypes, profiles, tuple(hello.ops), tuple(hello.features), corners=False)
+        return Scope(dtypes, ("strict",), tuple(hello.ops), tuple(hello.features), False, limits)
 
     def has(self, *names: str) -> bool:
         """Whether each is one of its ops or features."""

@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 
 from tapelaws.model.search_cases import SearchCase
 from tapelaws.strategies.draws import Draws
+from tapelaws.strategies.recipes import composite
 
 
-@st.composite
+@composite
 def searches(draw: st.DrawFn, other_version: bool = False) -> SearchCase:
     """Each is stopped at least once, and has at least one stat."""
     draws = Draws(draw)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.strategies.draws import Draws
+from tapelaws.strategies.recipes import composite
 
 # In name order "10" comes before "9", and "Z" before "a".
 NAMES = ("a", "9", "10", "Z", "b1")
@@ -37,19 +38,19 @@ def _case(
     return ShardCase(tokens, layout, draws.between(1, 4), seq_length, wrap, draws.between(1, 12))
 
 
-@st.composite
+@composite
 def readings(draw: st.DrawFn, wrap: bool, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
     return _case(Draws(draw), wrap=wrap, layouts=layouts)
 
 
-@st.composite
+@composite
 def reloaded_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
     draws = Draws(draw)
     case = _case(draws, layouts=layouts)
     return replace(case, reload_after=draws.between(0, case.batches))
 
 
-@st.composite
+@composite
 def reloaded_before_a_wrap(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
     """Reloaded after one window, and read on into the next epoch."""
     case = _case(Draws(draw), wrap=True, layouts=layouts)
@@ -57,12 +58,12 @@ def reloaded_before_a_wrap(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) ->
     return replace(case, batch_size=1, batches=most_windows + 2, reload_after=1)
 
 
-@st.composite
+@composite
 def without_a_window(draw: st.DrawFn) -> ShardCase:
     return _case(Draws(draw), has_window=False)
 
 
-@st.composite
+@composite
 def with_a_vocabulary(draw: st.DrawFn) -> ShardCase:
     """Its size is at or just above an id that occurs."""
     draws = Draws(draw)
@@ -71,7 +72,7 @@ def with_a_vocabulary(draw: st.DrawFn) -> ShardCase:
     return replace(case, vocab_size=max(1, draws.pick(ids[:3]) + draws.between(0, 1)))
 
 
-@st.composite
+@composite
 def far_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
     """The tokens lie just past 2 GiB or 4 GiB of zeros. Two layouts cannot count 2^31 tokens."""
     draws = Draws(draw)

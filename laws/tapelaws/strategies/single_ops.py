@@ -13,6 +13,7 @@ from tapelaws.model.tensors import Profile, Shape
 from tapelaws.strategies.builder import COMPUTED, NEED_POSITIVE, Builder
 from tapelaws.strategies.fields import fields_for
 from tapelaws.strategies.numbers import APART, CLIMATES, Climate
+from tapelaws.strategies.recipes import composite, mapped
 from tapelaws.strategies.scope import Scope
 
 # Where a vector, a tile, a panel, a warp, a thread block or the lanes of a sum end.
@@ -29,7 +30,7 @@ def names_of(*kinds: Operands) -> list[str]:
     return [op.name for op in COMPUTED if op.operands in kinds or not kinds]
 
 
-@st.composite
+@composite
 def one_op(
     draw: st.DrawFn, *names: str, climates: Sequence[Climate] = CLIMATES, max_cells: int = 96
 ) -> TapeCase:
@@ -39,7 +40,7 @@ def one_op(
     return _seeded(builder, output)
 
 
-@st.composite
+@composite
 def one_op_with_slots(draw: st.DrawFn, name: str) -> TapeCase:
     """One op that holds a gradient. Its operands' slots may be full, which shows how contributions arrive."""
     builder = Builder(draw, max_cells=96)
@@ -48,7 +49,7 @@ def one_op_with_slots(draw: st.DrawFn, name: str) -> TapeCase:
     return builder.case(Sweep(slots, count=output + 1))
 
 
-@st.composite
+@composite
 def self_differences(draw: st.DrawFn) -> TapeCase:
     """`x - x`, where the slot of x is full."""
     builder = Builder(draw)
@@ -58,7 +59,7 @@ def self_differences(draw: st.DrawFn) -> TapeCase:
     return builder.case(Sweep((builder.tensor(shape), builder.tensor(shape)), count=2))
 
 
-@st.composite
+@composite
 def distinct_leaves(
     draw: st.DrawFn, *names: str, same_shape: bool = False, strided: bool = False
 ) -> TapeCase:
@@ -77,7 +78,7 @@ def distinct_leaves(
     return _seeded(builder, builder.add(op.name, *args, **fields))
 
 
-@st.composite
+@composite
 def one_frozen_operand(draw: st.DrawFn) -> TapeCase:
     """One op on leaves and one constant, and a backward pass from it."""
     builder = Builder(draw)
@@ -92,7 +93,7 @@ def one_frozen_operand(draw: st.DrawFn) -> TapeCase:
 
 def smooth_points(*names: str, max_cells: int) -> st.SearchStrategy[TapeCase]:
     """One op in float64, at a point where it is smooth and well conditioned."""
-    return one_op(*names, climates=[APART], max_cells=max_cells).map(_tamed)
+    return mapped(one_op(*names, climates=[APART], max_cells=max_cells), _tamed)
 
 
 def _tamed(case: TapeCase) -> TapeCase:
@@ -114,7 +115,7 @@ def _tamed(case: TapeCase) -> TapeCase:
     return replace(case, nodes=nodes, steps=(replace(backward, seed=seed),), dtype="float64")
 
 
-@st.composite
+@composite
 def matrix_products(draw: st.DrawFn) -> TapeCase:
     """`x.matmul_nt(w)` on two matrices."""
     builder = Builder(draw)
@@ -123,7 +124,7 @@ def matrix_products(draw: st.DrawFn) -> TapeCase:
     return _seeded(builder, builder.add("matmul_nt", x, w))
 
 
-@st.composite
+@composite
 def linears(draw: st.DrawFn) -> TapeCase:
     """Three sources, then `linear` on them, then a backward pass from its second node."""
     builder = Builder(draw)
@@ -137,7 +138,7 @@ def linears(draw: st.DrawFn) -> TapeCase:
     )
 
 
-@st.composite
+@composite
 def vector_sums(draw: st.DrawFn, profile: Profile) -> TapeCase:
     builder = Builder(draw, scope=Scope(profiles=(profile,)))
     edges = around(LONG_EDGES[:2]) + [3 * 4096 + 5] * 3 if builder.one_in(3) else around(TILE_EDGES)
@@ -145,7 +146,7 @@ def vector_sums(draw: st.DrawFn, profile: Profile) -> TapeCase:
     return builder.case()
 
 
-@st.composite
+@composite
 def at_edges(draw: st.DrawFn, *names: str) -> TapeCase:
     """One op with an extent at or beside an edge of the kernels, and a backward pass from it."""
     builder = Builder(draw)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ from tapelaws.model.optimizer_cases import (
     RuleSpec,
     Schedule,
 )
+from tapelaws.model.tensors import Slot
 from tapelaws.strategies import numbers
 from tapelaws.strategies.optimizer_builder import LENGTHS, SETTINGS, OptimizerBuilder
+from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scenes import ROUGH
 from tapelaws.strategies.scope import Scope
 
@@ -35,8 +38,8 @@ SOUND = {
 
 
 class SceneBuilder(OptimizerBuilder):
-    def __init__(self, draw: st.DrawFn, hello: Hello, rule: str) -> None:
-        super().__init__(draw, [ROUGH], fewest=0, most=0, scope=Scope.of(hello))
+    def __init__(self, draw: st.DrawFn, hello: Hello, scope: Scope, rule: str) -> None:
+        super().__init__(draw, [ROUGH], fewest=0, most=0, scope=scope)
         self.hello, self.name = hello, rule
         self.shapes = [self.pick(((3,), (), (2, 3), (17,))) for _ in range(self.between(1, 3))]
 
@@ -68,6 +71,10 @@ class SceneBuilder(OptimizerBuilder):
         factors = {"growth": self.pick((2.0, 4.0)), "backoff": self.pick((0.5, 0.25))}
         return {"scale": self.pick((4.0, 16.0)), **factors, "interval": self.between(1, 3)}
 
+    def grads(self, all_present: bool = False) -> tuple[Slot, ...]:
+        self.shapes = [self.within_limits(shape) for shape in self.shapes]
+        return super().grads(all_present)
+
     def steps(self, fewest: int = 2, most: int = 4) -> list[Call]:
         return self.updates(fewest, most, all_present=True)
 
@@ -77,8 +84,8 @@ class SceneBuilder(OptimizerBuilder):
 
 def scene(
     build: Callable[[SceneBuilder], OptimizerCase],
-) -> Callable[[Hello, str], st.SearchStrategy[OptimizerCase]]:
-    return st.composite(lambda draw, hello, rule: build(SceneBuilder(draw, hello, rule)))
+) -> Callable[[Hello, Scope, str], st.SearchStrategy[OptimizerCase]]:
+    return composite(lambda draw, hello, scope, rule: build(SceneBuilder(draw, hello, scope, rule)))
 
 
 @scene
@@ -125,11 +132,9 @@ def odd_sizes(s: SceneBuilder) -> OptimizerCase:
     return s.run(s.spec(), s.steps(1, 2))
 
 
-@scene
-def steady(s: SceneBuilder) -> OptimizerCase:
-    """One gradient, for so long that the averages meet."""
-    s.shapes = [(33,)]
-    step = Call("grads", (numbers.rough(s.generator(), 33, s.dtype),))
+def _steady(s: SceneBuilder, steps: int) -> OptimizerCase:
+    s.shapes = [shape := s.within_limits((33,))]
+    step = Call("grads", (numbers.rough(s.generator(), prod(shape), s.dtype).reshape(shape),))
     spec = s.spec(
         lr=1e-3,
         centered=True,
@@ -139,13 +144,26 @@ def steady(s: SceneBuilder) -> OptimizerCase:
         momentum=0.0,
         weight_decay=0.0,
     )
-    return s.run(spec, [step] * 40)
+    return s.run(spec, [step] * steps)
+
+
+@scene
+def steady(s: SceneBuilder) -> OptimizerCase:
+    """One gradient, for so long that the averages meet."""
+    return _steady(s, 40)
+
+
+@scene
+def briefly_steady(s: SceneBuilder) -> OptimizerCase:
+    return _steady(s, 2)
 
 
 @scene
 def strided(s: SceneBuilder) -> OptimizerCase:
     """At least one gradient lies transposed."""
-    s.shapes = [(2, 3), *s.shapes[1:]]
+    s.shapes = [(2, 3), *map(s.within_limits, s.shapes[1:])]
+    if not s.limits.allow(s.shapes[0]):
+        raise NoCase
     layouts = [(s.layout(len(shape)), s.layout(len(shape))) for shape in s.shapes]
     layouts[0] = (layouts[0][0], replace(layouts[0][1], order=(1, 0)))
     return s.run(s.spec(), s.steps(1, 2), layouts=tuple(layouts))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from tapelaws.model.cases import Backward, Step, Sweep, TapeCase, ZeroGrad
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.numbers import MODERATE
+from tapelaws.strategies.recipes import composite
 
 LONG = 32
 SHORT = 8
@@ -22,21 +23,21 @@ def grown(draw: st.DrawFn, most: int = SHORT) -> Builder:
     return builder
 
 
-@st.composite
+@composite
 def tapes(draw: st.DrawFn) -> TapeCase:
     """From one to three backward passes, from any outputs."""
     builder = grown(draw, LONG)
     return builder.case(*[builder.backward() for _ in range(builder.pick((1, 1, 1, 2, 2, 3)))])
 
 
-@st.composite
+@composite
 def tapes_with_slots(draw: st.DrawFn) -> TapeCase:
     """One sweep, from any starting slots over any stretch of the tape."""
     builder = grown(draw, LONG)
     return builder.case(builder.sweep())
 
 
-@st.composite
+@composite
 def short_tapes(draw: st.DrawFn, *pattern: type[Step], dense_grads: bool = False) -> TapeCase:
     """A step of each type in `pattern`."""
     builder = grown(draw)
@@ -48,7 +49,7 @@ def short_tapes(draw: st.DrawFn, *pattern: type[Step], dense_grads: bool = False
     return builder.case(*(makers[kind]() for kind in pattern), dense_grads=dense_grads)
 
 
-@st.composite
+@composite
 def deposits(draw: st.DrawFn, times: int) -> TapeCase:
     """One leaf, and sweeps that put a tensor straight into its slot."""
     builder = Builder(draw)
@@ -56,14 +57,14 @@ def deposits(draw: st.DrawFn, times: int) -> TapeCase:
     return builder.case(*[Sweep((builder.tensor(shape),), count=0) for _ in range(times)])
 
 
-@st.composite
+@composite
 def slots_at_sources(draw: st.DrawFn) -> TapeCase:
     builder = grown(draw)
     slots = [None if node.args else builder.tensor(node.fields["value"].shape) for node in builder.nodes]
     return builder.case(Sweep(tuple(slots), len(slots)))
 
 
-@st.composite
+@composite
 def one_sender(draw: st.DrawFn) -> TapeCase:
     """A sweep in which only the last node sends, and it does hold a gradient."""
     builder = grown(draw)
@@ -71,7 +72,7 @@ def one_sender(draw: st.DrawFn) -> TapeCase:
     return builder.case(Sweep(slots, count=len(slots), floor=len(slots) - 1))
 
 
-@st.composite
+@composite
 def chains(draw: st.DrawFn) -> TapeCase:
     """A chain of 5,000 nodes or more (or a short one, to shrink to), whose values stay moderate."""
     builder = Builder(draw, climates=[MODERATE])

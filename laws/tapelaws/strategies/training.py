@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tapelaws.model.rules import RULES
 from tapelaws.model.training_cases import SCHEDULES, Settings, TrainingCase
 from tapelaws.strategies.draws import Draws
+from tapelaws.strategies.recipes import composite
 
 
 def _case(draws: Draws) -> TrainingCase:
@@ -31,12 +32,12 @@ def _case(draws: Draws) -> TrainingCase:
     return TrainingCase(tokens, settings, steps=draws.between(2, 4))
 
 
-@st.composite
+@composite
 def runs(draw: st.DrawFn) -> TrainingCase:
     return _case(Draws(draw))
 
 
-@st.composite
+@composite
 def reloaded_runs(draw: st.DrawFn) -> TrainingCase:
     draws = Draws(draw)
     case = _case(draws)

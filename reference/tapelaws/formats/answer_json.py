@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tapelaws.formats.json_values import Json
+from tapelaws.formats.limits_json import decode_limits
 from tapelaws.formats.optimizer_json import decode_optimizer_result
 from tapelaws.formats.search_json import decode_search_result
 from tapelaws.formats.shard_json import decode_shard_result
@@ -19,18 +20,23 @@ from tapelaws.model.shard_cases import ShardCase
 HELLO = {"kind": "hello", "format": 1}
 _REFUSALS = ("refused", "unsupported")
 _LISTS = ("dtypes", "ops", "features", "layouts")
+_OTHER_KEYS = ("dialect", "rules", "versions", "limits", "kind", "format")
 
 
 def encode_hello(hello: Hello) -> dict[str, Any]:
-    return asdict(hello)
+    """Earlier releases refuse the key `limits`, so it is there only where it says something."""
+    return {key: value for key, value in asdict(hello).items() if value or key != "limits"}
 
 
 def decode_hello(document: object) -> Hello:
     def names(listed: Json) -> tuple[str, ...]:
         return tuple(name.text() for name in listed.items())
 
-    members = Json(document).record(["name"], [*_LISTS, "dialect", "rules", "versions", "kind", "format"])
+    members = Json(document).record(["name"], [*_LISTS, *_OTHER_KEYS])
     given: dict[str, Any] = {key: names(members[key]) for key in _LISTS if key in members}
+    if "limits" in members:
+        decode_limits(members["limits"])  # For its errors.
+        given["limits"] = members["limits"].raw
     rules, versions = (members.get(key, Json({})).members() for key in ("rules", "versions"))
     return Hello(
         members["name"].text(),

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias, overload
+from typing import Any, Protocol, TypeAlias, overload
 
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.ops import OPS
@@ -40,6 +40,8 @@ class Hello:
     layouts: tuple[str, ...] = ()
     versions: Mapping[str, str] = field(default_factory=dict)
     """Of the libraries behind it, for reports."""
+    limits: Mapping[str, Any] = field(default_factory=dict)
+    """What it must not be sent, as on the pipe: `{"max_rank": 4, "empty": False}`."""
 
 
 class Backend(Protocol):

@@ -1,7 +1,10 @@
-"""Which features an optimizer case uses."""
+"""Which features a case uses."""
 
+from tapelaws.model.cases import Attempt, Backward, Sweep, TapeCase, ZeroGrad
 from tapelaws.model.optimizer_cases import OptimizerCase, RoutedSpec, Schedule, Spec
+from tapelaws.model.shard_cases import ShardCase
 
+_OF_STEPS = {Sweep: "slots", ZeroGrad: "zero_grad", Attempt: "refusals"}
 _OF_CALLS = {
     **dict.fromkeys(("scale_lr", "set_group_lr"), "rates"),
     **dict.fromkeys(("snapshot", "restore"), "snapshots"),
@@ -11,7 +14,26 @@ _OF_CALLS = {
 }
 
 
-def features_of(case: OptimizerCase) -> set[str]:
+def features_of(case: TapeCase | OptimizerCase | ShardCase) -> set[str]:
+    if isinstance(case, ShardCase):
+        keys = {"reload": case.reload_after, "vocab_size": case.vocab_size, "seek": case.seek}
+        return {feature for feature, value in keys.items() if value is not None}
+    return _of_tape(case) if isinstance(case, TapeCase) else _of_run(case)
+
+
+def _of_tape(case: TapeCase) -> set[str]:
+    passes = [step for step in case.steps if isinstance(step, Backward)]
+    used = {
+        "seed": any(step.seed is not None for step in passes),
+        "repeat_backward": len(passes) > 1,
+        "strided": any(node.layout for node in case.nodes),
+        "dense_grads": case.dense_grads,
+    }
+    of_steps = {feature for kind, feature in _OF_STEPS.items() if kind in map(type, case.steps)}
+    return of_steps | {feature for feature, is_used in used.items() if is_used}
+
+
+def _of_run(case: OptimizerCase) -> set[str]:
     keys = {
         "scaler": case.scaler,
         "schedules": case.plateau,

@@ -1,10 +1,11 @@
 """The op table. The case format, the strategies and the failure reports all follow from it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 from math import prod
+from typing import Any
 
 from tapelaws.model import shapes
 from tapelaws.model.tensors import Array, Shape
@@ -45,11 +46,19 @@ class Op:
     infix: str | None = None
     required: Mapping[str, FieldType] = field(default_factory=dict)
     optional: Mapping[str, FieldType] = field(default_factory=dict)
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Of the optional fields that have one."""
 
     @property
     def takes_more(self) -> bool:
         """Whether `arity` is only the least number of operands."""
         return self.operands is Operands.JOINED
+
+    def broadcasts(self, operands: Sequence[Shape]) -> bool:
+        """Whether one of these operands is stretched to fit the other."""
+        if self.operands in (Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED):
+            return operands[0][:-2] != operands[1][:-2]
+        return self.operands is Operands.BROADCAST and operands[0] != operands[1]
 
 
 def _source_shape(value: Array, shape: Shape | None = None) -> Shape:
@@ -66,7 +75,9 @@ def _linear_shape(x: Shape, weight: Shape, bias: Shape) -> Shape:
 
 
 _INTEGER, _INTEGERS = FieldType.INTEGER, FieldType.INTEGERS
-_AXES = {"axes": _INTEGERS, "keepdims": FieldType.FLAG}
+_reduction = partial(
+    Op, optional={"axes": _INTEGERS, "keepdims": FieldType.FLAG}, defaults={"keepdims": False}
+)
 _BOUNDS = {"axis": _INTEGER, "start": _INTEGER, "stop": _INTEGER}
 
 OPS: Mapping[str, Op] = {
@@ -83,9 +94,9 @@ OPS: Mapping[str, Op] = {
             for name in ("neg", "relu", "sqrt", "exp", "log", "tanh", "gelu")
         ),
         Op("pow", 1, Operands.ANY, lambda x, exponent: x, required={"exponent": _INTEGER}),
-        Op("sum", 1, Operands.AXES, shapes.reduction, optional=_AXES),
-        Op("mean", 1, Operands.AXES, shapes.reduction, optional=_AXES),
-        Op("max", 1, Operands.AXES, shapes.maximum, optional=_AXES),
+        _reduction("sum", 1, Operands.AXES, shapes.reduction),
+        _reduction("mean", 1, Operands.AXES, shapes.reduction),
+        _reduction("max", 1, Operands.AXES, shapes.maximum),
         Op("matmul", 2, Operands.PRODUCT, shapes.product, infix="@"),
         Op("matmul_nt", 2, Operands.PRODUCT_TRANSPOSED, partial(shapes.product, transposed=True)),
         Op(
@@ -96,7 +107,15 @@ OPS: Mapping[str, Op] = {
             required={"shape": _INTEGERS},
         ),
         Op("transpose", 1, Operands.REARRANGED, shapes.permuted, required={"axes": _INTEGERS}),
-        Op("slice", 1, Operands.ALONG_AXIS, shapes.sliced, required=_BOUNDS, optional={"step": _INTEGER}),
+        Op(
+            "slice",
+            1,
+            Operands.ALONG_AXIS,
+            shapes.sliced,
+            required=_BOUNDS,
+            optional={"step": _INTEGER},
+            defaults={"step": 1},
+        ),
         Op("concat", 1, Operands.JOINED, shapes.joined, required={"axis": _INTEGER}),
         Op(
             "index_select",
@@ -106,7 +125,14 @@ OPS: Mapping[str, Op] = {
             required={"axis": _INTEGER, "indices": _INTEGERS},
         ),
         Op("softmax", 1, Operands.ROWS, shapes.rows),
-        Op("layer_norm", 3, Operands.ROWS_AND_AFFINE, shapes.normalized, optional={"eps": FieldType.NUMBER}),
+        Op(
+            "layer_norm",
+            3,
+            Operands.ROWS_AND_AFFINE,
+            shapes.normalized,
+            optional={"eps": FieldType.NUMBER},
+            defaults={"eps": shapes.DEFAULT_EPS},
+        ),
         Op("mse_loss", 2, Operands.BROADCAST, shapes.loss),
         Op("cross_entropy", 1, Operands.LOGITS, shapes.classification, required={"targets": _INTEGERS}),
     )

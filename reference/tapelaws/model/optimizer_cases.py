@@ -62,6 +62,12 @@ class RoutedSpec:
 Spec: TypeAlias = RuleSpec | RoutedSpec
 
 
+def leaf_specs(spec: Spec) -> list[RuleSpec]:
+    if isinstance(spec, RuleSpec):
+        return [spec]
+    return [leaf for child in spec.children for leaf in leaf_specs(child)]
+
+
 @dataclass(frozen=True, eq=False)
 class Call:
     """One entry of `steps`: its only key, and that key's value. docs/cases.md lists them."""

@@ -1,12 +1,15 @@
 """Every way in which tapelaws says no. Whatever was refused has changed nothing."""
 
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 from unicodedata import normalize
 
 _LONGEST_NAME = 80
 _MOST_LISTED = 16
+_FRAMES_NAMED = 4
 _MOST_LISTED_AFTER_A_GUESS = 4
 
 
@@ -136,6 +139,28 @@ class InvalidShard(Refusal):
 
 class BackendFault(Refusal):
     """A backend died, hung, or answered with something that is no result."""
+
+
+class InternalError(Unavailable):
+    """The code of tapelaws itself has failed. That says nothing about a backend."""
+
+
+@contextmanager
+def our_own_code() -> Iterator[None]:
+    """Marks what this block raises, but for a refusal, as no fault of the backend around it."""
+    try:
+        yield
+    except (Refusal, MemoryError):
+        raise
+    except Exception as error:
+        raise internal_error(error) from error
+
+
+def internal_error(error: Exception) -> InternalError:
+    frames = traceback.extract_tb(error.__traceback__)[-_FRAMES_NAMED:]
+    places = ", from ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
+    what = f"{type(error).__name__}: {error} ({places})"
+    return InternalError(f"internal error, a bug in tapelaws and not in the backend: {what}")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from tapelaws.model.tensors import DTYPES
 
 OPS = {
     **numpy_ops("anp"),
-    "relu": "anp.maximum({0}, 0)",
+    "relu": "anp.where({0} > 0, {0}, 0)",
     "index_select": "{0}[{leading}np.array({indices}, np.int64)]",
 }
 IMPORTS = "import autograd\nimport autograd.builtins\nimport autograd.numpy as anp"

@@ -25,7 +25,9 @@ OPS = {
     "mse_loss": "F.mse_loss({0}, {1})",
     "cross_entropy": "F.cross_entropy({0}, torch.tensor({targets}, dtype=torch.int64, device=device))",
 }
-IMPORTS = """import torch
+IMPORTS = """import contextlib
+
+import torch
 import torch.nn.functional as F
 
 device = torch.empty(0, device={device!r}).device
@@ -33,6 +35,15 @@ device = torch.empty(0, device={device!r}).device
 def tensor(array):
     source = torch.from_numpy(array)
     return torch.empty_strided(source.shape, source.stride(), dtype=source.dtype, device=device).copy_(source)
+
+@contextlib.contextmanager
+def default_dtype(dtype):  # Optimizers keep their scalars in it.
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(usual)
 """
 GRADIENTS = """
 def gradients(forward, leaves, constants, seeds):
@@ -128,6 +139,5 @@ def phrasebook(name: str, variant: str, device: str) -> Phrasebook:
     }
     features = ("seed", "repeat_backward", "strided", "groups", "scaler", "strided_params", *CALLS)
     hello = Hello(name, DTYPES, features=features, rules=rules)
-    return Phrasebook(
-        hello, ("torch",), IMPORTS.format(device=device), OPS, GRADIENTS, partial(_optimizer, variant)
-    )
+    imports, contexts = IMPORTS.format(device=device), {"float64": "default_dtype(torch.float64)"}
+    return Phrasebook(hello, ("torch",), imports, OPS, GRADIENTS, partial(_optimizer, variant), contexts)

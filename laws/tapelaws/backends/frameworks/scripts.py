@@ -1,23 +1,50 @@
 """Runs cases as scripts. What goes into a bug report is therefore what was run."""
 
+import re
+import traceback
 import warnings
 from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
 from textwrap import indent
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from tapelaws.backends.foreign import Foreign, described
+from tapelaws.backends.foreign import Foreign, backends_own_code, described
 from tapelaws.backends.frameworks import writing
 from tapelaws.backends.frameworks.phrasebook import Phrasebook
 from tapelaws.backends.plans import Plan
+from tapelaws.backends.results import plain_result
+from tapelaws.backends.support import LibraryTooOld
 from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
-from tapelaws.model.refusals import Unavailable, Unsupported
+from tapelaws.model.refusals import Unavailable, Unsupported, our_own_code
 from tapelaws.model.tensors import Array
+
+_SCRIPT = "<script>"
+_UNKNOWN_ARGUMENT = re.compile("unexpected keyword argument|incompatible function arguments")
+
+
+@lru_cache(maxsize=16)  # A case is run twice, to see whether it repeats.
+def _compiled(source: str) -> CodeType:
+    return compile(source, _SCRIPT, "exec")
+
+
+def _is_missing_api(error: Exception) -> bool:
+    """Whether a script's own line has named a function or an argument that the library does not have.
+
+    The same errors from deeper in the library are its faults.
+    """
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name != "__getattr__"]
+    if frames[-1].filename != _SCRIPT:
+        return False
+    if isinstance(error, AttributeError):
+        return error.obj is not None
+    is_argument = isinstance(error, TypeError) and _UNKNOWN_ARGUMENT.search(str(error))
+    return bool(is_argument) or isinstance(error, ImportError)
 
 
 class Scripted(Foreign):
@@ -28,7 +55,7 @@ class Scripted(Foreign):
 
     def greeting(self) -> Hello:
         try:
-            exec(f"import numpy as np\n{self.book.imports}\n{self.book.gradients}", self._globals)
+            exec(_compiled(f"import numpy as np\n{self.book.imports}\n{self.book.gradients}"), self._globals)
         except Exception as error:
             needs = " and ".join(self.book.libraries)
             raise Unavailable(
@@ -44,14 +71,27 @@ class Scripted(Foreign):
             arrays.append(array)
             return f"arrays[{len(arrays) - 1}].copy()"
 
-        scope, body = {**self._globals, "arrays": arrays}, self._body(case, named)
-        if isinstance(case, TapeCase):
-            scope["forward"] = self._function(self._forward(case))
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            exec(body, scope)
-        if isinstance(case, TapeCase):
-            return Plan.of(case, self.hello()).result(scope["outputs"], scope["grads"])
-        return OptimizerResult(scope["history"], scope.get("scales"))
+        with our_own_code():
+            scope, body = {**self._globals, "arrays": arrays}, _compiled(self._body(case, named))
+            if isinstance(case, TapeCase):
+                scope["forward"] = self._function(self._forward(case))
+        with backends_own_code():
+            self._execute(body, scope)
+            if isinstance(case, TapeCase):
+                return Plan.of(case, self.hello()).result(scope["outputs"], scope["grads"])
+            return plain_result(OptimizerResult(scope["history"], scope.get("scales")), case)
+
+    def _execute(self, body: CodeType, scope: dict[str, Any]) -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                exec(body, scope)
+        except Exception as error:
+            if _is_missing_api(error):
+                library = self.book.libraries[0]
+                raise LibraryTooOld(
+                    f"{library} {self.hello().versions[library]} lacks a call: {str(error).splitlines()[0]}"
+                ) from None
+            raise
 
     def script(self, case: Case) -> str:
         """It ends with `outputs` and `grads`, or with `history`: the parameters after each step."""
@@ -63,7 +103,7 @@ class Scripted(Foreign):
 
     def _defined(self, source: str) -> Any:
         scope = dict(self._globals)
-        exec(source, scope)
+        exec(_compiled(source), scope)
         return scope["forward"]
 
     def _forward(self, case: TapeCase) -> str:

@@ -1,16 +1,15 @@
 """Writes the parts of a case's script, in the words of a phrasebook. Node k is the variable `nk`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from tapelaws.backends.frameworks.phrasebook import Phrasebook
 from tapelaws.backends.plans import Plan
-from tapelaws.model.backend import Hello
+from tapelaws.backends.support import undeclared
 from tapelaws.model.cases import Layout, TapeCase
-from tapelaws.model.features import features_of
-from tapelaws.model.optimizer_cases import Call, OptimizerCase, RuleSpec
+from tapelaws.model.optimizer_cases import Call, OptimizerCase
 from tapelaws.model.refusals import Unsupported
 from tapelaws.model.tensors import Array, Slot
 
@@ -51,11 +50,9 @@ def sweep(case: TapeCase, plan: Plan, name: Naming) -> str:
 
 
 def steps(case: OptimizerCase, book: Phrasebook, name: Naming) -> str:
-    hello, spec = book.hello, case.spec
-    if not (book.optimizer and isinstance(spec, RuleSpec) and spec.rule in hello.rules):
-        raise Unsupported(f"{hello.name} does not have this optimizer")
-    if lacking := next(_lacking(case, spec, hello), None):
-        raise Unsupported(f"{hello.name} does not support {lacking}")
+    if lacking := next(undeclared(book.hello, case), None):
+        raise Unsupported(f"{book.hello.name} does not support {lacking}")
+    assert book.optimizer
     param_layouts = {k: pair[0] for k, pair in enumerate(case.layouts or ())}
     grad_layouts = {k: pair[1] for k, pair in enumerate(case.layouts or ())}
 
@@ -87,13 +84,6 @@ def literal(array: Array) -> str:
         return f"np.full({array.shape}, {cells[0]}, np.{array.dtype})"
     flat = f"np.array({_listed(cells) if array.ndim else cells[0]}, np.{array.dtype})"
     return flat if array.ndim < 2 else f"{flat}.reshape{array.shape}"
-
-
-def _lacking(case: OptimizerCase, spec: RuleSpec, hello: Hello) -> Iterator[str]:
-    yield from (option for option in spec.options if option not in hello.rules[spec.rule])
-    if spec.dialect != hello.dialect:
-        yield f"the dialect {spec.dialect}"
-    yield from sorted(features_of(case).difference(hello.features))
 
 
 def _stored(name: Naming, array: Slot, layout: Layout | None) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial, partialmethod
 from typing import Any
 
@@ -25,7 +26,8 @@ TOLERANCE = 1e-3
 class CaseSide(Side):
     def __init__(self, address: Address) -> None:
         self._opened = ExitStack()
-        self._backend = self._opened.enter_context(address.opened())
+        # A side already has a process to itself, and its time must not include a pipe.
+        self._backend = self._opened.enter_context(replace(address, in_process=True).opened())
         self._hello = self._backend.hello()
 
     def versions(self) -> dict[str, str]:

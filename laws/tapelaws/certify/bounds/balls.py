@@ -1,7 +1,8 @@
 """Ball arithmetic: every correct evaluation of a cell lies within `rad` of `mid`, a float64."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -20,6 +21,7 @@ class Precision:
     """What one operation may lose to underflow."""
     ceiling: float
     """Past this, or past it for a divisor's reciprocal, some way to compute an op overflows."""
+    is_whole_range: bool = False
 
     @staticmethod
     def rounding(dtype: Dtype, rescaled: bool) -> "Precision":
@@ -31,15 +33,42 @@ class Precision:
         )
 
     @staticmethod
+    def whole_range(dtype: Dtype) -> "Precision":
+        """For a lone op, whose factors no other op can join. A constant like ln 2 may still scale them."""
+        info = np.finfo(dtype)
+        return Precision(float(info.eps) / 2 + 2.0**-53, 4 * float(info.tiny), 2.0 ** (info.maxexp - 1), True)
+
+    @staticmethod
     def of_integers(dtype: Dtype) -> "Precision":
         """Sums and products of integers do not round, in any order, while all stay below the ceiling."""
         return Precision(0, 0, 2.0 ** (np.finfo(dtype).nmant + 1) - 1)
+
+    @property
+    def least_divisor(self) -> float:
+        return max(1 / self.ceiling, self.floor)
+
+    def in_any_grouping(self, *sizes: Array) -> Array:
+        """Where no product of some of these factors, nor its reciprocal, overflows or underflows.
+
+        Over a narrower range, the ceiling and the floor see to that.
+        """
+        if not self.is_whole_range:
+            return np.asarray(True)
+        exponents = [np.where(size == 0, 0, np.log2(size)) for size in sizes]
+        above, below = (sum(np.maximum(sign * one, 0) for one in exponents) for sign in (1, -1))
+        return np.asarray(np.maximum(above, below) < -np.log2(self.floor))
 
     def given(self, value: Array | float) -> "Ball":
         """An input. An infinity is known exactly, and a subnormal may be read as zero."""
         mid = np.asarray(value, np.float64)
         return self.ball(mid, np.where(abs(mid) < self.floor, abs(mid), 0), infinite=np.isinf(mid))
 
+    @lru_cache(maxsize=1024)  # noqa: B019
+    def number(self, value: float) -> "Ball":
+        """The same few come up in every step of an optimizer."""
+        return self.given(value)
+
+    @lru_cache(maxsize=1024)  # noqa: B019
     def constant(self, value: float) -> "Ball":
         """A number that the backend may first round to its dtype."""
         return self.given(value).rounded(1)
@@ -106,6 +135,10 @@ class Ball:
         """As a single term: no later addition may be regrouped with those that made it."""
         return self.precision.ball(self.mid, self.rad, infinite=np.isinf(self.mid))
 
+    def in_terms(self, count: int) -> "Ball":
+        """It may join a chain of additions as that many terms, one after the other."""
+        return replace(self, terms=count * self.terms)
+
     def widened(self, by: Array | float) -> "Ball":
         return self.precision.ball(self.mid, self.rad + by, self.mass + by, self.terms)
 
@@ -145,7 +178,9 @@ class Ball:
         p, b = self.precision, self._ball(other)
         least, quotient = abs(b.mid) - b.rad, self.mid / b.mid
         rad = (self.rad + abs(quotient) * b.rad + 2 * ULPS["div"] * p.unit * self.mass) / least + p.floor
-        return p.ball(quotient, rad).only_where((least * p.ceiling >= 1) & b.is_bounded)
+        # It may be a product with a reciprocal, which may have underflowed.
+        rad = rad + np.where(b.size * p.floor > 1, abs(quotient), 0)
+        return p.ball(quotient, rad).only_where((least >= p.least_divisor) & b.is_bounded)
 
     def _product(self, b: "Ball", times: Callable[[Array, Array], Array], terms: int) -> "Ball":
         """Either factor may be multiplied out over the other's terms."""
@@ -157,7 +192,7 @@ class Ball:
         return p.ball(times(self.mid, b.mid), passed + rounding, mass + rounding, max(terms, 1))
 
     def _ball(self, other: "Ball | float") -> "Ball":
-        return other if isinstance(other, Ball) else self.precision.given(other)
+        return other if isinstance(other, Ball) else self.precision.number(other)
 
     def sum(self, axes: Sequence[int], keepdims: bool = True) -> "Ball":
         p, count = self.precision, prod(self.shape[axis] for axis in axes)
@@ -205,5 +240,5 @@ class Ball:
         result = result.widened(
             abs(n) * (1 + 2 * ULPS["log"] * logarithm) * self.precision.unit * result.size
         )
-        reciprocal_is_bounded = (abs(self.mid) - self.rad) ** abs(n) * self.precision.ceiling >= 1
+        reciprocal_is_bounded = (abs(self.mid) - self.rad) ** abs(n) >= self.precision.least_divisor
         return result if n > 0 else result.only_where(reciprocal_is_bounded & (abs(self.mid) > self.rad))

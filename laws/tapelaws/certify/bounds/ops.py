@@ -33,28 +33,35 @@ def _any_share(g: Ball) -> Ball:
     return g.precision.ball(g.mid / 2, abs(g.mid) / 2 + g.rad, g.mass, g.terms)
 
 
+def _if_safe(product: Ball, *factors: Ball) -> Ball:
+    return product.only_where(product.precision.in_any_grouping(*(abs(factor.mid) for factor in factors)))
+
+
 def div(a: Ball, b: Ball) -> Bounded:
-    return a / b, lambda g: [g / b, -(g * a / b / b).rounded(1)]
+    """The divisor may be sent -g a / b^2, with its factors in any grouping."""
+
+    def vjp(g: Ball) -> list[Ball]:
+        is_safe = a.precision.in_any_grouping(abs(g.mid), abs(a.mid), 1 / abs(b.mid), 1 / abs(b.mid))
+        return [g / b, -(g * a / b / b).rounded(1).only_where(is_safe)]
+
+    return a / b, vjp
 
 
 def relu(x: Ball) -> Bounded:
-    """At the kink, any share of g is right. Below it nothing passes, not even the infinity of a pole."""
+    """At the kink, any share of g is right. Below it a mask may multiply g, so an infinity may become NaN."""
     on, off = x.mid > x.rad, x.mid < -x.rad
     clipped = x.precision.ball(np.maximum(x.mid, 0), x.rad, x.mass)
 
     def vjp(g: Ball) -> list[Ball]:
-        nothing = _zeros(g).only_where(np.isfinite(g.rad))
+        nothing = _zeros(g).only_where(g.is_bounded)
         return [g.where(on, nothing.where(off, _any_share(g)))]
 
     return _zeros(x).where(off, clipped).only_where(x.is_bounded), vjp
 
 
 def sqrt(x: Ball) -> Bounded:
-    y, pole = x.root().only_where(x.mid >= x.rad), (x.mid == 0) & (x.rad == 0)
-    # The slope may be taken as pow(x, -0.5) / 2.
-    return y, lambda g: [
-        x.precision.given(np.inf).where(pole & g.is_bounded, (g / (y * 2)).rounded(2 * ULPS["pow"]))
-    ]
+    y = x.root().only_where(x.mid >= x.rad)
+    return y, lambda g: [(g / (y * 2)).rounded(2 * ULPS["pow"])]  # The slope may be pow(x, -0.5) / 2.
 
 
 def exp(x: Ball) -> Bounded:
@@ -79,13 +86,20 @@ def gelu(x: Ball) -> Bounded:
     linear, cubic = (x.precision.constant(c).rounded(2) for c in (math.sqrt(2 / math.pi), 0.044715))
     t = (linear * (x + cubic * x.power(3))).tanh()
     inner_slope = linear * (cubic * 3 * x.power(2) + 1)
-    return x * (t + 1) * 0.5, lambda g: [g * ((t + 1) * 0.5 + x * _tanh_slope(t) * inner_slope * 0.5)]
+    slope = (t + 1) * 0.5 + x * _tanh_slope(t) * inner_slope * 0.5
+    # Through its steps, x is sent a term for each of its five uses.
+    return x * (t + 1) * 0.5, lambda g: [_if_safe(g * slope, g, x, x, x).in_terms(5)]
 
 
 def pow_(x: Ball, exponent: int) -> Bounded:
-    return x.power(exponent), lambda g: [
-        g * x.power(exponent - 1) * exponent if exponent else _zeros(g).only_where(g.is_bounded)
-    ]
+    def vjp(g: Ball) -> list[Ball]:
+        if exponent == 0:
+            return [_zeros(g).only_where(g.is_bounded)]
+        slope = x.power(exponent - 1)
+        # By repeated squaring, x is sent a term for each product that it takes part in.
+        return [_if_safe(g * slope * exponent, g * exponent, slope).in_terms(1 + exponent.bit_length())]
+
+    return x.power(exponent), vjp
 
 
 def _spread(g: Ball, x: Ball, axes: Sequence[int] | None) -> Ball:
@@ -99,7 +113,9 @@ def sum_(x: Ball, axes: Sequence[int] | None = None, keepdims: bool = False) -> 
 
 def mean(x: Ball, axes: Sequence[int] | None = None, keepdims: bool = False) -> Bounded:
     count = math.prod(x.shape[axis] for axis in shapes.reduced_axes(x.mid.ndim, axes))
-    return sum_(x, axes, keepdims)[0] / count, lambda g: [_spread(g / count, x, axes)]
+    # Each term may be divided by itself, and underflow.
+    value = (sum_(x, axes, keepdims)[0] / count).widened(count * x.precision.floor)
+    return value, lambda g: [_spread(g / count, x, axes)]
 
 
 def _contenders(x: Ball, axes: tuple[int, ...]) -> Array:
@@ -162,8 +178,8 @@ def _exponentials(x: Ball) -> tuple[Ball, Ball]:
 
 def _through_maximum(sent: Ball, x: Ball) -> Ball:
     """A framework may differentiate the shift too. That sends the maximum the row's sum, which is truly
-    zero."""
-    return sent.widened(np.where(_contenders(x, (x.mid.ndim - 1,)), _row_sums(sent).rad, 0))
+    zero, as a third term after those through the numerator and the sum."""
+    return sent.widened(np.where(_contenders(x, (x.mid.ndim - 1,)), _row_sums(sent).rad, 0)).in_terms(3)
 
 
 def softmax(x: Ball) -> Bounded:
@@ -184,9 +200,12 @@ def layer_norm(x: Ball, weight: Ball, bias: Ball, eps: float = shapes.DEFAULT_EP
         h = g * weight
         # The scale enters three times through the variance, and the result may be centred once more.
         uncentred = (h - d * (row_means(h * d) * scale * scale)) * scale
-        return [uncentred - row_means(uncentred), g * n, g]
+        sizes = (abs(factor.mid) for factor in (g, weight, x, x, scale, scale, scale))
+        is_safe = np.broadcast_to(x.precision.in_any_grouping(*sizes), x.shape).all(-1, keepdims=True)
+        return [(uncentred - row_means(uncentred)).only_where(is_safe).in_terms(2), g * n, g]
 
-    return n * weight + bias, vjp
+    # It may be x s w + (b - mean s w), which adds two terms to the bias.
+    return (n * weight).in_terms(2) + bias, vjp
 
 
 def mse_loss(a: Ball, b: Ball) -> Bounded:
@@ -196,7 +215,7 @@ def mse_loss(a: Ball, b: Ball) -> Bounded:
     def vjp(g: Ball) -> list[Ball]:
         if d.mid.size == 0:
             return [x.precision.given(np.full(x.shape, np.nan)) for x in (a, b)]
-        sent = spread(g)[0] * d * 2
+        sent = _if_safe(spread(g)[0] * d * 2, spread(g)[0], d)
         return [sent, -sent]
 
     return value, vjp

@@ -58,12 +58,13 @@ class Step:
 
 
 def sgd(s: Step) -> Ball:
+    """Weight decay may shrink the parameter first, and Nesterov's two terms may be subtracted in turn."""
     if s.o.momentum == 0:
-        return s.g * s.lr
+        return (s.g * s.lr).in_terms(3 if s.o.weight_decay else 1)
     momentum, taken = s.number(s.o.momentum), s.g * (1 - s.number(s.o.dampening))
     first = taken if s.o.dampen_first else s.g
     velocity = s.keep("velocity", s.held("velocity") * momentum + taken if "velocity" in s.kept else first)
-    return (s.g + velocity * momentum if s.o.nesterov else velocity) * s.lr
+    return ((s.g + velocity * momentum) * s.lr).in_terms(2) if s.o.nesterov else velocity * s.lr
 
 
 def rmsprop(s: Step) -> Ball:
@@ -126,7 +127,8 @@ def nadam(s: Step) -> Ball:
     product = s.kept["product"] * now if "product" in s.kept else now
     product = s.keep("product", product).rounded(2 * ULPS["exp"])
     ahead = m * (following / (1 - product * following)) + s.g * ((1 - now) / (1 - product))
-    return ahead.rounded(2 * ULPS["div"]) / s.denominator(v / c2) * s.lr
+    # PyTorch subtracts the two terms in turn.
+    return (ahead.rounded(2 * ULPS["div"]) / s.denominator(v / c2) * s.lr).in_terms(2)
 
 
 RULES: Mapping[str, Callable[[Step], Ball]] = {

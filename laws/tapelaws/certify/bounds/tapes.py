@@ -23,8 +23,35 @@ class Enclosure:
 
 def enclosure(case: TapeCase) -> Enclosure:
     with np.errstate(all="ignore"):
-        exact = _in_integers(case)
-        return exact or _enclosure(case, Precision.rounding(case.dtype, rescaled=True))[0]
+        if exact := _in_integers(case):
+            return exact
+        usual = _enclosure(case, Precision.rounding(case.dtype, rescaled=True))[0]
+        if not (_is_lone_op(case) and any(map(_nears_an_end, (*usual.values, *usual.grads.values())))):
+            return usual
+        whole = _enclosure(case, Precision.whole_range(case.dtype))[0]
+        return Enclosure(
+            list(map(_tighter, usual.values, whole.values)),
+            {k: _tighter(ball, whole.grads[k]) for k, ball in usual.grads.items()},
+        )
+
+
+def _is_lone_op(case: TapeCase) -> bool:
+    """For a backend that takes no seed, the op may be multiplied by one."""
+    computed = [k for k, node in enumerate(case.nodes) if node.args]
+    if len(computed) != 2:
+        return len(computed) == 1
+    last = case.nodes[computed[1]]
+    return last.op == "mul" and last.args[0] == computed[0] != last.args[1]
+
+
+def _nears_an_end(ball: Ball) -> bool:
+    """Whether a cell is lost, or so small that underflow accounts for much of its radius."""
+    is_tiny = (ball.mid != 0) & (abs(ball.mid) * ball.precision.unit < ball.precision.floor)
+    return bool((is_tiny | ~ball.is_bounded).any())
+
+
+def _tighter(a: Ball, b: Ball) -> Ball:
+    return b.where(b.is_bounded & ~(a.is_bounded & (a.rad <= b.rad)), a)
 
 
 def _in_integers(case: TapeCase) -> Enclosure | None:

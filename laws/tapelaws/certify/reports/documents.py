@@ -1,21 +1,30 @@
 """A certificate for programs: JSON, and JUnit XML."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
-from tapelaws.certify.certificate import Certificate, stale_text
-from tapelaws.certify.failures import Failure
-from tapelaws.certify.running import ULP_BUCKETS, Findings
+from tapelaws.certify.catalogue import area_of, law_of_certify
+from tapelaws.certify.certificate import Certificate
+from tapelaws.certify.failures import Reported
+from tapelaws.certify.reports.text import left_out_lines
 from tapelaws.checking.environment import environment
+from tapelaws.checking.failures import headline
 from tapelaws.checking.junit import TestCase, junit
+from tapelaws.checking.outcomes import ULP_BUCKETS, Outcome, Tally
+from tapelaws.checking.traits import in_brief
 from tapelaws.formats.answer_json import encode_hello
 from tapelaws.formats.case_json import encode_case
 
-FORMAT = 1
+FORMAT = 2
+
+
+def counts(tally: Tally) -> dict[str, int]:
+    return {"judged": tally.judged, **asdict(tally)}
 
 
 def as_json(certificate: Certificate) -> bytes:
-    hello = certificate.reporter.subject.hello
+    hello = certificate.subject.hello()
     document = {
         "format": FORMAT,
         "kind": "certificate",
@@ -25,67 +34,95 @@ def as_json(certificate: Certificate) -> bytes:
         "passed": not certificate.objections(),
         "objections": certificate.objections(),
         **environment(hello.versions),
-        "profiles": certificate.reporter.subject.scope.profiles,
-        "cases": sum(found.cases for found in certificate.findings),
+        "profiles": certificate.subject.scope.profiles,
+        "cases": sum(outcome.cases for outcome in certificate.outcomes),
+        "counts": counts(certificate.total()),
+        "left_out": asdict(certificate.left_out()),
         "summary": certificate.summary(),
         "conventions": certificate.conventions,
-        "laws": [_law_json(certificate, found) for found in certificate.findings],
+        "findings": [_finding_json(fault) for fault in certificate.faults],
+        "laws": [_law_json(certificate, outcome) for outcome in certificate.outcomes],
     }
     return (json.dumps(document, indent=2) + "\n").encode()
 
 
-def _law_json(certificate: Certificate, found: Findings) -> dict[str, Any]:
+def _finding_json(fault: Reported) -> dict[str, Any]:
+    finding = fault.finding
+    covers = [{"fails": cause.manner, "when": in_brief(cause.traits)} for cause in finding.causes]
     return {
-        "id": found.law.id,
-        "statement": found.law.statement,
-        "area": found.law.area,
-        "cases": found.cases,
-        "seconds": round(found.seconds, 3),
-        "lacking": sorted(found.lacking),
-        "ulps": {f"{bucket:g}": found.ulps[bucket] for bucket in ULP_BUCKETS},
-        "levels": {level: _level_json(certificate, found, level) for level in found.tallies},
+        "law": finding.law,
+        "level": finding.level,
+        "seen_in": finding.laws,
+        "covers": covers,
+    } | _failure_json(fault)
+
+
+def _failure_json(fault: Reported) -> dict[str, Any]:
+    return {"message": fault.text, "case": encode_case(fault.finding.shrunk.case), "script": fault.script}
+
+
+def _law_json(certificate: Certificate, outcome: Outcome) -> dict[str, Any]:
+    return {
+        "id": outcome.law,
+        "statement": law_of_certify(outcome.law).statement,
+        "area": area_of(outcome.law),
+        "cases": outcome.cases,
+        "seconds": round(outcome.seconds, 3),
+        "lacking": sorted(outcome.lacking),
+        "ulps": {f"{bucket:g}": outcome.ulps[bucket] for bucket in ULP_BUCKETS},
+        "levels": {level: _level_json(certificate, outcome, level) for level in outcome.tallies},
     }
 
 
-def _level_json(certificate: Certificate, found: Findings, level: str) -> dict[str, Any]:
-    law, tally = found.law.id, found.tallies[level]
-    failure = next((one for one in certificate.failures if (one.law, one.level) == (law, level)), None)
-    waiver = certificate.waiver_for(law, level)
+def _level_json(certificate: Certificate, outcome: Outcome, level: str) -> dict[str, Any]:
+    tally, faults = outcome.tallies[level], certificate.faults_of(outcome.law, level)
     return {
-        "status": certificate.status(found, level),
-        "passed": tally.passed,
-        "inconclusive": tally.inconclusive,
-        "unsupported": tally.unsupported,
-        "failure": failure and _failure_json(failure),
-        "waiver": waiver and waiver.reason,
+        "status": certificate.status(outcome, level),
+        **counts(tally),
+        "unsupported": tally.declined + tally.uncovered,
+        "failure": _failure_json(faults[0]) if faults else None,
+        "waiver": "; ".join(one.reason for one in certificate.waivers_of(outcome.law, level)) or None,
     }
-
-
-def _failure_json(failure: Failure) -> dict[str, Any]:
-    return {"message": failure.text, "case": encode_case(failure.case), "script": failure.script}
 
 
 def as_junit(certificate: Certificate) -> bytes:
-    """One test for each law. It fails exactly where the run does."""
-    tests = [law_test(certificate, found) for found in certificate.findings]
+    """One test for each law. Some test fails exactly where the run does."""
+    tests = [law_test(certificate, outcome) for outcome in certificate.outcomes]
+    for law in certificate.left_out().not_chosen:
+        if texts := _fault_texts(certificate, law):
+            tests.append(TestCase(law, {}, 0, failure="\n\n".join(texts)))
     if not any(test.failure for test in tests) and (objections := certificate.objections()):
-        tests.append(TestCase("coverage", 0, 0, failure="\n".join(objections)))
-    return junit(certificate.reporter.subject.hello.name, certificate.plan.seed, tests)
+        tests.append(TestCase("coverage", {}, 0, failure="\n".join(objections)))
+    about = {**counts(certificate.total()), "left_out": "; ".join(left_out_lines(certificate))}
+    return junit(certificate.subject.hello().name, certificate.plan.seed, tests, **about)
 
 
-def law_test(certificate: Certificate, found: Findings) -> TestCase:
-    law = found.law.id
-    texts = [one.text for one in certificate.blocking() if one.law == law]
-    texts += [stale_text(one) for one in certificate.stale if one.law.id == law]
-    if texts:
-        return TestCase(law, found.cases, found.seconds, failure="\n\n".join(texts))
-    return TestCase(law, found.cases, found.seconds, skipped=_why_skipped(certificate, found))
+def _fault_texts(certificate: Certificate, law: str) -> list[str]:
+    return [
+        fault.text
+        if fault.finding.law == law
+        else f"{headline(law, fault.finding.level)}, by the fault that {fault.finding.law} shows"
+        for fault in certificate.faults_of(law)
+    ]
 
 
-def _why_skipped(certificate: Certificate, found: Findings) -> str | None:
-    for level, tally in found.tallies.items():
-        waiver = certificate.waiver_for(found.law.id, level)
-        if waiver and tally.found and certificate.plan.requires(level):
-            return f"waived: {waiver.reason}"
-    status = found.tallies["correct"].status
-    return None if status in ("passed", "failed") else status
+def law_test(certificate: Certificate, outcome: Outcome) -> TestCase:
+    texts = _fault_texts(certificate, outcome.law) + certificate.shortfalls(outcome)
+    texts += [why for waiver, why in certificate.stale.items() if waiver.law.id == outcome.law]
+    texts += certificate.order_unchecked() if "ordered" in outcome.tallies else []
+    failure, skipped = ("\n\n".join(texts), None) if texts else (None, _why_skipped(certificate, outcome))
+    return TestCase(
+        outcome.law, {"cases": outcome.cases, **counts(outcome.first)}, outcome.seconds, failure, skipped
+    )
+
+
+def _why_skipped(certificate: Certificate, outcome: Outcome) -> str | None:
+    for level in filter(certificate.plan.requires, outcome.tallies):
+        if certificate.status(outcome, level) == "waived":
+            reasons = [one.reason for one in certificate.waivers_of(outcome.law, level)]
+            return f"waived: {'; '.join(reasons) or f'{outcome.tallies[level].waived} cases, by other laws'}"
+    if (status := certificate.status(outcome, "correct")) == "passed":
+        return None
+    blamed = ", ".join(dict.fromkeys(finding.law for finding in outcome.findings))
+    detail = f"its cases fail by a fault of {blamed}" if blamed else outcome.too_old
+    return f"{status}: {detail}" if detail else status

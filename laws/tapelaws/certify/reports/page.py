@@ -5,17 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
+from tapelaws.certify.catalogue import law_of_certify
 from tapelaws.certify.certificate import Certificate
-from tapelaws.certify.failures import Failure
-from tapelaws.certify.judging import LEVELS
+from tapelaws.certify.failures import Reported
 from tapelaws.certify.reports.drawings import graph, histogram
 from tapelaws.certify.reports.markup import tag
-from tapelaws.certify.reports.text import plainly, verdict
-from tapelaws.certify.running import ULP_BUCKETS, Findings
+from tapelaws.certify.reports.text import left_out_lines, plainly, verdict
 from tapelaws.checking.environment import environment
+from tapelaws.checking.graded import LEVELS
+from tapelaws.checking.outcomes import ULP_BUCKETS, Outcome
 from tapelaws.formats.case_json import encode_case
 
 _BUCKETS = ", ".join(f"{bucket:g}" for bucket in ULP_BUCKETS[:-1])
+_COUNTS = ("judged", "declined", "inconclusive", "waived")
 _HISTOGRAM = (
     f"A bar counts the cases whose largest error is up to {_BUCKETS}, or more ulps "
     "of the largest cell of its tensor."
@@ -23,7 +25,7 @@ _HISTOGRAM = (
 
 
 def as_html(certificate: Certificate) -> bytes:
-    title = f"tapelaws certificate of {certificate.reporter.subject.hello.name}"
+    title = f"tapelaws certificate of {certificate.subject.hello().name}"
     page = tag("html", _head(title), tag("body", tag("h1", title), *_sections(certificate)), lang="en")
     return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n".encode()
 
@@ -54,22 +56,26 @@ def _sections(certificate: Certificate) -> Iterator[Element]:
 
     yield tag("h2", "Laws")
     yield tag("p", _HISTOGRAM, class_="note")
-    headings = ["law", *LEVELS, "cases", "inconclusive", "unsupported", "errors in ulps"]
-    yield _table(headings, (_law_row(certificate, found) for found in certificate.findings if found.cases))
-    if uncovered := [found.law.id for found in certificate.findings if not found.cases]:
-        yield tag("p", f"Not covered: {', '.join(uncovered)}", class_="note")
+    headings = ["law", *LEVELS, "cases", *_COUNTS, "errors in ulps"]
+    yield _table(headings, (_law_row(certificate, one) for one in certificate.outcomes if one.cases))
+
+    if left_out := list(left_out_lines(certificate)):
+        yield tag("h2", "Left out")
+        yield tag("ul", *(tag("li", line) for line in left_out))
 
     if certificate.conventions:
         yield tag("h2", "Conventions")
         yield _pairs(certificate.conventions)
 
-    if certificate.failures:
-        yield tag("h2", "Counterexamples")
-    blocking = certificate.blocking()
-    for failure in sorted(certificate.failures, key=lambda one: LEVELS.index(one.level)):
-        yield _failure(certificate, failure, is_open=failure in blocking)
+    if certificate.faults:
+        yield tag("h2", "Findings")
+    yield from (_fault(fault, f"finding-{number}") for number, fault in enumerate(certificate.faults))
 
-    setting = environment(certificate.reporter.subject.hello.versions)
+    if waivers := [one for one in certificate.waivers if one not in certificate.stale]:
+        yield tag("h2", "Waivers")
+        yield tag("ul", *(tag("li", f"{one.law.id}: {one.reason}") for one in waivers))
+
+    setting = environment(certificate.subject.hello().versions)
     yield tag("h2", "Where it ran")
     yield _pairs({**setting["versions"], "platform": setting["platform"], **setting["hardware"]})
 
@@ -89,44 +95,42 @@ def _pairs(pairs: Mapping[str, object]) -> Element:
 
 
 def _cell(status: str | None, anchor: str = "") -> Element:
-    text, is_link = status or "", anchor and status in ("failed", "waived", "no")
-    return tag("td", tag("a", text, href=f"#{anchor}") if is_link else text, class_=text)
+    text = status or ""
+    return tag("td", tag("a", text, href=f"#{anchor}") if anchor else text, class_=text)
 
 
-def _law_row(certificate: Certificate, found: Findings) -> Element:
-    law = found.law
+def _law_row(certificate: Certificate, outcome: Outcome) -> Element:
+    def cell(level: str) -> Element:
+        faults = certificate.faults_of(outcome.law, level)
+        anchor = f"finding-{certificate.faults.index(faults[0])}" if faults else ""
+        return _cell(plainly(certificate, level, certificate.status(outcome, level)), anchor)
+
     return tag(
         "tr",
-        tag("th", law.id, title=law.statement),
-        *(
-            _cell(plainly(certificate, level, certificate.status(found, level)), f"{law.id}.{level}")
-            for level in LEVELS
-        ),
-        tag("td", str(found.cases)),
-        tag("td", str(found.tallies["correct"].inconclusive)),
-        tag("td", str(found.tallies["correct"].unsupported)),
-        tag("td", histogram(found.ulps) if found.ulps else ""),
+        tag("th", outcome.law, title=law_of_certify(outcome.law).statement),
+        *map(cell, LEVELS),
+        tag("td", str(outcome.cases)),
+        *(tag("td", str(getattr(outcome.first, count))) for count in _COUNTS),
+        tag("td", histogram(outcome.ulps) if outcome.ulps else ""),
     )
 
 
-def _failure(certificate: Certificate, failure: Failure, is_open: bool) -> Element:
-    waiver = certificate.waiver_for(failure.law, failure.level)
-    first_line, _, rest = failure.text.partition("\n")
+def _fault(fault: Reported, anchor: str) -> Element:
+    first_line, _, rest = fault.text.partition("\n")
+    case = fault.finding.shrunk.case
     attachments = {
-        "The case": json.dumps(encode_case(failure.case)),
-        "A script that needs only the framework": failure.script,
+        "The case": json.dumps(encode_case(case)),
+        "A script that needs only the framework": fault.script,
     }
     return tag(
         "details",
         tag("summary", first_line),
-        # A link to something inside closed details opens them.
-        tag("pre", rest, id=f"{failure.law}.{failure.level}"),
-        *([tag("p", f"Waived: {waiver.reason}", class_="waived")] if waiver else []),
-        tag("div", graph(failure.case, failure.place), class_="wide"),
+        tag("pre", rest, id=anchor),
+        tag("div", graph(case, fault.place), class_="wide"),
         *(
             tag("details", tag("summary", name), tag("pre", text))
             for name, text in attachments.items()
             if text
         ),
-        **({"open": ""} if is_open else {}),
+        open="",
     )

@@ -1,12 +1,13 @@
 """A certificate on a terminal."""
 
+import json
 from collections.abc import Iterable, Iterator
 from functools import partial
 
 from tapelaws.certify.catalogue import LAWS
-from tapelaws.certify.certificate import Certificate, stale_text
-from tapelaws.certify.judging import LEVELS
-from tapelaws.certify.running import Findings
+from tapelaws.certify.certificate import Certificate
+from tapelaws.checking.graded import LEVELS
+from tapelaws.checking.outcomes import Outcome
 
 _LAW_COLUMN = max(len(law.id) for law in LAWS) + 2
 _LEVEL_COLUMN = len("inconclusive") + 2
@@ -31,27 +32,51 @@ def heading() -> str:
     return _row("law", LEVELS, "cases")
 
 
-def law_line(certificate: Certificate, found: Findings) -> str:
-    tally = found.tallies["correct"]
-    counts = {"inconclusive": tally.inconclusive, "unsupported": tally.unsupported}
-    notes = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
-    cases = f"{found.cases} ({notes})" if notes else f"{found.cases}"
-    return _statuses(certificate, found.law.id, (certificate.status(found, level) for level in LEVELS), cases)
+def law_line(certificate: Certificate, outcome: Outcome) -> str:
+    counts = {kind: count for kind, count in vars(outcome.first).items() if count and kind != "passed"}
+    notes = [f"{count} {kind}" for kind, count in counts.items()]
+    notes += [
+        f"see {law}" for law in dict.fromkeys(one.law for one in outcome.findings) if law != outcome.law
+    ]
+    notes += ["stopped early"] * outcome.was_cut_short
+    cases = f"{outcome.cases} ({', '.join(notes)})" if notes else f"{outcome.cases}"
+    return _statuses(
+        certificate, outcome.law, (certificate.status(outcome, level) for level in LEVELS), cases
+    )
+
+
+def left_out_lines(certificate: Certificate) -> Iterator[str]:
+    left, limits = certificate.left_out(), certificate.subject.hello().limits
+    if left.not_chosen:
+        yield f"left out by --law: {len(left.not_chosen)} of {len(LAWS)} laws"
+    if left.not_covered:
+        yield f"not covered, since the hello does not list them: {', '.join(left.not_covered)}"
+    if left.lacking:
+        yield f"more would be checked with: {', '.join(left.lacking)}"
+    yield from (f"not checked: {unknown}" for unknown in left.unknown)
+    for reason in dict.fromkeys(left.too_old.values()):
+        laws = [law for law, why in left.too_old.items() if why == reason]
+        yield f"not covered in {', '.join(laws)}: {reason}"
+    if limits:
+        yield f"left out by its limits: every case beyond {json.dumps(limits)}"
+    for families in dict.fromkeys(map(tuple, left.beyond_limits.values())):
+        laws = [law for law, own in left.beyond_limits.items() if tuple(own) == families]
+        yield f"  and so, of {', '.join(laws)}: {', '.join(map(repr, families))}"
+    if waived := certificate.total().waived:
+        yield f"left out by waivers: {waived} cases"
+    if left.unchecked:
+        yield f"unchecked because of waivers: {', '.join(left.unchecked)}"
 
 
 def closing_lines(certificate: Certificate) -> Iterator[str]:
-    if uncovered := [found.law.id for found in certificate.findings if not found.cases]:
-        yield f"\nnot covered: {', '.join(uncovered)}"
-    if lacking := sorted({name for found in certificate.findings for name in found.lacking}):
-        yield f"more would be checked with: {', '.join(lacking)}"
+    if left_out := list(left_out_lines(certificate)):
+        yield "\n" + "\n".join(left_out)
     if certificate.conventions:
         yield "\nconventions:"
         yield from (f"  {name}: {finding}" for name, finding in certificate.conventions.items())
-    yield from (f"\n{failure.text}" for failure in certificate.blocking())
-    yield from (f"\n{stale_text(waiver)}" for waiver in certificate.stale)
-    if others := len(certificate.failures) - len(certificate.blocking()):
-        folder = certificate.reporter.folder
-        yield f"\n{folder} has an example of each 'no' and 'waived' ({others}), which do not fail the run"
+    yield from (f"\n{fault.text}" for fault in certificate.faults)
+    yield from (f"\n{why}" for why in certificate.stale.values())
+    yield from (f"\n{why}" for outcome in certificate.outcomes for why in certificate.shortfalls(outcome))
     yield "\n" + _row("", LEVELS)
     yield from (
         _statuses(certificate, area, cells.values())
@@ -62,14 +87,29 @@ def closing_lines(certificate: Certificate) -> Iterator[str]:
 
 
 def verdict(certificate: Certificate) -> str:
-    name, level = certificate.reporter.subject.hello.name, certificate.plan.require
-    cases = sum(found.cases for found in certificate.findings)
-    seconds = sum(found.seconds for found in certificate.findings)
-    run = f"{cases} cases in {seconds:.1f} s, --seed {certificate.plan.seed}"
+    name, level, total = certificate.subject.hello().name, certificate.plan.require, certificate.total()
+    counts = f"{total.judged} judged, {total.declined} declined, {total.inconclusive} inconclusive"
+    counts += "".join(
+        f", {count} {kind}" for kind in ("waived", "uncovered") if (count := getattr(total, kind))
+    )
+    cases = sum(outcome.cases for outcome in certificate.outcomes)
+    run = f"({cases} cases: {counts}; --seed {certificate.plan.seed}){_in_a_word(certificate)}"
     if objections := certificate.objections():
         more = f", and {len(objections) - 1} more" if len(objections) > 1 else ""
-        return f"{name} is NOT certified {level}: {objections[0]}{more} ({run})"
-    waived = any(
-        certificate.status(found, one) == "waived" for found in certificate.findings for one in LEVELS
-    )
-    return f"{name} is certified {level}{', with waivers' if waived else ''} ({run})"
+        return f"{name} is NOT certified {level}: {objections[0]}{more} {run}"
+    statuses = (certificate.status(outcome, one) for outcome in certificate.outcomes for one in LEVELS)
+    return f"{name} is certified {level}{', with waivers' if 'waived' in statuses else ''} {run}"
+
+
+def _in_a_word(certificate: Certificate) -> str:
+    """What was left out, for a reader of the last line alone."""
+    left = certificate.left_out()
+    parts = {
+        f"{len(left.not_chosen)} laws by --law": left.not_chosen,
+        f"{len(left.not_covered)} laws not listed in its hello": left.not_covered,
+        "calls that the library lacks": left.too_old,
+        "cases beyond its limits": certificate.subject.hello().limits,
+        f"{', '.join(left.unchecked)} unchecked by waivers": left.unchecked,
+    }
+    said = [words for words, applies in parts.items() if applies]
+    return f"; left out: {'; '.join(said)}" if said else ""

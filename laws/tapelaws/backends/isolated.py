@@ -1,0 +1,77 @@
+"""A backend in Python, run in a process of its own. `hosting.py` is the other end."""
+
+import pickle
+import sys
+from typing import Any
+
+from tapelaws.backends.hosting import LENGTH, framed
+from tapelaws.backends.process import Process
+from tapelaws.backends.remote import START_TIMEOUTS, Remote
+from tapelaws.model.backend import Case, Hello, Result
+from tapelaws.model.refusals import Refusal
+
+TIMEOUT_SECONDS = 60
+COMPILING_TIMEOUTS = 10
+"""Unless a timeout is given, a backend that compiles may take this many times as long."""
+LEAST_START_SECONDS = 30
+"""Importing a framework takes seconds, however short the timeout for a case is."""
+_HOST = """
+import sys
+sys.path[:], sys.argv[1:] = sys.argv[1:], []
+from tapelaws.backends.hosting import host
+host()
+"""
+
+
+class _Host(Process):
+    def __init__(self) -> None:
+        super().__init__([sys.executable, "-c", _HOST, *map(str, sys.path)])
+
+    def framed(self, question: bytes) -> bytes:
+        return framed(question)
+
+    def next_answer(self) -> bytes | None:
+        if len(self._unread) < LENGTH.size:
+            return None
+        if len(self._unread) < (end := LENGTH.size + LENGTH.unpack_from(self._unread)[0]):
+            return None
+        answer = bytes(memoryview(self._unread)[LENGTH.size : end])
+        del self._unread[:end]
+        return answer
+
+
+class Isolated(Remote):
+    def __init__(self, name: str, timeout: float | None = None) -> None:
+        super().__init__(timeout or TIMEOUT_SECONDS)
+        self._name, self._may_wait_longer = name, timeout is None
+        self._start_timeout = max(START_TIMEOUTS * self.timeout, LEAST_START_SECONDS)
+
+    def start(self) -> None:
+        """Loads the backend. A name that leads nowhere is refused here, in its own words."""
+        self.process = _Host()
+        self._call("load", self._name, self._start_timeout)
+
+    def greeting(self) -> Hello:
+        if self.process is None:
+            self.start()
+        hello: Hello = self._call("hello", None, self._start_timeout)
+        if self._may_wait_longer and "compiles" in hello.features:
+            self.timeout, self._may_wait_longer = COMPILING_TIMEOUTS * self.timeout, False
+        return hello
+
+    def ask_about(self, case: Case) -> Result:
+        result: Result = self._call("run", case, self.timeout)
+        return result
+
+    def script(self, case: Case) -> str | None:
+        self.revive()
+        script: str | None = self._call("script", case, self._start_timeout)
+        return script
+
+    def _call(self, request: str, argument: object, seconds: float) -> Any:
+        with self.in_conversation() as process:
+            answer = pickle.loads(process.ask(pickle.dumps((request, argument)), seconds))
+            sys.stderr.write(process.standard_error())
+        if isinstance(answer, Refusal):
+            raise answer
+        return answer

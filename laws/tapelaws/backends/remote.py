@@ -1,0 +1,62 @@
+"""A backend in another process, which is started again after it has died or hung."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tapelaws.backends.foreign import Foreign
+from tapelaws.backends.process import GRACE_SECONDS, Process
+from tapelaws.model.backend import Case, Result
+
+START_TIMEOUTS = 3
+"""Starting, and answering hello, may take this many times as long as a case."""
+SHRINKING_MARGIN = 4
+"""While a hang is shrunk, a case may take this many times as long as the slowest so far."""
+LEAST_PATIENCE_SECONDS = 0.5
+
+
+class Remote(Foreign):
+    """A subclass's `greeting` starts the process."""
+
+    def __init__(self, timeout: float) -> None:
+        self.timeout, self._slowest = timeout, 0.0
+        self.process: Process | None = None
+
+    def ask_about(self, case: Case) -> Result:
+        raise NotImplementedError
+
+    def answer(self, case: Case) -> Result:
+        self.revive()
+        started = time.monotonic()
+        result = self.ask_about(case)
+        self._slowest = max(self._slowest, time.monotonic() - started)
+        return result
+
+    def revive(self) -> None:
+        if self.process is None:
+            self.greeting()
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        """For shrinking, which asks only smaller cases, and would wait out the timeout on many of them."""
+        usual = self.timeout
+        self.timeout = min(usual, max(SHRINKING_MARGIN * self._slowest, LEAST_PATIENCE_SECONDS))
+        try:
+            yield
+        finally:
+            self.timeout = usual
+
+    @contextmanager
+    def in_conversation(self) -> Iterator[Process]:
+        """After any fault the process is ended, since what it says next might answer the wrong question."""
+        assert self.process
+        try:
+            yield self.process
+        except BaseException:
+            self.close(grace=0)
+            raise
+
+    def close(self, grace: float = GRACE_SECONDS) -> None:
+        process, self.process = self.process, None
+        if process:
+            process.close(grace)

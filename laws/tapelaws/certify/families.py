@@ -1,0 +1,140 @@
+"""The families of cases that each law of a certificate has for a backend, and how many cases each gets."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from hypothesis.strategies import SearchStrategy
+
+from tapelaws.certify.bounds.ops import EXACT_OPS
+from tapelaws.checking.graded import Family
+from tapelaws.checking.subject import Subject
+from tapelaws.model.backend import Hello
+from tapelaws.model.ops import OPS, Operands
+from tapelaws.model.optimizer_cases import OptimizerCase
+from tapelaws.model.shard_cases import ShardCase
+from tapelaws.strategies import scenes, shards, step_scenes
+from tapelaws.strategies.numbers import CLIMATES
+from tapelaws.strategies.recipes import mapped
+from tapelaws.strategies.scenes import CLOSE, CROWDED, DISPLACED, HUDDLED, MASKED, REMOTE, ROUGH, SPREAD, WHOLE, ZEROS
+from tapelaws.strategies.scope import Scope
+
+
+class StepFamily(NamedTuple):
+    """There is one such family for each optimizer."""
+
+    name: str
+    cases: int
+    strategy: Callable[[Hello, Scope, str], SearchStrategy[OptimizerCase]]
+    needs: tuple[str, ...] = ()
+    milder: Callable[[Hello, Scope, str], SearchStrategy[OptimizerCase]] | None = None
+
+
+_EVERY_AXES = ((0,), (-2,), (2,), (0, 1), (0, 2), (-1, 0), (-2, -1))
+_SHARES_OF_THE_RANGE = (0.3, 0.45, 0.6, 0.9)
+_STRETCHING = (Operands.BROADCAST, Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED)
+
+
+def of_op(name: str, subject: Subject) -> Iterator[Family]:
+    scope = subject.scope
+    if not (scope.dtypes and scope.has("leaf", name)):
+        return
+    yield Family("any shapes", 20, partial(scenes.alone, scope, name, [WHOLE, ROUGH, SPREAD]))
+    yield Family("rough", 10, partial(scenes.filled, scope, name, ROUGH))
+    yield Family("zeros and ties", 8, partial(scenes.filled, scope, name, ZEROS))
+    yield Family("wired", 8, partial(scenes.wired, scope, name), ("add", "mul", "sum"))
+    yield Family("tile edges", 4, partial(scenes.long, scope, name, scenes.TILE_EXTENTS))
+    yield Family("long", 8, partial(scenes.long, scope, name, scenes.LONG_EXTENTS))
+    yield Family("wide", 3, partial(scenes.wide, scope, name))
+    yield Family("far from 1", 8, partial(scenes.filled, scope, name, REMOTE))
+    yield Family("any numbers", 8, partial(scenes.alone, scope, name, CLIMATES))
+    if OPS[name].operands in (Operands.ANY, Operands.BROADCAST) and name != "mse_loss":
+        yield Family("every magnitude", 8, partial(scenes.every_magnitude, scope, name))
+    else:
+        for size, sign in (("huge", 1), ("tiny", -1)):
+            of_size = partial(scenes.of_magnitude, scope, name)
+            shares = [sign * share for share in _SHARES_OF_THE_RANGE]
+            yield Family(size, 4, partial(of_size, shares), milder=partial(of_size, shares[:1]))
+    if OPS[name].operands in _STRETCHING:
+        yield Family("broadcast", 24, partial(scenes.stretched, scope, name))
+    if name in ("softmax", "cross_entropy", "layer_norm", "mse_loss"):
+        filled = partial(scenes.filled, scope, name)
+        yield Family("large offset", 16, partial(filled, CROWDED), milder=partial(filled, DISPLACED))
+    if name == "mse_loss":
+        yield Family("common offset", 6, partial(scenes.filled, scope, name, HUDDLED))
+    if name in ("softmax", "cross_entropy"):
+        yield Family("masked", 12, partial(scenes.filled, scope, name, MASKED))
+    if name in ("softmax", "cross_entropy", "max"):
+        yield Family("peak past a tile", 3, partial(scenes.peaked, scope, name, (33, 65, 257)))
+        yield Family("peak past a block", 3, partial(scenes.peaked, scope, name, scenes.LONG_EXTENTS))
+        yield Family("near ties", 4, partial(scenes.filled, scope, name, CLOSE))
+    if OPS[name].operands is Operands.AXES:
+        for axes in _EVERY_AXES:
+            fields = {"axes": axes, "keepdims": axes[0] < 0}
+            yield Family(f"axes {axes}", 2, partial(scenes.with_fields, scope, name, fields))
+    if name == "pow":
+        for n in (0, 1, 2, 3):
+            yield Family(f"exponent {n}", 2, partial(scenes.with_fields, scope, name, {"exponent": n}))
+    if name == "concat":
+        yield Family("many parts", 3, partial(scenes.many_parts, scope))
+    if name in ("sqrt", "pow"):
+        yield Family("after a relu", 8, partial(scenes.guarded, scope, name), ("relu",))
+
+
+def of_graphs(subject: Subject) -> Iterator[Family]:
+    scope = subject.scope
+    if not scope.dtypes:
+        return
+    exact = replace(scope, ops=tuple(op for op in scope.ops if op in EXACT_OPS))
+    if scope.has("leaf") and any(OPS[op].arity for op in exact.ops):
+        yield Family("integers", 100, partial(scenes.graphs, exact, [WHOLE, WHOLE, ZEROS]))
+    if scope.has("leaf") and any(OPS[op].arity for op in scope.ops):
+        yield Family("rough", 150, partial(scenes.graphs, scope, [ROUGH, ROUGH, WHOLE, SPREAD]))
+
+
+def of_order(subject: Subject) -> Iterator[Family]:
+    if subject.scope.dtypes:
+        yield Family("fans", 40, partial(scenes.fans, subject.scope), ("leaf", "add", "mul"))
+
+
+def of_depth(subject: Subject) -> Iterator[Family]:
+    if subject.scope.dtypes:
+        yield Family("chain", 2, partial(scenes.chains, subject.scope), ("leaf", "add"))
+
+
+def of_steps(table: Sequence[StepFamily], rules: Sequence[str], subject: Subject) -> Iterator[Family]:
+    for rule in rules:
+        if subject.scope.dtypes and rule in subject.hello().rules:
+            given = (subject.hello(), subject.scope, rule)
+            for name, cases, strategy, needs, milder in table:
+                yield Family(f"{rule}, {name}", cases, partial(strategy, *given), needs, milder and partial(milder, *given))
+
+
+def of_shards(layout: str, subject: Subject) -> Iterator[Family]:
+    def filled(
+        strategy: Callable[..., SearchStrategy[ShardCase]], **given: bool
+    ) -> Callable[[], SearchStrategy[Any]]:
+        return lambda: mapped(strategy(layouts=[layout], **given), shards.without_empty_shards)
+
+    if layout in subject.hello().layouts:
+        yield Family("once", 20, filled(shards.readings, wrap=False))
+        yield Family("wrapping", 12, filled(shards.readings, wrap=True))
+        yield Family("resumed", 24, filled(shards.reloaded_readings), ("reload",))
+        yield Family("far", 3, filled(shards.far_readings), ("seek",))
+        yield Family("resumed, then wrapping", 6, filled(shards.reloaded_before_a_wrap), ("reload",))
+
+
+OF_EACH_RULE: Sequence[StepFamily] = [
+    StepFamily("any options", 12, step_scenes.any_options),
+    StepFamily("large eps", 3, step_scenes.large_eps),
+    StepFamily("slow averages", 6, step_scenes.slow_averages),
+    StepFamily("decay", 8, step_scenes.decayed),
+    StepFamily("absent gradients", 4, step_scenes.gaps),
+    StepFamily("zeros", 3, step_scenes.zeros),
+    StepFamily("many parameters", 1, step_scenes.many),
+    StepFamily("odd sizes", 8, step_scenes.odd_sizes),
+    StepFamily("steady gradient", 3, step_scenes.steady, milder=step_scenes.briefly_steady),
+    StepFamily("changes", 5, step_scenes.changing),
+    StepFamily("strided", 3, step_scenes.strided, ("strided_params",)),
+]

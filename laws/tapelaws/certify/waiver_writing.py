@@ -1,0 +1,56 @@
+"""`--write-waivers`: adds a waiver for each finding to a file, and leaves what is there as it is."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from tapelaws.certify.waivers import FORMAT, read_waivers
+from tapelaws.checking.failures import save_case
+from tapelaws.checking.findings import Cause, Finding
+from tapelaws.checking.graded import judged_name
+from tapelaws.checking.traits import in_brief
+from tapelaws.formats.files import is_there, read_text, require_writable, write_atomically
+
+
+class WaiverFile:
+    def __init__(self, path: Path) -> None:
+        """It refuses now what would fail after the run."""
+        require_writable(path)
+        self._path, self._witnesses = path, path.with_name(f"{path.stem}-witnesses")
+        self._covered()
+
+    def _covered(self) -> list[Cause]:
+        waivers = read_waivers(self._path) if is_there(self._path) else []
+        return [cause for waiver in waivers for cause in waiver.causes]
+
+    def add(self, findings: Iterable[Finding]) -> int:
+        """Gives the number of new waivers. A finding that the file covers already gets none."""
+        covered = self._covered()
+        new = [
+            self._entry(finding)
+            for finding in findings
+            if not all(any(old.includes(cause) for old in covered) for cause in finding.causes)
+        ]
+        if new or not is_there(self._path):
+            document: Any = tomlkit.parse(read_text(self._path) if is_there(self._path) else "")
+            document["format"] = FORMAT
+            for entry in new:
+                document.setdefault("waiver", tomlkit.aot()).append(entry)
+            write_atomically(self._path, tomlkit.dumps(document).encode(errors="backslashreplace"))
+        return len(new)
+
+    def _entry(self, finding: Finding) -> dict[str, Any]:
+        witness = save_case(self._witnesses, judged_name(finding.law, finding.level), finding.shrunk.case)
+        covers = tomlkit.array().multiline(True)
+        for cause in finding.causes:
+            covers.append(one := tomlkit.inline_table())
+            one.update(fails=cause.manner, when=in_brief(cause.traits))
+        return {
+            "law": finding.law,
+            "level": finding.level,
+            "reason": f"a known fault: {finding.cause.manner}",
+            "witness": witness.relative_to(self._path.parent).as_posix(),
+            "covers": covers,
+        }

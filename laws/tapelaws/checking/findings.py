@@ -1,0 +1,104 @@
+"""What a run has found, and which findings are one fault."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from tapelaws.checking.judging import DIES, HANGS, Failure, covers
+from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, by_owner, split, stem
+from tapelaws.laws.expect import Mismatch
+from tapelaws.model.backend import FEATURES
+from tapelaws.model.refusals import Refusal
+from tapelaws.model.tensors import DTYPES
+
+# These change where a fault sets in, more than which fault it is.
+_CIRCUMSTANCES = {*DTYPES, "seed", "steps >= {}", "parameters >= {}"}
+# A fault that needs one of these most likely lies in code that many ops or optimizers share.
+_STRUCTURAL = {*OF_SHAPES, *OF_WIRING, *FEATURES, "depth > {}"}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Cases with these traits fail this level in this manner."""
+
+    level: str
+    manner: str
+    traits: Traits
+
+    @property
+    def is_fatal(self) -> bool:
+        """Each such case costs a timeout or a new process, so no more of them are sent."""
+        return self.manner == HANGS or self.manner.startswith(DIES)
+
+    def explains(self, failure: Failure) -> bool:
+        return covers(self.manner, failure.manner) and are_among(self.traits, failure.sites)
+
+    def includes(self, other: "Cause") -> bool:
+        return self.level == other.level and covers(self.manner, other.manner) and self.traits <= other.traits
+
+
+@dataclass(frozen=True)
+class Finding:
+    law: str
+    """The one that is blamed."""
+    met_in: str
+    cause: Cause
+    found: Failure
+    shrunk: Failure
+    recurs: bool = True
+    """Whether the case failed again when it was run again."""
+    others: tuple["Finding", ...] = ()
+    """The same fault, where it has shown in other laws or with other traits."""
+
+    @property
+    def level(self) -> str:
+        return self.cause.level
+
+    @property
+    def sightings(self) -> tuple["Finding", ...]:
+        return (self, *self.others)
+
+    @property
+    def laws(self) -> list[str]:
+        """All that it is blamed on, or was met in."""
+        return list(dict.fromkeys(law for one in self.sightings for law in (one.law, one.met_in)))
+
+    @property
+    def causes(self) -> list[Cause]:
+        """Those of all sightings, but for any that another includes."""
+        every = list(dict.fromkeys(one.cause for one in self.sightings))
+        return [one for one in every if not any(other != one and other.includes(one) for other in every)]
+
+
+def grouped(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each fault. It is shown by a case from the law that it blames, if there is one."""
+    groups: list[list[Finding]] = []
+    for finding in findings:
+        group = next((group for group in groups if any(_are_one_fault(finding, one) for one in group)), [])
+        if not group:
+            groups.append(group)
+        group.append(finding)
+    ranked = (sorted(group, key=lambda one: (not one.recurs, one.law != one.met_in)) for group in groups)
+    return [replace(first, others=tuple(others)) for first, *others in ranked]
+
+
+def _are_one_fault(a: Finding, b: Finding) -> bool:
+    if a.level != b.level:
+        return False
+    errors, is_fatal = (a.shrunk.error, b.shrunk.error), a.cause.is_fatal or b.cause.is_fatal
+    if all(isinstance(error, Refusal) for error in errors) and not is_fatal:
+        return a.cause.manner == b.cause.manner  # The backend's own message names its fault.
+    are_alike = covers(a.cause.manner, b.cause.manner) or covers(b.cause.manner, a.cause.manner)
+    (owners_a, facts_a), (owners_b, facts_b) = _essence(a), _essence(b)
+    if are_alike and owners_a == owners_b and (facts_a <= facts_b or facts_b <= facts_a):
+        return True
+    if facts_a != facts_b or not facts_a & _STRUCTURAL:
+        return False
+    # What a kernel makes of a shape that it cannot handle may show as any wrong number.
+    return are_alike or (facts_a <= set(OF_SHAPES) and all(isinstance(error, Mismatch) for error in errors))
+
+
+def _essence(finding: Finding) -> tuple[set[str], set[str]]:
+    """Its ops or optimizers, and what else it needs."""
+    traits = finding.cause.traits
+    facts = {stem(split(trait)[1]) for trait in traits}
+    return set(by_owner(traits)) - {""}, facts - _CIRCUMSTANCES - {""}

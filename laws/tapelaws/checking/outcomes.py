@@ -1,0 +1,71 @@
+"""What became of a law's cases, and whether that is enough to call it checked."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tapelaws.checking.findings import Finding
+
+ULP_BUCKETS = (0, 0.5, 1, 2, 4, 8, 16, 64, 256, float("inf"))
+
+
+@dataclass
+class Tally:
+    """The cases of one law at one level."""
+
+    passed: int = 0
+    failed: int = 0
+    waived: int = 0
+    inconclusive: int = 0
+    declined: int = 0
+    """The backend has answered `unsupported`."""
+    uncovered: int = 0
+    """Our adapter needs a newer library for them."""
+
+    @property
+    def judged(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def settled(self) -> int:
+        return self.judged + self.waived
+
+    @property
+    def is_mostly_unjudged(self) -> bool:
+        return 0 < self.inconclusive + self.declined >= self.settled
+
+
+@dataclass
+class Outcome:
+    law: str
+    tallies: dict[str, Tally]
+    cases: int = 0
+    seconds: float = 0
+    findings: list[Finding] = field(default_factory=list)
+    ulps: Counter[float] = field(default_factory=Counter)
+    """How many cases have their largest error up to each of `ULP_BUCKETS`."""
+    lacking: set[str] = field(default_factory=set)
+    """The ops and features for want of which some families did not run."""
+    beyond_limits: list[str] = field(default_factory=list)
+    """The families that have no case within the backend's limits."""
+    unjudged: list[str] = field(default_factory=list)
+    """The families and dtypes of which no case was judged."""
+    first_decline: str | None = None
+    too_old: str | None = None
+    was_cut_short: bool = False
+
+    @property
+    def first(self) -> Tally:
+        """At the lowest level, which every case is put before."""
+        return next(iter(self.tallies.values()))
+
+    def shortfall(self, level: str) -> str | None:
+        """Why too little was judged for a pass."""
+        tally = self.tallies[level]
+        if tally.is_mostly_unjudged:
+            counts = f"{tally.declined} declined and {tally.inconclusive} inconclusive"
+            why = f"only {tally.settled} of its cases were judged, against {counts}"
+        elif self.unjudged and tally is self.first:
+            why = f"no case was judged of {', '.join(map(repr, self.unjudged))}"
+        else:
+            return None
+        return why + (f"; the backend said: {self.first_decline}" if tally.declined else "")

@@ -1,0 +1,86 @@
+"""The backend that is being judged, and what is known of it."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tapelaws.backends.hosting import run_guarded
+from tapelaws.backends.support import broken_limit, limits_of, undeclared
+from tapelaws.checking.kinds import sites_of
+from tapelaws.checking.traits import are_among, in_full
+from tapelaws.laws.twins import leaf
+from tapelaws.model.backend import Backend, Case, Hello
+from tapelaws.model.cases import Backward, Node, TapeCase
+from tapelaws.model.refusals import Refusal, Unavailable, Unsupported, located
+from tapelaws.model.tensors import PROFILES, Profile, same_bits
+from tapelaws.reference.backend import ReferenceBackend
+from tapelaws.strategies.scope import Scope
+
+REFERENCE = ReferenceBackend()
+
+
+class Subject:
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self._hello = backend, backend.hello()
+        self.limits = limits_of(self._hello)
+        with located("limits.without"):
+            self._avoided = [in_full(traits) for traits in self.limits.without]
+        self.raised: list[Refusal] = []
+        """What the backend has raised. Any other exception in a judge is our own."""
+        self._last: tuple[Case, Any] | None = None
+
+    def hello(self) -> Hello:
+        return self._hello
+
+    def answer(self, case: Case) -> Any:
+        """The levels share one answer to a case."""
+        if self._last is None or self._last[0] is not case:
+            self._last = (case, self.run(case))
+        return self._last[1]
+
+    def forget(self) -> None:
+        self._last = None
+
+    def run(self, case: Any) -> Any:
+        try:
+            if self._avoids(case):
+                raise Unsupported("the case breaks the backend's limit without")
+            return run_guarded(self.backend, case)
+        except Refusal as refusal:
+            self.raised.append(refusal)
+            raise
+
+    def admits(self, case: Case) -> bool:
+        """Whether a valid case uses only what the hello lists, and lies within its limits."""
+        return not any(undeclared(self._hello, case)) and self.is_within_limits(case)
+
+    def is_within_limits(self, case: Case) -> bool:
+        return not (broken_limit(self.limits, case) or self._avoids(case))
+
+    def _avoids(self, case: Case) -> bool:
+        sites = sites_of(case) if self._avoided else {}
+        return any(are_among(traits, sites) for traits in self._avoided)
+
+    @cached_property
+    def scope(self) -> Scope:
+        """Its profiles are those under which a long sum or product has the reference's bits, if any."""
+        scope = Scope.of(self._hello, self.limits)
+        followed = tuple(profile for profile in PROFILES if self._follows(scope, profile))
+        return replace(scope, profiles=followed or ("strict",))
+
+    def _follows(self, scope: Scope, profile: Profile) -> bool:
+        op = next((op for op in ("sum", "matmul") if scope.has("leaf", op)), None)
+        if op is None or not scope.dtypes:
+            return profile == "strict"
+        value = np.random.default_rng(0).uniform(-2, 2, (40, 40)).astype(scope.dtypes[0])
+        node = Node("sum", (0,), {"axes": (1,)}) if op == "sum" else Node("matmul", (0, 0))
+        case = TapeCase((leaf(value), node), (Backward(1),), scope.dtypes[0], profile)
+        try:
+            values = self.run(case).values
+        except Unavailable:
+            raise
+        except Refusal:  # The laws will meet this fault too, and report it.
+            return False
+        return len(values) == 2 and same_bits(values[1], REFERENCE.run(case).values[1])

@@ -1,0 +1,62 @@
+"""Runs the laws of `check` or `certify`, here or on workers, with a progress bar."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TextIO
+
+from tqdm import tqdm
+
+from tapelaws.backends.opening import Address
+from tapelaws.checking.examining import Plan
+from tapelaws.checking.graded import GradedLaw
+from tapelaws.checking.outcomes import Outcome
+from tapelaws.checking.runner import draws_from, run_law
+from tapelaws.checking.workers import Workers, subject_at
+
+
+class LawsInProgress:
+    def __init__(
+        self,
+        names: Sequence[str],
+        law_named: Callable[[str], GradedLaw],
+        address: Address,
+        plan: Plan,
+        pool: Workers,
+    ) -> None:
+        """Workers start at once. A law cannot travel to them, so they find it with `law_named`."""
+        self._laws, self._address, self._plan = [law_named(name) for name in names], address, plan
+        self._remote = {
+            name: pool.submit(
+                _on_a_worker,
+                law_named,
+                name,
+                address,
+                replace(plan, corpus={name: plan.corpus.get(name, ())}),
+            )
+            for name in names
+            if pool.are_remote
+        }
+
+    def report(self, line_for: Callable[[Outcome], str | None], output: TextIO) -> None:
+        """Prints a line for each outcome, in the order of the laws."""
+        subject = subject_at(self._address)
+        draws = [
+            sum(draws_from(family, law, subject, self._plan) for family in law.supported_families(subject))
+            for law in self._laws
+        ]
+        with tqdm(total=sum(draws), unit="case", disable=None, leave=False, file=sys.stderr) as bar:
+            for law, count in zip(self._laws, draws, strict=True):
+                bar.set_description(law.id)
+                done = bar.n + count
+                outcome = (
+                    self._remote[law.id]() if self._remote else run_law(law, subject, self._plan, bar.update)
+                )
+                bar.update(done - bar.n)
+                if line := line_for(outcome):
+                    bar.write(line, file=output)
+                    output.flush()
+
+
+def _on_a_worker(law_named: Callable[[str], GradedLaw], name: str, address: Address, plan: Plan) -> Outcome:
+    return run_law(law_named(name), subject_at(address), plan)

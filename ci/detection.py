@@ -2,6 +2,7 @@
 tests do.
 
 `python ci/detection.py SEEDS [NAME...]`, where a name is like `fault-7-*`.
+`python ci/detection.py SEEDS FILE.toml` lists the places that those waivers hide.
 """
 
 import shlex
@@ -11,6 +12,7 @@ from contextlib import closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,12 +20,15 @@ import torch
 
 from tapelaws.backends import load
 from tapelaws.backends.pipe import Pipe
-from tapelaws.certify.catalogue import chosen
+from tapelaws.certify.catalogue import law_of_certify
 from tapelaws.certify.probes import Probes
-from tapelaws.certify.running import Plan, run_law
-from tapelaws.checking.subject import Subject
+from tapelaws.certify.waivers import read_waivers
+from tapelaws.checking.examining import Plan
+from tapelaws.checking.findings import Cause
+from tapelaws.checking.kinds import size_of
 from tapelaws.checking.reach import cases_of
-from tapelaws.checking.shrinking import size_of
+from tapelaws.checking.runner import run_law
+from tapelaws.checking.subject import Subject
 from tapelaws.laws import Law
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.cases import Backward, TapeCase
@@ -39,27 +44,27 @@ TORCH = load("torch")
 USUAL_CASES = 10
 
 
-def is_caught(planted: Planted, subject: Subject, seed: int) -> bool:
+def is_caught(planted: Planted, subject: Subject, seed: int, waived: tuple[Cause, ...] = ()) -> bool:
     """A law's cases depend only on the seed, so this is what a default run of all laws finds."""
     if (level := planted.kind.shows_as) == "convention":
         with np.errstate(all="ignore"):
             return planted.place in Probes(subject).subnormals().replace(",", "").split()
-    [law] = chosen(planted.law)
+    law = law_of_certify(planted.law)
     law = replace(law, judges={name: law.judges[name] for name in ("correct", level)})
-    return run_law(law, subject, Plan(seed, shrink=False), until=level).tallies[level].found is not None
+    plan = Plan(seed, level, effort=0, most_findings=1, waived=waived)
+    return any(finding.level == level for finding in run_law(law, subject, plan).findings)
 
 
 def piped(planted: Planted) -> Pipe:
-    return Pipe(
-        shlex.join([sys.executable, "-m", "tapelaws.cli", "serve", "--backend", f"mutant:{planted.name}"])
-    )
+    serve = [sys.executable, "-m", "tapelaws.cli", "serve", "--in-process"]
+    return Pipe(shlex.join([*serve, "--backend", f"mutant:{planted.name}"]))
 
 
 @cache
 def usual_cases(place: str) -> list[Case]:
     """One op on small random tensors, with and without broadcasting; or a few steps with random options."""
     hello = replace(TORCH.hello(), dtypes=("float64",), features=("seed",))
-    strategies = [step_scenes.any_options(hello, place)] if place in RULES else []
+    strategies = [step_scenes.any_options(hello, Scope.of(hello), place)] if place in RULES else []
     strategies += [scenes.filled(Scope.of(hello), place, (rough,))] if place in OPS else []
     strategies += (
         [scenes.stretched(Scope.of(hello), place)] if place in BROADCASTING and OPS[place].arity == 2 else []
@@ -144,5 +149,18 @@ def main(seeds: int, patterns: list[str]) -> int:
     return 1 if missed else 0
 
 
+def hidden_by(path: Path, seeds: int) -> list[str]:
+    waived = tuple(cause for waiver in read_waivers(path) for cause in waiver.causes)
+    return [
+        name
+        for name, planted in PLANTED.items()
+        if not all(is_caught(planted, Subject(planted.backend), seed, waived) for seed in range(seeds))
+    ]
+
+
 if __name__ == "__main__":
+    if sys.argv[-1].endswith(".toml"):
+        sys.exit(
+            print("missed on some seed:", ", ".join(hidden_by(Path(sys.argv[2]), int(sys.argv[1]))) or "none")
+        )
     sys.exit(main(int(sys.argv[1]), sys.argv[2:] or ["*"]))

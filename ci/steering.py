@@ -15,8 +15,9 @@ import numpy as np
 
 from tapelaws import search
 from tapelaws.backends import load
-from tapelaws.certify.catalogue import chosen
-from tapelaws.certify.running import Plan, run_law
+from tapelaws.certify.catalogue import law_of_certify
+from tapelaws.checking.examining import Plan
+from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
 from tapelaws.cli.sessions import scratch_for_hypothesis
 from tapelaws.model.tensors import Array
@@ -60,8 +61,8 @@ def cases_to_find(backend: str, law: str, seed: int, way: dict[str, Any]) -> flo
 
 
 def certify_finds(backend: str, law: str, seed: int) -> bool:
-    findings = run_law(chosen(law)[0], Subject(load(backend)), Plan(seed, shrink=False), until="correct")
-    return findings.tallies["correct"].found is not None
+    plan = Plan(seed, effort=0, most_findings=1)
+    return bool(run_law(law_of_certify(law).at_level("correct"), Subject(load(backend)), plan).findings)
 
 
 def with_noise(rule: Callable[..., Recorded]) -> str:

@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tapelaws.checking.examining import Plan
 from tapelaws.checking.failures import describe
-from tapelaws.checking.runner import check_law
+from tapelaws.checking.graded import graded
+from tapelaws.checking.runner import run_law
+from tapelaws.checking.subject import Subject
 from tapelaws.model import Node
 
 ROOT = Path(__file__).parent.parent
@@ -28,9 +31,13 @@ def outside_data(name):
     return path
 
 
+def check_law(law, backend, seed=0, **plan):
+    return run_law(graded(law), Subject(backend), Plan(seed, most_findings=1, **plan))
+
+
 def assert_holds(law, backend, examples, seed=0):
     outcome = check_law(law, backend, seed=seed, examples=examples)
-    assert not outcome.found, describe(law, backend.hello().name, outcome.found, outcome.shrunk)
+    assert not outcome.findings, describe(outcome.findings[0], backend.hello().name)
     assert outcome.cases == (examples or law.examples)
 
 

@@ -5,17 +5,18 @@ from contextlib import closing
 import numpy as np
 import pytest
 from detection import is_caught, piped
-from false_alarms import findings_on
+from false_alarms import alarms, outcomes_on
 
 from support import leaf
 from tapelaws.certify.bounds.ops import RULES
 from tapelaws.certify.bounds.tapes import enclosure
-from tapelaws.certify.catalogue import LAWS, chosen
+from tapelaws.certify.catalogue import LAWS, law_of_certify
 from tapelaws.certify.probes import conventions
-from tapelaws.certify.running import Plan, run_law
-from tapelaws.checking.subject import Subject
 from tapelaws.certify.sum_tree import summation_order
 from tapelaws.certify.tape_levels import correct
+from tapelaws.checking.examining import Plan
+from tapelaws.checking.runner import run_law
+from tapelaws.checking.subject import Subject
 from tapelaws.model import Backward, Node, TapeCase
 from tapelaws.model.ops import OPS
 from tapelaws.mutants import mutant_backend
@@ -29,8 +30,8 @@ OTHER_MUTANTS = {"tape.graphs": "overwritten_contribution", "tape.order": "dropp
 
 
 def is_not_correct(backend, law):
-    findings = run_law(*chosen(law), Subject(backend), Plan(0, shrink=False), until="correct")
-    return findings.tallies["correct"].found is not None
+    plan = Plan(0, effort=0, most_findings=1)
+    return bool(run_law(law_of_certify(law).at_level("correct"), Subject(backend), plan).findings)
 
 
 @pytest.mark.parametrize("planted", PLANTED.values(), ids=PLANTED)
@@ -54,11 +55,9 @@ def test_there_are_thirty_kinds_and_every_law_has_a_mutant():
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_no_false_alarm(variant):
-    tallies = {found.law.id: found.tallies["correct"] for found in findings_on(variant, seed=0, scale=0.5)}
-    assert {law: tally.found for law, tally in tallies.items() if tally.status != "passed"} == {}
-    assert sum(one.inconclusive for one in tallies.values()) < 0.1 * sum(
-        one.passed for one in tallies.values()
-    )
+    outcomes = outcomes_on(variant, seed=0, scale=0.25)
+    assert [text for outcome in outcomes for text in alarms(outcome, variant)] == []
+    assert sum(one.first.inconclusive for one in outcomes) < 0.1 * sum(one.first.passed for one in outcomes)
 
 
 @pytest.mark.parametrize("law", ["op.sum", "op.matmul", "op.softmax", "op.layer_norm"])

@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 import pytest
 
 from support import python
+from tapelaws.checking.outcomes import Outcome
 from tapelaws.checking.reports import Report, as_junit
-from tapelaws.checking.runner import Outcome
 from tapelaws.laws import select
 
 FAILING = ("check", "--backend", "mutant:dropped_contribution", "--law", "backward.chain_rule", "--seed", 1)
@@ -121,7 +121,7 @@ def test_reports(cli):
 
 def test_any_text_stays_text_in_junit():
     law = select()[0]
-    xml = as_junit(Report("<b>", 0, [Outcome(law, 1, 0)], {law.id: "]]></failure>\x00\x1b&"}))
+    xml = as_junit(Report("<b>", 0, [Outcome(law.id, {})], {law.id: "]]></failure>\x00\x1b&"}))
     assert ElementTree.fromstring(xml).findtext(".//failure") == r"]]></failure>\x00\x1b&"
 
 

@@ -5,8 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from support import python
-from tapelaws.checking.runner import check_law
+from support import check_law, python
 from tapelaws.engine import Parameter, _native
 from tapelaws.engine.backend import EngineBackend
 from tapelaws.engine.cuda import emulator, source

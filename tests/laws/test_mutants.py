@@ -1,8 +1,8 @@
 import pytest
 
-from tapelaws.checking.runner import check_law, failure_of
-from tapelaws.laws import Violation, select
-from tapelaws.model import Refusal
+from support import check_law
+from tapelaws.laws import select
+from tapelaws.model.refusals import BackendFault
 from tapelaws.mutants import MUTANTS
 from tapelaws.reference.backend import ReferenceBackend
 
@@ -10,10 +10,10 @@ from tapelaws.reference.backend import ReferenceBackend
 @pytest.mark.parametrize("mutant", MUTANTS.values(), ids=MUTANTS)
 def test_a_default_run_of_its_law_catches_the_mutant(mutant):
     [law] = select(mutant.caught_by)
-    found = check_law(law, mutant.backend, seed=0, shrink=False).found
-    assert found, f"{mutant.name} survives {law.id}"
-    assert isinstance(found.error, Violation | Refusal), "a crash is not the fault that was planted"
-    assert not failure_of(law, ReferenceBackend(), found.case)
+    findings = check_law(law, mutant.backend, effort=0).findings
+    assert findings, f"{mutant.name} survives {law.id}"
+    assert not isinstance(findings[0].found.error, BackendFault), "a crash is not the fault that was planted"
+    law.check(ReferenceBackend(), findings[0].found.case)
 
 
 def test_every_law_has_a_mutant():
@@ -24,7 +24,7 @@ def test_every_law_has_a_mutant():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_failure_shrinks_to_a_few_nodes_and_plain_numbers(name, seed):
     [law] = select("backward.chain_rule")
-    case = check_law(law, MUTANTS[name].backend, seed=seed).shrunk.case
+    case = check_law(law, MUTANTS[name].backend, seed=seed).findings[0].shrunk.case
     assert len(case.nodes) <= 5
     values = [node.fields["value"] for node in case.nodes if not node.args]
     assert all(value.size <= 2 and (value == value.round()).all() for value in values)

@@ -11,6 +11,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from tapelaws.backends import load
 from tapelaws.backends.foreign import Foreign, backends_own_code, described
 from tapelaws.model.backend import Backend
@@ -61,7 +63,7 @@ class _Hosted:
         except KeyboardInterrupt:  # Ctrl-C does not reach this process, so the backend has raised it.
             answer = BackendFault("it raised KeyboardInterrupt")
         try:
-            return pickle.dumps(answer)
+            return pickle.dumps(answer, pickle.HIGHEST_PROTOCOL)
         except Exception as error:
             return pickle.dumps(BackendFault(f"its answer is no result: {described(error)}"))
 
@@ -69,6 +71,7 @@ class _Hosted:
 def host() -> None:
     requests, answers = _private_streams()
     faulthandler.enable()
+    np.seterr(all="ignore")  # Cases overflow on purpose.
     hosted = _Hosted()
     with open(requests, "rb") as reader, open(answers, "wb") as writer:  # noqa: PTH123
         while length := reader.read(LENGTH.size):

@@ -70,7 +70,8 @@ class Isolated(Remote):
 
     def _call(self, request: str, argument: object, seconds: float) -> Any:
         with self.in_conversation() as process:
-            answer = pickle.loads(process.ask(pickle.dumps((request, argument)), seconds))
+            question = pickle.dumps((request, argument), pickle.HIGHEST_PROTOCOL)
+            answer = pickle.loads(process.ask(question, seconds))
             sys.stderr.write(process.standard_error())
         if isinstance(answer, Refusal):
             raise answer

@@ -31,7 +31,7 @@ class Died(BackendFault):
 class Process:
     def __init__(self, command: str | Sequence[str]) -> None:
         """A string is a command for the shell."""
-        self._errors = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         pipe = subprocess.PIPE
         # In a session of its own, so that whatever the command starts can be ended with it.
         self._child = subprocess.Popen(
@@ -63,7 +63,7 @@ class Process:
         if self._was_asked and self.standard_error(
             1
         ):  # Before the first question, it may already have said why it cannot start.
-            self._errors.truncate(0)
+            self._errors.truncate(self._errors.seek(0))  # The child shares this position.
         self._was_asked = True
         unsent, deadline = memoryview(self.framed(question)), time.monotonic() + seconds
         unsent = unsent[self._write(unsent) :]

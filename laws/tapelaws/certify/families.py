@@ -17,7 +17,18 @@ from tapelaws.model.shard_cases import ShardCase
 from tapelaws.strategies import scenes, shards, step_scenes
 from tapelaws.strategies.numbers import CLIMATES
 from tapelaws.strategies.recipes import mapped
-from tapelaws.strategies.scenes import CLOSE, CROWDED, DISPLACED, HUDDLED, MASKED, REMOTE, ROUGH, SPREAD, WHOLE, ZEROS
+from tapelaws.strategies.scenes import (
+    CLOSE,
+    CROWDED,
+    DISPLACED,
+    HUDDLED,
+    MASKED,
+    REMOTE,
+    ROUGH,
+    SPREAD,
+    WHOLE,
+    ZEROS,
+)
 from tapelaws.strategies.scope import Scope
 
 
@@ -108,7 +119,13 @@ def of_steps(table: Sequence[StepFamily], rules: Sequence[str], subject: Subject
         if subject.scope.dtypes and rule in subject.hello().rules:
             given = (subject.hello(), subject.scope, rule)
             for name, cases, strategy, needs, milder in table:
-                yield Family(f"{rule}, {name}", cases, partial(strategy, *given), needs, milder and partial(milder, *given))
+                yield Family(
+                    f"{rule}, {name}",
+                    cases,
+                    partial(strategy, *given),
+                    needs,
+                    milder and partial(milder, *given),
+                )
 
 
 def of_shards(layout: str, subject: Subject) -> Iterator[Family]:

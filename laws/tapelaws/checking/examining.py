@@ -154,5 +154,7 @@ class Run:
         cause = Cause(level, shrunk.manner, traits)
         blamed = self.law.id if level == "ordered" else self.law.blame(self.law.id, traits)
         self.outcome.findings.append(Finding(blamed, self.law.id, cause, failure, shrunk, recurs))
-        self.outcome.was_cut_short = len(self.outcome.findings) >= self.plan.most_findings
+        # A law of many ops meets the faults of each, and must get past those to find its own.
+        weight = sum(1 if one.law == self.law.id else 1 / 8 for one in self.outcome.findings)
+        self.outcome.was_cut_short = weight >= self.plan.most_findings
         return cause

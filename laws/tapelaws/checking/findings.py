@@ -4,14 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from tapelaws.checking.judging import DIES, HANGS, Failure, covers
-from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, by_owner, split, stem
+from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, split, stem
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import FEATURES
+from tapelaws.model.cases import TapeCase
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import DTYPES
 
 # These change where a fault sets in, more than which fault it is.
-_CIRCUMSTANCES = {*DTYPES, "seed", "steps >= {}", "parameters >= {}"}
+_CIRCUMSTANCES = {*DTYPES, "seed", "steps >= {}", "parameters >= {}", "rank >= 2", "rank >= 3", "rank >= 4"}
+# What a kernel makes of a shape that it cannot handle may show in any op, and as any wrong number.
+_EXTREMES = {"empty", "rank >= {}"}
 # A fault that needs one of these most likely lies in code that many ops or optimizers share.
 _STRUCTURAL = {*OF_SHAPES, *OF_WIRING, *FEATURES, "depth > {}"}
 
@@ -73,32 +76,55 @@ def grouped(findings: Iterable[Finding]) -> list[Finding]:
     """One for each fault. It is shown by a case from the law that it blames, if there is one."""
     groups: list[list[Finding]] = []
     for finding in findings:
-        group = next((group for group in groups if any(_are_one_fault(finding, one) for one in group)), [])
-        if not group:
-            groups.append(group)
-        group.append(finding)
+        near = [group for group in groups if any(_are_one_fault(finding, one) for one in group)]
+        if not near:
+            groups.append([finding])
+            continue
+        near[0] += [*(one for group in near[1:] for one in group), finding]
+        groups = [group for group in groups if not any(group is merged for merged in near[1:])]
     ranked = (sorted(group, key=lambda one: (not one.recurs, one.law != one.met_in)) for group in groups)
     return [replace(first, others=tuple(others)) for first, *others in ranked]
 
 
 def _are_one_fault(a: Finding, b: Finding) -> bool:
+    """A guess, which only decides what is shown together. A waiver keeps each cause as narrow as it is."""
     if a.level != b.level:
         return False
     errors, is_fatal = (a.shrunk.error, b.shrunk.error), a.cause.is_fatal or b.cause.is_fatal
-    if all(isinstance(error, Refusal) for error in errors) and not is_fatal:
-        return a.cause.manner == b.cause.manner  # The backend's own message names its fault.
     are_alike = covers(a.cause.manner, b.cause.manner) or covers(b.cause.manner, a.cause.manner)
+    are_numbers = all(isinstance(error, Mismatch) for error in errors)
+    are_errors = all(isinstance(error, Refusal) for error in errors) and not is_fatal
     (owners_a, facts_a), (owners_b, facts_b) = _essence(a), _essence(b)
-    if are_alike and owners_a == owners_b and (facts_a <= facts_b or facts_b <= facts_a):
+    if (are_alike and are_errors) or _follows_from(a, b) or _follows_from(b, a):
+        return True  # A backend's own message names its fault.
+    if (are_alike or are_numbers) and facts_a & facts_b & _EXTREMES:
         return True
-    if facts_a != facts_b or not facts_a & _STRUCTURAL:
+    if owners_a != owners_b:
+        return are_alike and facts_a == facts_b and bool(facts_a & _STRUCTURAL)
+    if facts_a == facts_b:
+        return are_alike or are_numbers or bool(facts_a)
+    return are_alike and (facts_a < facts_b or facts_b < facts_a)
+
+
+def _follows_from(later: Finding, first: Finding) -> bool:
+    """An op's fault may look quite different once its result has gone through other ops."""
+    if not (_ops_in(first) == 1 < _ops_in(later) and _essence(first)[1]):
         return False
-    # What a kernel makes of a shape that it cannot handle may show as any wrong number.
-    return are_alike or (facts_a <= set(OF_SHAPES) and all(isinstance(error, Mismatch) for error in errors))
+    return all(trait in later.cause.traits for trait in first.cause.traits if _is_essential(split(trait)[1]))
+
+
+def _ops_in(finding: Finding) -> int:
+    case = finding.shrunk.case
+    return sum(bool(node.args) for node in case.nodes) if isinstance(case, TapeCase) else 0
+
+
+def _is_essential(fact: str) -> bool:
+    return fact not in _CIRCUMSTANCES and stem(fact) not in _CIRCUMSTANCES
 
 
 def _essence(finding: Finding) -> tuple[set[str], set[str]]:
     """Its ops or optimizers, and what else it needs."""
-    traits = finding.cause.traits
-    facts = {stem(split(trait)[1]) for trait in traits}
-    return set(by_owner(traits)) - {""}, facts - _CIRCUMSTANCES - {""}
+    pairs = list(map(split, finding.cause.traits))
+    return {owner for owner, _ in pairs if owner}, {
+        stem(fact) for _, fact in pairs if fact and _is_essential(fact)
+    }

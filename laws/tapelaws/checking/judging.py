@@ -33,7 +33,10 @@ MAX_MANNER_CHARACTERS = 200
 TRIES_AT_A_SAVED_CASE = 20
 # What differs from one case to the next, in two messages of one fault.
 _PARTICULARS = re.compile(
-    r"[\[(][-\d.,\s\[\]]*[\])]|0x[\da-f]+|-?\d+(\.\d+)?(e[-+]?\d+)?(,\s?\d+)*|'[\w,]?'|\b(nan|inf)\b"
+    r"""[\[(][-\d.,\s\[\]]*[\])]  # A shape, or a list of numbers.
+    |'(\w|[-\d,\s]*)'             # The same in quotes, or the letter of an operand.
+    |0x[\da-f]+|\b(nan|inf)\b|-?\d+(\.\d+)?(e[-+]?\d+)?(,\s?\d+)*""",
+    re.VERBOSE,
 )
 _AFTERTHOUGHTS = re.compile(r"; its standard error:.*|(?<=recursion depth exceeded).*|\n.*", re.DOTALL)
 

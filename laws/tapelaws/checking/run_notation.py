@@ -30,6 +30,10 @@ def run_statements(case: OptimizerCase) -> list[str]:
     for text, alike in groupby(enumerate(map(_show, case.calls)), key=itemgetter(1)):
         first, *others = (number for number, _ in alike)
         calls.append(f"{first} to {others[-1]}: {text}" if others else f"{first}: {text}")
+    for k, pair in enumerate(case.layouts or ()):
+        for whose, layout in zip(("parameter", "gradient"), pair, strict=True):
+            if layout.is_permuted or layout.has_gaps:
+                setup.append(f"{whose} {k} has order={list(layout.order)} steps={list(layout.steps)}")
     return [*setup, f"params {_show(case.params)}", *abridged(calls, "calls")]
 
 

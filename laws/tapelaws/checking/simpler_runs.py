@@ -10,6 +10,7 @@ from tapelaws.checking.plainer import plainer_slots, plainer_wholes
 from tapelaws.checking.reshaping import parts_of
 from tapelaws.laws.readings import with_calls
 from tapelaws.laws.twins import spliced
+from tapelaws.model.cases import Layout
 from tapelaws.model.optimizer_cases import Call, GroupSpec, OptimizerCase, RuleSpec, Schedule, leaf_specs
 from tapelaws.model.tensors import Array, same_bits
 
@@ -77,6 +78,18 @@ def _plainer_setting(case: OptimizerCase) -> Iterator[OptimizerCase]:
         yield replace(case, spec=replace(spec, options=options))
 
 
+def _plainer_layouts(case: OptimizerCase) -> Iterator[OptimizerCase]:
+    for k, pair in enumerate(case.layouts or ()):
+        for side, layout in enumerate(pair):
+            for plainer in (
+                Layout(tuple(sorted(layout.order)), layout.steps),
+                Layout(layout.order, (1,) * len(layout.order)),
+            ):
+                if plainer != layout:
+                    of_param, of_grads = spliced(pair, side, plainer)
+                    yield replace(case, layouts=spliced(case.layouts or (), k, (of_param, of_grads)))
+
+
 def _fewer_params(case: OptimizerCase) -> Iterator[OptimizerCase]:
     everyone = list(range(len(case.params)))
     subsets = [everyone[part] for part in parts_of(len(everyone))]
@@ -131,5 +144,5 @@ def _plainer_numbers(case: OptimizerCase) -> Iterator[OptimizerCase]:
                 yield _with_call(case, index, Call(call.name, grads))
 
 
-_SMALLER = (_fewer_calls, _plainer_setting, _fewer_params, _narrower)
+_SMALLER = (_fewer_calls, _plainer_setting, _fewer_params, _plainer_layouts, _narrower)
 PASSES = (*_SMALLER, _plainer_numbers, *_SMALLER)

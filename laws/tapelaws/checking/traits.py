@@ -53,7 +53,8 @@ OF_WIRING = (
 _OF_OPERANDS = ("zero", "negative", "tie", "not finite", "magnitude >= 2^{}", "magnitude <= 2^-{}")
 _OF_LISTS = ("negative axis", "repeated index")
 _OF_GRADIENTS = ("absent gradient", "zero gradient", "repeated gradient", "overflow")
-_OF_CASES = (*DTYPES, *FEATURES, *LAYOUTS, *OF_SHAPES, *_OF_GRADIENTS, "wrap")
+_OF_LAYOUTS = ("transposed", "gaps")
+_OF_CASES = (*DTYPES, *FEATURES, *LAYOUTS, *OF_SHAPES, *_OF_GRADIENTS, *_OF_LAYOUTS, "wrap")
 _COUNTED = ("depth > {}", "steps >= {}", "parameters >= {}", "id >= 2^{}")
 _RUNGS = {ladder.format(rung): (ladder, rung) for ladder, rungs in LADDERS.items() for rung in rungs}
 
@@ -189,8 +190,11 @@ def of_run(case: OptimizerCase) -> Sites:
         any(all(map(same_bits, one, following)) for one, following in pairwise(steps)),
         any(grad is not None and not np.isfinite(grad).all() for grad in grads),
     )
+    layouts = [layout for pair in case.layouts or () for layout in pair]
+    of_layouts = (any(one.is_permuted for one in layouts), any(one.has_gaps for one in layouts))
     whole = [
         case.dtype,
+        *_those_that_hold(_OF_LAYOUTS, of_layouts),
         *features_of(case),
         *_those_that_hold(_OF_GRADIENTS, of_gradients),
         *_of_shapes([param.shape for param in case.params]),

@@ -4,6 +4,7 @@ All that they draw is whole numbers. `Bytes` reads those as Hypothesis's `fuzz_o
 bytes give the same case either way, and Hypothesis can take over a failing one to shrink it.
 """
 
+import io
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -23,19 +24,18 @@ class Bytes:
     """Stands in for Hypothesis's `draw`."""
 
     def __init__(self, entropy: bytes) -> None:
-        self._entropy, self._position = entropy, 0
+        self._read = io.BytesIO(entropy).read
 
     def __call__(self, strategy: Any) -> Any:
         return strategy.recipe(self)
 
     def up_to(self, most: int) -> int:
-        bits, number = most.bit_length(), most + 1
-        while number > most:
-            start, self._position = self._position, self._position + (bits + 7) // 8
-            if self._position > len(self._entropy):
-                raise NoCase
-            number = int.from_bytes(self._entropy[start : self._position]) % (1 << bits)
-        return number
+        bits = most.bit_length()
+        width, mask = (bits + 7) // 8, (1 << bits) - 1
+        while len(word := self._read(width)) == width:
+            if (number := int.from_bytes(word) & mask) <= most:
+                return number
+        raise NoCase
 
 
 def has_recipe(strategy: st.SearchStrategy[Any]) -> bool:

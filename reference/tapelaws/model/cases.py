@@ -16,6 +16,15 @@ class Layout:
     order: tuple[int, ...]
     steps: tuple[int, ...]
 
+    @property
+    def is_permuted(self) -> bool:
+        return self.order != tuple(sorted(self.order))
+
+    @property
+    def has_gaps(self) -> bool:
+        """Or runs backwards."""
+        return any(step != 1 for step in self.steps)
+
     def store(self, value: Array) -> Array:
         """A view that equals `value`, with NaN in the gaps between its cells."""
         extents = [value.shape[axis] * abs(self.steps[axis]) for axis in self.order]

@@ -43,7 +43,7 @@ class Limits:
         return self.ops.get(op, self)
 
     def allow(self, shape: Shape) -> bool:
-        return not any(self.broken_by_shape(shape))
+        return self is NO_LIMITS or not any(self.broken_by_shape(shape))
 
     def broken_by_shape(self, shape: Shape) -> Iterator[str]:
         if len(shape) < self.min_rank:

@@ -1,5 +1,6 @@
 """Plays a tape case on a tape."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase, TapeResult
@@ -38,18 +39,25 @@ def shapes_of(case: TapeCase) -> list[Shape]:
     """The shape of each node, or the refusal of the first that is invalid."""
     check_wiring(case)
     shapes: list[Shape] = []
-    for k, node in enumerate(case.nodes):
-        with located(f"node {k} ({node.op})"):
-            shapes.append(OPS[node.op].shape(*(shapes[arg] for arg in node.args), **node.fields))
+    _at_each_node(
+        case, lambda node: shapes.append(OPS[node.op].shape(*(shapes[k] for k in node.args), **node.fields))
+    )
     return shapes
+
+
+def _at_each_node(case: TapeCase, act: Callable[[Node], None]) -> None:
+    """A refusal names its node."""
+    for k, node in enumerate(case.nodes):
+        try:
+            act(node)
+        except Refusal as refusal:
+            raise type(refusal)(f"node {k} ({node.op}): {refusal}") from None
 
 
 def play(case: TapeCase, tape: Recorder) -> TapeResult:
     check_wiring(case)
     refusals = []
-    for k, node in enumerate(case.nodes):
-        with located(f"node {k} ({node.op})"):
-            _perform(node, tape)
+    _at_each_node(case, lambda node: _perform(node, tape))
     for k, step in enumerate(case.steps):
         if isinstance(step, Attempt):
             refusals.append(_refusal_of(step, tape))

@@ -72,13 +72,13 @@ class Scripted(Foreign):
             return f"arrays[{len(arrays) - 1}].copy()"
 
         with our_own_code():
-            scope, body = {**self._globals, "arrays": arrays}, _compiled(self._body(case, named))
-            if isinstance(case, TapeCase):
-                scope["forward"] = self._function(self._forward(case))
+            plan, forward, body = self._written(case, named)
+            scope = {**self._globals, "arrays": arrays, "forward": forward and self._function(forward)}
+            code = _compiled(body)
         with backends_own_code():
-            self._execute(body, scope)
-            if isinstance(case, TapeCase):
-                return Plan.of(case, self.hello()).result(scope["outputs"], scope["grads"])
+            self._execute(code, scope)
+            if plan:
+                return plan.result(scope["outputs"], scope["grads"])
             return plain_result(OptimizerResult(scope["history"], scope.get("scales")), case)
 
     def _execute(self, body: CodeType, scope: dict[str, Any]) -> None:
@@ -95,10 +95,12 @@ class Scripted(Foreign):
 
     def script(self, case: Case) -> str:
         """It ends with `outputs` and `grads`, or with `history`: the parameters after each step."""
-        parts = [f"import numpy as np\n{self.book.imports}"]
-        if isinstance(case, TapeCase):
-            parts += [self.book.gradients, self._forward(case)]
-        parts.append(self._body(case, writing.literal))
+        _, forward, body = self._written(case, writing.literal)
+        parts = [
+            f"import numpy as np\n{self.book.imports}",
+            *([self.book.gradients, forward] if forward else []),
+            body,
+        ]
         return "\n\n".join(part.strip() for part in parts) + "\n"
 
     def _defined(self, source: str) -> Any:
@@ -106,15 +108,14 @@ class Scripted(Foreign):
         exec(_compiled(source), scope)
         return scope["forward"]
 
-    def _forward(self, case: TapeCase) -> str:
-        return writing.forward(case, Plan.of(case, self.hello()), self.book)
-
-    def _body(self, case: Case, name: writing.Naming) -> str:
+    def _written(self, case: Case, name: writing.Naming) -> tuple[Plan | None, str, str]:
+        """A tape's plan and its function `forward`, and then the statements that run the case."""
         if isinstance(case, TapeCase):
-            body = writing.sweep(case, Plan.of(case, self.hello()), name)
+            plan = Plan.of(case, self.hello())
+            forward, body = writing.forward(case, plan, self.book), writing.sweep(case, plan, name)
         elif isinstance(case, OptimizerCase):
-            body = writing.steps(case, self.book, name)
+            plan, forward, body = None, "", writing.steps(case, self.book, name)
         else:
             raise Unsupported(f"{self.book.hello.name} runs only tapes and optimizers")
         context = self.book.for_dtype.get(case.dtype)
-        return f"with {context}:\n{indent(body, '    ')}" if context else body
+        return plan, forward, f"with {context}:\n{indent(body, '    ')}" if context else body

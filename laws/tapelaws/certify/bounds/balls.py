@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
@@ -84,9 +84,9 @@ class Precision:
         """Cells that may overflow or be NaN are lost: nothing is known of them. The `infinite` ones are
         kept."""
         mid = np.asarray(mid)
-        rad = rad + np.zeros(mid.shape)
+        rad = rad if np.shape(rad) == mid.shape else rad + np.zeros(mid.shape)
         mass = np.asarray(abs(mid) + rad if mass is None else np.maximum(mass, abs(mid) + rad))
-        if (mass <= self.ceiling).all():
+        if mass.max(initial=0) <= self.ceiling:
             return Ball(self, mid, np.asarray(rad), mass, terms)
         lost, kept = ~(mass <= self.ceiling), np.asarray(False if infinite is None else infinite)
         mid = np.where(lost & ~kept, 0, mid)
@@ -110,7 +110,7 @@ class Ball:
     def shape(self) -> Shape:
         return self.mid.shape
 
-    @property
+    @cached_property
     def size(self) -> Array:
         """The largest magnitude that a correct evaluation may have."""
         return np.asarray(abs(self.mid) + self.rad)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from tapelaws.checking.outcomes import ULP_BUCKETS
-
 from tapelaws.certify.reports.markup import tag
 from tapelaws.checking.notation import Notation
+from tapelaws.checking.outcomes import ULP_BUCKETS
 from tapelaws.checking.run_notation import run_statements
 from tapelaws.laws.twins import passes
 from tapelaws.model.backend import Case

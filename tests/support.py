@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -59,3 +60,15 @@ def output_of(code, **environment):
     run = python("-c", code, **environment)
     assert run.returncode == 0, run.stderr
     return run.stdout.strip()
+
+
+def planted(name):
+    return f"{ROOT}/tests/certify/faulty.py:{name}"
+
+
+def certified(cli, name, *laws, scale=0.3, seed=0, more=("--in-process",)):
+    """Certifies a backend of `faulty.py`, and gives the exit status, the output and the JSON report."""
+    options = ("--scale", scale, "--seed", seed, "--json", "r.json", *more)
+    status, output, errors = cli("certify", planted(name), *(f"--law={law}" for law in laws), *options)
+    assert status in (0, 1), errors
+    return status, output, json.loads(Path("r.json").read_text())

@@ -1,6 +1,7 @@
 """The adapters, on the real frameworks: what they pass, and that their known faults are found and
 reproduce."""
 
+import json
 import re
 from pathlib import Path
 
@@ -24,10 +25,10 @@ def require(name):
 @pytest.mark.parametrize(
     ("name", "laws", "scale"),
     [
-        ("torch", ["op.*", "tape.*", "rule.[sa]*"], 0.2),
+        ("torch", ["op.*", "tape.*", "rule.[san]*"], 0.2),
         ("torch-foreach", ["rule.adam"], 0.3),
-        ("mlx", ["op.[a-d]*", "op.[lmt]*", "rule.*"], 0.1),
-        ("autograd", ["op.[a-r]*"], 0.1),
+        ("mlx", ["op.[a-d]*", "op.[lmt]*", "op.sqrt", "rule.*"], 0.1),
+        ("autograd", ["op.[a-s]*"], 0.1),
         ("jax", ["op.slice", "rule.sgd"], 0.05),
         ("jax-jit", ["op.matmul_nt", "rule.adam"], 0.05),
         ("tinygrad", ["op.neg"], 0.05),
@@ -35,7 +36,8 @@ def require(name):
 )
 def test_a_framework_is_correct_where_it_has_no_known_fault(cli, name, laws, scale):
     require(name)
-    status, output, _ = cli("certify", name, "--seed", 0, "--scale", scale, *(f"--law={law}" for law in laws))
+    options = ("--in-process", "--seed", 0, "--scale", scale)
+    status, output, _ = cli("certify", name, *options, *(f"--law={law}" for law in laws))
     assert status == 0, output
 
 
@@ -44,14 +46,13 @@ def test_a_framework_is_correct_where_it_has_no_known_fault(cli, name, laws, sca
     [
         ("torch", "rule.rmsprop"),
         ("torch-fused", "rule.adam"),
-        ("mlx", "op.sqrt"),
-        ("autograd", "op.sqrt"),
+        ("mlx", "op.pow"),
         ("jax-jit", "op.cross_entropy"),
     ],
 )
 def test_a_known_fault_is_found_and_its_script_shows_it_alone(cli, name, law):
     require(name)
-    assert cli("certify", name, "--seed", 0, "--law", law)[0] == 1
+    assert cli("certify", name, "--seed", 0, "--law", law, "--scale", 0.5)[0] == 1
     run = python("-c", WITHOUT_US, Path(f"failures/{law}.correct.py"))
     assert run.returncode == 0, run.stderr
     expected, bound, got = map(
@@ -60,9 +61,29 @@ def test_a_known_fault_is_found_and_its_script_shows_it_alone(cli, name, law):
     assert not np.isclose(got, expected, rtol=0, atol=bound)
 
 
-def test_a_missing_framework_is_exit_2():
-    run = python(
-        "-c", "import sys; sys.modules['torch'] = None; import tapelaws.cli.__main__", "certify", "torch"
-    )
+def test_a_call_that_the_library_is_too_old_for_is_not_covered(cli, monkeypatch):
+    monkeypatch.delattr(pytest.importorskip("mlx.core"), "fast")
+    laws = ("--law", "op.layer_norm", "--law", "op.neg", "--scale", 0.1, "--seed", 0)
+    status, output, _ = cli("certify", "mlx", "--in-process", *laws)
+    assert status == 0, output
+    assert re.search(r"op.layer_norm +not covered", output)
+    assert re.search(r"not covered in op.layer_norm: mlx .* lacks a call: .*'fast'", output)
+
+
+def test_pytorch_nadam_subtracts_two_terms_and_is_right(cli):
+    require("torch")
+    one = {"shape": [], "data": [1]}
+    options = {"lr": 1e-3, "betas": [0.1, 0.3]}
+    for dtype in ("float32", "float64"):
+        case = {"kind": "optimizer", "dtype": dtype, "rule": "nadam", "options": options}
+        case |= {"params": [{"shape": [], "data": [-3]}], "steps": [{"grads": [one]}] * 8}
+        Path("case.json").write_text(json.dumps(case))
+        judged = ("run", "case.json", "--backend", "torch", "--in-process", "--judge", "rule.nadam.correct")
+        assert cli(*judged)[:2] == (0, "rule.nadam.correct holds on this case\n")
+
+
+def test_a_missing_framework_is_exit_2(tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError")
+    run = python("-c", "import tapelaws.cli.__main__", "certify", "torch", cwd=tmp_path)
     assert (run.returncode, run.stdout) == (2, "")
     assert "needs torch" in run.stderr

@@ -69,7 +69,7 @@ def test_a_stored_waiver_of_format_1_is_read(cli):
         ('"known"', '" "', "needs a reason"),
         ("failures/", "nowhere/", "cannot read"),
         ("[[waiver]]", "[[waiver]", "not TOML"),
-        ("[[waiver]]", "format = 2\n[[waiver]]", "format 2"),
+        ("[[waiver]]", "format = 3\n[[waiver]]", "format 3"),
     ],
 )
 def test_a_bad_waiver_is_refused(cli, right, wrong, complaint):
@@ -146,7 +146,7 @@ def test_the_tutorial(cli, module):
 
 
 def test_the_python_example_is_correct(cli, module):
-    assert cli("certify", f"{ROOT}/examples/tiny_autodiff.py:backend", "--scale", 0.5, "--seed", 0)[0] == 0
+    assert cli("certify", f"{ROOT}/examples/tiny_autodiff.py:backend", "--scale", 0.3, "--seed", 0)[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -99,5 +99,5 @@ def test_micrograd_negates_rightly_and_divides_by_zero_in_pow(cli):
     pytest.importorskip("micrograd")
     command = ("certify", f"{ROOT}/examples/micrograd_backend.py:backend", "--seed", 0)
     assert cli(*command, "--law", "op.neg", "--scale", 0.2)[0] == 0
-    status, output, _ = cli(*command, "--law", "op.pow")
+    status, output, _ = cli(*command, "--law", "op.pow", "--scale", 0.1)
     assert (status, "ZeroDivisionError" in output) == (1, True)

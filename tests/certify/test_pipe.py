@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+from contextlib import closing
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -9,6 +10,12 @@ from xml.etree import ElementTree
 import pytest
 
 from support import ROOT
+from tapelaws.backends.pipe import Pipe
+from tapelaws.certify.catalogue import law_of_certify
+from tapelaws.checking.examining import Plan
+from tapelaws.checking.runner import run_law
+from tapelaws.checking.subject import Subject
+from tapelaws.formats.case_json import encode_case
 
 
 def program(fault):
@@ -46,8 +53,10 @@ def test_a_fault_is_a_finding_and_the_run_goes_on(cli, fault, complaint):
 
 
 def test_a_hang_does_not_shrink_to_a_case_that_is_only_slow(cli):
-    cli("certify", "--command", program("hangs_once"), "--law", "op.mul", "--timeout", 2, "--seed", 1)
-    assert Path("failures/op.mul.correct.json").read_text() == Path("hung").read_text()
+    with closing(Pipe(program("hangs_once"), timeout=2)) as pipe:
+        plan = Plan(1, effort=0.1, most_findings=1)
+        [finding] = run_law(law_of_certify("op.mul"), Subject(pipe), plan).findings
+    assert encode_case(finding.shrunk.case) == json.loads(Path("hung").read_text())
 
 
 def test_a_program_that_dies_on_every_case_still_gets_its_reports(cli):
@@ -69,7 +78,7 @@ def test_what_is_declined_is_not_covered_and_does_not_pass(cli):
     )
     assert (status, statuses()) == (1, {"op.mul": "not covered"})
     assert "nothing was checked" in output
-    assert " unsupported)" in output
+    assert " declined)" in output
 
 
 def test_only_what_hello_lists_is_sent(cli):

@@ -159,4 +159,4 @@ def test_a_long_vector_is_shrunk_to_the_cell_that_fails(cli):
     _, output, _ = cli(
         "check", "--backend", "mutant:tanh_saturates_early", "--law", "edges.functions", "--seed", 1
     )
-    assert re.search(r"x = leaf \[-?[78]\.\d+\];  a = tanh\(x\)", output), output
+    assert re.search(r"x = leaf -?[78]\.\d+;  a = tanh\(x\)", output), output

@@ -45,7 +45,8 @@ def test_a_planted_fault_is_caught(fault, tmp_path, monkeypatch):
     assert sources[file].count(right.encode()) == 1
     sources[file] = sources[file].replace(right.encode(), wrong.encode())
     backend = EngineBackend(_native.emulated_device("faulty", Emulator(sources)))
-    assert isinstance(check_law(*select(law), backend, seed=0, shrink=False).found.error, error)
+    [finding] = check_law(*select(law), backend, effort=0).findings
+    assert isinstance(finding.found.error.__cause__ or finding.found.error, error)
 
 
 class Watched(Emulator):

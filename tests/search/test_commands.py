@@ -177,10 +177,9 @@ def test_a_certificate_replays_a_finding_that_its_own_cases_miss(cli):
     ids=["check", "certify"],
 )
 def test_jobs_change_nothing_but_the_time(tmp_path, command):
-    pytest.importorskip("distributed")
     alone, shared = (
         python("-m", "tapelaws.cli", *command, "--seed", 0, *jobs, cwd=tmp_path)
-        for jobs in ([], ["--jobs", 2])
+        for jobs in (["--jobs", 1], ["--jobs", 2])
     )
     assert (alone.returncode, shared.returncode) == (1, 1), shared.stderr
     assert alone.stdout.splitlines()[:-1] == shared.stdout.splitlines()[:-1]
@@ -214,11 +213,11 @@ def test_no_held_out_token_is_trained_on(tmp_path, lengths):
     assert max(batch.targets.max() for batch in training) < 2970 == validation[0].inputs.min()
 
 
-def test_without_dask_one_job_works_and_two_are_refused(tmp_path):
+def test_without_dask_jobs_work_and_a_scheduler_is_refused(tmp_path):
     code = "import sys; sys.modules['distributed'] = None; import tapelaws.cli.__main__"
     runs = [
-        python("-c", code, "hunt", "--trials", 1, "--cases", 1, "--out", tmp_path, "--jobs", jobs)
-        for jobs in (1, 2)
+        python("-c", code, "hunt", "--trials", 1, "--cases", 1, "--out", tmp_path, *sharing)
+        for sharing in (["--jobs", 2], ["--scheduler", "tcp://127.0.0.1:1"])
     ]
     assert [run.returncode for run in runs] == [0, 2]
     assert "extra 'search'" in runs[1].stderr
@@ -263,7 +262,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 Interrupted()
 backend = load("reference")
 """)
-    run = python(
-        "-m", "tapelaws.cli", "hunt", "--backend", "mine:backend", "--trials", 20, "--out", "h", cwd=tmp_path
-    )
+    hunt = ("hunt", "--backend", "mine:backend", "--in-process", "--trials", 20, "--out", "h")
+    run = python("-m", "tapelaws.cli", *hunt, cwd=tmp_path)
     assert (run.returncode, run.stderr) == (130, "tapelaws: interrupted\n")

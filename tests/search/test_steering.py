@@ -84,7 +84,7 @@ def test_a_trial_climbs_on_from_an_earlier_summit():
 
     def gets_farther(seed, summit):
         quarry = Quarry("op.sqrt", 0, "correct", seed, 60, True, summit, fresh_share=0.05)
-        stats = trial_of(Address("mutant:sqrt_vjp_guarded"), quarry).stats
+        stats = trial_of(Address("mutant:sqrt_vjp_guarded", in_process=True), quarry).stats
         return "cause" in stats or ("summit" in stats and stats["summit"]["distance"] > 0.6)
 
     summits = (None, {"case": encode_case(near), "distance": 0.55})
@@ -115,7 +115,7 @@ def test_no_trial_waits_for_those_just_before_it(level, law, ahead):
 
 
 def test_a_worker_leaves_the_global_random_numbers_alone():
-    pytest.importorskip("distributed")
+    distributed = pytest.importorskip("distributed")
 
     def is_undisturbed():
         from distributed import get_worker
@@ -125,7 +125,15 @@ def test_a_worker_leaves_the_global_random_numbers_alone():
         time.sleep(0.6)
         return random.getstate() == before
 
-    with workers(2, None) as pool:
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster,
+        workers(None, cluster.scheduler_address) as pool,
+    ):
         assert pool.submit(is_undisturbed)()
 
 

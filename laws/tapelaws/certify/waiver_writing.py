@@ -36,6 +36,8 @@ class WaiverFile:
         if new or not is_there(self._path):
             document: Any = tomlkit.parse(read_text(self._path) if is_there(self._path) else "")
             document["format"] = FORMAT
+            if new and "waiver" not in document:
+                document.add(tomlkit.nl())
             for entry in new:
                 document.setdefault("waiver", tomlkit.aot()).append(entry)
             write_atomically(self._path, tomlkit.dumps(document).encode(errors="backslashreplace"))

@@ -60,7 +60,10 @@ def guess_from_contributions(case: TapeCase, place: Place, expected: Slot, got: 
         return None
     with np.errstate(all="ignore"):
         faulty = _faulty_gradients(case, place.index, expected)
-        return next((guess for guess, gradient in faulty if same_bits(gradient, got)), None)
+        for guess, gradient in faulty:
+            if same_bits(gradient, got) or (gradient is None and got is not None and not got.any()):
+                return guess
+    return None
 
 
 def _contribution(index: int, count: int) -> str:

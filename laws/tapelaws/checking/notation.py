@@ -74,6 +74,10 @@ class Notation:
         return abridged(lines, "nodes") + [self.step(step) for step in self.case.steps]
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 def abridged(lines: list[str], noun: str) -> list[str]:
     hidden = len(lines) - MAX_STATEMENTS
     if hidden <= 1:

@@ -60,12 +60,12 @@ class Outcome:
 
     def shortfall(self, level: str) -> str | None:
         """Why too little was judged for a pass."""
-        tally = self.tallies[level]
+        tally, reasons = self.tallies[level], []
         if tally.is_mostly_unjudged:
             counts = f"{tally.declined} declined and {tally.inconclusive} inconclusive"
-            why = f"only {tally.settled} of its cases were judged, against {counts}"
-        elif self.unjudged and tally is self.first:
-            why = f"no case was judged of {', '.join(map(repr, self.unjudged))}"
-        else:
-            return None
-        return why + (f"; the backend said: {self.first_decline}" if tally.declined else "")
+            reasons.append(f"only {tally.settled} of its cases were judged, against {counts}")
+        if self.unjudged and tally is self.first and tally.settled:
+            reasons.append(f"no case was judged of {', '.join(map(repr, self.unjudged))}")
+        if reasons and tally.declined:
+            reasons.append(f"the backend said: {self.first_decline}")
+        return "; ".join(reasons) or None

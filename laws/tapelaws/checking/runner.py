@@ -85,7 +85,7 @@ class _Families:
         if family.milder and is_unjudged() and outcome.first.declined == before.declined:
             sampler = sampler_of(family._replace(strategy=family.milder), run.law, run.subject, run.plan.seed)
         for _ in range(MOST_EXTRA_DRAWS):
-            if is_unjudged():
+            if is_unjudged() and outcome.first.declined < outcome.first.settled + MOST_EXTRA_DRAWS:
                 self._draw(sampler)
         outcome.unjudged += [family.name] * is_unjudged()
 

@@ -54,7 +54,7 @@ _OF_OPERANDS = ("zero", "negative", "tie", "not finite", "magnitude >= 2^{}", "m
 _OF_LISTS = ("negative axis", "repeated index")
 _OF_GRADIENTS = ("absent gradient", "zero gradient", "repeated gradient", "overflow")
 _OF_LAYOUTS = ("transposed", "gaps")
-_OF_CASES = (*DTYPES, *FEATURES, *LAYOUTS, *OF_SHAPES, *_OF_GRADIENTS, *_OF_LAYOUTS, "wrap")
+_OF_CASES = (*DTYPES, *FEATURES, *LAYOUTS, *OF_SHAPES, *_OF_GRADIENTS, *_OF_LAYOUTS, "no ops", "wrap")
 _COUNTED = ("depth > {}", "steps >= {}", "parameters >= {}", "id >= 2^{}")
 _RUNGS = {ladder.format(rung): (ladder, rung) for ladder, rungs in LADDERS.items() for rung in rungs}
 
@@ -177,7 +177,7 @@ def of_tape(case: TapeCase) -> Sites:
     }
     whole = [case.dtype, *features_of(case) - {"strided"}, *_rungs("depth > {}", max(depths, default=0) - 1)]
     if not sites:
-        whole += _of_shapes([x.shape for x in sources_of(case).values()])
+        whole += ["no ops", *_of_shapes([x.shape for x in sources_of(case).values()])]
     return {"": frozenset(whole), **sites}
 
 

@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 from tapelaws.backends.opening import Address
 from tapelaws.checking.subject import Subject
 from tapelaws.model.refusals import InvalidArgument, Unavailable
+from tapelaws.playback.scratch import blaming_the_machine
 
 Result = TypeVar("Result")
 CONNECT_SECONDS = 10
@@ -108,7 +109,8 @@ def _on_a_worker(work: Callable[[], Result]) -> Result:
 @contextmanager
 def _processes(jobs: int, threads: str | None) -> Iterator[Workers]:
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (threads,))
+    with blaming_the_machine():  # Its locks are files.
+        pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start_worker, (threads,))
     try:
         yield _Processes(pool)
     finally:

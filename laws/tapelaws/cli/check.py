@@ -6,6 +6,7 @@ import time
 from typing import TYPE_CHECKING, TextIO
 
 from tapelaws.backends.isolated import TIMEOUT_SECONDS
+from tapelaws.checking.notation import counted
 from tapelaws.cli.arguments import add_backend, add_isolation, add_law_options, address_in, positive
 from tapelaws.cli.sessions import corpus_in, printable, reports_to_write, running_laws
 from tapelaws.formats.files import write_atomically
@@ -62,13 +63,13 @@ def _check(options: argparse.Namespace, output: TextIO) -> "Report":
                 finding, report.backend, *saved(finding, options.failures, address)
             )
         status = "FAILED" if outcome.findings else "ok"
-        return f"{status:6}  {outcome.law:{column}}  {_count(outcome.cases, 'case'):>11}"
+        return f"{status:6}  {outcome.law:{column}}  {counted(outcome.cases, 'case'):>11}"
 
     with workers(_jobs(options, len(names)), options.scheduler) as pool:
         laws = LawsInProgress(names, law_of_check, address, plan, pool)
         subject_at(address)
         print(
-            f"checking {_count(len(names), 'law')} on {report.backend} with --seed {seed}",
+            f"checking {counted(len(names), 'law')} on {report.backend} with --seed {seed}",
             file=output,
             flush=True,
         )
@@ -90,9 +91,5 @@ def _summary(report: "Report", seconds: float) -> str:
         len(report.failures),
         sum(one.cases for one in report.outcomes),
     )
-    verdict = f"{failed} of {_count(laws, 'law')} failed" if failed else f"{_count(laws, 'law')} held"
-    return f"{verdict} on {report.backend}: {_count(cases, 'case')} in {seconds:.1f} s, --seed {report.seed}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    verdict = f"{failed} of {counted(laws, 'law')} failed" if failed else f"{counted(laws, 'law')} held"
+    return f"{verdict} on {report.backend}: {counted(cases, 'case')} in {seconds:.1f} s, --seed {report.seed}"

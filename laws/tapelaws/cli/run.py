@@ -3,10 +3,12 @@
 import argparse
 import json
 from dataclasses import replace
+from functools import cache, partial
 from math import inf
 from pathlib import Path
 from typing import TextIO
 
+from tapelaws.backends.hosting import run_guarded
 from tapelaws.backends.opening import Address
 from tapelaws.cli.arguments import add_backend, add_command, add_isolation, address_in, standard_input
 from tapelaws.cli.sessions import printable, warn_of_unknown_names, with_a_backend
@@ -51,7 +53,6 @@ def execute(options: argparse.Namespace) -> int:
     if options.judge is None and address.command is None:
         address = replace(address, timeout=options.timeout or inf)  # A user's own case may be of any size.
     with with_a_backend() as output, address.opened() as backend:
-        warn_of_unknown_names(backend)
         if options.judge is not None:
             return _judge(options.judge, address, backend, name, texts, output)
         return _answer(backend, name, texts, output)
@@ -78,10 +79,12 @@ def _piped() -> bytes:
 
 
 def _answer(backend: Backend, name: str, texts: list[tuple[int, str]], output: TextIO) -> int:
-    complaints = []
+    complaints, warn_once = [], cache(partial(warn_of_unknown_names, backend))
     for line, text in texts:
         try:
-            answer = encode_result(backend.run(parse_case(text)))
+            case = parse_case(text)
+            warn_once()
+            answer = encode_result(run_guarded(backend, case))
         except Unavailable:
             raise
         except Refusal as refusal:

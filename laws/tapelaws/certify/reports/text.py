@@ -7,6 +7,7 @@ from functools import partial
 from tapelaws.certify.catalogue import LAWS
 from tapelaws.certify.certificate import Certificate
 from tapelaws.checking.graded import LEVELS
+from tapelaws.checking.notation import counted
 from tapelaws.checking.outcomes import Outcome
 
 _LAW_COLUMN = max(len(law.id) for law in LAWS) + 2
@@ -63,7 +64,7 @@ def left_out_lines(certificate: Certificate) -> Iterator[str]:
         laws = [law for law, own in left.beyond_limits.items() if tuple(own) == families]
         yield f"  and so, of {', '.join(laws)}: {', '.join(map(repr, families))}"
     if waived := certificate.total().waived:
-        yield f"left out by waivers: {waived} cases"
+        yield f"left out by waivers: {counted(waived, 'case')}"
     if left.unchecked:
         yield f"unchecked because of waivers: {', '.join(left.unchecked)}"
 
@@ -105,8 +106,8 @@ def _in_a_word(certificate: Certificate) -> str:
     """What was left out, for a reader of the last line alone."""
     left = certificate.left_out()
     parts = {
-        f"{len(left.not_chosen)} laws by --law": left.not_chosen,
-        f"{len(left.not_covered)} laws not listed in its hello": left.not_covered,
+        f"{counted(len(left.not_chosen), 'law')} by --law": left.not_chosen,
+        f"{counted(len(left.not_covered), 'law')} not listed in its hello": left.not_covered,
         "calls that the library lacks": left.too_old,
         "cases beyond its limits": certificate.subject.hello().limits,
         f"{', '.join(left.unchecked)} unchecked by waivers": left.unchecked,

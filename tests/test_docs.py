@@ -100,7 +100,7 @@ def test_the_tutorial_fails_until_its_fault_is_mended(cli):
 
 def test_the_waiver_waives(cli):
     pytest.importorskip("mlx")
-    [waivers] = blocks(ROOT / "docs/certifying.md", "toml")
+    [waivers] = blocks(ROOT / "docs/findings.md", "toml")
     Path("waivers.toml").write_text(waivers)
-    command = ("certify", "mlx", "--law", "op.sqrt", "--seed", 0)
+    command = ("certify", "mlx", "--law", "op.pow", "--seed", 0)
     assert [cli(*command)[0], cli(*command, "--waivers", "waivers.toml")[0]] == [1, 0]

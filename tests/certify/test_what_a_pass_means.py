@@ -28,9 +28,7 @@ def test_an_op_that_is_declared_and_then_declined_does_not_pass(cli):
     assert "was not checked" in test.findtext("failure")
 
 
-@pytest.mark.parametrize(
-    ("name", "unjudged"), [("DeclinesLongAxes", "long"), ("DeclinesFloat64", "float64")]
-)
+@pytest.mark.parametrize(("name", "unjudged"), [("DeclinesLongAxes", "long"), ("DeclinesFloat64", "float64")])
 @pytest.mark.parametrize("seed", range(3))
 def test_nor_does_one_of_which_a_family_or_a_dtype_is_declined(cli, name, unjudged, seed):
     status, output, report = certified(cli, name, "op.neg", seed=seed)

@@ -61,7 +61,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from tapelaws.certify.reports import documents, page, text
-    from tapelaws.certify.waiver_writing import WaiverFile
 
     if options.device and not (options.backend or "").startswith("torch"):
         raise InvalidArgument("--device is for the torch backends")
@@ -69,7 +68,11 @@ def execute(options: argparse.Namespace) -> int:
     waiver_files = {path.resolve() for path in (options.waivers, options.write_waivers) if path}
     if any(path.resolve() in waiver_files for path, _ in reports):
         raise InvalidArgument("a report and the waivers name the same file")
-    new_waivers = options.write_waivers and WaiverFile(options.write_waivers)
+    new_waivers = None
+    if options.write_waivers:
+        from tapelaws.certify.waiver_writing import WaiverFile
+
+        new_waivers = WaiverFile(options.write_waivers)
     with running_laws() as output:
         certificate = _certify(options, output)
     for line in text.closing_lines(certificate):

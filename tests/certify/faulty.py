@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tapelaws.formats.case_json import encode_case
 from tapelaws.model import Hello, OptimizerCase, TapeCase, Unsupported
 from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.reference.ops import RULES
@@ -23,7 +24,7 @@ from tapelaws.reference.tape import ReferenceTape
 
 class Right:
     ops = ("add", "mul", "sum", "neg", "exp", "log", "sqrt")
-    dtypes, rules, limits = ("float32",), {}, {}  # noqa: RUF012
+    dtypes, rules, limits = ("float32",), {}, {}
     features = ("seed", "repeat_backward", "reload")
 
     def hello(self):
@@ -134,6 +135,13 @@ class SqrtOfSmallNumbersToo(SqrtOfZero):
         return np.where(operands[0] < 0.3, np.nan, value) if op == "sqrt" else value
 
 
+class SqrtOfThree(Right):
+    """No trait tells its cases from the others."""
+
+    def value(self, op, value, *operands):
+        return np.where(operands[0] == 3, value * 2, value) if op == "sqrt" else value
+
+
 class ExpInexact(Right):
     factor = 1.001
 
@@ -177,7 +185,7 @@ class NeedsABackwardPass(Right):
 
 
 class WrongMomentum(Right):
-    ops, rules = (), {"sgd": ("lr", "momentum")}  # noqa: RUF012
+    ops, rules = (), {"sgd": ("lr", "momentum")}
 
     def run(self, case):
         options = {
@@ -232,6 +240,16 @@ class Ends(Right):
             with Path("pids").open("a") as pids:
                 print(os.getpid(), file=pids)
             ENDINGS[os.environ["ENDING"]]()
+        return super().run(case)
+
+
+class ExitsOnARepeat(Right):
+    last = None
+
+    def run(self, case):
+        if (text := str(encode_case(case))) == self.last:
+            sys.exit(0)
+        self.last = text
         return super().run(case)
 
 

@@ -95,6 +95,13 @@ def test_a_waiver_hides_no_other_fault_of_its_op(cli, waived, worse, law):
     assert (status, {finding["law"] for finding in report["findings"]}) == (1, {law})
 
 
+def test_a_fault_that_is_narrower_than_its_traits_may_not_spread(cli):
+    certified(cli, "SqrtOfThree", "op.sqrt", more=WRITING)
+    assert certified(cli, "SqrtOfThree", "op.sqrt", seed=1, more=WAIVING)[0] == 0
+    status, output, _ = certified(cli, "ExpAndSqrtFarOff", "op.sqrt", more=WAIVING)
+    assert (status, "the fault has spread to w-witnesses/op.sqrt.correct.control.json" in output) == (1, True)
+
+
 def test_the_rest_of_a_tape_is_judged_around_a_waived_op(cli):
     certified(cli, "ExpFarOff", "op.exp", more=WRITING)
     status, output, _ = certified(cli, "ExpFarOff", "op.exp", "tape.graphs", more=WAIVING)

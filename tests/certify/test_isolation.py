@@ -55,6 +55,11 @@ def test_in_process_an_exit_or_a_panic_is_a_finding_too(cli, ending, how):
     assert set(Path("pids").read_text().split()) == {str(os.getpid())}
 
 
+def test_an_exit_fails_the_run_even_at_a_level_that_is_not_required(cli):
+    status, _, report = certified(cli, "ExitsOnARepeat", "op.neg", scale=0.1)
+    assert (status, [finding["level"] for finding in report["findings"]]) == (1, ["correct"])
+
+
 def test_run_hunt_and_serve_outlive_a_crash(cli, ending):
     ending("segfault")
     lines = f"{json.dumps(NEG)}\n{json.dumps(NEG).replace('neg', 'exp')}\n"

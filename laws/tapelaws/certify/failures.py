@@ -57,7 +57,7 @@ def _extent(finding: Finding) -> Iterator[str]:
     causes = finding.causes
     for number, cause in enumerate(causes[:MOST_CAUSES_SHOWN]):
         manner = "" if cause.manner == finding.cause.manner else f" ({cause.manner})"
-        yield f"{'   or' if number else 'needs'}: {'; '.join(in_brief(cause.traits)) or 'nothing more'}{manner}"
+        yield f"{'   or' if number else 'needs'}: {'; '.join(in_brief(cause.traits))}{manner}"
     if len(causes) > MOST_CAUSES_SHOWN:
         yield f"   or: {len(causes) - MOST_CAUSES_SHOWN} more like these"
     if others := [law for law in finding.laws if law != finding.law]:

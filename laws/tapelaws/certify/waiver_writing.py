@@ -12,6 +12,7 @@ from tapelaws.checking.findings import Cause, Finding
 from tapelaws.checking.graded import judged_name
 from tapelaws.checking.traits import in_brief
 from tapelaws.formats.files import is_there, read_text, require_writable, write_atomically
+from tapelaws.model.backend import Case
 
 
 class WaiverFile:
@@ -44,15 +45,19 @@ class WaiverFile:
         return len(new)
 
     def _entry(self, finding: Finding) -> dict[str, Any]:
-        witness = save_case(self._witnesses, judged_name(finding.law, finding.level), finding.shrunk.case)
-        covers = tomlkit.array().multiline(True)
+        name, covers = judged_name(finding.law, finding.level), tomlkit.array().multiline(True)
         for cause in finding.causes:
             covers.append(one := tomlkit.inline_table())
             one.update(fails=cause.manner, when=in_brief(cause.traits))
+        controls = [self._saved(f"{name}.control", one.control) for one in finding.sightings if one.control]
         return {
             "law": finding.law,
             "level": finding.level,
             "reason": f"a known fault: {finding.cause.manner}",
-            "witness": witness.relative_to(self._path.parent).as_posix(),
+            "witness": self._saved(name, finding.shrunk.case),
+            **({"controls": list(dict.fromkeys(controls))} if controls else {}),
             "covers": covers,
         }
+
+    def _saved(self, name: str, case: Case) -> str:
+        return save_case(self._witnesses, name, case).relative_to(self._path.parent).as_posix()

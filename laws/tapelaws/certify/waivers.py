@@ -4,10 +4,11 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tapelaws.certify.catalogue import LAWS, law_of_certify
 from tapelaws.checking.findings import Cause
-from tapelaws.checking.graded import GradedLaw
+from tapelaws.checking.graded import GradedLaw, Verdict
 from tapelaws.checking.judging import TRIES_AT_A_SAVED_CASE, Declined, Failure, judged_afresh, why_unjudgeable
 from tapelaws.checking.kinds import sites_of
 from tapelaws.checking.subject import Subject
@@ -22,27 +23,37 @@ from tapelaws.model.refusals import InvalidArgument, InvalidCase, located, requi
 FORMAT = 2
 
 
+class SavedCase(NamedTuple):
+    name: str
+    case: Case
+
+
 @dataclass(frozen=True, eq=False)
 class Waiver:
     law: GradedLaw
     level: str
     reason: str
-    witness: Case
-    witness_name: str
+    witness: SavedCase
     causes: tuple[Cause, ...]
     """With none, it waives every failure among the cases of its law."""
+    controls: tuple[SavedCase, ...]
+    """Cases that it covers, but that passed when it was written."""
 
     def why_stale(self, subject: Subject) -> str | None:
-        outcome = judged_afresh(self.law, self.level, subject, self.witness, TRIES_AT_A_SAVED_CASE)
-        if isinstance(outcome, Failure):
-            if not self.causes or any(cause.explains(outcome) for cause in self.causes):
-                return None
-            now = f"fails in another way: {outcome.manner}"
+        return next((f"the waiver of {self.law.id} is stale: {why}" for why in self._changes(subject)), None)
+
+    def _changes(self, subject: Subject) -> Iterator[str]:
+        name = f"its witness {self.witness.name}"
+        outcome = judged_afresh(self.law, self.level, subject, self.witness.case, TRIES_AT_A_SAVED_CASE)
+        if isinstance(outcome, Verdict):
+            yield f"{name} is now {self.level if outcome.conclusive else 'inconclusive'}"
         elif isinstance(outcome, Declined):
-            now = f"is declined: {outcome.reason}"
-        else:
-            now = f"is now {self.level if outcome.conclusive else 'inconclusive'}"
-        return f"the waiver of {self.law.id} is stale: its witness {self.witness_name} {now}"
+            yield f"{name} is declined: {outcome.reason}"
+        elif self.causes and not any(cause.explains(outcome) for cause in self.causes):
+            yield f"{name} fails in another way: {outcome.manner}"
+        for control in self.controls:
+            if isinstance(outcome := judged_afresh(self.law, self.level, subject, control.case), Failure):
+                yield f"the fault has spread to {control.name}, which used to pass: {outcome.manner}"
 
 
 def whole_laws(waivers: Sequence[Waiver]) -> Iterator[tuple[str, str]]:
@@ -66,7 +77,7 @@ def read_waivers(path: Path) -> list[Waiver]:
 
 
 def _waiver(entry: Json, folder: Path) -> Waiver:
-    members = entry.record(["law", "reason", "witness"], ["level", "covers"])
+    members = entry.record(["law", "reason", "witness"], ["level", "covers", "controls"])
     law = law_of_certify(members["law"].choice("law", [law.id for law in LAWS]))
     level = members.get("level", Json("correct")).choice("level", list(law.judges))
     if not (reason := members["reason"].text().strip()):
@@ -74,7 +85,16 @@ def _waiver(entry: Json, folder: Path) -> Waiver:
     causes = tuple(_cause(one, level) for one in members.get("covers", Json([])).items())
     if "covers" in members and not causes:
         raise members["covers"].invalid("it is empty; leave it out to waive the whole law")
-    name = members["witness"].text()
+    witness = _saved_case(folder, members["witness"].text(), law, level)
+    if causes and not any(are_among(cause.traits, sites_of(witness.case)) for cause in causes):
+        raise InvalidCase(f"the witness {witness.name} does not have the traits that its waiver covers")
+    names = (name.text() for name in members.get("controls", Json([])).items())
+    return Waiver(
+        law, level, reason, witness, causes, tuple(_saved_case(folder, name, law, level) for name in names)
+    )
+
+
+def _saved_case(folder: Path, name: str, law: GradedLaw, level: str) -> SavedCase:
     content = read_bytes(folder / name)
     with located(f"the witness {name}"):
         if len(texts := list(case_texts(content))) != 1:
@@ -82,9 +102,7 @@ def _waiver(entry: Json, folder: Path) -> Waiver:
         case = parse_case(texts[0][1])
         if objection := why_unjudgeable(law, level, case):
             raise InvalidCase(objection)
-        if causes and not any(are_among(cause.traits, sites_of(case)) for cause in causes):
-            raise InvalidCase("it does not have the traits that its waiver covers")
-    return Waiver(law, level, reason, case, name, causes)
+    return SavedCase(name, case)
 
 
 def _cause(entry: Json, level: str) -> Cause:

@@ -17,6 +17,7 @@ from tapelaws.checking.traits import are_among, names_in
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
+from tapelaws.model.refusals import Refusal
 
 # A backend that compiles gets a quarter of the tapes, and each with four sets of values.
 VALUES_A_STRUCTURE = 4
@@ -124,6 +125,8 @@ class Run:
         if (self.law.id, level) in self.plan.waived_laws:
             self.outcome.was_cut_short |= isinstance(failure.error, Hung | Died)
             return _Fault(is_waived=True, has_answer=has_answer)
+        if level != self.law.lowest and isinstance(failure.error, Refusal):
+            return self._failed(self.law.lowest, failure, None)  # A crash on a second run is still a crash.
         if not self.plan.requires(level):
             return _Fault(is_waived=False, has_answer=has_answer)
         fault = self._explained(level, failure.case, self._cause_of(level, failure, drawn))
@@ -151,9 +154,12 @@ class Run:
         shrunk = shrinker.shrunk(lone, drawn) if effort else lone
         traits = shrinker.traits_needed(shrunk) if effort else names_in(shrunk.case)
         recurs = not effort or shrunk is not failure or shrinker.again(failure.case) is not None
-        cause = Cause(level, shrunk.manner, traits)
+        cause, control = (
+            Cause(level, shrunk.manner, traits),
+            shrinker.control(shrunk, traits) if effort else None,
+        )
         blamed = self.law.id if level == "ordered" else self.law.blame(self.law.id, traits)
-        self.outcome.findings.append(Finding(blamed, self.law.id, cause, failure, shrunk, recurs))
+        self.outcome.findings.append(Finding(blamed, self.law.id, cause, failure, shrunk, recurs, control))
         # A law of many ops meets the faults of each, and must get past those to find its own.
         weight = sum(1 if one.law == self.law.id else 1 / 8 for one in self.outcome.findings)
         self.outcome.was_cut_short = weight >= self.plan.most_findings

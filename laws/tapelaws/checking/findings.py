@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tapelaws.checking.judging import DIES, HANGS, Failure, covers
 from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, split, stem
 from tapelaws.laws.expect import Mismatch
-from tapelaws.model.backend import FEATURES
+from tapelaws.model.backend import FEATURES, Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import DTYPES
@@ -49,6 +49,8 @@ class Finding:
     shrunk: Failure
     recurs: bool = True
     """Whether the case failed again when it was run again."""
+    control: Case | None = None
+    """A case that has the traits of the cause, and passes."""
     others: tuple["Finding", ...] = ()
     """The same fault, where it has shown in other laws or with other traits."""
 
@@ -95,8 +97,11 @@ def _are_one_fault(a: Finding, b: Finding) -> bool:
     are_numbers = all(isinstance(error, Mismatch) for error in errors)
     are_errors = all(isinstance(error, Refusal) for error in errors) and not is_fatal
     (owners_a, facts_a), (owners_b, facts_b) = _essence(a), _essence(b)
-    if (are_alike and are_errors) or _follows_from(a, b) or _follows_from(b, a):
-        return True  # A backend's own message names its fault.
+    # A backend's own message names its fault. What fails by chance has no traits to go by.
+    if are_alike and (are_errors or not (a.recurs and b.recurs)):
+        return True
+    if _follows_from(a, b) or _follows_from(b, a):
+        return True
     if (are_alike or are_numbers) and facts_a & facts_b & _EXTREMES:
         return True
     if owners_a != owners_b:
@@ -125,6 +130,5 @@ def _is_essential(fact: str) -> bool:
 def _essence(finding: Finding) -> tuple[set[str], set[str]]:
     """Its ops or optimizers, and what else it needs."""
     pairs = list(map(split, finding.cause.traits))
-    return {owner for owner, _ in pairs if owner}, {
-        stem(fact) for _, fact in pairs if fact and _is_essential(fact)
-    }
+    facts = {stem(fact) for _, fact in pairs if fact and _is_essential(fact)}
+    return {owner for owner, _ in pairs if owner}, facts

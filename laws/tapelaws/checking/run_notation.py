@@ -28,8 +28,8 @@ def run_statements(case: OptimizerCase) -> list[str]:
     ]
     calls = []
     for text, alike in groupby(enumerate(map(_show, case.calls)), key=itemgetter(1)):
-        first, *others = (number for number, _ in alike)
-        calls.append(f"{first} to {others[-1]}: {text}" if others else f"{first}: {text}")
+        first, *later = (number for number, _ in alike)
+        calls.append(f"{first} to {later[-1]}: {text}" if later else f"{first}: {text}")
     for k, pair in enumerate(case.layouts or ()):
         for whose, layout in zip(("parameter", "gradient"), pair, strict=True):
             if layout.is_permuted or layout.has_gaps:

@@ -38,7 +38,8 @@ def run_law(
 ) -> Outcome:
     started, run = time.perf_counter(), Run(law, subject, plan)
     for case in plan.corpus.get(law.id, ()):
-        if not why_unjudgeable(law, law.lowest, case) and (not law.kind or subject.admits(case)):
+        is_fit = not why_unjudgeable(law, law.lowest, case) and (not law.kind or subject.admits(case))
+        if is_fit and not run.outcome.was_cut_short:
             run.examine(case)
     _Families(run, on_draw).draw_all()
     run.outcome.seconds = time.perf_counter() - started
@@ -76,11 +77,8 @@ class _Families:
             self._on_draw()
 
         def is_unjudged() -> bool:
-            now = outcome.first
-            return (now.settled, now.uncovered) == (
-                before.settled,
-                before.uncovered,
-            ) and not outcome.was_cut_short
+            gained = outcome.first.settled + outcome.first.uncovered - before.settled - before.uncovered
+            return not (gained or outcome.was_cut_short)
 
         if family.milder and is_unjudged() and outcome.first.declined == before.declined:
             sampler = sampler_of(family._replace(strategy=family.milder), run.law, run.subject, run.plan.seed)
@@ -104,9 +102,8 @@ class _Families:
         run.examine(drawn.case, drawn)
         if isinstance(drawn.case, TapeCase) and (count := cases_a_draw(run.law, run.subject) - 1):
             rng = np.random.default_rng(index)
-            for other in filter(
-                run.subject.is_within_limits, [_shuffled(drawn.case, rng) for _ in range(count)]
-            ):
+            others = [_shuffled(drawn.case, rng) for _ in range(count)]
+            for other in filter(run.subject.is_within_limits, others):
                 run.examine(other)
         return True
 

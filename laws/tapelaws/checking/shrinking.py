@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from itertools import islice
 
 from tapelaws.backends.process import Died, Hung
 from tapelaws.backends.remote import Remote
 from tapelaws.checking.cutting import lone_nodes
 from tapelaws.checking.findings import Cause
-from tapelaws.checking.graded import GradedLaw
+from tapelaws.checking.graded import GradedLaw, Verdict
 from tapelaws.checking.judging import Failure, covers, judged_afresh, why_unjudgeable
 from tapelaws.checking.kinds import cost, kind_of
 from tapelaws.checking.sampling import Drawn, hypothesis_test
 from tapelaws.checking.subject import Subject
-from tapelaws.checking.traits import Traits, by_owner, common, names_in, traits_at
+from tapelaws.checking.traits import Traits, are_among, by_owner, common, names_in, traits_at
 from tapelaws.formats.case_json import encode_case
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case
@@ -25,6 +26,7 @@ from tapelaws.strategies.scenes import with_seeds_as_factors
 BUDGET = 25_000
 COST_OF_A_RESTART = 1000
 TRIES_AT_REPEATING = 4
+MOST_CONTROLS_TRIED = 3
 
 
 class _Failed(Exception):
@@ -98,13 +100,28 @@ class Shrinker:
                     needed = left
         return needed
 
+    def control(self, shrunk: Failure, traits: Traits) -> Case | None:
+        """A passing case with these traits. If there is one, the fault is narrower than they are."""
+        kind = kind_of(shrunk.case)
+        cases = filter(None, map(self._sendable, kind.variations(shrunk.case) if self._law.kind else ()))
+        alike = (case for case in cases if are_among(traits, kind.sites(case)))
+        self._tried = {str(encode_case(shrunk.case))}
+        with self._hurried(shrunk):
+            for case in islice(filter(self._is_new, alike), MOST_CONTROLS_TRIED):
+                outcome = judged_afresh(self._law, self._level, self._subject, case, TRIES_AT_REPEATING)
+                if isinstance(outcome, Verdict) and outcome.conclusive:
+                    return case
+        return None
+
+    def _is_new(self, case: Case) -> bool:
+        count = len(self._tried)
+        self._tried.add(str(encode_case(case)))
+        return len(self._tried) > count
+
     def _hurried(self, failure: Failure) -> AbstractContextManager[None]:
-        backend = self._subject.backend
-        return (
-            backend.impatient()
-            if isinstance(failure.error, Hung) and isinstance(backend, Remote)
-            else nullcontext()
-        )
+        if isinstance(failure.error, Hung) and isinstance(self._subject.backend, Remote):
+            return self._subject.backend.impatient()
+        return nullcontext()
 
     def _sendable(self, case: Case) -> Case | None:
         """In the form that the backend takes, if the law can judge it and the backend has declared it."""
@@ -120,9 +137,8 @@ class Shrinker:
 
     def _fails_like(self, best: Failure, candidate: Case) -> Failure | None:
         self._budget -= cost(candidate)
-        if (text := str(encode_case(candidate))) in self._tried:
+        if not self._is_new(candidate):
             return None
-        self._tried.add(text)
         other = self.again(case) if (case := self._sendable(candidate)) else None
         return other if self._is_like(best, other) else None
 

@@ -3,11 +3,13 @@
 import re
 import traceback
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
+from numbers import Number
 from textwrap import indent
-from types import CodeType
+from types import CodeType, NoneType
 from typing import Any
 
 import numpy as np
@@ -42,7 +44,8 @@ def _is_missing_api(error: Exception) -> bool:
     if frames[-1].filename != _SCRIPT:
         return False
     if isinstance(error, AttributeError):
-        return error.obj is not None
+        # A None or a number in place of a tensor is a wrong result.
+        return not isinstance(error.obj, NoneType | Number | Sequence)
     is_argument = isinstance(error, TypeError) and _UNKNOWN_ARGUMENT.search(str(error))
     return bool(is_argument) or isinstance(error, ImportError)
 

@@ -202,7 +202,7 @@ def layer_norm(x: Ball, weight: Ball, bias: Ball, eps: float = shapes.DEFAULT_EP
         uncentred = (h - d * (row_means(h * d) * scale * scale)) * scale
         sizes = (abs(factor.mid) for factor in (g, weight, x, x, scale, scale, scale))
         is_safe = np.broadcast_to(x.precision.in_any_grouping(*sizes), x.shape).all(-1, keepdims=True)
-        return [(uncentred - row_means(uncentred)).only_where(is_safe).in_terms(2), g * n, g]
+        return [(uncentred - row_means(uncentred)).only_where(np.asarray(is_safe)).in_terms(2), g * n, g]
 
     # It may be x s w + (b - mean s w), which adds two terms to the bias.
     return (n * weight).in_terms(2) + bias, vjp

@@ -26,6 +26,7 @@ class Right:
     ops = ("add", "mul", "sum", "neg", "exp", "log", "sqrt")
     dtypes, rules, limits = ("float32",), {}, {}
     features = ("seed", "repeat_backward", "reload")
+    tape = ReferenceTape
 
     def hello(self):
         return Hello(
@@ -41,7 +42,7 @@ class Right:
     def run(self, case):
         backend = self
 
-        class Tape(ReferenceTape):
+        class Tape(self.tape):
             def evaluate(self, node, operands):
                 value, vjp = RULES[node.op](self.arithmetic, *operands, **node.stored_fields())
 
@@ -149,6 +150,41 @@ class ExpInexact(Right):
         return value * self.factor if op == "exp" else value
 
 
+class ExpSlopeFarOffToo(ExpInexact):
+    def gradient(self, op, sent, *operands):
+        return sent * 100 if op == "exp" else sent
+
+
+class ExpSlopeInFloat64(Right):
+    def run(self, case):
+        result = super().run(case)
+        grads = [g if g is None or not has(case, "exp") else g.astype(np.float64) for g in result.grads]
+        return replace(result, grads=grads)
+
+
+class ExpInFloat64AndInexact(ExpSlopeInFloat64, ExpInexact):
+    pass
+
+
+class Overwrites(Right):
+    """A contribution replaces the gradient that is there."""
+
+    tape = type("Overwriting", (ReferenceTape,), {"accumulate": staticmethod(lambda slot, part: part)})
+    features = ("seed",)
+
+
+class OverwritesAndAddsWrongly(Overwrites):
+    def gradient(self, op, sent, *operands):
+        return sent * 100 if op == "add" and operands[0] is not operands[1] else sent
+
+
+class MaxStartsTooHigh(Right):
+    ops = ("max",)
+
+    def value(self, op, value, *operands):
+        return np.maximum(value, -1e30) if op == "max" else value
+
+
 class ExpFarOff(ExpInexact):
     factor = 100
 
@@ -167,6 +203,11 @@ class HighRanks(Right):
         if op == "exp" and value.size == 0:
             raise ValueError(f"cannot launch a kernel on shape {value.shape}")
         return np.where(operands[0] > 22.5, np.nan, value) if op == "exp" else value
+
+
+class HighRanksInNeg(HighRanks):
+    def value(self, op, value, *operands):
+        return super().value(op, value, *operands) if op == "neg" else value
 
 
 class BroadcastInAdd(Right):
@@ -241,6 +282,11 @@ class Ends(Right):
                 print(os.getpid(), file=pids)
             ENDINGS[os.environ["ENDING"]]()
         return super().run(case)
+
+
+class NeverStartsAgain(Ends):
+    def __init__(self):
+        assert not Path("pids").exists(), "the device is locked"
 
 
 class ExitsOnARepeat(Right):

@@ -58,7 +58,26 @@ def test_no_tensor_breaks_them_and_no_law_goes_short(sent):
     )
 
 
-def test_nor_does_a_shrunk_case(sent):
+@pytest.mark.parametrize(
+    ("limits", "law"),
+    [
+        ({"max_rank": 1}, "op.cross_entropy"),
+        ({"max_rank": 0}, "op.[ms][ao]*"),
+        ({"max_elements": 4}, "op.matmul*"),
+    ],
+)
+def test_limits_that_an_op_hardly_fits_are_no_error(sent, limits, law):
+    outcomes, _ = sent(limits, law, scale=0.01)
+    assert all(one.beyond_limits and not one.findings for one in outcomes.values())
+
+
+@pytest.mark.parametrize("limits", [{"max_rank": 2}, {"broadcast": False}])
+def test_ordinary_limits_cost_no_family_that_can_fit(sent, limits):
+    outcomes, _ = sent(limits, "op.pow", "op.concat", "op.slice", scale=0.01)
+    assert [family for one in outcomes.values() for family in one.beyond_limits] == []
+
+
+def test_no_shrunk_case_breaks_them(sent):
     outcomes, cases = sent({"min_rank": 2}, "op.exp", wrong="exp")
     assert min(map(len, all_shapes(cases))) == 2
     assert shapes_of(outcomes["op.exp"].findings[0].shrunk.case) == [(1, 1), (1, 1)]
@@ -95,7 +114,7 @@ def test_the_certificate_names_them_and_run_obeys_them(cli, monkeypatch):
     monkeypatch.setenv("LIMITS", '{"min_rank": 1}')
     laws = ("--law=op.neg", "--law=op.mse_loss", "--scale", 0.1)
     status, output, _ = cli("certify", planted("Limited"), *laws, "--json", "r.json")
-    assert (status, output.endswith("cases beyond its limits\n")) == (0, True)
+    assert (status, output.endswith("op.mse_loss by its limits; cases beyond its limits\n")) == (0, True)
     assert "any shapes" in json.loads(Path("r.json").read_text())["left_out"]["beyond_limits"]["op.mse_loss"]
     assert "no case lies within its limits" in cli("certify", planted("Limited"), "--law=op.mse_loss")[1]
     Path("case.json").write_text(
@@ -120,6 +139,7 @@ def test_from_ops_takes_them():
         ({"empty": "no"}, "limits.empty: expected true or false"),
         ({"ops": {"matmull": {}}}, "did you mean 'matmul'"),
         ({"ops": {"slice": {"fields": {"step": 1}}}}, "a list of the allowed values"),
+        ({"without": ["seed"]}, "leave 'seed' out of the hello instead"),
         ({"without": ["div: zeros"]}, "did you mean 'div: zero'"),
     ],
 )

@@ -86,6 +86,10 @@ def test_written_waivers_hold_on_other_seeds_and_in_other_laws(cli):
         ("SqrtOfZero", "SqrtTooLargeToo", "op.sqrt"),
         ("SqrtOfZero", "SqrtOfSmallNumbersToo", "op.sqrt"),
         ("ExpInexact", "ExpFarOff", "op.exp"),
+        ("ExpInexact", "ExpSlopeFarOffToo", "op.exp"),
+        ("ExpSlopeInFloat64", "ExpInFloat64AndInexact", "op.exp"),
+        ("ExpOverflowsLate", "ExpOverflowsEarly", "op.exp"),
+        ("Overwrites", "OverwritesAndAddsWrongly", "op.add"),
     ],
 )
 def test_a_waiver_hides_no_other_fault_of_its_op(cli, waived, worse, law):
@@ -93,6 +97,31 @@ def test_a_waiver_hides_no_other_fault_of_its_op(cli, waived, worse, law):
     assert certified(cli, waived, law, more=WAIVING)[0] == 0
     status, _, report = certified(cli, worse, law, more=WAIVING)
     assert (status, {finding["law"] for finding in report["findings"]}) == (1, {law})
+
+
+def test_a_waiver_of_wiring_covers_no_lone_op(cli):
+    certified(cli, "Overwrites", "op.exp", "tape.graphs", more=WRITING)
+    covers = [
+        cover for waiver in tomllib.loads(Path("w.toml").read_text())["waiver"] for cover in waiver["covers"]
+    ]
+    assert covers
+    assert all(re.search("several ops|same operand twice", str(cover["when"])) for cover in covers)
+
+
+def test_each_op_of_a_grouped_waiver_can_go_stale(cli):
+    certified(cli, "HighRanks", "op.neg", "op.log", scale=1, more=WRITING)
+    [waiver] = tomllib.loads(Path("w.toml").read_text())["waiver"]
+    output = certified(cli, "HighRanksInNeg", "op.neg", more=WAIVING)[1]
+    assert f"its witness {waiver['covers'][-1]['witness']} is now correct" in output
+
+
+def test_a_waived_exception_may_move_to_another_file(cli):
+    certified(cli, "NeedsABackwardPass", "op.neg", more=WRITING)
+    shutil.copy(ROOT / "tests/certify/faulty.py", "renamed.py")
+    assert (
+        cli("certify", "renamed.py:NeedsABackwardPass", "--law", "op.neg", "--scale", 0.1, *WAIVING[1:])[0]
+        == 0
+    )
 
 
 def test_a_fault_that_is_narrower_than_its_traits_may_not_spread(cli):

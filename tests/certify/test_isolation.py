@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -58,6 +59,13 @@ def test_in_process_an_exit_or_a_panic_is_a_finding_too(cli, ending, how):
 def test_an_exit_fails_the_run_even_at_a_level_that_is_not_required(cli):
     status, _, report = certified(cli, "ExitsOnARepeat", "op.neg", scale=0.1)
     assert (status, [finding["level"] for finding in report["findings"]]) == (1, ["correct"])
+
+
+def test_a_crash_is_reported_even_if_the_backend_never_starts_again(cli, ending):
+    ending("segfault")
+    status, output, report = certified(cli, "NeverStartsAgain", "op.neg", "op.exp", scale=0.1, more=())
+    assert (status, ["signal 11" in finding["message"] for finding in report["findings"]]) == (1, [True])
+    assert re.search("op.exp was not checked: .*could not be started again: .*the device is locked", output)
 
 
 def test_run_hunt_and_serve_outlive_a_crash(cli, ending):

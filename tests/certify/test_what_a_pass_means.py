@@ -80,6 +80,7 @@ def test_an_inconclusive_case_does_not_hold(cli):
         ("LogSlopeOverflowsEarly", "op.log"),
         ("SquareOverflowsEarly", "op.mul"),
         ("SumSaturates", "op.sum"),
+        ("MaxStartsTooHigh", "op.max"),
     ],
 )
 def test_a_lone_op_is_judged_over_its_whole_range(cli, name, law):

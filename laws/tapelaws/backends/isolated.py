@@ -2,13 +2,14 @@
 
 import pickle
 import sys
+from contextlib import suppress
 from typing import Any
 
 from tapelaws.backends.hosting import LENGTH, framed
 from tapelaws.backends.process import Process
 from tapelaws.backends.remote import START_TIMEOUTS, Remote
 from tapelaws.model.backend import Case, Hello, Result
-from tapelaws.model.refusals import Refusal
+from tapelaws.model.refusals import BackendFault, Refusal, Unsupported
 
 TIMEOUT_SECONDS = 60
 COMPILING_TIMEOUTS = 10
@@ -64,9 +65,11 @@ class Isolated(Remote):
         return result
 
     def script(self, case: Case) -> str | None:
-        self.revive()
-        script: str | None = self._call("script", case, self._start_timeout)
-        return script
+        with suppress(Unsupported, BackendFault):  # The finding stands without a script.
+            self.revive()
+            script: str | None = self._call("script", case, self._start_timeout)
+            return script
+        return None
 
     def _call(self, request: str, argument: object, seconds: float) -> Any:
         with self.in_conversation() as process:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from tapelaws.backends.foreign import Foreign
 from tapelaws.backends.process import GRACE_SECONDS, Process
 from tapelaws.model.backend import Case, Result
+from tapelaws.model.refusals import Refusal, Unsupported
 
 START_TIMEOUTS = 3
 """Starting, and answering hello, may take this many times as long as a case."""
@@ -19,7 +20,7 @@ class Remote(Foreign):
     """A subclass's `greeting` starts the process."""
 
     def __init__(self, timeout: float) -> None:
-        self.timeout, self._slowest = timeout, 0.0
+        self.timeout, self._slowest, self._cannot_start = timeout, 0.0, ""
         self.process: Process | None = None
 
     def ask_about(self, case: Case) -> Result:
@@ -33,8 +34,15 @@ class Remote(Foreign):
         return result
 
     def revive(self) -> None:
-        if self.process is None:
-            self.greeting()
+        """If it cannot start again, the rest goes unchecked, and the run still reports the crash."""
+        if self.process is None and not self._cannot_start:
+            try:
+                self.greeting()
+            except Refusal as refusal:
+                self.close(grace=0)
+                self._cannot_start = f"it could not be started again: {refusal}"
+        if self._cannot_start:
+            raise Unsupported(self._cannot_start)
 
     @contextmanager
     def impatient(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import copysign
 from typing import Any, NamedTuple
 
 from hypothesis.strategies import SearchStrategy
@@ -43,7 +44,14 @@ class StepFamily(NamedTuple):
 
 
 _EVERY_AXES = ((0,), (-2,), (2,), (0, 1), (0, 2), (-1, 0), (-2, -1))
-_SHARES_OF_THE_RANGE = (0.3, 0.45, 0.6, 0.9)
+# As a power of the dtype's largest number, and whether all are negative. Up to 0.45, a square still fits.
+_MAGNITUDES = {
+    "large": (0.45, False),
+    "huge": (0.9, False),
+    "huge and negative": (0.9, True),
+    "small": (-0.45, False),
+    "tiny": (-0.9, False),
+}
 _STRETCHING = (Operands.BROADCAST, Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED)
 
 
@@ -63,10 +71,10 @@ def of_op(name: str, subject: Subject) -> Iterator[Family]:
     if OPS[name].operands in (Operands.ANY, Operands.BROADCAST) and name != "mse_loss":
         yield Family("every magnitude", 8, partial(scenes.every_magnitude, scope, name))
     else:
-        for size, sign in (("huge", 1), ("tiny", -1)):
-            of_size = partial(scenes.of_magnitude, scope, name)
-            shares = [sign * share for share in _SHARES_OF_THE_RANGE]
-            yield Family(size, 4, partial(of_size, shares), milder=partial(of_size, shares[:1]))
+        of_size = partial(scenes.of_magnitude, scope, name)
+        for size, (share, negative) in _MAGNITUDES.items():
+            milder = partial(of_size, copysign(0.3, share), negative)
+            yield Family(size, 2, partial(of_size, share, negative), milder=milder)
     if OPS[name].operands in _STRETCHING:
         yield Family("broadcast", 24, partial(scenes.stretched, scope, name))
     if name in ("softmax", "cross_entropy", "layer_norm", "mse_loss"):

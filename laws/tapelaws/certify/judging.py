@@ -33,38 +33,51 @@ class Reading:
         return Place(self.what, self.index, self.call)
 
 
-def fitted(place: Place, tensor: Slot, shape: Sequence[int], dtype: str) -> Reading:
-    """An absent gradient is read as zeros: which of the two a backend gives is a convention."""
+def fitted(
+    place: Place, tensor: Slot, shape: Sequence[int], dtype: str, faults: list[Violation]
+) -> list[Reading]:
+    """The reading, if there is one to judge. What is wrong with its form is added to `faults`.
+
+    An absent gradient is read as zeros: which of the two a backend gives is a convention.
+    """
     assert place.index is not None
     if tensor is None and place.what == "gradient":
         tensor = np.zeros(shape, dtype)
     if tensor is None:
-        raise Violation(f"{place} is missing")
+        faults.append(Violation(f"{place} is missing"))
+        return []
     if (tensor := np.asarray(tensor)).shape != tuple(shape):
-        raise Violation(f"{place} has shape {list(tensor.shape)}, not {list(shape)}")
+        faults.append(Violation(f"{place} has shape {list(tensor.shape)}, not {list(shape)}"))
+        return []
     if tensor.dtype != dtype:
-        raise Violation(f"{place} is {tensor.dtype}, not {dtype}")
-    return Reading(place.what, place.index, tensor, place.call)
+        faults.append(Violation(f"{place} is {tensor.dtype}, not {dtype}"))
+        if tensor.dtype.kind not in "biuf":
+            return []
+    return [Reading(place.what, place.index, tensor.astype(dtype, copy=False), place.call)]
 
 
-def within(pairs: Iterable[tuple[Reading, Ball]]) -> Verdict:
-    """Raises for the first tensor with a cell outside its ball. It is conclusive if each tensor is."""
-    verdicts = [_within(reading, ball) for reading, ball in pairs]
+def within(pairs: Iterable[tuple[Reading, Ball]], faults: list[Violation]) -> Verdict:
+    """Cells outside their balls are added to `faults`. The verdict is conclusive if each tensor's is."""
+    verdicts = [_within(reading, ball, faults) for reading, ball in pairs]
     conclusive = all(one.conclusive for one in verdicts)
     ulps = max((one.ulps or 0.0 for one in verdicts), default=0.0)
     error_ratio = max((one.error_ratio for one in verdicts), default=0.0)
     return Verdict(conclusive, ulps if conclusive else None, error_ratio)
 
 
-def _within(reading: Reading, ball: Ball) -> Verdict:
+def _within(reading: Reading, ball: Ball, faults: list[Violation]) -> Verdict:
     """Conclusive if the bounds of half the cells tell something."""
     got, known = reading.tensor, ball.is_bounded
     error, bound = np.asarray(abs(got.astype(np.float64) - ball.mid)), np.asarray(ball.rad * SECOND_ORDER)
     if (outside := known & ~(error <= bound)).any():
-        # The gravest cell is named, so that a lesser fault, which may be waived, does not hide it.
-        gravity = outside * np.where(np.isfinite(got), np.where(error > SLIGHT * abs(ball.mid), 3, 1), 2)
-        cell = int(gravity.argmax())
-        raise Mismatch(reading.place, ball.mid, got, cell=cell, bound=float(bound.flat[cell]))
+        # A cell for each manner of failing, so that one which is waived does not hide another.
+        is_finite, is_slight = np.isfinite(got), error <= SLIGHT * abs(ball.mid)
+        for manner in (is_finite & ~is_slight, ~is_finite, is_slight):
+            for cell in np.flatnonzero(outside & manner)[:1].tolist():
+                faults.append(
+                    Mismatch(reading.place, ball.mid, got, cell=cell, bound=float(bound.flat[cell]))
+                )
+        return Verdict(conclusive=False)
     shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
     largest = abs(ball.mid[known]).max(initial=0)
     telling = known & (ball.rad <= TELLING * (largest or SCALE_OF_ZEROS))

@@ -6,7 +6,7 @@ from tapelaws.certify.bounds.runs import enclosures, spec_of
 from tapelaws.certify.judging import Reading, alike, fitted, within
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
-from tapelaws.laws.expect import Mismatch, Place, Violation, expect
+from tapelaws.laws.expect import Mismatch, Place, Violation, expect, expect_none
 from tapelaws.laws.readings import left_alone, without_reloads
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RoutedSpec
 from tapelaws.model.refusals import Refusal
@@ -14,22 +14,36 @@ from tapelaws.model.rules import DIALECTS, RULES, full_options
 
 
 def owed(case: OptimizerCase, result: OptimizerResult) -> list[Reading]:
+    readings = _readings(case, result, faults := list[Violation]())
+    expect_none(faults)
+    return readings
+
+
+def _readings(case: OptimizerCase, result: OptimizerResult, faults: list[Violation]) -> list[Reading]:
     counts = [len(params) for params in result.params]
     expect(
         counts == [len(case.params)] * len(case.calls),
         f"there are {len(case.calls)} steps of {len(case.params)} params, but the result has {counts}",
     )
     return [
-        fitted(Place("parameter", k, call), tensor, case.params[k].shape, case.dtype)
+        reading
         for call, params in enumerate(result.params)
         for k, tensor in enumerate(params)
+        for reading in fitted(Place("parameter", k, call), tensor, case.params[k].shape, case.dtype, faults)
     ]
 
 
 def _in_bounds(case: OptimizerCase, result: OptimizerResult) -> Verdict:
-    balls, scales = enclosures(case)
-    verdict = within((one, balls[one.call or 0][one.index]) for one in owed(case, result))
-    expect(list(result.scales or []) == scales, f"the scales are {list(result.scales or [])}, not {scales}")
+    (balls, scales), faults, outside = enclosures(case), list[Violation](), list[Violation]()
+    verdict = within(
+        [(one, balls[one.call or 0][one.index]) for one in _readings(case, result, faults)], outside
+    )
+    # The first wrong step spoils the later ones.
+    mismatches = [one for one in outside if isinstance(one, Mismatch)]
+    faults += (one for one in mismatches if one.place.call == mismatches[0].place.call)
+    if list(result.scales or []) != scales:
+        faults.append(Violation(f"the scales are {list(result.scales or [])}, not {scales}"))
+    expect_none(faults)
     return verdict
 
 

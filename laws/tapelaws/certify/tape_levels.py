@@ -1,5 +1,6 @@
 """The four levels, for one tape."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,7 @@ from tapelaws.certify.judging import Reading, alike, fitted, within
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.laws.chain import as_sweep, chained
-from tapelaws.laws.expect import Mismatch, Place, Violation, expect
+from tapelaws.laws.expect import Place, Violation, expect, expect_none
 from tapelaws.laws.twins import leaf, passes, the_backward
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
@@ -22,33 +23,36 @@ from tapelaws.strategies.scenes import with_seeds_as_factors
 
 def owed(case: TapeCase, result: TapeResult) -> list[Reading]:
     """The outputs' values, oldest first, and then the leaves' gradients."""
+    readings = _readings(case, result, faults := list[Violation]())
+    expect_none(faults)
+    return readings
+
+
+def _readings(case: TapeCase, result: TapeResult, faults: list[Violation]) -> list[Reading]:
     size, sizes = len(case.nodes), (len(result.values), len(result.grads))
     expect(
         sizes == (size, size),
         f"the tape has {size} nodes, but there are {sizes[0]} values and {sizes[1]} grads",
     )
-    outputs = sorted({step.output for step in passes(case)})
-    tensors = [("value", k, result.values[k]) for k in outputs]
+    tensors = [("value", k, result.values[k]) for k in sorted({step.output for step in passes(case)})]
     tensors += [("gradient", k, result.grads[k]) for k, node in enumerate(case.nodes) if node.op == "leaf"]
     shape_of = shapes_of(case)
-    return [fitted(Place(what, k), tensor, shape_of[k], case.dtype) for what, k, tensor in tensors]
+    return [
+        one for what, k, x in tensors for one in fitted(Place(what, k), x, shape_of[k], case.dtype, faults)
+    ]
 
 
 def correct(subject: Subject, case: TapeCase) -> Verdict:
-    result, balls = subject.answer(case), enclosure(case)
-    readings = owed(case, result)
-    try:
-        verdict = within(
-            (one, balls.values[one.index] if one.what == "value" else balls.grads[one.index])
-            for one in readings
-        )
-    except Mismatch as mismatch:
-        raise _earlier(case, result, balls) or mismatch from None
-    _expect_whole_shares(case, readings)
+    result, balls, faults = subject.answer(case), enclosure(case), list[Violation]()
+    readings = _readings(case, result, faults)
+    pairs = [(one, (balls.values if one.what == "value" else balls.grads)[one.index]) for one in readings]
+    verdict = within(pairs, faults)
+    faults += _broken_shares(case, readings)
+    expect_none(_earlier(case, result, balls) + faults if faults else [])
     return verdict if readings else Verdict(conclusive=False)
 
 
-def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> Mismatch | None:
+def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> list[Violation]:
     """The oldest wrong value, where the backend gives more values than it owes."""
     given = [
         (Reading("value", k, value), ball)
@@ -57,11 +61,8 @@ def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> Mismatch |
         and (value.shape, value.dtype.name) == (ball.shape, case.dtype)
         and case.nodes[k].args
     ]
-    try:
-        within(given)
-    except Mismatch as mismatch:
-        return mismatch
-    return None
+    within(given, faults := list[Violation]())
+    return faults[:1]
 
 
 def _gradient_at_lone_max(case: TapeCase) -> Array | None:
@@ -78,19 +79,19 @@ def _gradient_at_lone_max(case: TapeCase) -> Array | None:
     return factor if factor.shape == shape else None
 
 
-def _expect_whole_shares(case: TapeCase, readings: list[Reading]) -> None:
+def _broken_shares(case: TapeCase, readings: list[Reading]) -> Iterator[Violation]:
     """A ball allows each cell of a tie any share. Together the shares must be the whole."""
     if (g := _gradient_at_lone_max(case)) is None:
         return
     x = case.nodes[0].fields["value"]
-    if not np.isfinite(x).all():
+    shares = next((one.tensor for one in readings if (one.what, one.index) == ("gradient", 0)), None)
+    if shares is None or not np.isfinite(x).all():
         return
-    shares = next(one.tensor for one in readings if one.what == "gradient")
     gone = shapes.reduced_axes(x.ndim, case.nodes[1].fields.get("axes"))
     total = Precision.rounding(case.dtype, rescaled=True).given(shares).rounded(2 * ULPS["div"]).sum(gone)
     if len(wrong := np.flatnonzero(abs(total.mid.ravel() - g.ravel()) > total.rad.ravel())):
         cell = wrong[0]
-        raise Violation(
+        yield Violation(
             f"the shares of cell {cell} of the maximum (node 1) sum to {total.mid.flat[cell]:g}, "
             f"and not to its gradient of {g.flat[cell]:g}"
         )

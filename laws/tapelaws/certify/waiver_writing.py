@@ -46,15 +46,21 @@ class WaiverFile:
 
     def _entry(self, finding: Finding) -> dict[str, Any]:
         name, covers = judged_name(finding.law, finding.level), tomlkit.array().multiline(True)
+        witness = self._saved(name, finding.shrunk.case)
         for cause in finding.causes:
-            covers.append(one := tomlkit.inline_table())
-            one.update(fails=cause.manner, when=in_brief(cause.traits))
+            own = self._saved(name, next(one.shrunk.case for one in finding.sightings if one.cause == cause))
+            covers.append(cover := tomlkit.inline_table())
+            cover.update(
+                fails=cause.manner,
+                when=in_brief(cause.traits),
+                **({} if own == witness else {"witness": own}),
+            )
         controls = [self._saved(f"{name}.control", one.control) for one in finding.sightings if one.control]
         return {
             "law": finding.law,
             "level": finding.level,
             "reason": f"a known fault: {finding.cause.manner}",
-            "witness": self._saved(name, finding.shrunk.case),
+            "witness": witness,
             **({"controls": list(dict.fromkeys(controls))} if controls else {}),
             "covers": covers,
         }

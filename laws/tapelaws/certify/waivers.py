@@ -1,8 +1,9 @@
 """Known failures that a project has chosen to live with. Each must still be a failure."""
 
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from tapelaws.formats.case_json import case_texts, parse_case
 from tapelaws.formats.files import read_bytes, read_text
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.limits_json import decode_traits
+from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case
 from tapelaws.model.refusals import InvalidArgument, InvalidCase, located, require_format
 
@@ -34,8 +36,8 @@ class Waiver:
     level: str
     reason: str
     witness: SavedCase
-    causes: tuple[Cause, ...]
-    """With none, it waives every failure among the cases of its law."""
+    causes: Mapping[Cause, SavedCase]
+    """Each with its own witness. With none, it waives every failure among the cases of its law."""
     controls: tuple[SavedCase, ...]
     """Cases that it covers, but that passed when it was written."""
 
@@ -43,17 +45,28 @@ class Waiver:
         return next((f"the waiver of {self.law.id} is stale: {why}" for why in self._changes(subject)), None)
 
     def _changes(self, subject: Subject) -> Iterator[str]:
-        name = f"its witness {self.witness.name}"
-        outcome = judged_afresh(self.law, self.level, subject, self.witness.case, TRIES_AT_A_SAVED_CASE)
-        if isinstance(outcome, Verdict):
-            yield f"{name} is now {self.level if outcome.conclusive else 'inconclusive'}"
-        elif isinstance(outcome, Declined):
-            yield f"{name} is declined: {outcome.reason}"
-        elif self.causes and not any(cause.explains(outcome) for cause in self.causes):
-            yield f"{name} fails in another way: {outcome.manner}"
+        for witness in {one.name: one for one in (self.witness, *self.causes.values())}.values():
+            if change := self._change_in(witness.case, subject):
+                yield f"its witness {witness.name} {change}"
         for control in self.controls:
             if isinstance(outcome := judged_afresh(self.law, self.level, subject, control.case), Failure):
                 yield f"the fault has spread to {control.name}, which used to pass: {outcome.manner}"
+
+    def _change_in(self, witness: Case, subject: Subject) -> str | None:
+        """Some faults show only now and then, or in varying ways."""
+        for _ in range(TRIES_AT_A_SAVED_CASE):
+            outcome = judged_afresh(self.law, self.level, subject, witness)
+            if isinstance(outcome, Declined):
+                return f"is declined: {outcome.reason}"
+            if isinstance(outcome, Verdict):
+                change = f"is now {self.level if outcome.conclusive else 'inconclusive'}"
+                continue
+            if not self.causes or any(cause.explains(way) for cause in self.causes for way in outcome.ways()):
+                return None
+            change = f"fails in another way: {outcome.manner}"
+            if not isinstance(outcome.error, Mismatch):
+                break
+        return change
 
 
 def whole_laws(waivers: Sequence[Waiver]) -> Iterator[tuple[str, str]]:
@@ -82,19 +95,21 @@ def _waiver(entry: Json, folder: Path) -> Waiver:
     level = members.get("level", Json("correct")).choice("level", list(law.judges))
     if not (reason := members["reason"].text().strip()):
         raise members["reason"].invalid("a waiver needs a reason")
-    causes = tuple(_cause(one, level) for one in members.get("covers", Json([])).items())
+    saved = partial(_saved_case, folder, law, level)
+    witness, causes = saved(members["witness"].text()), {}
+    for cover in members.get("covers", Json([])).items():
+        cause, own = _cause(cover, level), cover.members().get("witness")
+        causes[cause] = saved(own.text()) if own else witness
     if "covers" in members and not causes:
         raise members["covers"].invalid("it is empty; leave it out to waive the whole law")
-    witness = _saved_case(folder, members["witness"].text(), law, level)
-    if causes and not any(are_among(cause.traits, sites_of(witness.case)) for cause in causes):
-        raise InvalidCase(f"the witness {witness.name} does not have the traits that its waiver covers")
-    names = (name.text() for name in members.get("controls", Json([])).items())
-    return Waiver(
-        law, level, reason, witness, causes, tuple(_saved_case(folder, name, law, level) for name in names)
-    )
+    for one in (witness, *causes.values()) if causes else ():
+        if not any(are_among(cause.traits, sites_of(one.case)) for cause in causes):
+            raise InvalidCase(f"the witness {one.name} does not have the traits that its waiver covers")
+    controls = (saved(name.text()) for name in members.get("controls", Json([])).items())
+    return Waiver(law, level, reason, witness, causes, tuple(controls))
 
 
-def _saved_case(folder: Path, name: str, law: GradedLaw, level: str) -> SavedCase:
+def _saved_case(folder: Path, law: GradedLaw, level: str, name: str) -> SavedCase:
     content = read_bytes(folder / name)
     with located(f"the witness {name}"):
         if len(texts := list(case_texts(content))) != 1:
@@ -106,7 +121,7 @@ def _saved_case(folder: Path, name: str, law: GradedLaw, level: str) -> SavedCas
 
 
 def _cause(entry: Json, level: str) -> Cause:
-    members = entry.record(["fails", "when"])
+    members = entry.record(["fails", "when"], ["witness"])
     traits = decode_traits(members["when"])
     with located(members["when"].path):
         return Cause(level, members["fails"].text(), in_full(traits))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tapelaws.checking.reshaping import MAX_NODES
 from tapelaws.checking.subject import REFERENCE
-from tapelaws.checking.traits import Sites, Traits, by_owner
+from tapelaws.checking.traits import Sites, Traits, by_owner, ops_in
 from tapelaws.laws.twins import leaf, passes
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import Backward, TapeCase
@@ -15,7 +15,7 @@ from tapelaws.model.cases import Backward, TapeCase
 
 def lone_nodes(case: Case) -> Iterator[TapeCase]:
     """Each op on the right values of its operands, swept from its right gradient. The oldest comes first."""
-    if not isinstance(case, TapeCase) or not 1 < sum(bool(node.args) for node in case.nodes) <= MAX_NODES:
+    if not isinstance(case, TapeCase) or not 1 < ops_in(case) <= MAX_NODES:
         return
     right = REFERENCE.run(case)
     for k, node in enumerate(case.nodes):

@@ -1,7 +1,7 @@
 """Judges each case at every level, and keeps count. A failure that nothing known explains is a finding."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from tapelaws.backends.process import Died, Hung
 from tapelaws.checking.cutting import stepped_around
@@ -13,7 +13,7 @@ from tapelaws.checking.outcomes import ULP_BUCKETS, Outcome, Tally
 from tapelaws.checking.sampling import Drawn
 from tapelaws.checking.shrinking import Shrinker
 from tapelaws.checking.subject import Subject
-from tapelaws.checking.traits import are_among, names_in
+from tapelaws.checking.traits import are_among, names_in, ops_in
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
@@ -21,6 +21,8 @@ from tapelaws.model.refusals import Refusal
 
 # A backend that compiles gets a quarter of the tapes, and each with four sets of values.
 VALUES_A_STRUCTURE = 4
+MOST_OPS_OF_A_LONE_CASE = 2
+"""The op, and for a backend that takes no seed, a product with one."""
 
 
 @dataclass(frozen=True)
@@ -129,8 +131,13 @@ class Run:
             return self._failed(self.law.lowest, failure, None)  # A crash on a second run is still a crash.
         if not self.plan.requires(level):
             return _Fault(is_waived=False, has_answer=has_answer)
-        fault = self._explained(level, failure.case, self._cause_of(level, failure, drawn))
-        return replace(fault, has_answer=has_answer)
+        # In a longer tape, one fault shows in many ways. There, the first is taken to explain the others.
+        ways = failure.ways() if ops_in(failure.case) <= MOST_OPS_OF_A_LONE_CASE else [failure]
+        causes = [self._cause_of(level, way, drawn) for way in ways if not self.outcome.was_cut_short]
+        is_waived = bool(causes) and all(cause in self.plan.waived for cause in causes)
+        if causes:
+            is_waived &= self._explained(level, failure.case, causes[0]).is_waived
+        return _Fault(is_waived, has_answer)
 
     def _explained(self, level: str, case: Case, cause: Cause) -> _Fault:
         """One fault may hide another, so the rest of the tape is judged without the nodes that have it."""
@@ -153,7 +160,7 @@ class Run:
             return cause
         shrunk = shrinker.shrunk(lone, drawn) if effort else lone
         traits = shrinker.traits_needed(shrunk) if effort else names_in(shrunk.case)
-        recurs = not effort or shrunk is not failure or shrinker.again(failure.case) is not None
+        recurs = not effort or shrinker.recurs(shrunk)
         cause, control = (
             Cause(level, shrunk.manner, traits),
             shrinker.control(shrunk, traits) if effort else None,

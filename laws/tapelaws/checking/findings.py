@@ -4,15 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from tapelaws.checking.judging import DIES, HANGS, Failure, covers
-from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, split, stem
+from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, ops_in, split, stem
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import FEATURES, Case
-from tapelaws.model.cases import TapeCase
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import DTYPES
 
 # These change where a fault sets in, more than which fault it is.
-_CIRCUMSTANCES = {*DTYPES, "seed", "steps >= {}", "parameters >= {}", "rank >= 2", "rank >= 3", "rank >= 4"}
+_CIRCUMSTANCES = {
+    *(*DTYPES, "seed", "no ops", "several ops", "steps >= {}", "parameters >= {}"),
+    *("rank >= 2", "rank >= 3", "rank >= 4"),
+}
 # What a kernel makes of a shape that it cannot handle may show in any op, and as any wrong number.
 _EXTREMES = {"empty", "rank >= {}"}
 # A fault that needs one of these most likely lies in code that many ops or optimizers share.
@@ -96,6 +98,7 @@ def _are_one_fault(a: Finding, b: Finding) -> bool:
     are_alike = covers(a.cause.manner, b.cause.manner) or covers(b.cause.manner, a.cause.manner)
     are_numbers = all(isinstance(error, Mismatch) for error in errors)
     are_errors = all(isinstance(error, Refusal) for error in errors) and not is_fatal
+    are_errors &= a.shrunk.origin == b.shrunk.origin
     (owners_a, facts_a), (owners_b, facts_b) = _essence(a), _essence(b)
     # A backend's own message names its fault. What fails by chance has no traits to go by.
     if are_alike and (are_errors or not (a.recurs and b.recurs)):
@@ -113,14 +116,9 @@ def _are_one_fault(a: Finding, b: Finding) -> bool:
 
 def _follows_from(later: Finding, first: Finding) -> bool:
     """An op's fault may look quite different once its result has gone through other ops."""
-    if not (_ops_in(first) == 1 < _ops_in(later) and _essence(first)[1]):
+    if not (ops_in(first.shrunk.case) == 1 < ops_in(later.shrunk.case) and _essence(first)[1]):
         return False
     return all(trait in later.cause.traits for trait in first.cause.traits if _is_essential(split(trait)[1]))
-
-
-def _ops_in(finding: Finding) -> int:
-    case = finding.shrunk.case
-    return sum(bool(node.args) for node in case.nodes) if isinstance(case, TapeCase) else 0
 
 
 def _is_essential(fact: str) -> bool:

@@ -13,7 +13,7 @@ from tapelaws.checking.graded import GradedLaw, Verdict
 from tapelaws.checking.kinds import sites_of, size_of
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.checking.traits import Sites
-from tapelaws.laws.expect import Mismatch, Violation
+from tapelaws.laws.expect import Mismatch, Violation, Violations
 from tapelaws.model.backend import Case
 from tapelaws.model.refusals import (
     BackendFault,
@@ -39,6 +39,7 @@ _PARTICULARS = re.compile(
     re.VERBOSE,
 )
 _AFTERTHOUGHTS = re.compile(r"; its standard error:.*|(?<=recursion depth exceeded).*|\n.*", re.DOTALL)
+_ORIGIN = re.compile(r" \((\S+), line \d+, in (\S+)\)$")
 
 
 class Declined(NamedTuple):
@@ -51,6 +52,13 @@ class Declined(NamedTuple):
 class Failure:
     case: Case
     error: Exception
+    further: tuple[Exception, ...] = ()
+    """What else is wrong with the same answer."""
+
+    def ways(self) -> list["Failure"]:
+        """One failure for each manner in which the case fails."""
+        every = [self, *(Failure(self.case, error) for error in self.further)]
+        return [one for k, one in enumerate(every) if all(one.manner != other.manner for other in every[:k])]
 
     def size(self) -> tuple[int, int]:
         return size_of(self.case)
@@ -69,6 +77,12 @@ class Failure:
             return f"{_in_general(error.place.what)} {_how_far_off(error)}"
         return (DIES if isinstance(error, Died) else "") + _in_general(complaint_of(error))
 
+    @property
+    def origin(self) -> tuple[str, ...]:
+        """The file and function that raised. They are not in the manner, so a waiver outlives a renaming."""
+        found = None if "recursion depth" in self.manner else _ORIGIN.search(str(self.error))
+        return found.groups() if found else ()
+
 
 def complaint_of(error: Exception) -> str:
     is_refusal = not isinstance(error, Violation | BackendFault)
@@ -76,7 +90,7 @@ def complaint_of(error: Exception) -> str:
 
 
 def _in_general(message: str) -> str:
-    return _PARTICULARS.sub("#", _AFTERTHOUGHTS.sub("", message))[:MAX_MANNER_CHARACTERS]
+    return _PARTICULARS.sub("#", _AFTERTHOUGHTS.sub("", _ORIGIN.sub("", message)))[:MAX_MANNER_CHARACTERS]
 
 
 def _how_far_off(error: Mismatch) -> str:
@@ -108,6 +122,8 @@ def judged(law: GradedLaw, level: str, subject: Subject, case: Case) -> Verdict 
     outcome = next((fault for fault in subject.raised if isinstance(fault, BackendFault)), outcome)
     if isinstance(outcome, Unsupported):
         return Declined(str(outcome), isinstance(outcome, LibraryTooOld))
+    if isinstance(outcome, Violations):
+        return Failure(case, outcome.args[0], outcome.args[1:])
     return Failure(case, outcome) if isinstance(outcome, Exception) else outcome
 
 

@@ -6,7 +6,6 @@ leaves too few fresh draws to meet the rare numbers on which some faults show.
 
 import random
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import hypothesis
@@ -15,6 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.database import InMemoryExampleDatabase
 
 from tapelaws.model.backend import Case
+from tapelaws.model.refusals import Refusal, internal_error
 from tapelaws.strategies.recipes import Bytes, NoCase, has_recipe
 
 ENTROPY_BYTES = 8192
@@ -43,9 +43,13 @@ class Sampler:
         source = random.Random(f"{self._seed} {self._name} {index}")
         for _ in range(TRIES_PER_CASE):
             entropy = source.randbytes(ENTROPY_BYTES)
-            with suppress(NoCase):
+            try:
                 if self._is_wanted(case := self._case_of(entropy)):
                     return Drawn(case, self._strategy, entropy)
+            except NoCase:
+                continue
+            except Refusal as error:
+                raise internal_error(error) from error
         raise NoCase(f"the strategy of {self._name} gave no case in {TRIES_PER_CASE} tries")
 
     def _case_of(self, entropy: bytes) -> Any:

@@ -44,11 +44,10 @@ class Shrinker:
         """It steps around the `known` causes, or a new fault could shrink into one that is waived."""
         self._law, self._level, self._subject, self._known = law, level, subject, known
         self._effort, self._budget = effort, 0.0
-        self._tried: set[str] = set()
+        self._tries, self._tried = TRIES_AT_REPEATING if level == "repeatable" else 1, set[str]()
 
     def again(self, case: Case) -> Failure | None:
-        tries = TRIES_AT_REPEATING if self._level == "repeatable" else 1
-        outcome = judged_afresh(self._law, self._level, self._subject, case, tries)
+        outcome = judged_afresh(self._law, self._level, self._subject, case, self._tries)
         if not isinstance(outcome, Failure):
             return None
         self._budget -= COST_OF_A_RESTART * isinstance(outcome.error, Hung | Died)
@@ -79,8 +78,17 @@ class Shrinker:
                     if found := self._fails_like(best, candidate):
                         best, candidates = found, simpler(found.case)
         if isinstance(best.error, Hung) and best is not failure:
-            return self.again(best.case) or failure  # In a hurry, a case that is only slow seems to hang.
+            # In a hurry, a case that is only slow seems to hang.
+            return self._like(best, self.again(best.case)) or failure
         return best
+
+    def recurs(self, shrunk: Failure) -> bool:
+        """A hang is not waited out once more."""
+        if isinstance(shrunk.error, Hung):
+            return True
+        return not isinstance(
+            judged_afresh(self._law, self._level, self._subject, shrunk.case, self._tries), Verdict
+        )
 
     def traits_needed(self, shrunk: Failure) -> Traits:
         """Those that no variation of the case can lose and still fail."""
@@ -96,7 +104,7 @@ class Shrinker:
                 left = common(needed, kind_of(case).sites(case))
                 # With no op left, a waiver would cover every case.
                 keeps_an_op = set(by_owner(left)) - {""} or not names_in(shrunk.case)
-                if left != needed and keeps_an_op and self._is_like(shrunk, self.again(case), loosely=True):
+                if left != needed and keeps_an_op and self._like(shrunk, self.again(case), loosely=True):
                     needed = left
         return needed
 
@@ -130,17 +138,24 @@ class Shrinker:
         is_fit = not why_unjudgeable(self._law, self._level, case)
         return case if is_fit and (not self._law.kind or self._subject.admits(case)) else None
 
-    def _is_like(self, failure: Failure, other: Failure | None, loosely: bool = False) -> bool:
-        if other is None or any(cause.explains(other) for cause in self._known):
-            return False
-        return covers(other.manner, failure.manner) or (loosely and covers(failure.manner, other.manner))
+    def _like(self, failure: Failure, other: Failure | None, loosely: bool = False) -> Failure | None:
+        """The way in which `other` fails as `failure` does, unless a known cause explains that."""
+        for way in other.ways() if other else ():
+            is_alike = covers(way.manner, failure.manner) or (loosely and covers(failure.manner, way.manner))
+            if (
+                is_alike
+                and way.origin == failure.origin
+                and not any(one.explains(way) for one in self._known)
+            ):
+                return way
+        return None
 
     def _fails_like(self, best: Failure, candidate: Case) -> Failure | None:
         self._budget -= cost(candidate)
         if not self._is_new(candidate):
             return None
         other = self.again(case) if (case := self._sendable(candidate)) else None
-        return other if self._is_like(best, other) else None
+        return self._like(best, other)
 
     def _by_hypothesis(self, failure: Failure, drawn: Drawn) -> Failure:
         """It shrinks the choices from which the case was made."""
@@ -154,8 +169,8 @@ class Shrinker:
                 other = self.again(case) if not self._law.kind or self._subject.admits(case) else None
             except Unavailable as error:
                 raise _Stop(error) from None
-            if other and self._is_like(failure, other):
-                failures.append(other)
+            if way := self._like(failure, other):
+                failures.append(way)
                 raise _Failed
 
         test = hypothesis_test(drawn.strategy, body)

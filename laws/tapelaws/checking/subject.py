@@ -11,14 +11,18 @@ from tapelaws.backends.support import broken_limit, limits_of, undeclared
 from tapelaws.checking.kinds import sites_of
 from tapelaws.checking.traits import are_among, in_full
 from tapelaws.laws.twins import leaf
-from tapelaws.model.backend import Backend, Case, Hello
+from tapelaws.model.backend import FEATURES, Backend, Case, Hello
 from tapelaws.model.cases import Backward, Node, TapeCase
-from tapelaws.model.refusals import Refusal, Unavailable, Unsupported, located
-from tapelaws.model.tensors import PROFILES, Profile, same_bits
+from tapelaws.model.ops import OPS
+from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable, Unsupported, located
+from tapelaws.model.rules import RULES
+from tapelaws.model.shard_cases import LAYOUTS
+from tapelaws.model.tensors import DTYPES, PROFILES, Profile, same_bits
 from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.strategies.scope import Scope
 
 REFERENCE = ReferenceBackend()
+_NAMES_IN_A_HELLO = {*OPS, *RULES, *DTYPES, *FEATURES, *LAYOUTS}
 
 
 class Subject:
@@ -27,6 +31,9 @@ class Subject:
         self.limits = limits_of(self._hello)
         with located("limits.without"):
             self._avoided = [in_full(traits) for traits in self.limits.without]
+            for traits in self._avoided:
+                if len(traits) == 1 and traits <= _NAMES_IN_A_HELLO:
+                    raise InvalidArgument(f"leave {min(traits)!r} out of the hello instead")
         self.raised: list[Refusal] = []
         """What the backend has raised. Any other exception in a judge is our own."""
         self._last: tuple[Case, Any] | None = None

@@ -33,7 +33,7 @@ Sites: TypeAlias = Mapping[int | str, Traits]
 LADDERS: Mapping[str, Sequence[int]] = {
     "rank >= {}": range(2, MAX_RANK + 1),
     "extent > {}": (16, 256, 1024),
-    "magnitude >= 2^{}": (4, 10, 20, 40, 80, 200, 600),
+    "magnitude >= 2^{}": (4, 6, 10, 20, 40, 80, 200, 600),
     "magnitude <= 2^-{}": (10, 20, 40, 80, 200, 600),
     "depth > {}": (100,),
     "steps >= {}": (2, 5),
@@ -50,11 +50,24 @@ OF_WIRING = (
     "fan-out",
     "unused",
 )
+# The whole case has these too, so that a finding keeps them where any op can take that place.
+_OF_SHARING = ("shared operand", "fan-out", "unused")
 _OF_OPERANDS = ("zero", "negative", "tie", "not finite", "magnitude >= 2^{}", "magnitude <= 2^-{}")
 _OF_LISTS = ("negative axis", "repeated index")
 _OF_GRADIENTS = ("absent gradient", "zero gradient", "repeated gradient", "overflow")
 _OF_LAYOUTS = ("transposed", "gaps")
-_OF_CASES = (*DTYPES, *FEATURES, *LAYOUTS, *OF_SHAPES, *_OF_GRADIENTS, *_OF_LAYOUTS, "no ops", "wrap")
+_OF_CASES = (
+    *DTYPES,
+    *FEATURES,
+    *LAYOUTS,
+    *OF_SHAPES,
+    *_OF_GRADIENTS,
+    *_OF_LAYOUTS,
+    *_OF_SHARING,
+    "no ops",
+    "several ops",
+    "wrap",
+)
 _COUNTED = ("depth > {}", "steps >= {}", "parameters >= {}", "id >= 2^{}")
 _RUNGS = {ladder.format(rung): (ladder, rung) for ladder, rungs in LADDERS.items() for rung in rungs}
 
@@ -76,7 +89,7 @@ def in_brief(traits: Traits) -> list[str]:
     def follows(trait: str, other: str) -> bool:
         (owner, fact), (others_owner, others_fact) = split(trait), split(other)
         if owner != others_owner or fact == others_fact:
-            return False
+            return bool(others_owner and not owner and fact == others_fact and fact in _OF_SHARING)
         return not fact or (stem(fact) == stem(others_fact) and _RUNGS[fact] < _RUNGS[others_fact])
 
     kept = (trait for trait in traits if not any(follows(trait, other) for other in traits))
@@ -95,6 +108,7 @@ def in_full(traits: Iterable[str]) -> Traits:
         full |= _about(
             owner, [fact, *(ladder.format(rung) for rung in LADDERS.get(ladder, ()) if rung < top)]
         )
+        full |= {fact} & set(_OF_SHARING)
     return frozenset(full)
 
 
@@ -147,6 +161,10 @@ def names_in(case: Case) -> Traits:
     )
 
 
+def ops_in(case: Case) -> int:
+    return sum(bool(node.args) for node in case.nodes) if isinstance(case, TapeCase) else 0
+
+
 def of_tape(case: TapeCase) -> Sites:
     values = [np.asarray(value) for value in ReferenceBackend().run(with_steps(case)).values]
     users = Counter(arg for node in case.nodes for arg in set(node.args))
@@ -176,6 +194,9 @@ def of_tape(case: TapeCase) -> Sites:
         k: _about(node.op, facts(k, node)) for k, node in enumerate(case.nodes) if node.args
     }
     whole = [case.dtype, *features_of(case) - {"strided"}, *_rungs("depth > {}", max(depths, default=0) - 1)]
+    whole += (fact for site in sites.values() for _, fact in map(split, site) if fact in _OF_SHARING)
+    if len(sites) > 1:
+        whole.append("several ops")
     if not sites:
         whole += ["no ops", *_of_shapes([x.shape for x in sources_of(case).values()])]
     return {"": frozenset(whole), **sites}

@@ -110,7 +110,7 @@ def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
 
     def line_for(outcome: "Outcome") -> str | None:
         certificate.take(outcome)
-        return text.law_line(certificate, outcome) if outcome.cases else None
+        return text.law_line(certificate, outcome) if outcome.cases or outcome.beyond_limits else None
 
     with workers(options.jobs, options.scheduler) as pool:
         laws = LawsInProgress(names, law_of_certify, address, plan, pool)

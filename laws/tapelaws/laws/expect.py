@@ -50,6 +50,18 @@ class Mismatch(Violation):
         return f"{self.place}: expected {self.expected!r}, got {self.got!r}"
 
 
+class Violations(Violation):
+    """One case fails in several ways, and each must be accounted for. The arguments are those."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def expect_none(violations: Sequence[Violation]) -> None:
+    if violations:
+        raise Violations(*violations)
+
+
 def expect(condition: bool, complaint: str) -> None:
     if not condition:
         raise Violation(complaint)

@@ -134,7 +134,7 @@ class _Trial:
                 stats=stats | self._to_hand_on(),
                 candidate_program=encode_case(self.worst) if self.worst and _is_small(self.worst) else None,
             )
-        [finding], name = outcome.findings, self.subject.hello().name
+        finding, name = outcome.findings[0], self.subject.hello().name
         stats |= {"cause": _cause(finding), "failure": describe(finding, name), "size": finding.shrunk.size()}
         return TrialResult(
             candidate_id=self.quarry.law,

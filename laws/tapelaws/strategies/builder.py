@@ -71,7 +71,12 @@ class Builder(Draws):
             [self.shapes[k] for k in args],
             self.scope.limits,
         )
-        shape = OPS[op].shape(*operands, **fields)
+        try:
+            shape = OPS[op].shape(*operands, **fields)
+        except Refusal:
+            if limits is NO_LIMITS:
+                raise
+            raise NoCase from None  # An operand was cut down to the limits, and no longer fits.
         if limits is not NO_LIMITS and any(limits.broken_by_node(node, operands, shape)):
             raise NoCase
         self.shapes.append(shape)
@@ -85,7 +90,7 @@ class Builder(Draws):
 
     def first_operand(self, op: Op) -> int:
         """Most often the newest node that suits `op`, so that the tape hangs together."""
-        candidates = [k for k in reversed(range(len(self.nodes))) if self._suits(op, self.shapes[k])]
+        candidates = [k for k in reversed(range(len(self.nodes))) if self.suits(op, self.shapes[k])]
         if not candidates or self.one_in(16):
             return self.source(self.first_shape(op))
         return self.pick(candidates) if self.one_in(3) else candidates[0]
@@ -97,7 +102,7 @@ class Builder(Draws):
 
     def first_shape(self, op: Op) -> Shape:
         shape = self.shape([rank for rank in RANKS if _takes_rank(op, rank)])
-        return shape if self._suits(op, shape) else tuple(extent or 1 for extent in shape)
+        return shape if self.suits(op, shape) else tuple(extent or 1 for extent in shape)
 
     def other_shapes(self, op: Op, first: Shape, fields: Fields) -> list[Shape]:
         if op.operands is Operands.ROWS_AND_AFFINE:
@@ -152,7 +157,7 @@ class Builder(Draws):
         op = OPS[self.pick(makers)]
         return self.add(op.name, *[k] * op.arity)
 
-    def _suits(self, op: Op, first: Shape) -> bool:
+    def suits(self, op: Op, first: Shape) -> bool:
         """Whether `first` can be the first operand. Rows of logits need a class, and a maximum needs a
         term."""
         if not (_takes_rank(op, len(first)) and self.limits.allow(first)):
@@ -194,8 +199,10 @@ class Builder(Draws):
 
     def total(self, k: int) -> int:
         """The sum of node k's cells, with no fewer axes than the limits ask."""
-        has_floor = self.scope.limits.of_op("sum").min_rank or self.scope.limits.of_op("add").min_rank
-        return self.add("sum", k, keepdims=True) if has_floor else self.add("sum", k)
+        with suppress(NoCase):
+            if not self.scope.limits.of_op("add").min_rank:
+                return self.add("sum", k)
+        return self.add("sum", k, keepdims=True)
 
     def backward(self, output: int | None = None) -> Backward:
         if output is None:

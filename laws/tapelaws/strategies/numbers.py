@@ -94,9 +94,10 @@ def any_magnitude(rng: Generator, size: int, dtype: Dtype) -> Array:
     return np.asarray(np.ldexp(signed, rng.permutation(exponents)), dtype)
 
 
-def of_magnitude(share: float, rng: Generator, size: int, dtype: Dtype) -> Array:
+def of_magnitude(share: float, negative: bool, rng: Generator, size: int, dtype: Dtype) -> Array:
     """All of about one size: the dtype's largest number to the power `share`."""
-    return np.asarray(np.ldexp(apart(rng, size, dtype), round(share * np.finfo(dtype).maxexp)), dtype)
+    cells = np.ldexp(apart(rng, size, dtype), round(share * np.finfo(dtype).maxexp))
+    return np.asarray(-abs(cells) if negative else cells, dtype)
 
 
 def close(rng: Generator, size: int, dtype: Dtype) -> Array:

@@ -87,6 +87,8 @@ def _filled_shape(builder: Builder, op: Op, extents: Sequence[int] = (2, 3, 4, 5
 
 def _on(builder: Builder, op: Op, first: int) -> int:
     """`op` on that node, and on new leaves."""
+    if not builder.suits(op, builder.shapes[first]):
+        raise NoCase
     fields = fields_for(builder, op.name, builder.shapes[first])
     others = [
         builder.source(tuple(n or 2 for n in shape) if all(builder.shapes[first]) else shape, "leaf")
@@ -120,10 +122,10 @@ def every_magnitude(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
 
 
 @composite
-def of_magnitude(draw: st.DrawFn, scope: Scope, name: str, shares: Sequence[float]) -> TapeCase:
+def of_magnitude(draw: st.DrawFn, scope: Scope, name: str, share: float, negative: bool = False) -> TapeCase:
     """The first operand is huge or tiny throughout, and the others are near 1."""
     builder, op = _about(draw, scope, name, [ROUGH], max_cells=400), OPS[name]
-    builder.climate = (partial(numbers.of_magnitude, builder.pick(shares)),)
+    builder.climate = (partial(numbers.of_magnitude, share, negative),)
     first = _leaf(builder, op, _filled_shape(builder, op))
     builder.climate = ROUGH
     return _swept(builder, _on(builder, op, first))
@@ -148,16 +150,27 @@ def stretched(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
 
 @composite
 def with_fields(draw: st.DrawFn, scope: Scope, name: str, fields: Mapping[str, Any]) -> TapeCase:
-    """On three axes of zeros and ties."""
-    builder = Builder(draw, [ZEROS], scope=scope)
-    return _swept(builder, builder.add(name, builder.source((2, 3, 4), "leaf"), **fields))
+    """On zeros and ties, with three axes if the limits allow."""
+    builder = _about(draw, scope, name, [ZEROS])
+    shape = builder.within_limits((2, 3, 4))
+    if "axes" in fields and not all(-len(shape) <= axis < len(shape) for axis in fields["axes"]):
+        raise NoCase
+    x = builder.source(shape, "leaf")
+    try:
+        return _swept(builder, builder.add(name, x, **fields))
+    except NoCase:
+        if "keepdims" not in fields:
+            raise
+        return _swept(builder, builder.add(name, x, **{**fields, "keepdims": not fields["keepdims"]}))
 
 
 @composite
 def many_parts(draw: st.DrawFn, scope: Scope) -> TapeCase:
-    builder = Builder(draw, [ROUGH], scope=scope)
-    parts = [builder.source((2, builder.between(1, 3)), "leaf") for _ in range(builder.pick((5, 9, 33)))]
-    return _swept(builder, builder.add("concat", *parts, axis=builder.pick((1, -1))))
+    builder, op = _about(draw, scope, "concat", [ROUGH]), OPS["concat"]
+    axis = builder.pick((1, -1, 0))
+    extents = [builder.between(1, 3) for _ in range(builder.pick((5, 9, 33)))]
+    parts = [_leaf(builder, op, (2, extent) if axis else (extent, 2)) for extent in extents]
+    return _swept(builder, builder.add("concat", *parts, axis=axis))
 
 
 @composite
@@ -219,7 +232,9 @@ def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     consumers = [builder.add("mul", node, builder.source(builder.shapes[node], "leaf")) for _ in range(2)]
     total = builder.add("add", x, y)
     for end in [builder.add("add", *consumers), *on_itself]:
-        term = end if builder.shapes[end] in (shape, ()) else builder.total(end)
+        if builder.shapes[end] != builder.shapes[total] and not scope.limits.of_op("add").broadcast:
+            total, end = builder.total(total), builder.total(end)
+        term = end if builder.shapes[end] in (builder.shapes[total], ()) else builder.total(end)
         total = builder.add("add", total, term)
     passes = builder.pick((2, 2, 1)) if scope.has("repeat_backward") else 1
     return _swept(builder, *[total] * passes)

@@ -223,9 +223,11 @@ def zeros(s: SceneBuilder) -> OptimizerCase:
 @scene
 def many(s: SceneBuilder) -> OptimizerCase:
     """More parameters than one launch of a multi-tensor kernel takes."""
-    s.shapes = [(2,)] * s.pick((130, 65))
-    grads = numbers.rough(s.generator(), 2 * len(s.shapes), s.dtype).reshape(-1, 2)
-    return OptimizerCase(s.spec(), tuple(grads[::-1].copy()), (Call("grads", tuple(grads)),), s.dtype)
+    shape, count = s.within_limits((2,)), s.pick((130, 65))
+    s.shapes = [shape] * count
+    cells = numbers.rough(s.generator(), count * prod(shape), s.dtype).reshape(count, *shape)
+    grads = tuple(map(np.array, cells))
+    return OptimizerCase(s.spec(), tuple(map(np.array, cells[::-1])), (Call("grads", grads),), s.dtype)
 
 
 def _falling(s: SceneBuilder, spec: RuleSpec) -> RuleSpec:

@@ -105,10 +105,12 @@ def verdict(certificate: Certificate) -> str:
 def _in_a_word(certificate: Certificate) -> str:
     """What was left out, for a reader of the last line alone."""
     left = certificate.left_out()
+    ruled_out = [one.law for one in certificate.outcomes if one.beyond_limits and not one.cases]
     parts = {
         f"{counted(len(left.not_chosen), 'law')} by --law": left.not_chosen,
         f"{counted(len(left.not_covered), 'law')} not listed in its hello": left.not_covered,
         "calls that the library lacks": left.too_old,
+        f"{', '.join(ruled_out)} by its limits": ruled_out,
         "cases beyond its limits": certificate.subject.hello().limits,
         f"{', '.join(left.unchecked)} unchecked by waivers": left.unchecked,
     }

@@ -1,4 +1,4 @@
-"""Cuts nodes out of a tape: to try each alone, or to try the rest without them."""
+"""Cuts a tape up: to try each node alone, or to try the rest without what is known to fail."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,8 +7,9 @@ import numpy as np
 
 from tapelaws.checking.reshaping import MAX_NODES
 from tapelaws.checking.subject import REFERENCE
-from tapelaws.checking.traits import Sites, Traits, by_owner, ops_in
-from tapelaws.laws.twins import leaf, passes
+from tapelaws.checking.traits import OF_CELLS, Sites, Traits, by_owner, in_brief, ops_in, split
+from tapelaws.checking.variations import ordinary
+from tapelaws.laws.twins import leaf, passes, with_node
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import Backward, TapeCase
 
@@ -29,17 +30,43 @@ def lone_nodes(case: Case) -> Iterator[TapeCase]:
 
 
 def stepped_around(case: Case, sites: Sites, traits: Traits, may_seed: bool) -> TapeCase | None:
-    """With a leaf of the right value for each node that has these traits. None if no op is left."""
+    """What is left of a tape without the cells, or else the nodes, that have these traits."""
     of_ops = [group for owner, group in by_owner(traits).items() if owner]
     if not (isinstance(case, TapeCase) and of_ops):
         return None
-    most_particular, right = max(of_ops, key=len), REFERENCE.run(case)
+    most_particular = max(of_ops, key=len)
+    faulty = {k for k in range(len(case.nodes)) if most_particular <= sites.get(k, frozenset())}
+    return _without_cells(case, faulty, most_particular) or _without_nodes(case, faulty, may_seed)
+
+
+def _without_cells(case: TapeCase, faulty: set[int], traits: Traits) -> TapeCase | None:
+    """A large tensor has cells of every kind, so one fault in some of them would cover all the others."""
+    tests = [OF_CELLS[fact] for _, fact in map(split, in_brief(traits)) if fact in OF_CELLS]
+    values = {arg: case.nodes[arg].fields.get("value") for k in faulty for arg in case.nodes[k].args}
+    if not tests or any(value is None for value in values.values()):
+        return None
+    for chosen in (tests, *([test] for test in tests)):
+        marked = {
+            k: np.logical_and.reduce([test(np.asarray(x)) for test in chosen]) for k, x in values.items()
+        }
+        if any(cells.any() for cells in marked.values()):
+            for k, cells in marked.items():
+                x = np.asarray(values[k])
+                case = with_node(
+                    case, k, replace(case.nodes[k], fields={"value": np.where(cells, ordinary(x), x)})
+                )
+            return case
+    return None
+
+
+def _without_nodes(case: TapeCase, faulty: set[int], may_seed: bool) -> TapeCase | None:
+    """With a leaf of the right value for each. None if no op is left."""
+    right = REFERENCE.run(case)
     nodes = tuple(
-        leaf(np.asarray(right.values[k])) if most_particular <= sites.get(k, frozenset()) else node
-        for k, node in enumerate(case.nodes)
+        leaf(np.asarray(right.values[k])) if k in faulty else node for k, node in enumerate(case.nodes)
     )
     left = [k for k, node in enumerate(nodes) if node.args and right.grads[k] is not None]
-    if not left or all(new is old for new, old in zip(nodes, case.nodes, strict=True)):
+    if not (left and faulty):
         return None
     steps = tuple(step for step in passes(case) if nodes[step.output].args)
     last = Backward(left[-1], right.grads[left[-1]] if may_seed else None)

@@ -71,9 +71,10 @@ class Finding:
 
     @property
     def causes(self) -> list[Cause]:
-        """Those of all sightings, but for any that another includes."""
+        """Those of all sightings, but for any that another includes. This one's comes first."""
         every = list(dict.fromkeys(one.cause for one in self.sightings))
-        return [one for one in every if not any(other != one and other.includes(one) for other in every)]
+        widest = (one for one in every if not any(other != one and other.includes(one) for other in every))
+        return sorted(widest, key=lambda one: not one.includes(self.cause))
 
 
 def grouped(findings: Iterable[Finding]) -> list[Finding]:
@@ -106,6 +107,8 @@ def _are_one_fault(a: Finding, b: Finding) -> bool:
     if _follows_from(a, b) or _follows_from(b, a):
         return True
     if (are_alike or are_numbers) and facts_a & facts_b & _EXTREMES:
+        return True
+    if facts_a == facts_b and facts_a & _EXTREMES and facts_a & set(OF_WIRING):
         return True
     if owners_a != owners_b:
         return are_alike and facts_a == facts_b and bool(facts_a & _STRUCTURAL)

@@ -4,7 +4,8 @@ A trait is about the whole case, like `float32`, or about one op or optimizer in
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -52,7 +53,6 @@ OF_WIRING = (
 )
 # The whole case has these too, so that a finding keeps them where any op can take that place.
 _OF_SHARING = ("shared operand", "fan-out", "unused")
-_OF_OPERANDS = ("zero", "negative", "tie", "not finite", "magnitude >= 2^{}", "magnitude <= 2^-{}")
 _OF_LISTS = ("negative axis", "repeated index")
 _OF_GRADIENTS = ("absent gradient", "zero gradient", "repeated gradient", "overflow")
 _OF_LAYOUTS = ("transposed", "gaps")
@@ -70,6 +70,27 @@ _OF_CASES = (
 )
 _COUNTED = ("depth > {}", "steps >= {}", "parameters >= {}", "id >= 2^{}")
 _RUNGS = {ladder.format(rung): (ladder, rung) for ladder, rungs in LADDERS.items() for rung in rungs}
+
+
+def _is_at_least(exponent: int, x: Array) -> Array:
+    return np.asarray(np.isfinite(x) & (abs(x) >= np.float64(2) ** exponent))
+
+
+def _is_at_most(exponent: int, x: Array) -> Array:
+    return np.asarray((x != 0) & (abs(x) <= np.float64(2) ** -exponent))
+
+
+OF_CELLS: Mapping[str, Callable[[Array], Array]] = {
+    "zero": lambda x: x == 0,
+    "negative": lambda x: x < 0,
+    "not finite": lambda x: ~np.isfinite(x),
+    **{
+        ladder.format(rung): partial(holds, rung)
+        for ladder, holds in (("magnitude >= 2^{}", _is_at_least), ("magnitude <= 2^-{}", _is_at_most))
+        for rung in LADDERS[ladder]
+    },
+}
+"""An op has one of these if any cell of an operand does."""
 
 
 def split(trait: str) -> tuple[str, str]:
@@ -119,7 +140,7 @@ def _facts_about(owner: str) -> list[str]:
     if owner:
         names = [*OPS[owner].required, *OPS[owner].optional]
         fields = [name + ending for name in names for ending in ("", "=", " < 0", " > 1")]
-        facts = ["", *OF_SHAPES, *OF_WIRING, *_OF_OPERANDS, *_OF_LISTS, *fields]
+        facts = ["", *OF_SHAPES, *OF_WIRING, *OF_CELLS, "tie", *_OF_LISTS, *fields]
     return [fact.format(rung) for fact in facts for rung in LADDERS.get(fact, [0])]
 
 
@@ -256,16 +277,9 @@ def _of_shapes(given: Collection[Shape], *results: Shape) -> Iterator[str]:
 
 def _of_numbers(operands: Sequence[Array]) -> Iterator[str]:
     cells = np.concatenate([x.ravel() for x in operands])
-    holds = (
-        (cells == 0).any(),
-        (cells < 0).any(),
-        any(np.unique(x).size < x.size for x in operands),
-        not np.isfinite(cells).all(),
-    )
-    yield from _those_that_hold(_OF_OPERANDS[: len(holds)], holds)
-    exponents = np.log2(abs(cells[np.isfinite(cells) & (cells != 0)]).astype(np.float64))
-    yield from _rungs("magnitude >= 2^{}", exponents.max(initial=0))
-    yield from _rungs("magnitude <= 2^-{}", -exponents.min(initial=0))
+    yield from (fact for fact, holds_at in OF_CELLS.items() if holds_at(cells).any())
+    if any(np.unique(x).size < x.size for x in operands):
+        yield "tie"
 
 
 def _of_fields(node: Node) -> Iterator[str]:

@@ -22,7 +22,7 @@ from tapelaws.playback.tapes import shapes_of
 MOST_STAND_INS = 3
 
 
-def _ordinary(x: Array) -> Array:
+def ordinary(x: Array) -> Array:
     """Positive, near 1, no two alike, and unlike those of a tensor of another size."""
     return np.random.default_rng(x.size).uniform(0.6, 1.9, x.shape).astype(x.dtype)
 
@@ -34,12 +34,12 @@ def _untied(x: Array) -> Array:
 
 
 def _ordinary_where(is_special: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    return lambda x: np.where(is_special(x), _ordinary(x), x)
+    return lambda x: np.where(is_special(x), ordinary(x), x)
 
 
 _OTHER_NUMBERS: tuple[Callable[[Array], Array], ...] = (
-    _ordinary,
-    lambda x: np.copysign(_ordinary(x), x),
+    ordinary,
+    lambda x: np.copysign(ordinary(x), x),
     np.abs,
     _untied,
     _ordinary_where(lambda x: x != 0),
@@ -158,7 +158,7 @@ def of_run(case: OptimizerCase) -> Iterator[OptimizerCase]:
         if call.name != "grads":
             return call
         pairs = zip(call.argument, case.params, strict=True)
-        return Call("grads", tuple(_ordinary(param) if grad is None else grad for grad, param in pairs))
+        return Call("grads", tuple(ordinary(param) if grad is None else grad for grad, param in pairs))
 
     yield with_calls(case, map(present, case.calls))
 

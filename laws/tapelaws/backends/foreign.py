@@ -15,10 +15,19 @@ from tapelaws.backends.results import plain_result
 from tapelaws.backends.support import broken_limit, limits_of
 from tapelaws.formats.answer_json import decode_answer, decode_hello
 from tapelaws.formats.case_json import encode_case
-from tapelaws.model.backend import FEATURES, Case, Hello, Result
+from tapelaws.model.backend import FEATURES, Backend, Case, Hello, Result
 from tapelaws.model.declared_limits import Limits
 from tapelaws.model.ops import OPS
-from tapelaws.model.refusals import BackendFault, InvalidArgument, Refusal, Unavailable, Unsupported, no_such
+from tapelaws.model.refusals import (
+    BackendFault,
+    InvalidArgument,
+    OutOfMemory,
+    Refusal,
+    Unavailable,
+    Unsupported,
+    no_such,
+    our_own_code,
+)
 from tapelaws.model.rules import DIALECTS, RULES
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.model.tensors import DTYPES
@@ -81,6 +90,18 @@ def backends_own_code() -> Iterator[None]:
         raise
     except BaseException as error:
         raise BackendFault(f"it raised {described(error)}{where_raised(error)}") from error
+
+
+def run_guarded(backend: Backend, case: Any) -> Any:
+    """A foreign backend tells its own faults from ours. In one of our backends, all are the backend's."""
+    if isinstance(backend, Foreign):
+        with our_own_code():
+            return backend.run(case)
+    with backends_own_code():
+        try:
+            return backend.run(case)
+        except MemoryError as error:
+            raise OutOfMemory(str(error) or "out of memory") from None
 
 
 class InProcess(Foreign):

@@ -14,27 +14,15 @@ from typing import Any
 import numpy as np
 
 from tapelaws.backends import load
-from tapelaws.backends.foreign import Foreign, backends_own_code, described
+from tapelaws.backends.foreign import Foreign, described, run_guarded
 from tapelaws.model.backend import Backend
-from tapelaws.model.refusals import BackendFault, OutOfMemory, Refusal, our_own_code
+from tapelaws.model.refusals import BackendFault, Refusal, our_own_code
 
 LENGTH = struct.Struct("<Q")
 
 
 def framed(message: bytes) -> bytes:
     return LENGTH.pack(len(message)) + message
-
-
-def run_guarded(backend: Backend, case: Any) -> Any:
-    """A foreign backend tells its own faults from ours. In one of our backends, all are the backend's."""
-    if isinstance(backend, Foreign):
-        with our_own_code():
-            return backend.run(case)
-    with backends_own_code():
-        try:
-            return backend.run(case)
-        except MemoryError as error:
-            raise OutOfMemory(str(error) or "out of memory") from None
 
 
 class _Hosted:

@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from typing import Any
 
+from tapelaws.backends import is_ours
 from tapelaws.backends.hosting import LENGTH, framed
 from tapelaws.backends.process import Process
 from tapelaws.backends.remote import START_TIMEOUTS, Remote
@@ -12,8 +13,8 @@ from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.refusals import BackendFault, Refusal, Unsupported
 
 TIMEOUT_SECONDS = 60
-COMPILING_TIMEOUTS = 10
-"""Unless a timeout is given, a backend that compiles may take this many times as long."""
+LONG_TIMEOUT_SECONDS = 600
+"""For a backend that compiles, and for our own, which get far larger cases."""
 LEAST_START_SECONDS = 30
 """Importing a framework takes seconds, however short the timeout for a case is."""
 _HOST = """
@@ -56,8 +57,8 @@ class Isolated(Remote):
         if self.process is None:
             self.start()
         hello: Hello = self._call("hello", None, self._start_timeout)
-        if self._may_wait_longer and "compiles" in hello.features:
-            self.timeout, self._may_wait_longer = COMPILING_TIMEOUTS * self.timeout, False
+        if self._may_wait_longer and ("compiles" in hello.features or is_ours(self._name)):
+            self.timeout, self._may_wait_longer = LONG_TIMEOUT_SECONDS, False
         return hello
 
     def ask_about(self, case: Case) -> Result:

@@ -60,9 +60,8 @@ class Process:
 
     def ask(self, question: bytes, seconds: float) -> bytes:
         """Writes and reads at once, so that neither side waits on a full pipe."""
-        if self._was_asked and self.standard_error(
-            1
-        ):  # Before the first question, it may already have said why it cannot start.
+        # Before the first question, it may already have said why it cannot start.
+        if self._was_asked and self.standard_error(most=1):
             self._errors.truncate(self._errors.seek(0))  # The child shares this position.
         self._was_asked = True
         unsent, deadline = memoryview(self.framed(question)), time.monotonic() + seconds

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+from tapelaws.backends.foreign import run_guarded
 from tapelaws.formats.answer_json import encode_hello
 from tapelaws.formats.case_json import decode_case, encode_refusal, encode_result
 from tapelaws.formats.json_text import parse_json, require_line
@@ -33,7 +34,7 @@ def _answer(backend: Backend, line: bytes) -> dict[str, Any]:
     request = parse_json(line.decode("utf-8-sig", "replace"))
     if isinstance(request, dict) and request.get("kind") == "hello":
         return encode_hello(backend.hello())
-    return encode_result(backend.run(decode_case(request)))
+    return encode_result(run_guarded(backend, decode_case(request)))
 
 
 def answer_line(answer: dict[str, Any]) -> str:

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from tapelaws.checking.reshaping import MAX_NODES
+from tapelaws.checking.sites import ops_in
 from tapelaws.checking.subject import REFERENCE
-from tapelaws.checking.traits import OF_CELLS, Sites, Traits, by_owner, in_brief, ops_in, split
+from tapelaws.checking.traits import OF_CELLS, Sites, Traits, by_owner, in_brief, split
 from tapelaws.checking.variations import ordinary
 from tapelaws.laws.twins import leaf, passes, with_node
 from tapelaws.model.backend import Case

@@ -12,8 +12,9 @@ from tapelaws.checking.kinds import sites_of
 from tapelaws.checking.outcomes import ULP_BUCKETS, Outcome, Tally
 from tapelaws.checking.sampling import Drawn
 from tapelaws.checking.shrinking import Shrinker
+from tapelaws.checking.sites import names_in, ops_in
 from tapelaws.checking.subject import Subject
-from tapelaws.checking.traits import are_among, names_in, ops_in
+from tapelaws.checking.traits import are_among
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from tapelaws.checking.judging import DIES, HANGS, Failure, covers
-from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, ops_in, split, stem
+from tapelaws.checking.sites import ops_in
+from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, split, stem
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import FEATURES, Case
 from tapelaws.model.refusals import Refusal

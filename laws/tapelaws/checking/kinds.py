@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tapelaws.checking import simpler_runs, simpler_tapes, traits, variations
+from tapelaws.checking import simpler_runs, simpler_tapes, sites, variations
 from tapelaws.checking.notation import Notation
 from tapelaws.checking.run_notation import run_statements
 from tapelaws.checking.traits import Sites
@@ -46,7 +46,7 @@ KINDS: Mapping[type, Kind] = {
         lambda case: case.dtype,
         lambda case: Notation(case).statements(),
         simpler_tapes.PASSES,
-        traits.of_tape,
+        sites.of_tape,
         variations.of_tape,
     ),
     OptimizerCase: Kind(
@@ -56,7 +56,7 @@ KINDS: Mapping[type, Kind] = {
         lambda case: case.dtype,
         run_statements,
         simpler_runs.PASSES,
-        traits.of_run,
+        sites.of_run,
         variations.of_run,
     ),
     ShardCase: Kind(
@@ -68,7 +68,7 @@ KINDS: Mapping[type, Kind] = {
         2,
         lambda case: case.layout,
         lambda case: _assignments(vars(case) | {"layout": None}),
-        sites=traits.of_reading,
+        sites=sites.of_reading,
         variations=variations.of_reading,
     ),
     TrainingCase: Kind(

@@ -12,8 +12,9 @@ from tapelaws.checking.graded import GradedLaw, Verdict
 from tapelaws.checking.judging import Failure, covers, judged_afresh, why_unjudgeable
 from tapelaws.checking.kinds import cost, kind_of
 from tapelaws.checking.sampling import Drawn, hypothesis_test
+from tapelaws.checking.sites import names_in
 from tapelaws.checking.subject import Subject
-from tapelaws.checking.traits import Traits, are_among, by_owner, common, names_in, traits_at
+from tapelaws.checking.traits import Traits, are_among, by_owner, common, traits_at
 from tapelaws.formats.case_json import encode_case
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case

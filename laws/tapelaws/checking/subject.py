@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.backends.hosting import run_guarded
+from tapelaws.backends.foreign import run_guarded
 from tapelaws.backends.support import broken_limit, limits_of, undeclared
 from tapelaws.checking.kinds import sites_of
 from tapelaws.checking.traits import are_among, in_full

@@ -9,7 +9,7 @@ import numpy as np
 
 from tapelaws.checking import reshaping, simpler_runs
 from tapelaws.checking.reshaping import MAX_NODES, sources_of, with_fitting_seeds
-from tapelaws.checking.traits import settings_of
+from tapelaws.checking.sites import settings_of
 from tapelaws.laws.readings import with_calls
 from tapelaws.laws.twins import passes, with_node
 from tapelaws.model.cases import Node, TapeCase

@@ -1,22 +1,16 @@
 """Where work runs: here, in other processes, or on a Dask cluster. Results are always read in the order in
 which the work was given."""
 
-import importlib
-import logging
 import multiprocessing
 import os
-import random
 import signal
-import sys
 import tempfile
 import threading
-import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import cache, partial
-from itertools import count
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any, TypeVar
 
 from tapelaws.backends.opening import Address
@@ -25,7 +19,6 @@ from tapelaws.model.refusals import InvalidArgument, Unavailable
 from tapelaws.playback.scratch import blaming_the_machine
 
 Result = TypeVar("Result")
-CONNECT_SECONDS = 10
 # Hypothesis and the backends have state of their own, so a worker's threads take turns.
 _ONE_AT_A_TIME = threading.Lock()
 _open_backend, _subjects = ExitStack(), dict[Address, Subject]()
@@ -65,7 +58,7 @@ class _Processes(Workers):
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
         with _losing_a_worker():
-            future = self._pool.submit(_on_a_worker, partial(function, *arguments))
+            future = self._pool.submit(on_a_worker, partial(function, *arguments))
         return _losing_a_worker()(future.result)
 
 
@@ -98,7 +91,7 @@ def _end_worker(*_: object) -> None:
         os._exit(0)
 
 
-def _on_a_worker(work: Callable[[], Result]) -> Result:
+def on_a_worker(work: Callable[[], Result]) -> Result:
     from hypothesis.configuration import set_hypothesis_home_dir
 
     with _ONE_AT_A_TIME, tempfile.TemporaryDirectory() as scratch:
@@ -119,73 +112,12 @@ def _processes(jobs: int, threads: str | None) -> Iterator[Workers]:
         pool.shutdown()
 
 
-class _Cluster(Workers):
-    are_remote = True
-
-    def __init__(self, client: Any) -> None:
-        self._client, self._priorities = client, count(0, -1)
-
-    def submit(self, function: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
-        folder, work = os.getcwd(), partial(function, *arguments)  # noqa: PTH109
-        # The oldest work goes first, since its result is the next to be read.
-        future = self._client.submit(_on_a_cluster, folder, work, pure=False, priority=next(self._priorities))
-        return partial(_result_of, future)
-
-
-@cache
-def _keep_dask_from_global_random() -> None:
-    """Dask sizes up each message, every heartbeat included, by `random.sample` on a thread of its own.
-
-    That would change the numbers of a backend that uses `random`, and Hypothesis would blame our strategies.
-    """
-    vars(importlib.import_module("dask.sizeof"))["random"] = random.Random()
-    # Dask also draws the delay before it retries a connection. No strategy of ours reads `random`.
-    warnings.filterwarnings("ignore", "Do not use the `random` module inside strategies")
-
-
-def _on_a_cluster(folder: str, work: Callable[[], Result]) -> Result:
-    _keep_dask_from_global_random()
-    if folder not in sys.path:
-        sys.path.append(folder)  # For `module:attr`.
-    return _on_a_worker(work)
-
-
-def _close_idle_backend() -> None:
+def close_idle_backend() -> None:
     if _ONE_AT_A_TIME.acquire(blocking=False):
         try:
             close_backend()
         finally:
             _ONE_AT_A_TIME.release()
-
-
-def _result_of(future: Any) -> Any:
-    from distributed import KilledWorker
-
-    try:
-        return future.result()
-    except (CancelledError, ConnectionError, TimeoutError, KilledWorker) as error:
-        raise Unavailable(
-            f"the Dask cluster could not finish the work: {str(error).partition(chr(10))[0]}"
-        ) from None
-
-
-@contextmanager
-def _cluster(scheduler: str) -> Iterator[Workers]:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise Unavailable("--scheduler needs the extra 'search': pip install '.[search]'") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    try:
-        client = Client(scheduler, timeout=CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise Unavailable(f"cannot reach the Dask scheduler {scheduler}: {error}") from None
-    with client:
-        if not client.nthreads():
-            print(f"waiting for a worker to join {scheduler}", file=sys.stderr)
-        yield _Cluster(client)
-        with suppress(OSError):
-            client.run(_close_idle_backend, on_error="ignore")
 
 
 def workers(
@@ -195,5 +127,7 @@ def workers(
     if jobs and scheduler:
         raise InvalidArgument("give --jobs or --scheduler, and not both")
     if scheduler:
-        return _cluster(scheduler)
+        from tapelaws.checking.cluster import cluster
+
+        return cluster(scheduler)
     return _processes(jobs, threads) if jobs and jobs > 1 else nullcontext(Workers())

@@ -5,7 +5,7 @@ import secrets
 import time
 from typing import TYPE_CHECKING, TextIO
 
-from tapelaws.backends.isolated import TIMEOUT_SECONDS
+from tapelaws.backends.isolated import LONG_TIMEOUT_SECONDS
 from tapelaws.checking.notation import counted
 from tapelaws.cli.arguments import add_backend, add_isolation, add_law_options, address_in, positive
 from tapelaws.cli.sessions import corpus_in, printable, reports_to_write, running_laws
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--examples", type=positive, metavar="N", help="cases for each law (default: the law's own number)")
     add_law_options(parser, "vjp.*")
-    add_isolation(parser, default_timeout=str(TIMEOUT_SECONDS))
+    add_isolation(parser, default_timeout=str(LONG_TIMEOUT_SECONDS))
 
 
 def execute(options: argparse.Namespace) -> int:

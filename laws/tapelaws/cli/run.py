@@ -8,7 +8,7 @@ from math import inf
 from pathlib import Path
 from typing import TextIO
 
-from tapelaws.backends.hosting import run_guarded
+from tapelaws.backends.foreign import run_guarded
 from tapelaws.backends.opening import Address
 from tapelaws.cli.arguments import add_backend, add_command, add_isolation, address_in, standard_input
 from tapelaws.cli.sessions import printable, warn_of_unknown_names, with_a_backend

@@ -162,4 +162,5 @@ OF_EACH_RULE: Sequence[StepFamily] = [
     StepFamily("steady gradient", 3, step_scenes.steady, milder=step_scenes.briefly_steady),
     StepFamily("changes", 5, step_scenes.changing),
     StepFamily("strided", 3, step_scenes.strided, ("strided_params",)),
+    StepFamily("transposed", 2, step_scenes.transposed, ("strided_params",)),
 ]

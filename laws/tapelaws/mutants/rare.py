@@ -1,4 +1,4 @@
-"""Faults that stay within the error bounds on all but rare inputs. They are what `hunt` is measured on."""
+"""Faults that stay within the error bounds on all but a few inputs. They are what `hunt` is measured on."""
 
 import numpy as np
 

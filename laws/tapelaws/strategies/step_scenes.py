@@ -10,6 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model.backend import Hello
+from tapelaws.model.cases import Layout
 from tapelaws.model.optimizer_cases import (
     Call,
     Filter,
@@ -167,6 +168,16 @@ def strided(s: SceneBuilder) -> OptimizerCase:
     layouts = [(s.layout(len(shape)), s.layout(len(shape))) for shape in s.shapes]
     layouts[0] = (layouts[0][0], replace(layouts[0][1], order=(1, 0)))
     return s.run(s.spec(), s.steps(1, 2), layouts=tuple(layouts))
+
+
+@scene
+def transposed(s: SceneBuilder) -> OptimizerCase:
+    """With no gaps, whose own faults could hide this one's."""
+    s.shapes = [(2, 3)]
+    if not s.limits.allow(s.shapes[0]):
+        raise NoCase
+    pair = s.shuffled([Layout((0, 1), (1, 1)), Layout((1, 0), (1, 1))])
+    return s.run(s.spec(), s.steps(1, 2), layouts=(tuple(pair),))
 
 
 @scene

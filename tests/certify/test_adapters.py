@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import python
+from support import leaf, python
 from tapelaws.backends import load
-from tapelaws.model import Unavailable
+from tapelaws.model import Backward, Node, TapeCase, Unavailable
 
 WITHOUT_US = "import sys; sys.modules['tapelaws'] = None; exec(open(sys.argv[1]).read())"
 
@@ -80,6 +80,12 @@ def test_pytorch_nadam_subtracts_two_terms_and_is_right(cli):
         Path("case.json").write_text(json.dumps(case))
         judged = ("run", "case.json", "--backend", "torch", "--in-process", "--judge", "rule.nadam.correct")
         assert cli(*judged)[:2] == (0, "rule.nadam.correct holds on this case\n")
+
+
+def test_equal_scalars_are_leaves_of_their_own_in_tinygrad():
+    require("tinygrad")
+    case = TapeCase((leaf(9), leaf(9), Node("sub", (0, 1))), (Backward(2),))
+    assert load("tinygrad").run(case).grads[:2] == [1, -1]
 
 
 def test_a_missing_framework_is_exit_2(tmp_path):

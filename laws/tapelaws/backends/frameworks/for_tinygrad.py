@@ -26,6 +26,7 @@ IMPORTS = "from tinygrad import Tensor\n\n(Tensor([1.0]) + 1).realize()"
 GRADIENTS = """
 def gradients(forward, leaves, constants, seeds):
     leaves, constants, [seed] = ([Tensor(x) for x in arrays] for arrays in (leaves, constants, seeds))
+    leaves = [x if x.ndim else x.clone() for x in leaves]  # Equal 0-d tensors would be one constant.
     [output] = forward(*leaves, *constants)
     grads = output.gradient(*leaves, gradient=seed)
     return [output.numpy()], [g.numpy() for g in grads]

@@ -19,12 +19,20 @@ def backend(backend_name):
 
 
 @pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    """Runs the command in an empty folder, and gives its exit status, output and error output."""
+def cli(capsys, tmp_path, monkeypatch, request):
+    """Runs the command in an empty folder, and gives its exit status, output and error output.
+
+    Starting a process for each of hundreds of calls would take minutes. So a backend runs in this one, unless
+    the test is marked `isolated` or asks for workers.
+    """
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
-        status = main([str(argument) for argument in arguments])
+        words = [str(argument) for argument in arguments]
+        is_apart = request.node.get_closest_marker("isolated") or {"--jobs", "--scheduler"} & set(words)
+        if words[:1] in (["check"], ["certify"], ["run"], ["hunt"]) and not is_apart:
+            words.insert(1, "--in-process")
+        status = main(words)
         return (status, *capsys.readouterr())
 
     return run

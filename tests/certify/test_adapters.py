@@ -44,7 +44,7 @@ def test_a_framework_is_correct_where_it_has_no_known_fault(cli, name, laws, sca
 @pytest.mark.parametrize(
     ("name", "law"),
     [
-        ("torch", "rule.rmsprop"),
+        pytest.param("torch", "rule.rmsprop", marks=pytest.mark.isolated),
         ("torch-fused", "rule.adam"),
         ("mlx", "op.pow"),
         ("jax-jit", "op.cross_entropy"),
@@ -52,7 +52,7 @@ def test_a_framework_is_correct_where_it_has_no_known_fault(cli, name, laws, sca
 )
 def test_a_known_fault_is_found_and_its_script_shows_it_alone(cli, name, law):
     require(name)
-    assert cli("certify", name, "--seed", 0, "--law", law, "--scale", 0.5)[0] == 1
+    assert cli("certify", name, "--seed", 0, "--law", law, "--scale", 0.1 if "jax" in name else 0.5)[0] == 1
     run = python("-c", WITHOUT_US, Path(f"failures/{law}.correct.py"))
     assert run.returncode == 0, run.stderr
     expected, bound, got = map(

@@ -14,6 +14,7 @@ import pytest
 
 from support import certified, planted, python
 
+pytestmark = pytest.mark.isolated
 NEG = {
     "kind": "tape",
     "nodes": [{"op": "leaf", "value": {"shape": [], "data": [1]}}, {"op": "neg", "args": [0]}],
@@ -24,6 +25,7 @@ NEG = {
 @pytest.fixture
 def ending(monkeypatch):
     monkeypatch.setattr("tapelaws.checking.shrinking.BUDGET", 1000)  # Each crash costs a new process.
+    monkeypatch.setattr("tapelaws.backends.remote.LEAST_PATIENCE_SECONDS", 0.1)
     return lambda how: monkeypatch.setenv("ENDING", how)
 
 

@@ -43,7 +43,8 @@ def statuses(level="correct"):
         ("shortens", "0 values"),
     ],
 )
-def test_a_fault_is_a_finding_and_the_run_goes_on(cli, fault, complaint):
+def test_a_fault_is_a_finding_and_the_run_goes_on(cli, monkeypatch, fault, complaint):
+    monkeypatch.setattr("tapelaws.checking.shrinking.BUDGET", 2000)  # Each death costs a new process.
     laws = ["--law", "op.mul", "--law", "rule.sgd", "--scale", 0.1, "--timeout", 2]
     status, output, _ = cli("certify", "--command", program(fault), *laws, "--json", "r.json")
     assert (status, statuses()) == (1, {"op.mul": "failed", "rule.sgd": "passed"})

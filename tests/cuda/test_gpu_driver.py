@@ -25,7 +25,7 @@ from tapelaws.model.training_cases import Settings
 from tapelaws.playback.gpt import digest_of, initial_weights
 from tapelaws.playback.training import Trainer
 
-CHECK = "from tapelaws.cli.main import main; sys.exit(main(['check', '--backend', 'cuda']))"
+CHECK = "from tapelaws.cli.main import main; sys.exit(main(['check', '--backend', 'cuda', '--in-process']))"
 
 
 @pytest.mark.parametrize("prelude", ["import sys; ", "import sys; sys.modules['cupy'] = None; "])

@@ -63,7 +63,10 @@ def replaying(backend, case):
 @pytest.mark.parametrize("body", [letting_go, replaying])
 def test_on_random_tapes_no_bit_changes_by(device, body):
     examples = 100 if device == "cuda-emulated" else 500
-    assert_holds(Law(body.__name__, "", tapes(), body, examples), backends.load(device), examples)
+    backend = backends.load(device)
+    assert_holds(
+        Law(body.__name__, "", tapes(), lambda _, case: body(backend, case), examples), backend, examples
+    )
 
 
 @pytest.mark.parametrize("bias_shape", [(), (40,), (9, 40), (2, 1, 40)])

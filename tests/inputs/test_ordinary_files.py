@@ -56,7 +56,7 @@ def test_cases(cli, saved):
 def test_waivers_and_their_witnesses(saved):
     saved("un témoin.json", spread(TAPE))
     [waiver] = read_waivers(saved("waivers.toml", f"\n{WAIVERS}\n"))
-    assert (waiver.law.id, waiver.reason, len(waiver.witness.nodes)) == ("op.mul", "Près de zéro.", 3)
+    assert (waiver.law.id, waiver.reason, len(waiver.witness.case.nodes)) == ("op.mul", "Près de zéro.", 3)
 
 
 def test_settings(saved):

@@ -112,7 +112,7 @@ assert torch.set_flush_denormal(True)
 for device in "cpu", "cuda-emulated":
     x = Tape(device=device).leaf(smallest)
     print(set((x + x).value.view(np.uint32).tolist()))
-print((smallest + smallest).view(np.uint32).max(), main(["check"]))
+print((smallest + smallest).view(np.uint32).max(), main(["check", "--in-process"]))
 """
     lines = output_of(code, TAPELAWS_THREADS="2").splitlines()
     assert (lines[0], lines[1], lines[-1]) == ("{2}", "{2}", "0 2")

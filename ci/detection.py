@@ -32,10 +32,10 @@ from tapelaws.checking.subject import Subject
 from tapelaws.laws import Law
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.cases import Backward, TapeCase
-from tapelaws.model.ops import OPS
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.mutants.known import KINDS, PLANTED, Planted
 from tapelaws.mutants.known.in_ops import BROADCASTING
+from tapelaws.ops.registry import OPS
 from tapelaws.strategies import scenes, step_scenes
 from tapelaws.strategies.numbers import rough
 from tapelaws.strategies.scope import Scope
@@ -64,7 +64,7 @@ def piped(planted: Planted) -> Pipe:
 def usual_cases(place: str) -> list[Case]:
     """One op on small random tensors, with and without broadcasting; or a few steps with random options."""
     hello = replace(TORCH.hello(), dtypes=("float64",), features=("seed",))
-    strategies = [step_scenes.any_options(hello, Scope.of(hello), place)] if place in RULES else []
+    strategies = [step_scenes.any_options(hello, Scope.of(hello), place)] if place in OPTIMIZERS else []
     strategies += [scenes.filled(Scope.of(hello), place, (rough,))] if place in OPS else []
     strategies += (
         [scenes.stretched(Scope.of(hello), place)] if place in BROADCASTING and OPS[place].arity == 2 else []

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from itertools import count, cycle
 
-from tapelaws.certify.catalogue import LAWS, area_of
+from tapelaws.certify.catalogue import area_of, chosen
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.failures import describe
 from tapelaws.checking.outcomes import Outcome
@@ -18,7 +18,7 @@ def outcomes_on(variant: str, seed: int, scale: float = 1) -> list[Outcome]:
     """Only the laws on which the variant differs from the reference."""
     of_rules = variant.endswith(("-scalars", "-rules"))
     areas = ["tapes", "optimizers"] if variant == "wide" else ["optimizers" if of_rules else "tapes"]
-    laws = [law.at_level("correct") for law in LAWS if area_of(law.id) in areas]
+    laws = [law.at_level("correct") for law in chosen() if area_of(law.id) in areas]
     return [run_law(law, Subject(VARIANTS[variant]), Plan(seed, scale=scale)) for law in laws]
 
 

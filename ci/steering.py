@@ -21,9 +21,9 @@ from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
 from tapelaws.cli.sessions import scratch_for_hypothesis
 from tapelaws.model.tensors import Array
-from tapelaws.mutants import cells, rare
+from tapelaws.mutants import rare
 from tapelaws.mutants.registry import mutant
-from tapelaws.reference.ops.rule import Recorded
+from tapelaws.reference.primitives import Recorded
 from tapelaws.searchers.hunt import Hunt
 
 SEEDS, TRIALS, CASES = range(10), 20, 200
@@ -31,7 +31,7 @@ FAULTS = {
     rare.sqrt_vjp_guarded: "sqrt",
     rare.tanh_saturates_early: "tanh",
     rare.softmax_skips_small_terms: "softmax",
-    cells.div_by_logarithms: "div",
+    rare.div_by_logarithms: "div",
 }
 WAYS: dict[str, dict[str, Any]] = {
     "steered": {"steered": True},

@@ -28,6 +28,6 @@ def test_the_public_names_are_those_on_record(line):
     assert sorted(importlib.import_module(module).__all__) == names
 
 
-def test_the_law_page_follows_the_registry():
-    run = python(ROOT / "ci/law_page.py", "--check")
+def test_the_generated_files_follow_the_registries():
+    run = python(ROOT / "ci/generate.py", "--check")
     assert run.returncode == 0, run.stderr

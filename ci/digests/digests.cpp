@@ -90,7 +90,9 @@ class Trials {
         const NodeId output = tape.record(op, {leaves.data(), leaves.size()});
         tape.backward(output, array(tape.value(output).shape(), Climate::moderate));
         take_in(tape.value(output));
-        for (NodeId leaf : leaves) take_in(tape.grad(leaf));
+        for (NodeId leaf : leaves) {
+          if (tape.grad(leaf)) take_in(tape.grad(leaf));
+        }
       }
     }
     print(name);
@@ -106,6 +108,9 @@ class Trials {
     BINARY(add, two), BINARY(sub, two), BINARY(mul, two), BINARY(div, two), BINARY(mse_loss, two);
     UNARY(neg, one), UNARY(relu, one), UNARY(sqrt, one), UNARY(exp, one), UNARY(log, one), UNARY(tanh, one);
     UNARY(gelu, one), UNARY(pow, one, -5);
+    BINARY(less, two), BINARY(less_equal, two), BINARY(equal, two);
+    print_op("where", [](const Call& c) { return ops::where(c.profile, c[0], c[1], c[2]); },
+             {{{4099}, {4099}, {1}}});
   }
 
   void print_reductions() {
@@ -124,7 +129,10 @@ class Trials {
   void print_movements() {
     const Shapes block{{{3, 35, 67}}};
     UNARY(reshape, block, {105, 67}), UNARY(transpose, block, {0, 2, 1}), UNARY(slice, block, 2, 3, 60, 2);
-    UNARY(index_select, block, 1, {4, 0, 4, 4, 34});
+    UNARY(index_select, block, 1, {4, 0, 4, 4, 34}), UNARY(broadcast_to, block, {2, 3, 35, 67});
+    print_op("scatter_add",
+             [](const Call& c) { return ops::scatter_add(c.profile, c[0], c[1], 0, {2, 0, 2, 2}); },
+             {{{3, 5}, {2, 2}}});
     print_op("concat", [](const Call& c) { return ops::concat(c.operands, 1); }, {{{3, 5}, {3, 19}}});
   }
 
@@ -137,10 +145,9 @@ class Trials {
 
   void print_rules() {
     using optim::Kind;
-    const std::pair<const char*, Kind> kinds[] = {{"sgd", Kind::sgd},         {"adam", Kind::adam},
-                                                  {"adamw", Kind::adamw},     {"rmsprop", Kind::rmsprop},
-                                                  {"adagrad", Kind::adagrad}, {"radam", Kind::radam},
-                                                  {"nadam", Kind::nadam}};
+#define X(name, ...) {#name, Kind::name},
+    const std::pair<const char*, Kind> kinds[] = {TAPELAWS_OPTIMIZERS(X)};
+#undef X
     for (const auto& [name, kind] : kinds) {
       optim::Rule rule{kind};
       rule.weight_decay = 0.01, rule.eps = 1e-8, rule.alpha = 0.99, rule.beta1 = 0.9, rule.beta2 = 0.999;

@@ -11,14 +11,22 @@ namespace tapelaws {
 using Integers = std::vector<Index>;
 class Pullback;
 
-// The values whose cells a VJP reads: its operands, by position, and its own.
-enum Read : unsigned char { kFirst = 1, kSecond = 2, kThird = 4, kResult = 8 };
+// The contribution to one operand reads the cells of another value. Both are given by position.
+struct Read {
+  int operand, value;
+};
+using Reads = std::vector<Read>;
+// In place of a position: the op's own value.
+constexpr int kResult = -1;
+
+inline const Reads kReadsNothing, kReadsOperand{{0, 0}}, kReadsResult{{0, kResult}},
+    kEachReadsTheOther{{0, 1}, {1, 0}};
 
 struct Recorded {
   Array value;
   std::function<void(Pullback&)> vjp = {};
-  // What the contribution to each operand reads. The tape may free any other value.
-  unsigned char reads[kMaxInputs] = {};
+  // It outlives the node. The tape may free any value that no VJP reads.
+  const Reads* reads = &kReadsNothing;
   // The op takes one pass over operands that its VJP keeps anyway, so it can be run again in place of
   // keeping its value.
   bool is_cheap = false;

@@ -13,6 +13,10 @@ Recorded sub(Profile, const Array& a, const Array& b);
 Recorded mul(Profile, const Array& a, const Array& b);
 Recorded div(Profile, const Array& a, const Array& b);
 Recorded neg(Profile, const Array& x);
+Recorded less(Profile, const Array& a, const Array& b);
+Recorded less_equal(Profile, const Array& a, const Array& b);
+Recorded equal(Profile, const Array& a, const Array& b);
+Recorded where(Profile, const Array& condition, const Array& a, const Array& b);
 Recorded relu(Profile, const Array& x);
 Recorded sqrt(Profile, const Array& x);
 Recorded exp(Profile, const Array& x);
@@ -29,11 +33,13 @@ Recorded matmul(Profile, const Array& a, const Array& b);
 Recorded matmul_nt(Profile, const Array& x, const Array& w);
 
 // ops/movement.cpp
+Recorded broadcast_to(Profile, const Array& x, const Integers& extents);
 Recorded reshape(Profile, const Array& x, const Integers& extents);
 Recorded transpose(Profile, const Array& x, const Integers& axes);
 Recorded slice(Profile, const Array& x, Index axis, Index start, Index stop, Index step);
 Recorded concat(const std::vector<const Array*>& parts, Index axis);
 Recorded index_select(Profile, const Array& x, Index axis, const Integers& indices);
+Recorded scatter_add(Profile, const Array& base, const Array& source, Index axis, const Integers& indices);
 
 // ops/layers.cpp
 Recorded softmax(Profile, const Array& x);

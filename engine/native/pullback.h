@@ -26,6 +26,7 @@ class Pullback {
   // A VJP may move it away or overwrite it, at its last use.
   Array gradient;
 
+  bool takes_gradient(int position) const { return !tape_.is_constant(operands_[position]); }
   const Shape& shape(int position) const { return tape_.value(operands_[position]).shape(); }
   const Array& operand(int position) const { return declared(operands_[position]); }
   const Array& result() const { return declared(id_); }
@@ -71,8 +72,6 @@ class Pullback {
   }
 
  private:
-  bool takes_gradient(int position) const { return !tape_.nodes_[operands_[position]].constant; }
-
   // Checked even where the value happens to be there, so that every law tests each op's `reads`.
   const Array& declared(NodeId id) const {
     if (!tape_.nodes_[id].read_by_a_vjp)

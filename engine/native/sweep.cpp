@@ -8,7 +8,7 @@ void Tape::backward(NodeId output, Array seed) {
   if (seed) require_fit("gradient", seed, value(output));
   std::vector<Array> working(output + 1);
   working[output] = seed ? std::move(seed) : filled_like(value(output), 1);
-  push(working, output + 1, 0);
+  device.as_one_run([&] { push(working, output + 1, 0); });
   merge(working);
 }
 
@@ -20,22 +20,20 @@ void Tape::sweep(std::vector<Array> working, NodeId count, NodeId floor) {
   for (NodeId id = 0; id < size(); ++id) {
     if (working[id]) require_fit("gradient", working[id], value(id));
   }
-  push(working, count, floor);
+  device.as_one_run([&] { push(working, count, floor); });
   merge(working);
 }
 
 void Tape::push(std::vector<Array>& working, NodeId count, NodeId floor) {
   constexpr NodeId kAhead = 8;
-  device.as_one_run([&] {
-    Remade remade;
-    for (NodeId id = count - 1; id >= floor; --id) {
-      if (id >= kAhead) value(id - kAhead).prefetch();
-      if (!remade.empty()) remade.erase(id);
-      if (!working[id] || is_source(id)) continue;
-      Pullback pullback(*this, id, working, remade);
-      nodes_[id].recorded.vjp(pullback);
-    }
-  });
+  Remade remade;
+  for (NodeId id = count - 1; id >= floor; --id) {
+    if (id >= kAhead) value(id - kAhead).prefetch();
+    if (!remade.empty()) remade.erase(id);
+    if (!working[id] || is_source(id)) continue;
+    Pullback pullback(*this, id, working, remade);
+    nodes_[id].recorded.vjp(pullback);
+  }
 }
 
 // Every sum is made before any slot is replaced, so running out of memory here changes nothing.

@@ -25,7 +25,8 @@ NodeId Tape::record(Op op, Operands operands, std::optional<Integers> indices) {
   const bool constant = require_one_dtype(operands);
   operand_values_.clear();
   for (NodeId id : operands) operand_values_.push_back(&value(id));
-  Recorded recorded = op({profile, operand_values_, indices ? &*indices : nullptr});
+  Recorded recorded = is_plan_ ? Recorded{*operand_values_[0]}
+                               : op({profile, operand_values_, indices ? &*indices : nullptr});
   Draft draft(*this);
   const NodeId id = append(std::move(recorded), std::move(op), operands, constant);
   if (indices) indices_[id] = std::move(*indices);
@@ -59,13 +60,11 @@ NodeId Tape::append(Recorded recorded, Op op, Operands operands, bool constant) 
 }
 
 void Tape::mark_what_is_read(NodeId id) {
-  const Operands operands = operands_of(id);
-  const size_t listed = std::min<size_t>(operands.count, kMaxInputs);
-  unsigned reads = 0;
-  for (size_t k = 0; k < listed; ++k)
-    reads |= nodes_[operands.first[k]].constant ? 0 : nodes_[id].recorded.reads[k];
-  for (size_t k = 0; k < listed; ++k) nodes_[operands.first[k]].read_by_a_vjp |= reads >> k & 1;
-  nodes_[id].read_by_a_vjp = reads & kResult;
+  const NodeId* operands = operands_of(id).first;
+  for (const Read read : *nodes_[id].recorded.reads) {
+    if (!is_constant(operands[read.operand]))
+      nodes_[read.value == kResult ? id : operands[read.value]].read_by_a_vjp = true;
+  }
 }
 
 void Tape::prune(NodeId id) noexcept {

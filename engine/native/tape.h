@@ -19,7 +19,9 @@ using NodeId = Index;
 
 class Tape {
  public:
-  Tape(Device& device, Profile profile) : device(device), profile(profile) {}
+  // A plan computes nothing. It only lists its nodes, for a composite to record on tapes of its own.
+  Tape(Device& device, Profile profile, bool is_plan = false)
+      : device(device), profile(profile), is_plan_(is_plan) {}
 
   // Takes back the nodes recorded during its life, unless `keep` is called.
   class Draft {
@@ -58,6 +60,7 @@ class Tape {
   const Array& value(NodeId id) const { return nodes_[id].recorded.value; }
   const Array& grad(NodeId id) const { return nodes_[id].grad; }
   bool is_source(NodeId id) const { return !nodes_[id].op; }
+  bool is_constant(NodeId id) const { return nodes_[id].constant; }
   bool takes_indices(NodeId id) const { return indices_.count(id); }
 
   void hold(NodeId id) noexcept { nodes_[id].held = true; }
@@ -78,6 +81,7 @@ class Tape {
   void replay(Changes changes);
 
  private:
+  friend class Composite;
   friend class Pullback;
 
   struct Node {
@@ -107,6 +111,7 @@ class Tape {
   void require_fitting(const Changes& changes) const;
   void evaluate(std::vector<Recorded>& next, const std::unordered_map<NodeId, Integers>& indices);
 
+  const bool is_plan_;
   std::vector<Node> nodes_;
   std::vector<NodeId> operands_;
   std::vector<Binding> bindings_;

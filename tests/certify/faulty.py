@@ -18,7 +18,6 @@ import numpy as np
 from tapelaws.formats.case_json import encode_case
 from tapelaws.model import Hello, OptimizerCase, TapeCase, Unsupported
 from tapelaws.reference.backend import ReferenceBackend
-from tapelaws.reference.ops import RULES
 from tapelaws.reference.tape import ReferenceTape
 
 
@@ -44,7 +43,7 @@ class Right:
 
         class Tape(self.tape):
             def evaluate(self, node, operands):
-                value, vjp = RULES[node.op](self.arithmetic, *operands, **node.stored_fields())
+                value, vjp = super().evaluate(node, operands)
 
                 def changed(g):
                     return [(k, np.asarray(backend.gradient(node.op, sent, *operands))) for k, sent in vjp(g)]

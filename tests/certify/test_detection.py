@@ -8,9 +8,8 @@ from detection import is_caught, piped
 from false_alarms import alarms, outcomes_on
 
 from support import leaf
-from tapelaws.certify.bounds.ops import RULES
 from tapelaws.certify.bounds.tapes import enclosure
-from tapelaws.certify.catalogue import LAWS, law_of_certify
+from tapelaws.certify.catalogue import chosen, law_of_certify
 from tapelaws.certify.probes import conventions
 from tapelaws.certify.sum_tree import summation_order
 from tapelaws.certify.tape_levels import correct
@@ -18,7 +17,6 @@ from tapelaws.checking.examining import Plan
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
 from tapelaws.model import Backward, Node, TapeCase
-from tapelaws.model.ops import OPS
 from tapelaws.mutants import mutant_backend
 from tapelaws.mutants.known import KINDS, PLANTED
 from tapelaws.mutants.registry import backend_with
@@ -48,7 +46,7 @@ def test_each_kind_is_caught_through_the_pipe(kind):
 
 def test_there_are_thirty_kinds_and_every_law_has_a_mutant():
     assert sorted(KINDS) == list(range(1, 31))
-    assert {one.law for one in PLANTED.values()} | set(OTHER_MUTANTS) == {law.id for law in LAWS}
+    assert {one.law for one in PLANTED.values()} | set(OTHER_MUTANTS) == {law.id for law in chosen()}
     for law, name in OTHER_MUTANTS.items():
         assert is_not_correct(mutant_backend(name), law)
 
@@ -83,10 +81,6 @@ def test_half_precision_in_large_products_alone_is_not_correct():
 
 def tape(values, *nodes):
     return TapeCase((*map(leaf, values), *nodes), (Backward(len(values) + len(nodes) - 1),))
-
-
-def test_every_op_has_a_bound():
-    assert set(RULES) == {name for name, op in OPS.items() if op.arity}
 
 
 def test_integers_are_exact_only_while_no_order_can_round():

@@ -18,8 +18,8 @@ from support import ROOT
 from tapelaws import backends
 from tapelaws.formats import state_content, state_files
 from tapelaws.formats.case_json import decode_case, encode_result
+from tapelaws.formats.footprints import footprint
 from tapelaws.model import FileError, InvalidState, OutOfMemory, limits
-from tapelaws.model.footprints import footprint
 from tapelaws.shards import ShardReader
 
 M = 10**6

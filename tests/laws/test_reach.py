@@ -6,7 +6,7 @@ from tapelaws.checking.reach import cases_of, shares
 from tapelaws.engine import _native
 from tapelaws.engine.devices import GRAIN
 from tapelaws.laws import calculus, select
-from tapelaws.model.ops import OPS
+from tapelaws.ops.registry import OPS
 from tapelaws.strategies.single_ops import LONG_EDGES, TILE_EDGES, around
 
 COMPUTED = [name for name, op in OPS.items() if op.arity]
@@ -22,7 +22,7 @@ FLOORS = {
         ),
         *("0-d tensor", "+0.0", "-0.0", "float32", "float64", "strict", "fast"),
     ],
-    0.15: ["strided input", "constant operand", *COMPUTED],
+    0.15: ["strided input", "constant operand"],
     0.05: ["cancellation", "subnormal", "inf", "NaN", "empty tensor", "repeated index", "tie in a maximum"],
     0.03: ["rank 8"],
 }
@@ -42,6 +42,8 @@ def test_tapes_have_every_trait_and_are_seldom_all_nan():
         if measured.get(t, 0) < floor
     } == {}
     assert measured["leaf gradients all NaN"] < 0.07
+    [law] = select("backward.chain_rule")
+    assert {op: tapes for op in COMPUTED if (tapes := measured[op] * law.examples) < 90} == {}
 
 
 def test_sweeps_start_from_any_slots_and_count():
@@ -84,4 +86,5 @@ def test_extents_fall_on_both_sides_of_every_edge(name, edges):
 def test_every_op_has_its_value_vjp_and_calculus_law():
     ids = {law.id for law in select()}
     assert {f"{family}.{name}" for family in ("value", "vjp") for name in COMPUTED} <= ids
-    assert set(calculus.MEANINGS) == set(COMPUTED)
+    differentiable = {name for name in COMPUTED if OPS[name].is_differentiable}
+    assert {*calculus.POLYNOMIAL, *calculus.LOSSES, *calculus.SMOOTH} == differentiable

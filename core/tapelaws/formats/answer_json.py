@@ -4,18 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from tapelaws.formats.json_values import Json
+from tapelaws.formats.kinds import kind_of
 from tapelaws.formats.limits_json import decode_limits
-from tapelaws.formats.optimizer_json import decode_optimizer_result
-from tapelaws.formats.search_json import decode_search_result
-from tapelaws.formats.shard_json import decode_shard_result
-from tapelaws.formats.tape_json import decode_tape_result
-from tapelaws.formats.training_json import decode_training_result
 from tapelaws.model.backend import Case, Hello, Result
-from tapelaws.model.cases import TapeCase
-from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported, nearest
-from tapelaws.model.search_cases import SearchCase
-from tapelaws.model.shard_cases import ShardCase
 
 HELLO = {"kind": "hello", "format": 1}
 _REFUSALS = ("refused", "unsupported")
@@ -55,21 +47,9 @@ def decode_answer(document: object, case: Case) -> Result:
         if said.keys().isdisjoint(_REFUSALS):
             if len(said) == 1 and nearest(next(iter(said)), _REFUSALS):
                 answer.record([], _REFUSALS)  # It raises, and suggests the right spelling.
-            return _decode_result(answer, case)
+            return kind_of(case).decode_result(answer, case)
     except Refusal as error:
         raise BackendFault(f"its answer is no result: {error}") from None
     if "unsupported" in said:
         raise Unsupported(said["unsupported"].raw)
     raise InvalidCase(said["refused"].raw)
-
-
-def _decode_result(answer: Json, case: Case) -> Result:
-    if isinstance(case, TapeCase):
-        return decode_tape_result(answer, case)
-    if isinstance(case, OptimizerCase):
-        return decode_optimizer_result(answer, case)
-    if isinstance(case, SearchCase):
-        return decode_search_result(answer)
-    if isinstance(case, ShardCase):
-        return decode_shard_result(answer)
-    return decode_training_result(answer)

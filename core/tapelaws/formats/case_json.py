@@ -2,35 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from tapelaws.formats.files import decode_text
+from tapelaws.formats.footprints import require_case_memory
 from tapelaws.formats.json_text import parse_json
 from tapelaws.formats.json_values import Json
-from tapelaws.formats.optimizer_json import decode_optimizer, encode_optimizer, encode_optimizer_result
-from tapelaws.formats.search_json import decode_search, encode_search
-from tapelaws.formats.shard_json import decode_shards, encode_shards
-from tapelaws.formats.tape_json import decode_tape, encode_tape, encode_tape_result
-from tapelaws.formats.training_json import decode_training, encode_training, encode_training_result
+from tapelaws.formats.kinds import KINDS, kind_of
 from tapelaws.model import limits
 from tapelaws.model.backend import Case, Result
-from tapelaws.model.cases import TapeCase, TapeResult
-from tapelaws.model.footprints import require_room
 from tapelaws.model.refusals import InvalidCase, Refusal, Unsupported, no_such
-from tapelaws.model.search_cases import SearchCase, SearchResult
-from tapelaws.model.shard_cases import ShardCase, ShardResult
-from tapelaws.model.training_cases import TrainingCase, TrainingResult
 
-FORMAT = 1
-_DECODERS: dict[str, Callable[[Json], Case]] = {
-    "tape": decode_tape,
-    "optimizer": decode_optimizer,
-    "shards": decode_shards,
-    "training": decode_training,
-    "search": decode_search,
-}
+FORMATS = (1, 2)
 
 
 def decode_case(document: object) -> Case:
@@ -42,38 +27,21 @@ def decode_case(document: object) -> Case:
         if "case" not in case.members():
             raise case.missing("kind", "case")
         case = case.member("case")  # A record that keeps notes beside its case.
-    version = case.members().get("format", Json(FORMAT)).integer()
-    if version != FORMAT:
-        raise Unsupported(f"case format {version}; this release of tapelaws reads format {FORMAT}")
-    kind = case.member("kind").text()
-    if kind not in _DECODERS:
-        raise Unsupported(no_such("kind of case", kind, _DECODERS))
-    decoded = _DECODERS[kind](case)
-    require_room(decoded)
+    if (version := case.members().get("format", Json(1)).integer()) not in FORMATS:
+        raise Unsupported(f"case format {version}; this release of tapelaws reads formats 1 and 2")
+    if (name := case.member("kind").text()) not in KINDS:
+        raise Unsupported(no_such("kind of case", name, KINDS))
+    decoded = KINDS[name].decode(case)
+    require_case_memory(KINDS[name].footprint(decoded))
     return decoded
 
 
 def encode_case(case: Case) -> dict[str, Any]:
-    match case:
-        case TapeCase():
-            members = encode_tape(case)
-        case ShardCase():
-            members = encode_shards(case)
-        case TrainingCase():
-            members = encode_training(case)
-        case SearchCase():
-            members = encode_search(case)
-        case _:
-            members = encode_optimizer(case)
-    return {"format": FORMAT, **members}
+    return {"format": 1, **kind_of(case).encode(case)}
 
 
 def encode_result(result: Result) -> dict[str, Any]:
-    if isinstance(result, TrainingResult):
-        return encode_training_result(result)
-    if isinstance(result, ShardResult | SearchResult):
-        return dict(vars(result))
-    return encode_tape_result(result) if isinstance(result, TapeResult) else encode_optimizer_result(result)
+    return kind_of(result).encode_result(result)
 
 
 def encode_refusal(refusal: Refusal) -> dict[str, str]:

@@ -14,11 +14,10 @@ from tapelaws.formats import fdlo
 from tapelaws.formats.binary import Reader, tensor_parts
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.tensor_json import decode_number
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.ranges import COUNT_LIMIT
 from tapelaws.model.refusals import InvalidCase, InvalidState, located, require_format
-from tapelaws.model.rules import RULES
 from tapelaws.model.states import (
-    GROUPS_IN_EXTRAS,
     Child,
     Group,
     Kept,
@@ -43,8 +42,8 @@ def what_fdlo_lacks(state: State) -> list[str]:
         return []
     lacking = []
     if state.has_extra:
-        lacking += [f"the {buffer} of {option}" for option, buffer in RULES[state.rule].extra.items()]
-    if state.groups and state.rule in GROUPS_IN_EXTRAS:
+        lacking += [f"the {buffer} of {option}" for option, buffer in OPTIMIZERS[state.rule].extra.items()]
+    if state.groups and not OPTIMIZERS[state.rule].has_group_table:
         lacking.append("groups")
     if state.schedules is not None:
         lacking.append("a schedule's position")
@@ -88,7 +87,9 @@ def _encode_tree(state: OptimizerState, members: dict[str, bytes], numbers: Iter
         )
     return {
         "extra_buffer": state.has_extra,
-        "groups": [group._asdict() for group in state.groups] if state.rule in GROUPS_IN_EXTRAS else [],
+        "groups": []
+        if OPTIMIZERS[state.rule].has_group_table
+        else [group._asdict() for group in state.groups],
         "schedules": None if state.schedules is None else [one and one._asdict() for one in state.schedules],
     }
 
@@ -169,7 +170,7 @@ class Extras:
                 raise node["schedules"].invalid("expected an entry for each group")
             state = replace(state, schedules=schedules)
         if node["extra_buffer"].flag():
-            if not RULES[state.rule].extra:
+            if not OPTIMIZERS[state.rule].extra:
                 raise node["extra_buffer"].invalid(f"{state.rule} has no extra buffer")
             reader = Reader(self._member(f"{number}.buffers"))
             kept = [Kept(one.steps, (*one.buffers, reader.tensor("an extra buffer"))) for one in state.kept]

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from tapelaws.formats.binary import Reader, pack, size_of, tensor_parts
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.ranges import COUNT_LIMIT
 from tapelaws.model.refusals import InvalidState
-from tapelaws.model.rules import RULES
-from tapelaws.model.states import GROUPS_IN_EXTRAS, SETTINGS, Group, Kept, RuleState, ScalerState
+from tapelaws.model.states import Group, Kept, RuleState, ScalerState
 
 MAGIC = b"FDLO"
 VERSION = 1
@@ -31,8 +31,8 @@ def encode(state: RuleState | ScalerState) -> bytes:
 
 
 def _payload(state: RuleState) -> Iterable[bytes | memoryview]:
-    rule = RULES[state.rule]
-    settings = [pack("d", state.settings[name]) for name in SETTINGS[rule.name]]
+    rule = OPTIMIZERS[state.rule]
+    settings = [pack("d", state.settings[name]) for name in rule.stored]
     head = [pack(_HEAD, len(state.kept), state.lr)]
     yield from settings + head if rule.name == "adamw" else head + settings
     for kept in state.kept:
@@ -40,7 +40,7 @@ def _payload(state: RuleState) -> Iterable[bytes | memoryview]:
             yield from tensor_parts(buffer)
         if rule.counts_steps:
             yield pack("q", kept.steps)
-    groups = () if rule.name in GROUPS_IN_EXTRAS else state.groups
+    groups = state.groups if rule.has_group_table else ()
     yield pack("I", len(groups))
     yield from (pack(_GROUP, *group) for group in groups)
 
@@ -78,7 +78,7 @@ def decode_legacy(content: bytes, kind: str) -> RuleState | ScalerState:
     """A file from before the header, which does not say what wrote it."""
     if kind in WITHOUT_LEGACY:
         raise InvalidState(
-            f"{RULES[kind].title} had no state file before the FDLO header, so there is nothing to migrate"
+            f"{OPTIMIZERS[kind].title} had no state file before FDLO, so there is nothing to migrate"
         )
     if content.startswith(MAGIC):
         raise InvalidState("it has the FDLO header already, so there is nothing to migrate")
@@ -137,7 +137,7 @@ def _read_whole(reader: Reader, kind: str, one_step_count: bool = False) -> Rule
 
 
 def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
-    rule, names = RULES[kind], SETTINGS[kind]
+    rule, names = OPTIMIZERS[kind], OPTIMIZERS[kind].stored
     if kind == "adamw":
         *settings, size, lr = reader.unpack("d" + _HEAD, "the settings")
     else:
@@ -153,7 +153,7 @@ def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
     [count] = reader.unpack("I", "the group table")
     reader.require_entries(count, size_of(_GROUP), "groups")
     groups = [Group(*reader.unpack(_GROUP, "the group table")) for _ in range(count)]
-    if groups and kind in GROUPS_IN_EXTRAS:
+    if groups and not rule.has_group_table:
         raise InvalidState(f"it has a group table, which an FDLO file of {rule.title} may not")
     require_partition(groups, size)
     return RuleState(kind, lr, dict(zip(names, settings, strict=True)), kept, groups)

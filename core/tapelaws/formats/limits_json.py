@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from tapelaws.formats.declared_limits import NO_LIMITS, Allowed, Limits
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.tensor_json import decode_number
-from tapelaws.model.declared_limits import NO_LIMITS, Allowed, Limits
-from tapelaws.model.ops import OPS, FieldType, Op
+from tapelaws.ops.record import Op
+from tapelaws.ops.registry import OPS
 
 _ON_TENSORS = {
     "min_rank": (Json.count, max),
@@ -51,18 +52,17 @@ def _narrowed(wider: Limits, limits: Json) -> Limits:
 
 
 def _of_op(general: Limits, op: Op, limits: Json) -> Limits:
-    types = {**op.required, **op.optional}
-    fields = limits.record([], [*_ON_TENSORS, "fields"]).get("fields", Json({})).record([], types)
+    fields = limits.record([], [*_ON_TENSORS, "fields"]).get("fields", Json({})).record([], op.fields)
     return replace(
         _narrowed(general, limits),
-        fields={name: _allowed(values, types[name]) for name, values in fields.items()},
+        fields={name: _allowed(values, op.fields[name].kind) for name, values in fields.items()},
     )
 
 
-def _allowed(values: Json, field_type: FieldType) -> Allowed:
-    readers: dict[FieldType, Any] = {FieldType.FLAG: Json.flag, FieldType.NUMBER: decode_number}
-    read = readers.get(field_type, Json.integer)
-    if isinstance(values.raw, dict):
+def _allowed(values: Json, kind: str) -> Allowed:
+    readers: dict[str, Any] = {"flag": Json.flag, "number": decode_number, "text": Json.text}
+    read = readers.get(kind, Json.integer)
+    if isinstance(values.raw, dict) and kind != "text":
         ends = {key: read(end) for key, end in values.record([], ["min", "max"]).items()}
         return Allowed(ends.get("min", Allowed.least), ends.get("max", Allowed.most))
     if not (isinstance(values.raw, list) and values.raw):

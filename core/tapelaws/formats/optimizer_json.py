@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tapelaws.formats.json_values import Json
-from tapelaws.formats.tape_json import decode_layout, decode_refusals
+from tapelaws.formats.node_json import decode_layout
+from tapelaws.formats.tape_json import decode_refusals
 from tapelaws.formats.tensor_json import (
     decode_number,
     decode_numbers,
@@ -30,8 +31,8 @@ from tapelaws.model.optimizer_cases import (
     Schedule,
     Spec,
 )
+from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS
 from tapelaws.model.refusals import Unsupported, no_such
-from tapelaws.model.rules import DIALECTS, RULES
 from tapelaws.model.tensors import DTYPES, Array, Dtype
 
 _RULE_KEYS = ("rule", "dialect", "options", "groups")
@@ -46,7 +47,7 @@ _FILTERS: Mapping[str, Callable[[Json], object]] = {
 }
 
 
-def decode_optimizer(case: Json) -> OptimizerCase:
+def decode(case: Json) -> OptimizerCase:
     spec_keys = (*_RULE_KEYS, *_ROUTED_KEYS)
     members = case.record(
         ["kind", "params", "steps"], ["format", "dtype", "scaler", "plateau", "layouts", *_FLAGS, *spec_keys]
@@ -78,7 +79,7 @@ def _decode_layouts(layouts: Json, params: tuple[Array, ...]) -> tuple[tuple[Lay
     )
 
 
-def decode_optimizer_result(answer: Json, case: OptimizerCase) -> OptimizerResult:
+def decode_result(answer: Json, case: OptimizerCase) -> OptimizerResult:
     params = [
         [decode_tensor(p, case.dtype) for p in step.items()] for step in answer.member("params").items()
     ]
@@ -106,9 +107,9 @@ def _decode_spec(spec: Json) -> Spec:
         filters = tuple(Filter(test, _FILTERS[test](argument)) for test, argument in tests)
         return RoutedSpec(tuple(map(_decode_spec, members["children"].items())), filters)
     members = spec.record(["rule"], _RULE_KEYS)
-    if (rule := members["rule"].text()) not in RULES:
-        raise Unsupported(no_such("rule", rule, RULES))
-    given = members.get("options", Json({})).record([], ["lr", *RULES[rule].defaults])
+    if (rule := members["rule"].text()) not in OPTIMIZERS:
+        raise Unsupported(no_such("rule", rule, OPTIMIZERS))
+    given = members.get("options", Json({})).record([], ["lr", *OPTIMIZERS[rule].defaults])
     options = {
         name: _decode_rate(value) if name == "lr" else _decode_option(value) for name, value in given.items()
     }
@@ -171,7 +172,7 @@ def _decode_call(step: Json, dtype: Dtype) -> Call:
     return Call(name, decoders[name](argument))
 
 
-def encode_optimizer(case: OptimizerCase) -> dict[str, Any]:
+def encode(case: OptimizerCase) -> dict[str, Any]:
     optional = {
         "scaler": case.scaler,
         "plateau": case.plateau,
@@ -189,7 +190,7 @@ def encode_optimizer(case: OptimizerCase) -> dict[str, Any]:
     }
 
 
-def encode_optimizer_result(result: OptimizerResult) -> dict[str, Any]:
+def encode_result(result: OptimizerResult) -> dict[str, Any]:
     members = {
         "params": result.params,
         "scales": result.scales,

@@ -8,7 +8,7 @@ from tapelaws.formats.tensor_json import decode_number
 from tapelaws.model.search_cases import SearchCase, SearchResult
 
 
-def decode_search(case: Json) -> SearchCase:
+def decode(case: Json) -> SearchCase:
     members = case.record(["kind", "scores"], ["format", "stops", "versions", "stats"])
     versions = tuple(version.count(1) for version in members.get("versions", Json([1, 1])).items())
     if len(versions) != 2:
@@ -21,11 +21,14 @@ def decode_search(case: Json) -> SearchCase:
     )
 
 
-def encode_search(case: SearchCase) -> dict[str, Any]:
+def encode(case: SearchCase) -> dict[str, Any]:
     return {"kind": "search", **asdict(case)}
 
 
-def decode_search_result(answer: Json) -> SearchResult:
+encode_result = asdict
+
+
+def decode_result(answer: Json, _: SearchCase) -> SearchResult:
     trials = [
         {key: value.raw for key, value in trial.members().items()}
         for trial in answer.member("trials").items()

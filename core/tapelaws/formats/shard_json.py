@@ -12,7 +12,7 @@ _OPTIONAL = {"reload_after": 0, "vocab_size": 1, "seek": 0}
 """With the least that each may be."""
 
 
-def decode_shards(case: Json) -> ShardCase:
+def decode(case: Json) -> ShardCase:
     members = case.record(["kind", *_SETTINGS], ["format", "path", "tokens", *_OPTIONAL])
     if ("path" in members) == ("tokens" in members):
         raise case.invalid("a shards case needs exactly one of the keys 'path' and 'tokens'")
@@ -42,7 +42,7 @@ def _decode_tokens(shards: Json, layout: str) -> dict[str, tuple[int, ...]]:
     return {name: tokens.integers() for name, tokens in shards.members().items()}
 
 
-def encode_shards(case: ShardCase) -> dict[str, Any]:
+def encode(case: ShardCase) -> dict[str, Any]:
     place: dict[str, Any]
     if isinstance(case.source, str):
         place = {"path": case.source}
@@ -52,7 +52,10 @@ def encode_shards(case: ShardCase) -> dict[str, Any]:
     return {"kind": "shards", **place, **settings}
 
 
-def decode_shard_result(answer: Json) -> ShardResult:
+encode_result = vars
+
+
+def decode_result(answer: Json, _: ShardCase) -> ShardResult:
     inputs, targets = (
         [[list(row.integers()) for row in batch.items()] for batch in answer.member(key).items()]
         for key in ("inputs", "targets")

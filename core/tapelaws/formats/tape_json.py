@@ -1,75 +1,25 @@
 """Tape cases and their results as JSON."""
 
-from collections.abc import Mapping
-from math import prod
 from typing import Any
 
-import numpy as np
-
 from tapelaws.formats.json_values import Json
-from tapelaws.formats.tensor_json import decode_number, decode_slot, decode_tensor, encode_number, encode_slot
-from tapelaws.model.cases import Attempt, Backward, Layout, Node, Step, Sweep, TapeCase, TapeResult, ZeroGrad
-from tapelaws.model.limits import MAX_SPREAD
-from tapelaws.model.ops import LINEAR, OPS, FieldType, Op
-from tapelaws.model.refusals import Unsupported, no_such
+from tapelaws.formats.node_json import decode_node, encode_node
+from tapelaws.formats.tensor_json import decode_slot, encode_slot
+from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase, TapeResult, ZeroGrad
 from tapelaws.model.tensors import DTYPES, PROFILES, Dtype
+from tapelaws.ops.registry import OPS, op_of
+from tapelaws.ops.tracing import recorded_shapes, with_definition
 
 _PASS_KEYS = ("output", "seed", "slots", "count", "floor")
 
 
-def decode_tape(case: Json) -> TapeCase:
+def decode(case: Json) -> TapeCase:
     members = case.record(["kind", "nodes"], ["format", "dtype", "profile", "backward", "dense_grads"])
     dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
     profile = members.get("profile", Json("strict")).choice("profile", PROFILES)
-    nodes = tuple(_decode_node(node, _op_of(node), dtype) for node in members["nodes"].items())
+    nodes = tuple(decode_node(node, dtype) for node in members["nodes"].items())
     steps = tuple(_decode_step(step, dtype, len(nodes)) for step in members.get("backward", Json([])).items())
     return TapeCase(nodes, steps, dtype, profile, members.get("dense_grads", Json(False)).flag())
-
-
-def _op_of(node: Json, known: Mapping[str, Op] = OPS) -> Op:
-    if (name := node.member("op").text()) in known:
-        return known[name]
-    if name == LINEAR.name:
-        raise node.invalid("linear is two nodes: write a matmul_nt and then an add")
-    raise Unsupported(f"{node.path}: {no_such('op', name, known)}")
-
-
-def _decode_node(node: Json, op: Op, dtype: Dtype) -> Node:
-    members = node.record(["op", *op.required], ["args", *op.optional, *([] if op.arity else ["layout"])])
-    args = members.get("args", Json([])).integers()
-    if len(args) < op.arity or (len(args) > op.arity and not op.takes_more):
-        wanted = f"{op.arity} or more" if op.takes_more else op.arity
-        raise node.invalid(f"{op.name} takes {wanted} args, not {len(args)}")
-    types = {**op.required, **op.optional}
-    fields = {name: _decode_field(members[name], types[name], dtype) for name in types if name in members}
-    layout = decode_layout(members["layout"], fields["value"].ndim) if "layout" in members else None
-    return Node(op.name, args, fields, layout)
-
-
-def _decode_field(field: Json, field_type: FieldType, dtype: Dtype) -> Any:
-    match field_type:
-        case FieldType.TENSOR:
-            return decode_tensor(field, dtype)
-        case FieldType.INTEGERS:
-            return field.integers()
-        case FieldType.INTEGER:
-            return field.integer()
-        case FieldType.NUMBER:
-            return decode_number(field)
-        case FieldType.FLAG:
-            return field.flag()
-
-
-def decode_layout(layout: Json, rank: int) -> Layout:
-    members = layout.record(["order", "steps"])
-    order, steps = members["order"].integers(), members["steps"].integers()
-    if sorted(order) != list(range(rank)):
-        raise members["order"].invalid(f"expected each of the value's {rank} axes once")
-    if len(steps) != rank or not 0 < abs(prod(steps)) <= MAX_SPREAD:
-        raise members["steps"].invalid(
-            f"expected {rank} non-zero steps, whose product is at most {MAX_SPREAD}"
-        )
-    return Layout(order, steps)
 
 
 def _decode_step(step: Json, dtype: Dtype, size: int) -> Step:
@@ -81,7 +31,7 @@ def _decode_step(step: Json, dtype: Dtype, size: int) -> Step:
         return _decode_pass(step, dtype, size)
     action = step.record(["try"])["try"]
     if "op" in action.members():
-        return Attempt(_decode_node(action, _op_of(action, {**OPS, LINEAR.name: LINEAR}), dtype))
+        return Attempt(decode_node(action, dtype, is_tried=True))
     if action.members().keys().isdisjoint(_PASS_KEYS):
         raise action.missing("op", "output", "slots")
     action.record([], _PASS_KEYS)  # For a misspelt key, this suggests among those of both kinds of pass.
@@ -99,12 +49,18 @@ def _decode_pass(step: Json, dtype: Dtype, size: int) -> Backward | Sweep:
     return Backward(members["output"].integer(), decode_slot(members.get("seed", Json(None)), dtype))
 
 
-def encode_tape(case: TapeCase) -> dict[str, Any]:
+def encode(case: TapeCase) -> dict[str, Any]:
+    """It has format 2 only if it needs that, so that earlier releases can read the others."""
+    nodes = list(case.nodes)
+    if any(node.op in OPS and not OPS[node.op].is_built_in for node in nodes):
+        for k, (node, operands, _) in zip(range(len(nodes)), recorded_shapes(case), strict=False):
+            nodes[k] = with_definition(node, op_of(node), operands)
     return {
+        **({"format": 2} if any(node.definition for node in nodes) else {}),
         "kind": "tape",
         "dtype": case.dtype,
         "profile": case.profile,
-        "nodes": [_encode_action(node) for node in case.nodes],
+        "nodes": [encode_node(node) for node in nodes],
         "backward": [_encode_action(step) for step in case.steps],
         **({"dense_grads": True} if case.dense_grads else {}),
     }
@@ -112,12 +68,8 @@ def encode_tape(case: TapeCase) -> dict[str, Any]:
 
 def _encode_action(action: Node | Step) -> dict[str, Any]:
     match action:
-        case Node(op, args, fields, layout):
-            node: dict[str, Any] = {"op": op, "args": list(args)} if args else {"op": op}
-            node |= {name: _encode_field(field) for name, field in fields.items()}
-            if layout:
-                node["layout"] = {"order": list(layout.order), "steps": list(layout.steps)}
-            return node
+        case Node():
+            return encode_node(action)
         case Backward(output, seed):
             return {"output": output} if seed is None else {"output": output, "seed": encode_slot(seed)}
         case Sweep(slots, count, floor):
@@ -128,15 +80,7 @@ def _encode_action(action: Node | Step) -> dict[str, Any]:
             return {"try": _encode_action(attempted)}
 
 
-def _encode_field(field: object) -> object:
-    if isinstance(field, np.ndarray):
-        return encode_slot(field)
-    if isinstance(field, float):
-        return encode_number(field)
-    return list(field) if isinstance(field, tuple) else field
-
-
-def encode_tape_result(result: TapeResult) -> dict[str, Any]:
+def encode_result(result: TapeResult) -> dict[str, Any]:
     return {
         "values": [encode_slot(value) for value in result.values],
         "grads": [encode_slot(grad) for grad in result.grads],
@@ -144,7 +88,7 @@ def encode_tape_result(result: TapeResult) -> dict[str, Any]:
     }
 
 
-def decode_tape_result(answer: Json, case: TapeCase) -> TapeResult:
+def decode_result(answer: Json, case: TapeCase) -> TapeResult:
     values, grads = (
         [decode_slot(slot, case.dtype) for slot in answer.member(key).items()] for key in ("values", "grads")
     )

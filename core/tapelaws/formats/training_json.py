@@ -31,7 +31,7 @@ def _decode_setting(setting: Field[Any], value: Json) -> object:
     return value.integer() if setting.type is int else decode_number(value)
 
 
-def decode_training(case: Json) -> TrainingCase:
+def decode(case: Json) -> TrainingCase:
     members = case.record(["kind", "tokens", "steps"], ["format", "settings", "reload_after"])
     tokens = members["tokens"].integers()
     if not all(0 <= token < 2**32 for token in tokens):
@@ -44,7 +44,7 @@ def decode_training(case: Json) -> TrainingCase:
     )
 
 
-def encode_training(case: TrainingCase) -> dict[str, Any]:
+def encode(case: TrainingCase) -> dict[str, Any]:
     return {
         "kind": "training",
         "tokens": list(case.tokens),
@@ -54,11 +54,11 @@ def encode_training(case: TrainingCase) -> dict[str, Any]:
     }
 
 
-def encode_training_result(result: TrainingResult) -> dict[str, Any]:
+def encode_result(result: TrainingResult) -> dict[str, Any]:
     return {"losses": [encode_number(loss) for loss in result.losses], "digest": result.digest}
 
 
-def decode_training_result(answer: Json) -> TrainingResult:
+def decode_result(answer: Json, _: TrainingCase) -> TrainingResult:
     return TrainingResult(decode_numbers(answer.member("losses")), answer.member("digest").text())
 
 

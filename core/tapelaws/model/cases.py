@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tapelaws.model.tensors import Array, Dtype, Profile, Slot
+from tapelaws.model.tensors import Array, Dtype, Profile, Shape, Slot
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,33 @@ class Node:
     args: tuple[int, ...] = ()
     fields: Mapping[str, Any] = field(default_factory=dict)
     layout: Layout | None = None
+    definition: "Definition | None" = None
+    """Of a user's op, so that the node can be run where that op is not registered."""
 
     def stored_fields(self) -> Mapping[str, Any]:
         """The fields as a backend should receive them: a source's value lies in its layout."""
         if self.layout is None:
             return self.fields
         return {**self.fields, "value": self.layout.store(self.fields["value"])}
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A function as nodes. Its inputs have the first ids, and its constants are float64."""
+
+    inputs: int
+    nodes: tuple[Node, ...]
+    outputs: tuple[int, ...]
+    targets: tuple[int, ...] = ()
+    """In a derivative, the position of the operand that each output is sent to."""
+    shapes: tuple[Shape, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    body: Program
+    derivative: Program | None = None
+    """Its inputs are the cotangent, the op's value, and then the operands."""
 
 
 @dataclass(frozen=True, eq=False)

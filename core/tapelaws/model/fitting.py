@@ -1,10 +1,10 @@
 """Whether stored state fits the optimizer that is to load it. Each refusal names the difference."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import StateMismatch
-from tapelaws.model.rules import RULES, Options
-from tapelaws.model.states import GROUPS_IN_EXTRAS, RuleState, State, title_of
+from tapelaws.model.states import RuleState, State, title_of
 from tapelaws.model.tensors import Shape, dtype_name
 
 
@@ -12,11 +12,13 @@ def wrong_kind(state: State, title: str) -> StateMismatch:
     return StateMismatch(f"the state was written by {title_of(state)}, and cannot be loaded into {title}")
 
 
-def require_fit(state: RuleState, options: Options, parameters: Sequence[tuple[str, Shape, str]]) -> None:
+def require_fit(
+    state: RuleState, options: Mapping[str, object], parameters: Sequence[tuple[str, Shape, str]]
+) -> None:
     """`parameters` has the name, shape and dtype of each."""
     if len(state.kept) != len(parameters):
         raise StateMismatch(f"the state is for {len(state.kept)} parameters, but there are {len(parameters)}")
-    for option, buffer in RULES[state.rule].extra.items():
+    for option, buffer in OPTIMIZERS[state.rule].extra.items():
         if state.has_extra and not options[option]:
             raise StateMismatch(
                 f"the state was saved with {option}, and this optimizer would drop its {buffer}"
@@ -35,7 +37,7 @@ def require_fit(state: RuleState, options: Options, parameters: Sequence[tuple[s
 
 
 def require_groups(state: RuleState, grouped: bool) -> None:
-    if grouped and not state.groups and state.rule in GROUPS_IN_EXTRAS:
+    if grouped and not state.groups and not OPTIMIZERS[state.rule].has_group_table:
         raise StateMismatch(
             "the state has no groups: it was saved without them, or its extras file is missing"
         )

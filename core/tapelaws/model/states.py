@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import Slot
 
 
@@ -44,7 +44,7 @@ class RuleState:
     """For each group, how far its schedule is. It is None as a whole if there has never been a schedule."""
 
     def buffer_names(self) -> list[str]:
-        rule = RULES[self.rule]
+        rule = OPTIMIZERS[self.rule]
         return [*rule.buffers, *(rule.extra.values() if self.has_extra else ())]
 
 
@@ -69,25 +69,12 @@ class ScalerState:
 OptimizerState: TypeAlias = RuleState | RoutedState
 State: TypeAlias = OptimizerState | ScalerState
 
-GROUPS_IN_EXTRAS = ("adagrad", "radam", "nadam")
-"""The rules whose FDLO files may not have a group table."""
-
-SETTINGS: Mapping[str, tuple[str, ...]] = {
-    "sgd": ("weight_decay",),
-    "adam": (),
-    "adamw": ("weight_decay",),
-    "rmsprop": ("alpha", "eps", "weight_decay", "momentum"),
-    "adagrad": ("eps", "weight_decay", "lr_decay"),
-    "radam": ("beta1", "beta2", "eps", "weight_decay"),
-    "nadam": ("beta1", "beta2", "eps", "weight_decay"),
-}
-
 
 def settings_of(rule: str, options: Mapping[str, object]) -> dict[str, float]:
     flat = dict(options)
     if isinstance(betas := options.get("betas"), tuple):
         flat["beta1"], flat["beta2"] = betas
-    return {name: value for name in SETTINGS[rule] if isinstance(value := flat[name], float)}
+    return {name: value for name in OPTIMIZERS[rule].stored if isinstance(value := flat[name], float)}
 
 
 def with_settings(options: Mapping[str, object], settings: Mapping[str, float]) -> dict[str, object]:
@@ -99,7 +86,7 @@ def with_settings(options: Mapping[str, object], settings: Mapping[str, float]) 
 
 def title_of(state: State) -> str:
     if isinstance(state, RuleState):
-        return RULES[state.rule].title
+        return OPTIMIZERS[state.rule].title
     return "MultiOptimizer" if isinstance(state, RoutedState) else "GradScaler"
 
 

@@ -5,9 +5,9 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from tapelaws.model import limits
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.ranges import count, number
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.model.rules import RULES
 
 SCHEDULES = ("cosine", "linear", "constant")
 _CELL_BYTES = 4
@@ -44,7 +44,7 @@ class Settings:
     clip: float = _setting(1.0, "the largest norm of the gradients; 0 turns clipping off")
     warmup_steps: int = _setting(50, "steps in which the rate rises; unless given, at most half the schedule")
     schedule_steps: int = _setting(1000, "the step at which the rate has fallen to a tenth", least=1)
-    optimizer: str = _setting("adamw", "the rule for matrices; the rest has Adam", choices=tuple(RULES))
+    optimizer: str = _setting("adamw", "the rule for matrices; the rest has Adam", choices=tuple(OPTIMIZERS))
     schedule: str = _setting("cosine", "how the rate falls after the warm-up", choices=SCHEDULES)
 
     def __post_init__(self) -> None:

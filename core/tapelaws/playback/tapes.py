@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Protocol
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase, TapeResult
-from tapelaws.model.ops import OPS
 from tapelaws.model.refusals import DanglingOperand, OutOfMemory, Refusal, UnknownNode, located
 from tapelaws.model.tensors import Array, Shape, Slot
+from tapelaws.ops.registry import op_of
 
 
 class Recorder(Protocol):
@@ -40,7 +40,7 @@ def shapes_of(case: TapeCase) -> list[Shape]:
     check_wiring(case)
     shapes: list[Shape] = []
     _at_each_node(
-        case, lambda node: shapes.append(OPS[node.op].shape(*(shapes[k] for k in node.args), **node.fields))
+        case, lambda node: shapes.append(op_of(node).shape(*(shapes[k] for k in node.args), **node.fields))
     )
     return shapes
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tapelaws.formats import state_files
 from tapelaws.model import limits
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import Array, Profile
 from tapelaws.model.training_cases import Settings, TrainingCase, TrainingResult
 from tapelaws.playback import gpt
@@ -42,14 +43,9 @@ def _schedule(kit: Kit, settings: Settings) -> Any:
 
 
 def _options_for_matrices(settings: Settings) -> dict[str, Any]:
-    match settings.optimizer:
-        case "adamw":
-            return {"betas": BETAS, "weight_decay": settings.weight_decay}
-        case "sgd":
-            return {"momentum": BETAS[0]}
-        case "rmsprop" | "adagrad":
-            return {}
-    return {"betas": BETAS}
+    record = OPTIMIZERS[settings.optimizer]
+    decay = {"weight_decay": settings.weight_decay} if record.always_decouples else {}
+    return {**record.in_training, **decay, **({"betas": BETAS} if "betas" in record.defaults else {})}
 
 
 class Trainer:

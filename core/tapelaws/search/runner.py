@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tapelaws.formats.files import is_there
 from tapelaws.model.ranges import count
 from tapelaws.model.refusals import InvalidArgument, OutOfMemory, Refusal, Unavailable
 from tapelaws.search.protocol import (
@@ -23,7 +22,7 @@ from tapelaws.search.protocol import (
     name_of,
     validate,
 )
-from tapelaws.search.store import FILE, Store, Stored, opened
+from tapelaws.search.store import Store, Stored, opened
 
 
 class ResumeMismatch(Refusal):
@@ -205,9 +204,5 @@ def _digest(what: str, value: object) -> str:
     return hashlib.sha256(json.dumps(as_json(what, value), sort_keys=True).encode()).hexdigest()
 
 
-def was_begun_with(folder: Path, trainset: Sequence[Any]) -> bool:
-    if not is_there(folder / FILE):
-        return False
-    with opened(folder) as store:
-        stored = store.read()
-    return stored is not None and stored.identity.get("trainset") == _digest("the trainset", trainset)
+def was_begun_with(stored: Stored, trainset: Sequence[Any]) -> bool:
+    return stored.identity.get("trainset") == _digest("the trainset", trainset)

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tapelaws.formats.files import holding
+from tapelaws.formats.files import holding, is_there
 from tapelaws.model.refusals import FileError, InvalidState, located, require_format
 from tapelaws.search.protocol import TrialResult
 
@@ -129,3 +129,10 @@ def opened(folder: Path | None) -> Iterator[Store]:
         raise FileError(f"cannot use {path}: {error}") from None
     except sqlite3.DatabaseError as error:
         raise InvalidState(f"{path} is damaged: {error}") from None
+
+
+def stored_in(folder: Path) -> Stored | None:
+    if not is_there(folder / FILE):
+        return None
+    with opened(folder) as store:
+        return store.read()

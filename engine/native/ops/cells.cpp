@@ -17,18 +17,20 @@ Array power(Array base, Magnitude exponent, bool negative) {
   }
 }
 
+void send_nothing(Pullback&) {}
+
 void add_vjp(Pullback& p) {
   p.send(0, [&] { return p.gradient; });
   p.send(1, [&] { return std::move(p.gradient); });
 }
 
 // An op on one tensor, whose VJP is a map of one value and the gradient.
-template <Map kVjp, Read kRead>
+template <Map kVjp, int kRead>
 Recorded function_of(Map function, const Array& x) {
   const auto vjp = [](Pullback& p) {
     p.send(0, [&] { return p.last_map(kVjp, {kRead == kResult ? p.result() : p.operand(0), p.gradient}); });
   };
-  return {unary(function, x), vjp, {kRead}};
+  return {unary(function, x), vjp, kRead == kResult ? &kReadsResult : &kReadsOperand};
 }
 
 }  // namespace
@@ -55,7 +57,7 @@ Recorded mul(Profile, const Array& a, const Array& b) {
     p.send_product(0, 1);
     p.send_product(1, 0);
   };
-  return {binary(Map::mul, a, b), vjp, {kSecond, kFirst}};
+  return {binary(Map::mul, a, b), vjp, &kEachReadsTheOther};
 }
 
 Recorded div(Profile, const Array& a, const Array& b) {
@@ -63,7 +65,8 @@ Recorded div(Profile, const Array& a, const Array& b) {
     p.send(0, [&] { return binary(Map::div, p.gradient, p.operand(1)); });
     p.send(1, [&] { return p.last_map(Map::div_vjp, {p.gradient, p.operand(1), p.result()}); });
   };
-  return {binary(Map::div, a, b), vjp, {kSecond, kSecond | kResult}};
+  static const Reads reads{{0, 1}, {1, 1}, {1, kResult}};
+  return {binary(Map::div, a, b), vjp, &reads};
 }
 
 Recorded neg(Profile, const Array& x) {
@@ -71,13 +74,31 @@ Recorded neg(Profile, const Array& x) {
           [](Pullback& p) { p.send(0, [&] { return p.last_map(Map::neg, {p.gradient}); }); }};
 }
 
+Recorded less(Profile, const Array& a, const Array& b) { return {binary(Map::less, a, b), send_nothing}; }
+Recorded less_equal(Profile, const Array& a, const Array& b) {
+  return {binary(Map::less_equal, a, b), send_nothing};
+}
+Recorded equal(Profile, const Array& a, const Array& b) { return {binary(Map::equal, a, b), send_nothing}; }
+
+Recorded where(Profile, const Array& condition, const Array& a, const Array& b) {
+  const auto vjp = [](Pullback& p) {
+    const Array &g = p.gradient, zero = g.sibling({});
+    map_into(zero, Map::fill, {}, 0);
+    p.send(1, [&] { return map(Map::where, g.shape(), {p.operand(0), g, zero}); });
+    p.send(2, [&] { return p.last_map(Map::where, {p.operand(0), zero, g}); });
+  };
+  static const Reads reads{{1, 0}, {2, 0}};
+  const Shape shape = broadcast(broadcast(condition.shape(), a.shape()), b.shape());
+  return {map(Map::where, shape, {condition, a, b}), vjp, &reads};
+}
+
 // The result is at most 0 just where x is, and the next op usually keeps it anyway.
 Recorded relu(Profile, const Array& x) { return function_of<Map::relu_vjp, kResult>(Map::relu, x); }
 Recorded sqrt(Profile, const Array& x) { return function_of<Map::sqrt_vjp, kResult>(Map::sqrt, x); }
 Recorded exp(Profile, const Array& x) { return function_of<Map::mul, kResult>(Map::exp, x); }
-Recorded log(Profile, const Array& x) { return function_of<Map::log_vjp, kFirst>(Map::log, x); }
+Recorded log(Profile, const Array& x) { return function_of<Map::log_vjp, 0>(Map::log, x); }
 Recorded tanh(Profile, const Array& x) { return function_of<Map::tanh_vjp, kResult>(Map::tanh, x); }
-Recorded gelu(Profile, const Array& x) { return function_of<Map::gelu_vjp, kFirst>(Map::gelu, x); }
+Recorded gelu(Profile, const Array& x) { return function_of<Map::gelu_vjp, 0>(Map::gelu, x); }
 
 Recorded pow(Profile, const Array& x, Index exponent) {
   const bool negative = exponent < 0;
@@ -89,7 +110,7 @@ Recorded pow(Profile, const Array& x, Index exponent) {
       return p.last_map(Map::pow_vjp, {lower, p.gradient}, exponent);
     });
   };
-  return {power(x, size, negative), vjp, {kFirst}};
+  return {power(x, size, negative), vjp, &kReadsOperand};
 }
 
 }  // namespace tapelaws::ops

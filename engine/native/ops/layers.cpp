@@ -43,7 +43,7 @@ Recorded softmax(Profile profile, const Array& x) {
       return map_rows(reused(p.gradient), RowFunction::softmax_vjp, p.profile, {p.result(), p.gradient});
     });
   };
-  return {map_rows(RowFunction::softmax, profile, {x}), vjp, {kResult}};
+  return {map_rows(RowFunction::softmax, profile, {x}), vjp, &kReadsResult};
 }
 
 Recorded layer_norm(Profile profile, const Array& x, const Array& weight, const Array& bias, double eps) {
@@ -63,8 +63,8 @@ Recorded layer_norm(Profile profile, const Array& x, const Array& weight, const 
            [&] { return map_rows(RowFunction::layer_norm_weight_terms, p.profile, {p.operand(0), g}, eps); });
     p.send(2, [&] { return g; });
   };
-  Recorded recorded{
-      map_rows(RowFunction::layer_norm, profile, {x, weight, bias}, eps), vjp, {kFirst | kSecond, kFirst}};
+  static const Reads reads{{0, 0}, {0, 1}, {1, 0}};
+  Recorded recorded{map_rows(RowFunction::layer_norm, profile, {x, weight, bias}, eps), vjp, &reads};
   recorded.is_cheap = true;
   return recorded;
 }
@@ -79,8 +79,9 @@ Recorded mse_loss(Profile profile, const Array& a, const Array& b) {
       });
     }
   };
+  static const Reads reads{{0, 0}, {0, 1}, {1, 0}, {1, 1}};
   const Array squares = binary(Map::squared_error, a, b);
-  return {total_over(profile, squares, squares.cells()), vjp, {kFirst | kSecond, kFirst | kSecond}};
+  return {total_over(profile, squares, squares.cells()), vjp, &reads};
 }
 
 Recorded cross_entropy(Profile profile, const Array& logits, const Integers& targets) {

@@ -58,7 +58,35 @@ Shape joined_shape(const std::vector<const Array*>& parts, int axis) {
   return joined;
 }
 
+void require_within(Index extent, const Integers& indices) {
+  for (Index index : indices) {
+    if (index < 0 || index >= extent) {
+      refuse("IndexOutOfRange", "index ", index, " does not lie within an extent of ", extent);
+    }
+  }
+}
+
+// For each cell of the source, the flat position of the cell of the base that it lands on.
+Integers landing_places(const Shape& base, const Shape& source, int axis, Integers indices) {
+  const Strides strides = strides_of(base);
+  for (Index cell = 0; cell < source.cells(); ++cell) {
+    indices[cell] *= strides.along[axis];
+    for (Index rest = cell, other = source.rank() - 1; other >= 0; rest /= source[other--]) {
+      if (other != axis) indices[cell] += rest % source[other] * strides.along[other];
+    }
+  }
+  return indices;
+}
+
 }  // namespace
+
+Recorded broadcast_to(Profile, const Array& x, const Integers& extents) {
+  const Shape shape = Shape::checked(extents);
+  if (broadcast(x.shape(), shape) != shape) {
+    refuse("IncompatibleBroadcast", "shape ", x.shape(), " does not broadcast to ", shape);
+  }
+  return {map(Map::copy, shape, {x}), [](Pullback& p) { p.send(0, [&] { return std::move(p.gradient); }); }};
+}
 
 Recorded reshape(Profile, const Array& x, const Integers& extents) {
   return {x.reshaped(Shape::holding(extents, x.cells())),
@@ -116,13 +144,31 @@ Recorded concat(const std::vector<const Array*>& parts, Index given_axis) {
 Recorded index_select(Profile, const Array& x, Index given_axis, const Integers& indices) {
   const int axis = axis_index(given_axis, x.shape().rank());
   const Index extent = x.shape()[axis];
-  for (Index index : indices) {
-    if (index < 0 || index >= extent) {
-      refuse("IndexOutOfRange", "index ", index, " does not lie within an extent of ", extent);
-    }
+  require_within(extent, indices);
+  return {gather(x, axis, indices), [=](Pullback& p) {
+            p.send(0, [&] { return tapelaws::scatter_add(p.gradient, axis, indices, extent); });
+          }};
+}
+
+Recorded scatter_add(Profile, const Array& base, const Array& source, Index given_axis,
+                     const Integers& indices) {
+  const Shape &whole = base.shape(), &part = source.shape();
+  const int axis = axis_index(given_axis, whole.rank());
+  bool fits = part.rank() == whole.rank();
+  for (int other = 0; fits && other < part.rank(); ++other)
+    fits = other == axis || part[other] <= whole[other];
+  if (!fits) refuse("ShapeMismatch", "shape ", part, " does not lie within ", whole, " beside axis ", axis);
+  if (Index(indices.size()) != source.cells()) {
+    refuse("ValueCountMismatch", "there are ", indices.size(), " indices for ", source.cells(), " cells");
   }
-  return {gather(x, axis, indices),
-          [=](Pullback& p) { p.send(0, [&] { return scatter_add(p.gradient, axis, indices, extent); }); }};
+  require_within(whole[axis], indices);
+  const Integers places = landing_places(whole, part, axis, indices);
+  const Array totals = tapelaws::scatter_add(source.reshaped({source.cells()}), 0, places, base.cells());
+  return {binary(Map::add, base, totals.reshaped(whole)), [places](Pullback& p) {
+            const Array& g = p.gradient;
+            p.send(0, [&] { return g; });
+            p.send(1, [&] { return gather(g.reshaped({g.cells()}), 0, places).reshaped(p.shape(1)); });
+          }};
 }
 
 }  // namespace tapelaws::ops

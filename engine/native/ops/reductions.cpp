@@ -44,7 +44,8 @@ Recorded max(Profile, const Array& x, const Integers& listed, bool keep_axes) {
       return map(Map::max_vjp, x.shape(), {x, {p.result(), kept}, {share, kept}});
     });
   };
-  return {maximum(x, axes, reduced(x.shape(), axes, keep_axes)), vjp, {kFirst | kResult}};
+  static const Reads reads{{0, 0}, {0, kResult}};
+  return {maximum(x, axes, reduced(x.shape(), axes, keep_axes)), vjp, &reads};
 }
 
 Recorded matmul(Profile profile, const Array& a, const Array& b) {
@@ -52,7 +53,7 @@ Recorded matmul(Profile profile, const Array& a, const Array& b) {
     p.send(0, [&] { return product(p.profile, {p.gradient}, {p.operand(1), true}); });
     p.send(1, [&] { return product(p.profile, {p.operand(0), true}, {p.gradient}); });
   };
-  return {product(profile, {a}, {b}), vjp, {kSecond, kFirst}};
+  return {product(profile, {a}, {b}), vjp, &kEachReadsTheOther};
 }
 
 Recorded matmul_nt(Profile profile, const Array& x, const Array& w) {
@@ -60,7 +61,7 @@ Recorded matmul_nt(Profile profile, const Array& x, const Array& w) {
     p.send(0, [&] { return product(p.profile, {p.gradient}, {p.operand(1)}); });
     p.send(1, [&] { return product(p.profile, {p.gradient, true}, {p.operand(0)}); });
   };
-  return {product(profile, {x}, {w, true}), vjp, {kSecond, kFirst}};
+  return {product(profile, {x}, {w, true}), vjp, &kEachReadsTheOther};
 }
 
 }  // namespace tapelaws::ops

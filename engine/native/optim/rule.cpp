@@ -15,7 +15,46 @@ double nadam_momentum(const Rule& rule, Index step) {
   return rule.beta1 * (1 - 0.5 * real_power(0.96, step * rule.momentum_decay));
 }
 
-void rectify(const Rule& rule, double decayed, double c2, Prescription& p) {
+void prescribe_sgd(const Rule& rule, Prescription& p) { p.scalars.take_first = 1 - rule.dampening; }
+
+void prescribe_rmsprop(const Rule& rule, Prescription& p) {
+  Scalars<double>& k = p.scalars;
+  k.keep_first = rule.alpha;
+  k.take_first = 1 - rule.alpha;
+  k.inner_size = 1;
+  if (rule.momentum != 0 && rule.momentum_after_lr) std::swap(k.size, k.inner_size);
+}
+
+void prescribe_adagrad(const Rule& rule, Prescription& p) {
+  p.scalars.fresh = rule.initial_accumulator_value;
+  p.scalars.size /= 1 + p.after.steps++ * rule.lr_decay;
+}
+
+// What an average must be divided by, to undo its start at zero.
+double correction(const Rule& rule, double beta, Index step) {
+  return rule.bias_correction ? 1 - power(beta, step) : 1;
+}
+
+void prescribe_moments(const Rule& rule, Prescription& p) {
+  Scalars<double>& k = p.scalars;
+  const double c2 = correction(rule, rule.beta2, ++p.after.steps);
+  const bool corrects_maximum = rule.amsgrad && rule.maximum_of_corrected;
+  k.keep_first = rule.beta1;
+  k.take_first = 1 - rule.beta1;
+  k.keep_second = rule.beta2;
+  k.take_second = 1 - rule.beta2;
+  k.maximum_scale = corrects_maximum ? 1 / c2 : 1;
+  k.root_scale = corrects_maximum ? 1 : 1 / std::sqrt(c2);
+}
+
+void prescribe_adam(const Rule& rule, Prescription& p) {
+  prescribe_moments(rule, p);
+  p.scalars.size /= correction(rule, rule.beta1, p.after.steps);
+}
+
+void prescribe_radam(const Rule& rule, Prescription& p) {
+  prescribe_adam(rule, p);
+  const double decayed = power(rule.beta2, p.after.steps), c2 = 1 - decayed;
   const double limit = 2 / (1 - rule.beta2) - 1, rho = limit - 2 * p.after.steps * decayed / c2;
   if (!(rho > 5)) {
     p.flags |= kUnrectified;
@@ -27,7 +66,8 @@ void rectify(const Rule& rule, double decayed, double c2, Prescription& p) {
   p.scalars.root_scale = 1;
 }
 
-void look_ahead(const Rule& rule, Prescription& p) {
+void prescribe_nadam(const Rule& rule, Prescription& p) {
+  prescribe_moments(rule, p);
   const double now = nadam_momentum(rule, p.after.steps), following = nadam_momentum(rule, p.after.steps + 1);
   const double product = p.after.momentum_product *= now;
   p.flags |= kLookAhead;
@@ -35,22 +75,16 @@ void look_ahead(const Rule& rule, Prescription& p) {
   p.scalars.weight_of_g = (1 - now) / (1 - product);
 }
 
-void prescribe_moments(const Rule& rule, Prescription& p) {
-  Scalars<double>& k = p.scalars;
-  const Index t = ++p.after.steps;
-  const double decayed = power(rule.beta2, t);
-  const double c1 = rule.bias_correction ? 1 - power(rule.beta1, t) : 1,
-               c2 = rule.bias_correction ? 1 - decayed : 1;
-  const bool corrects_maximum = rule.amsgrad && rule.maximum_of_corrected;
-  k.keep_first = rule.beta1;
-  k.take_first = 1 - rule.beta1;
-  k.keep_second = rule.beta2;
-  k.take_second = 1 - rule.beta2;
-  k.maximum_scale = corrects_maximum ? 1 / c2 : 1;
-  k.root_scale = corrects_maximum ? 1 : 1 / std::sqrt(c2);
-  if (rule.kind == Kind::nadam) return look_ahead(rule, p);
-  k.size /= c1;
-  if (rule.kind == Kind::radam) rectify(rule, decayed, c2, p);
+struct Row {
+  UpdateKernel kernel;
+  void (*prescribe)(const Rule&, Prescription&);
+};
+
+const Row& row_of(Kind kind) {
+#define X(name, kernel, scalars) {UpdateKernel::kernel, prescribe_##scalars},
+  static constexpr Row kRows[] = {TAPELAWS_OPTIMIZERS(X)};
+#undef X
+  return kRows[int(kind)];
 }
 
 unsigned flags_of(const Rule& rule) {
@@ -63,12 +97,7 @@ unsigned flags_of(const Rule& rule) {
 
 }  // namespace
 
-UpdateKernel Rule::kernel() const {
-  return kind == Kind::sgd       ? UpdateKernel::sgd
-         : kind == Kind::rmsprop ? UpdateKernel::rmsprop
-         : kind == Kind::adagrad ? UpdateKernel::adagrad
-                                 : UpdateKernel::adam;
-}
+UpdateKernel Rule::kernel() const { return row_of(kind).kernel; }
 
 bool Rule::writes(int tensor) const {
   const bool written[kUpdateTensors] = {
@@ -95,23 +124,7 @@ Prescription Rule::prescribe(Progress before, double lr) const {
   k.decay = p.flags & kDecayValue ? 1 - lr * weight_decay : weight_decay;
   k.eps = eps;
   k.momentum = momentum;
-  switch (kernel()) {
-    case UpdateKernel::sgd:
-      k.take_first = 1 - dampening;
-      break;
-    case UpdateKernel::rmsprop:
-      k.keep_first = alpha;
-      k.take_first = 1 - alpha;
-      k.inner_size = 1;
-      if (momentum != 0 && momentum_after_lr) std::swap(k.size, k.inner_size);
-      break;
-    case UpdateKernel::adagrad:
-      k.fresh = initial_accumulator_value;
-      k.size = lr / (1 + p.after.steps++ * lr_decay);
-      break;
-    case UpdateKernel::adam:
-      prescribe_moments(*this, p);
-  }
+  row_of(kind).prescribe(*this, p);
   return p;
 }
 

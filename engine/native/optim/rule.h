@@ -5,7 +5,19 @@
 
 namespace tapelaws::optim {
 
-enum class Kind { sgd, adam, adamw, rmsprop, adagrad, radam, nadam };
+// X(name, its kernel, whose scalars it takes)
+#define TAPELAWS_OPTIMIZERS(X) \
+  X(sgd, sgd, sgd)             \
+  X(adam, adam, adam)          \
+  X(adamw, adam, adam)         \
+  X(rmsprop, rmsprop, rmsprop) \
+  X(adagrad, adagrad, adagrad) \
+  X(radam, adam, radam)        \
+  X(nadam, adam, nadam)
+
+#define X(name, ...) name,
+enum class Kind { TAPELAWS_OPTIMIZERS(X) };
+#undef X
 
 // How far one parameter has come.
 struct Progress {
@@ -19,7 +31,7 @@ struct Prescription {
   Progress after;
 };
 
-// The options are those of tapelaws.model.rules. One that a kind lacks keeps its value here.
+// The options are those of tapelaws.model.optimizers. One that a kind lacks keeps its value here.
 struct Rule {
   Kind kind;
   double weight_decay = 0, momentum = 0, dampening = 0, eps = 0, alpha = 0, beta1 = 0, beta2 = 0;

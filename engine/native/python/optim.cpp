@@ -22,9 +22,9 @@ using optim::Member;
 using optim::Rule;
 
 Rule rule_of(const std::string& name, const nb::dict& options) {
-  static const std::unordered_map<std::string, Kind> kinds = {
-      {"sgd", Kind::sgd},         {"adam", Kind::adam},   {"adamw", Kind::adamw}, {"rmsprop", Kind::rmsprop},
-      {"adagrad", Kind::adagrad}, {"radam", Kind::radam}, {"nadam", Kind::nadam}};
+#define X(name, ...) {#name, Kind::name},
+  static const std::unordered_map<std::string, Kind> kinds = {TAPELAWS_OPTIMIZERS(X)};
+#undef X
   Rule rule{kinds.at(name)};
 #define READ(option) \
   if (options.contains(#option)) rule.option = nb::cast<decltype(rule.option)>(options[#option])

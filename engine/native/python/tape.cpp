@@ -79,11 +79,13 @@ void zero_grad(const TapeHandle& self) {
 void bind_tape(nb::module_& module) {
   bind_tensor(module);
   nb::class_<TapeHandle>(module, "Tape")
-      .def("__init__",
-           [](TapeHandle* self, Device& device, bool fast) {
-             new (self)
-                 TapeHandle{std::make_shared<SharedTape>(device, fast ? Profile::fast : Profile::strict)};
-           })
+      .def(
+          "__init__",
+          [](TapeHandle* self, Device& device, bool fast, bool is_plan) {
+            new (self) TapeHandle{
+                std::make_shared<SharedTape>(device, fast ? Profile::fast : Profile::strict, is_plan)};
+          },
+          "device"_a, "fast"_a, "is_plan"_a = false)
       .def("leaf", source<false>, "value"_a.none(), "shape"_a = nb::none())
       .def("constant", source<true>, "value"_a.none(), "shape"_a = nb::none())
       .def("replay", replay, "inputs"_a = nb::none())

@@ -1,11 +1,13 @@
 #include "python/tensor.h"
 
-#include <nanobind/stl/pair.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <numeric>
 
+#include "composite.h"
 #include "ops.h"
 #include "primitives.h"
 #include "python/exchange.h"
@@ -15,6 +17,11 @@ namespace tapelaws::python {
 namespace {
 
 using namespace nb::literals;
+
+// Nodes share the composite and not this handle, so freeing one never needs Python.
+struct CompositeHandle {
+  std::shared_ptr<const Composite> composite;
+};
 
 // An array or a number becomes a constant.
 NodeId operand_beside(const Tensor& self, nb::handle other) {
@@ -143,28 +150,64 @@ Tensor cross_entropy(const Tensor& self, nb::handle targets) {
   return with_indices<ops::cross_entropy>(self, to_integers(targets, "targets"));
 }
 
-// The two nodes of `linear`. If the product is not to be held, the sum takes its memory.
-template <auto kAdd>
-std::pair<NodeId, NodeId> record_linear(const Tensor& self, nb::handle weight, nb::handle bias) {
-  Tape& tape = *self.tape;
-  const Use use(*self.tape);
-  Tape::Draft draft(tape);
-  const NodeId w = operand_beside(self, weight), b = operand_beside(self, bias);
-  const NodeId product = record_binary<ops::matmul_nt>(tape, self.id, w);
-  return {product, draft.keep(record_binary<kAdd>(tape, product, b))};
+Tensor where(const Tensor& self, nb::handle a, nb::handle b) {
+  const auto op = [](const Call& call) { return ops::where(call.profile, call[0], call[1], call[2]); };
+  return recording(self, [&](Tape& tape) {
+    const NodeId operands[] = {self.id, operand_beside(self, a), operand_beside(self, b)};
+    return tape.record(op, {operands, 3});
+  });
 }
 
+Tensor broadcast_to(const Tensor& self, nb::handle shape) {
+  return unary<ops::broadcast_to>(self, to_integers(shape, "shape"));
+}
+
+Tensor scatter_add(const Tensor& self, nb::handle source, nb::handle axis, nb::handle indices) {
+  const auto op = [along = to_integer(axis, "axis"),
+                   listed = to_integers(indices, "indices")](const Call& call) {
+    return ops::scatter_add(call.profile, call[0], call[1], along, listed);
+  };
+  return recording(self, [&](Tape& tape) {
+    const NodeId operands[] = {self.id, operand_beside(self, source)};
+    return tape.record(op, {operands, 2});
+  });
+}
+
+// Two nodes. Nobody holds the product, so the sum takes its memory.
 Tensor linear(const Tensor& self, nb::handle weight, nb::handle bias) {
-  const auto [product, sum] = record_linear<ops::add_over>(self, weight, bias);
-  Tensor held(self.tape, sum);
-  self.tape->prune(product);
-  return held;
+  Tensor sum = recording(self, [&](Tape& tape) {
+    const NodeId w = operand_beside(self, weight), b = operand_beside(self, bias);
+    return record_binary<ops::add_over>(tape, record_binary<ops::matmul_nt>(tape, self.id, w), b);
+  });
+  self.tape->prune(sum.id - 1);
+  return sum;
 }
 
-// For the laws, which look at every node.
-std::pair<Tensor, Tensor> linear_with_product(const Tensor& self, nb::handle weight, nb::handle bias) {
-  const auto [product, sum] = record_linear<ops::add>(self, weight, bias);
-  return {Tensor(self.tape, product), Tensor(self.tape, sum)};
+// `compiled` gives the composite from the operands' shapes and the device.
+Tensor composite(const Tensor& self, nb::handle given, nb::handle compiled) {
+  return recording(self, [&](Tape& tape) {
+    std::vector<NodeId> operands;
+    std::vector<bool> constant;
+    nb::list shapes;
+    for (nb::handle operand : given) {
+      constant.push_back(tape.is_constant(operands.emplace_back(operand_beside(self, operand))));
+      shapes.append(to_tuple(tape.value(operands.back()).shape()));
+    }
+    const auto op =
+        nb::cast<CompositeHandle>(compiled(shapes, nb::cast(tape.device, nb::rv_policy::reference)))
+            .composite;
+    return tape.record([=](const Call& call) { return op->record(call, constant); },
+                       {operands.data(), operands.size()});
+  });
+}
+
+Composite::Program program_of(const std::vector<const Tensor*>& outputs) {
+  Composite::Program program;
+  for (const Tensor* output : outputs) {
+    program.plan = output->tape;
+    program.outputs.push_back(output->id);
+  }
+  return program;
 }
 
 void backward(const Tensor& self, nb::handle seed) {
@@ -189,6 +232,16 @@ nb::object grad_or_zeros(const Tensor& self) {
 }  // namespace
 
 void bind_tensor(nb::module_& module) {
+  nb::class_<CompositeHandle>(module, "Composite")
+      .def(
+          "__init__",
+          [](CompositeHandle* self, int arity, const Tensor& output, const std::vector<const Tensor*>& sent,
+             std::optional<std::vector<int>> targets) {
+            const auto derivative = targets ? std::optional(program_of(sent)) : std::nullopt;
+            new (self) CompositeHandle{std::make_shared<Composite>(arity, program_of({&output}), derivative,
+                                                                   targets.value_or(std::vector<int>()))};
+          },
+          "arity"_a, "output"_a, "sent"_a, "targets"_a.none());
   nb::class_<Tensor> type(module, "Tensor", "A node on a tape, which it keeps alive.");
   type.attr("__array_ufunc__") = nb::none();  // So that `array + tensor` comes here, and not to NumPy.
   bind_as_array(type, value_of);
@@ -199,6 +252,12 @@ void bind_tensor(nb::module_& module) {
   bind_operator<ops::matmul>(type, "matmul", "matmul");
   type.def("matmul_nt", binary<ops::matmul_nt>, "other"_a.none())
       .def("mse_loss", binary<ops::mse_loss>, "other"_a.none())
+      .def("less", binary<ops::less>, "other"_a.none())
+      .def("less_equal", binary<ops::less_equal>, "other"_a.none())
+      .def("equal", binary<ops::equal>, "other"_a.none())
+      .def("where", where, "a"_a.none(), "b"_a.none())
+      .def("broadcast_to", broadcast_to, "shape"_a.none())
+      .def("scatter_add", scatter_add, "source"_a.none(), "axis"_a.none(), "indices"_a.none())
       .def("neg", plain<ops::neg>)
       .def("__neg__", plain<ops::neg>)
       .def("relu", plain<ops::relu>)
@@ -223,7 +282,7 @@ void bind_tensor(nb::module_& module) {
       .def("layer_norm", layer_norm, "weight"_a.none(), "bias"_a.none(), "eps"_a.none() = 1e-5)
       .def("cross_entropy", cross_entropy, "targets"_a.none())
       .def("linear", linear, "weight"_a.none(), "bias"_a.none())
-      .def("_linear_with_product", linear_with_product)
+      .def("_composite", composite)
       .def("backward", backward, "seed"_a = nb::none())
       .def("__float__", [](const Tensor& self) { return to_float(value_of(self)); })
       .def("grad_or_zeros", grad_or_zeros)

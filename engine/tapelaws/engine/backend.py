@@ -4,18 +4,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tapelaws.engine import _native, optim
+from tapelaws.engine.composites import apply_op
 from tapelaws.engine.optim.rules import RuleOptimizer
 from tapelaws.model import shapes
-from tapelaws.model.backend import CompleteBackend
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import UnknownNode
-from tapelaws.model.rules import RULES
 from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.tensors import Array, Profile, Slot
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
+from tapelaws.ops.registry import op_of
+from tapelaws.ops.tracing import written_out
 from tapelaws.playback import optimizers, searches, shards, tapes, training
+from tapelaws.playback.backend import CompleteBackend
 from tapelaws.shards import ShardReader
 
 
@@ -63,7 +66,7 @@ def _reader(*arguments: Any, start: int, **settings: Any) -> ShardReader:
 
 
 def _optimizer(rule: str, params: Any, **options: Any) -> RuleOptimizer:
-    optimizer: RuleOptimizer = getattr(optim, RULES[rule].title)(params, **options)
+    optimizer: RuleOptimizer = getattr(optim, OPTIMIZERS[rule].title)(params, **options)
     return optimizer
 
 
@@ -73,15 +76,14 @@ class _Recorder:
     tensors: list[_native.Tensor] = field(default_factory=list)
 
     def record(self, node: Node) -> None:
-        """Each op is the method of its name, on its first operand or else on the tape."""
-        operands = [self._tensor(k) for k in node.args]
+        if not node.args:
+            self.tensors.append(getattr(self.tape, node.op)(**node.stored_fields()))
+            return
         if node.op == "reshape":
             shapes.allowed(node.fields["shape"])  # The method takes a -1, which a case may not have.
-        if node.op == "linear":
-            self.tensors.extend(operands[0]._linear_with_product(*operands[1:]))
-            return
-        method = getattr(operands[0] if operands else self.tape, node.op)
-        self.tensors.append(method(*operands[1:], **node.stored_fields()))
+        for part in written_out(node, [self._tensor(k).shape for k in node.args], len(self.tensors)):
+            operands = [self.tensors[k] for k in part.args]
+            self.tensors.append(apply_op(operands[0], op_of(part), operands, part.fields))
 
     def backward(self, step: Backward) -> None:
         self._tensor(step.output).backward(step.seed)

@@ -1,35 +1,28 @@
 """The laws. Importing a family registers its laws."""
 
-from tapelaws.laws import (
-    calculus,
-    chain_rule,
-    movement,
-    optimizers,
-    refusals,
-    refused_calls,
-    routing,
-    rules,
-    scaling,
-    schedules,
-    searches,
-    shards,
-    slots,
-    state,
-    structure,
-    training,
-    values,
-    vjps,
-)
+import importlib
+
 from tapelaws.laws.expect import Violation
 from tapelaws.laws.registry import REGISTRY, Law, law, matching
 
 __all__ = ["Law", "Violation", "law", "select"]
 
 _FAMILIES = [
-    family.__name__
+    importlib.import_module(f"{__name__}.{family}").__name__
     for family in (
-        *(chain_rule, structure, slots, values, vjps, movement, calculus, refusals),
-        *(rules, optimizers, routing, schedules, scaling, state, refused_calls, shards, training, searches),
+        *(
+            "chain_rule",
+            "structure",
+            "slots",
+            "orders",
+            "each_op",
+            "calculus",
+            "refusals",
+            "rules",
+            "optimizers",
+        ),
+        *("routing", "schedules", "scaling", "state", "refused_calls", "shards", "training", "searches"),
+        "comparisons",
     )
 ]
 
@@ -41,5 +34,4 @@ def select(*patterns: str) -> list[Law]:
 
 
 def _place(one: Law) -> int:
-    module = one.body.__module__
-    return _FAMILIES.index(module) if module in _FAMILIES else len(_FAMILIES)
+    return _FAMILIES.index(one.body.__module__) if one.is_built_in else len(_FAMILIES)

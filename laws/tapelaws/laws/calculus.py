@@ -1,70 +1,25 @@
-"""That the VJPs are derivatives at all. The oracle knows only what each op means, in 256-bit arithmetic."""
+"""That the ops compute what they mean, and that the VJPs are derivatives at all. The oracle is mpmath."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Callable
 
 import mpmath
 import numpy as np
 
-from tapelaws.laws.expect import expect
-from tapelaws.laws.movement import ORIGINS, moved
+from tapelaws.laws.expect import Mismatch, Place, Unjudged, expect
+from tapelaws.laws.meanings import BITS, derivatives, true_value
 from tapelaws.laws.registry import law
-from tapelaws.laws.twins import the_seed
-from tapelaws.laws.values import numpy_reduction
+from tapelaws.laws.twins import operands, the_seed
 from tapelaws.model.backend import Backend
+from tapelaws.model.balls import SECOND_ORDER, Precision
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.tensors import Array
+from tapelaws.model.tensors import Array, Slot
+from tapelaws.ops.bounds import bounded
+from tapelaws.ops.record import Op
+from tapelaws.ops.registry import computed, for_each_op, op_of
 from tapelaws.strategies.numbers import EXACT, MODERATE
-from tapelaws.strategies.single_ops import one_op, smooth_points
+from tapelaws.strategies.scope import Scope
+from tapelaws.strategies.single_ops import every_magnitude, one_op, smooth_points
 
-_sqrt, _exp, _tanh = (np.frompyfunc(function, 1, 1) for function in (mpmath.sqrt, mpmath.exp, mpmath.tanh))
-
-
-def _layer_norm(x: Array, weight: Array, bias: Array, eps: float = 1e-5) -> Any:
-    if x.size == 0:
-        return x
-    d = x - x.mean(-1, keepdims=True)
-    return d / _sqrt((d * d).mean(-1, keepdims=True) + eps) * weight + bias
-
-
-def _cross_entropy(logits: Array, targets: tuple[int, ...]) -> Any:
-    losses = [
-        mpmath.log(sum(map(mpmath.exp, row))) - row[target]
-        for row, target in zip(logits, targets, strict=True)
-    ]
-    return sum(losses) / len(losses)
-
-
-POLYNOMIAL: Mapping[str, Callable[..., Any]] = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
-    "neg": lambda x: -x,
-    "relu": lambda x: np.maximum(x, 0),
-    "sum": partial(numpy_reduction, np.sum),
-    "matmul": lambda a, b: a @ b,
-    "matmul_nt": lambda x, w: x @ w.mT,
-    **{op: partial(moved, op) for op in ORIGINS},
-}
-ROUNDED: Mapping[str, Callable[..., Any]] = {
-    "mse_loss": lambda a, b: np.sum((a - b) ** 2) / max(np.size(a - b), 1),
-    "cross_entropy": _cross_entropy,
-}
-SMOOTH: Mapping[str, Callable[..., Any]] = {
-    "div": lambda a, b: a / b,
-    "sqrt": _sqrt,
-    "exp": _exp,
-    "log": np.frompyfunc(mpmath.log, 1, 1),
-    "tanh": _tanh,
-    "gelu": lambda x: x * (1 + _tanh((x + x**3 * 0.044715) * mpmath.sqrt(2 / mpmath.pi))) / 2,
-    "pow": lambda x, exponent: x**exponent,
-    "mean": partial(numpy_reduction, np.mean),
-    "max": partial(numpy_reduction, np.max),
-    "softmax": lambda x: _exp(x) / _exp(x).sum(-1, keepdims=True),
-    "layer_norm": _layer_norm,
-}
-MEANINGS = {**POLYNOMIAL, **ROUNDED, **SMOOTH}
 MAX_CELLS = 16
 
 # With at most 16 cells, each within ±3, a cell of a loss's gradient is wrong by less than this, in units of
@@ -78,55 +33,93 @@ ROUNDINGS = 256
 # through fewer than 2^7 roundings of 2^-53. So 2^(18 + 5 + 7 - 53).
 SMOOTH_ERROR = 2.0**-23
 
-
-def derivatives(case: TapeCase) -> Iterator[tuple[int, int, float]]:
-    """For each cell of each leaf, the derivative of sum(seed * output), as a central difference.
-
-    The step is 2^-80. That is exact for a quadratic, and otherwise wrong by about 2^-160.
-    """
-    *sources, node = case.nodes
-    meaning = MEANINGS[node.op]
-    precise = np.frompyfunc(lambda x: mpmath.mpf(float(x)), 1, 1)
-    values = [np.array(precise(source.fields["value"]), object) for source in sources]
-    seed, step = precise(the_seed(case)), mpmath.ldexp(1, -80)
-
-    def objective(k: int, cell: int, shift: Any) -> Any:
-        shifted = [value.copy() for value in values]
-        shifted[k].flat[cell] += shift
-        return np.sum(seed * meaning(*(shifted[arg] for arg in node.args), **node.fields))
-
-    for k in (k for k, source in enumerate(sources) if source.op == "leaf"):
-        for cell in range(values[k].size):
-            with mpmath.workprec(256):
-                derivative = float((objective(k, cell, step) - objective(k, cell, -step)) / (2 * step))
-            yield k, cell, derivative
+_OURS = [op for op in computed() if op.is_built_in and op.is_differentiable]
+POLYNOMIAL = [op.name for op in _OURS if op.exact and "ties" not in op.samples.hazards]
+LOSSES = [op.name for op in _OURS if op.samples.group == "losses"]
+SMOOTH = [op.name for op in _OURS if op.name not in POLYNOMIAL + LOSSES]
 
 
-def expect_derivatives(backend: Backend, case: TapeCase, within: float) -> None:
+def expect_derivatives(backend: Backend, case: TapeCase, within: Callable[[int, int], float]) -> None:
+    """`within` gives the tolerance of a node's element. An empty slot reads as zeros."""
     grads = backend.run(case).grads
     for k, cell, derivative in derivatives(case):
-        grad = grads[k]
-        got = None if grad is None else float(grad.flat[cell])
+        got = 0.0 if (grad := grads[k]) is None else float(grad.flat[cell])
+        is_judged = not np.isnan(derivative) and np.isfinite(within(k, cell))
         complaint = f"the derivative at node {k}, cell {cell} is {derivative!r}, but the gradient is {got!r}"
-        expect(got is not None and abs(got - derivative) <= within, complaint)
+        expect(not is_judged or abs(got - derivative) <= within(k, cell), complaint)
 
 
 @law("calculus.exact", given=one_op(*POLYNOMIAL, climates=[EXACT], max_cells=MAX_CELLS), examples=200)
 def exact(backend: Backend, case: TapeCase) -> None:
     """On small non-zero integers, where nothing rounds, the VJP of each polynomial op, each op that moves
     cells, and `relu` equals the derivative."""
-    expect_derivatives(backend, case, within=0)
+    expect_derivatives(backend, case, lambda *_: 0)
 
 
-@law("calculus.losses", given=one_op(*ROUNDED, climates=[MODERATE], max_cells=MAX_CELLS))
+@law("calculus.losses", given=one_op(*LOSSES, climates=[MODERATE], max_cells=MAX_CELLS))
 def losses(backend: Backend, case: TapeCase) -> None:
     """The VJP of each loss is the derivative, to within the sum of its roundings."""
     unit_roundoff = float(np.finfo(case.dtype).eps) / 2
-    expect_derivatives(backend, case, within=ROUNDINGS * unit_roundoff * abs(float(the_seed(case))))
+    if all(x.size for x in operands(case)):
+        expect_derivatives(backend, case, lambda *_: ROUNDINGS * unit_roundoff * abs(float(the_seed(case))))
 
 
 @law("calculus.smooth", given=smooth_points(*SMOOTH, max_cells=8), examples=150)
 def smooth(backend: Backend, case: TapeCase) -> None:
     """In float64, away from poles and ties, the VJP of every other op is the derivative, to within the sum of
     its roundings."""
-    expect_derivatives(backend, case, within=SMOOTH_ERROR)
+    expect_derivatives(backend, case, lambda *_: SMOOTH_ERROR)
+
+
+def expect_value(case: TapeCase, got: Slot, true: Array, within: Array) -> None:
+    place = Place("value", len(case.nodes) - 1)
+    expect(got is not None and got.shape == true.shape, f"{place} does not have shape {list(true.shape)}")
+    assert got is not None
+    for cell, (mine, right, bound) in enumerate(zip(got.flat, true.flat, within.flat, strict=True)):
+        if np.isfinite(bound) and not abs(float(mine) - right) <= bound:
+            raise Mismatch(place, true.astype(np.float64), got, cell=cell, bound=float(bound))
+
+
+def is_within_an_ulp(backend: Backend, case: TapeCase) -> None:
+    with mpmath.workprec(BITS):
+        true = true_value(case)
+        is_real = np.array([x.imag == 0 for x in true])
+        true = np.where(is_real, true, 0)
+        ulps = np.where(is_real, np.spacing(abs(true.astype(np.float64))), np.inf)
+        expect_value(case, backend.run(case).values[-1], true, ulps)
+
+
+def is_within_its_bound(backend: Backend, case: TapeCase) -> None:
+    node, precision = case.nodes[-1], Precision.rounding(case.dtype, rescaled=True)
+    value, vjp = bounded(op_of(node), list(map(precision.given, operands(case))), node.fields)
+    sent = [(node.args[position], part) for position, part in vjp(precision.given(the_seed(case)))]
+    totals = {k: sum((part for target, part in sent if target == k), precision.given(0)) for k in node.args}
+    radii = {k: np.broadcast_to(ball.rad, case.nodes[k].fields["value"].shape) for k, ball in totals.items()}
+    try:
+        with mpmath.workprec(BITS):
+            true = true_value(case)
+            true.astype(np.float64)  # It raises unless all are real.
+            expect_value(case, backend.run(case).values[-1], true, value.rad * SECOND_ORDER)
+        expect_derivatives(
+            backend, case, lambda k, cell: radii[k].flat[cell] * SECOND_ORDER if k in radii else 0
+        )
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise Unjudged(f"its meaning has no real value here: {type(error).__name__}: {error}") from None
+    if value.mid.size and not value.is_bounded.any():
+        raise Unjudged("its bound says nothing here")
+
+
+@for_each_op
+def _(op: Op) -> None:
+    name = f"meaning.{op.name}"
+    if op.body:
+        statement = (
+            f"The value and the gradients of `{op.name}` are within its bound of those of its meaning."
+        )
+        law(name, given=smooth_points(op.name, max_cells=8), examples=20, statement=statement)(
+            is_within_its_bound
+        )
+    elif op.has_a_meaning_law:
+        given = every_magnitude(op.name, scope=Scope(("float64",)), size=128)
+        statement = f"In float64, `{op.name}` is within 1 ulp of the true value, at every magnitude."
+        law(name, given=given, examples=20, statement=statement)(is_within_an_ulp)

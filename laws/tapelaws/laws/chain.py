@@ -80,10 +80,18 @@ def constants(case: TapeCase) -> set[int]:
     return found
 
 
-def reached(case: TapeCase, output: int) -> set[int]:
-    """The nodes that `output` depends on, itself included, less the constants."""
+def needed(case: TapeCase, output: int) -> set[int]:
+    """The nodes that the value of `output` depends on, itself included."""
     found = {output}
     for k in reversed(range(output + 1)):
+        found.update(case.nodes[k].args if k in found else ())
+    return found
+
+
+def reached(case: TapeCase, output: int) -> set[int]:
+    """The nodes that a pass from `output` brings a gradient to. A comparison sends none."""
+    tape, found = recorded(case), {output} - constants(case)
+    for k, entry in reversed(list(enumerate(tape.entries))):
         if k in found:
-            found.update(case.nodes[k].args)
-    return found - constants(case)
+            found.update(target for target, _ in tape.contributions(entry, entry.value))
+    return found

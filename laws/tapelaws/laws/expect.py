@@ -18,6 +18,10 @@ class Violation(AssertionError):
         return type(self), self.args
 
 
+class Unjudged(Exception):
+    """The law can say nothing of this case."""
+
+
 @dataclass(frozen=True)
 class Place:
     """One thing that is read from a result: of a tape's node, or after a call on an optimizer."""

@@ -25,6 +25,10 @@ class Law:
     examples: int
     """How many cases a run tries, unless it is told otherwise."""
 
+    @property
+    def is_built_in(self) -> bool:
+        return getattr(self.body, "__module__", "").startswith("tapelaws.laws.")
+
     def check(self, backend: Backend, case: Any) -> None:
         """Raises `Violation` unless the law holds for `backend` on `case`."""
         require_ieee_arithmetic()
@@ -35,13 +39,17 @@ class Law:
 REGISTRY: dict[str, Law] = {}
 
 
-def law(id: str, *, given: SearchStrategy[Any], examples: int = 100) -> Callable[[Check], Law]:
-    """Registers the decorated function as a law. Its docstring is the statement."""
+def law(
+    id: str, *, given: SearchStrategy[Any], examples: int = 100, statement: str = ""
+) -> Callable[[Check], Law]:
+    """Registers the decorated function as a law. Its docstring is the statement, unless one is given."""
 
     def register(body: Check) -> Law:
         if id in REGISTRY:
             raise ValueError(f"there is already a law {id!r}")
-        REGISTRY[id] = Law(id, " ".join((inspect.getdoc(body) or "").split()), given, body, examples)
+        REGISTRY[id] = Law(
+            id, " ".join((statement or inspect.getdoc(body) or "").split()), given, body, examples
+        )
         return REGISTRY[id]
 
     return register

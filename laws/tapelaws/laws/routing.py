@@ -12,7 +12,6 @@ from tapelaws.laws.readings import (
     steps_of,
 )
 from tapelaws.laws.registry import law
-from tapelaws.laws.rules import expect_the_reference
 from tapelaws.model.backend import Backend
 from tapelaws.model.optimizer_cases import Filter, OptimizerCase, RuleSpec, Spec, leaf_specs
 from tapelaws.model.states import RoutedState, leaves
@@ -99,10 +98,3 @@ def a_refused_step_changes_nothing(backend: Backend, case: OptimizerCase) -> Non
     result = backend.run(case)
     expect(None not in result.refusals, "the step was not refused")
     expect_after(result, -1, readings(result, -2))
-
-
-@law("routing.any_calls", given=runs.routed_runs(), examples=60)
-def any_calls(backend: Backend, case: OptimizerCase) -> None:
-    """Under any calls, a tree keeps the reference's state. A parameter that comes to a child for the
-    first time starts there afresh, in its last group."""
-    expect_the_reference(backend, case)

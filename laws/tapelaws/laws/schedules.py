@@ -8,17 +8,11 @@ import mpmath
 from tapelaws.laws.expect import expect
 from tapelaws.laws.readings import expect_after, expect_reading, numbered, steps_of, with_calls
 from tapelaws.laws.registry import law
-from tapelaws.laws.rules import expect_the_reference, the_rule
+from tapelaws.laws.rules import the_rule
 from tapelaws.laws.textbook import rate_at
 from tapelaws.model.backend import Backend
 from tapelaws.model.optimizer_cases import Call, OptimizerCase
 from tapelaws.strategies import runs
-
-
-@law("schedule.bits", given=runs.schedules())
-def bits(backend: Backend, case: OptimizerCase) -> None:
-    """Each schedule gives the reference's float64 at every step, whatever the platform's maths library."""
-    expect_the_reference(backend, case)
 
 
 @law("schedule.textbook", given=runs.schedules())

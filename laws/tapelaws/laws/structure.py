@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tapelaws.laws.chain import as_sweep, constants, merged, reached, recorded
+from tapelaws.laws.chain import as_sweep, constants, merged, needed, reached, recorded
 from tapelaws.laws.expect import expect, expect_grads, expect_same_bits, expect_values
 from tapelaws.laws.registry import law
 from tapelaws.laws.twins import renumbered, the_backward, the_sweep, with_node, with_steps
@@ -11,7 +11,6 @@ from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, ZeroGrad
 from tapelaws.strategies.single_ops import (
     distinct_leaves,
     linears,
-    names_of,
     one_frozen_operand,
     self_differences,
 )
@@ -57,9 +56,9 @@ def backward_is_a_seeded_sweep(backend: Backend, case: TapeCase) -> None:
 
 @law("structure.unreached_sends_nothing", given=short_tapes(Backward))
 def unreached_nodes_send_nothing(backend: Backend, case: TapeCase) -> None:
-    """A node without a working gradient changes no other slot: taking it off the tape changes nothing."""
+    """A node that the output does not depend on can be taken off the tape, and no other slot changes."""
     output = the_backward(case).output
-    kept = sorted(reached(case, output) | constants(case))
+    kept = sorted(needed(case, output) | constants(case))
     expect_grads(backend.run(case), dict(zip(kept, backend.run(renumbered(case, kept)).grads, strict=True)))
 
 
@@ -108,7 +107,7 @@ def zero_grad_keeps_nodes(backend: Backend, case: TapeCase) -> None:
     expect_values(backend.run(case), backend.run(with_steps(case)).values)
 
 
-@law("structure.layout_is_invisible", given=distinct_leaves(*names_of(), strided=True))
+@law("structure.layout_is_invisible", given=distinct_leaves(strided=True))
 def layout_is_invisible(backend: Backend, case: TapeCase) -> None:
     """How an input lies in memory changes no bit."""
     contiguous = replace(case, nodes=tuple(replace(node, layout=None) for node in case.nodes))

@@ -6,7 +6,6 @@ from tapelaws.laws.expect import expect
 from tapelaws.laws.registry import law
 from tapelaws.model.backend import Backend
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
-from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.strategies import training
 
 
@@ -14,13 +13,6 @@ def expect_same_run(got: TrainingResult, expected: TrainingResult) -> None:
     for step, (loss, right) in enumerate(zip(got.losses, expected.losses, strict=True)):
         expect(loss.hex() == right.hex(), f"the loss of step {step + 1} is {loss!r}, not {right!r}")
     expect(got.digest == expected.digest, f"the digest is {got.digest}, not {expected.digest}")
-
-
-@law("training.one_digest", given=training.runs(), examples=8)
-def training_gives_one_digest(backend: Backend, case: TrainingCase) -> None:
-    """A small GPT, trained from shards with routed optimizers, a schedule and clipping, has the reference's
-    loss at every step and ends with the reference's digest."""
-    expect_same_run(backend.run(case), ReferenceBackend().run(case))
 
 
 @law("training.resume", given=training.reloaded_runs(), examples=8)

@@ -56,6 +56,11 @@ def renumbered(case: TapeCase, kept: list[int], stand_ins: Mapping[int, int] | N
     return replace(case, nodes=tuple(node(case.nodes[k]) for k in kept), steps=tuple(map(step, case.steps)))
 
 
+def operands(case: TapeCase) -> list[Array]:
+    """Of the last node, in a case of one op."""
+    return [case.nodes[k].fields["value"] for k in case.nodes[-1].args]
+
+
 def passes(case: TapeCase) -> list[Backward]:
     return [step for step in case.steps if isinstance(step, Backward)]
 

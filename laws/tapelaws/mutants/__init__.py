@@ -1,27 +1,15 @@
-"""The reference with one fault each. They show that every law can fail. Importing a family registers it."""
+"""The reference with one fault each. They show that every law can fail. Every file here registers its own."""
+
+import importlib
+import pkgutil
 
 from tapelaws.model.backend import Backend
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.mutants import (  # noqa: F401
-    cells,
-    formulas,
-    movement,
-    optimizers,
-    rare,
-    refusals,
-    roundings,
-    routing,
-    rows,
-    rules,
-    scaling,
-    searches,
-    shards,
-    slots,
-    sweeps,
-    training,
-)
 from tapelaws.mutants.known import PLANTED
 from tapelaws.mutants.registry import MUTANTS
+
+for _file in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_file.name}")
 
 
 def mutant_backend(name: str) -> Backend:

@@ -1,7 +1,6 @@
-"""Faults in what is refused, and in what a refusal leaves behind."""
+"""Faults in which errors are raised, and in what an error leaves behind."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -15,174 +14,132 @@ from tapelaws.mutants.registry import mutant
 from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.reference.tape import Entry, ReferenceTape
 
-
-def _with_field(node: Node, name: str, field: Any) -> Node:
-    return replace(node, fields={**node.fields, name: field})
+Lenience = Callable[[ReferenceTape, Node], Node | None]
 
 
-@mutant("count_checked_first", caught_by="refusal.rank")
-class CountCheckedFirst(ReferenceTape):
+def lenient(law: str, error: type[refusals.Refusal]) -> Callable[[Lenience], object]:
+    """Where a node should raise `error`, the decorated function gives another one to record in its place."""
+
+    def register(instead: Lenience) -> object:
+        class Tape(ReferenceTape):
+            def record(self, node: Node) -> None:
+                try:
+                    super().record(node)
+                except error:
+                    if other := instead(self, node):
+                        super().record(other)
+
+        return mutant(instead.__name__, caught_by=f"refusal.{law}", fault=instead.__doc__ or "")(Tape)
+
+    return register
+
+
+def _with(node: Node, **fields: Any) -> Node:
+    """Only the fields that it has are changed."""
+    return replace(node, fields={name: fields.get(name, old) for name, old in node.fields.items()})
+
+
+def _shape(tape: ReferenceTape, node: Node, position: int = 0) -> Shape:
+    return tape.entry(node.args[position]).value.shape
+
+
+@lenient("rank", refusals.RankExceeded)
+def count_checked_first(tape: ReferenceTape, node: Node) -> Node:
     """The number of values is judged before the rank."""
-
-    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
-        if "shape" in node.fields and prod(node.fields["shape"]) != node.fields["value"].size:
-            raise refusals.ValueCountMismatch("the values do not fill the shape")
-        super().check_shapes(node, operands)
+    if not node.args and "shape" in node.fields and prod(node.fields["shape"]) != node.fields["value"].size:
+        raise refusals.ValueCountMismatch("the values do not fill the shape")
+    return node
 
 
-@mutant("sizes_in_32_bits", caught_by="refusal.capacity")
-class SizesIn32Bits(ReferenceTape):
+@lenient("capacity", refusals.CapacityExceeded)
+def sizes_in_32_bits(tape: ReferenceTape, node: Node) -> Node:
     """Extents are cut to 32 bits, and a result that then fits is accepted, as an empty tensor."""
-
-    def record(self, node: Node) -> None:
-        try:
-            super().record(node)
-        except refusals.CapacityExceeded:
-            if any(extent % 2**32 for k in node.args for extent in self.entries[k].value.shape if extent > 1):
-                raise
-            super().record(Node("leaf", fields={"value": self.entries[0].value.ravel()[:0]}))
+    if any(extent % 2**32 for k in node.args for extent in tape.entries[k].value.shape if extent > 1):
+        return node
+    return Node("leaf", fields={"value": tape.entries[0].value.ravel()[:0]})
 
 
-@mutant("values_recycled", caught_by="refusal.value_count")
-class ValuesRecycled(ReferenceTape):
+@lenient("value_count", refusals.ValueCountMismatch)
+def values_recycled(tape: ReferenceTape, node: Node) -> Node:
     """Values are repeated or cut off until they fill the shape."""
-
-    def record(self, node: Node) -> None:
-        try:
-            super().record(node)
-        except refusals.ValueCountMismatch:
-            super().record(_with_field(node, "value", np.resize(node.fields["value"], node.fields["shape"])))
+    return node if node.args else _with(node, value=np.resize(node.fields["value"], node.fields["shape"]))
 
 
-@mutant("refusal_empties_slots", caught_by="refusal.broadcast")
-class RefusalEmptiesSlots(ReferenceTape):
-    """A refused broadcast empties the gradient slots."""
-
-    def record(self, node: Node) -> None:
-        try:
-            super().record(node)
-        except refusals.IncompatibleBroadcast:
-            self.zero_grad()
-            raise
+@lenient("broadcast", refusals.IncompatibleBroadcast)
+def refusal_empties_slots(tape: ReferenceTape, node: Node) -> Node:
+    """A broadcast that fails empties the gradient slots."""
+    tape.zero_grad()
+    return node
 
 
-@mutant("axes_wrap_for_ever", caught_by="refusal.axis")
-class AxesWrapForEver(ReferenceTape):
+@lenient("axis", refusals.AxisOutOfBounds)
+def axes_wrap_for_ever(tape: ReferenceTape, node: Node) -> Node:
     """Any axis is taken modulo the rank."""
-
-    def record(self, node: Node) -> None:
-        if "axes" in node.fields:
-            span = max(self.entry(node.args[0]).value.ndim, 1)
-            node = _with_field(node, "axes", [axis % span for axis in node.fields["axes"]])
-        super().record(node)
+    return _with(node, axes=[axis % max(len(_shape(tape, node)), 1) for axis in node.fields.get("axes", ())])
 
 
-@mutant("duplicate_axes_merged", caught_by="refusal.duplicate_axis")
-class DuplicateAxesMerged(ReferenceTape):
+@lenient("duplicate_axis", refusals.DuplicateAxis)
+def duplicate_axes_merged(tape: ReferenceTape, node: Node) -> Node:
     """An axis that is listed twice counts once."""
-
-    def record(self, node: Node) -> None:
-        super().record(
-            _with_field(node, "axes", sorted(set(node.fields["axes"]))) if "axes" in node.fields else node
-        )
+    return _with(node, axes=sorted(set(node.fields["axes"])))
 
 
-@mutant("negative_index_wraps", caught_by="refusal.index")
-class NegativeIndexWraps(ReferenceTape):
-    """A negative index counts from the end, and the bounds of a slice are clipped, as in NumPy."""
-
-    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
-        if "indices" in node.fields and operands[0] and min(operands[0]) > 0:
-            node = _with_field(
-                node, "indices", [0 if index == -1 else index for index in node.fields["indices"]]
-            )
-        if node.op == "slice":
-            node = _with_field(_with_field(node, "start", 0), "stop", 0)
-        super().check_shapes(node, operands)
+@lenient("index", refusals.IndexOutOfRange)
+def negative_index_wraps(tape: ReferenceTape, node: Node) -> Node:
+    """A negative index counts from the end, as in NumPy."""
+    extent = _shape(tape, node)[node.fields["axis"]]
+    return _with(node, indices=[index + extent * (index < 0) for index in node.fields.get("indices", ())])
 
 
-@mutant("empty_maximum_is_zero", caught_by="refusal.empty_maximum")
-class EmptyMaximumIsZero(ReferenceTape):
-    """The maximum of no cells is zero."""
-
-    def record(self, node: Node) -> None:
-        try:
-            super().record(node)
-        except refusals.EmptyReduction:
-            super().record(replace(node, op="sum"))
+@lenient("empty_maximum", refusals.EmptyReduction)
+def empty_maximum_is_zero(tape: ReferenceTape, node: Node) -> Node:
+    """The maximum of no elements is zero."""
+    return replace(node, op="sum")
 
 
-@mutant("misfit_part_dropped", caught_by="refusal.misfit")
-class MisfitPartDropped(ReferenceTape):
+@lenient("misfit", refusals.ShapeMismatch)
+def misfit_part_dropped(tape: ReferenceTape, node: Node) -> Node:
     """`concat` leaves out a last operand that does not fit."""
-
-    def record(self, node: Node) -> None:
-        try:
-            super().record(node)
-        except refusals.ShapeMismatch:
-            if node.op != "concat":
-                raise
-            super().record(replace(node, args=node.args[:-1]))
+    return replace(node, args=node.args[:-1]) if node.op == "concat" else node
 
 
-@mutant("negative_eps_taken", caught_by="refusal.setting")
-class NegativeEpsTaken(ReferenceTape):
-    """`layer_norm` takes any `eps`."""
-
-    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
-        super().check_shapes(replace(node, fields={}) if node.op == "layer_norm" else node, operands)
+@lenient("setting", refusals.InvalidArgument)
+def negative_eps_taken(tape: ReferenceTape, node: Node) -> Node:
+    """An `eps` that is out of range counts as zero."""
+    return _with(node, eps=0.0)
 
 
-@mutant("permutation_completed", caught_by="refusal.permutation")
-class PermutationCompleted(ReferenceTape):
+@lenient("permutation", refusals.RankMismatch)
+def permutation_completed(tape: ReferenceTape, node: Node) -> Node:
     """`transpose` leaves the axes that are not listed in their places."""
-
-    def record(self, node: Node) -> None:
-        if node.op == "transpose":
-            axes, rank = node.fields["axes"], self.entry(node.args[0]).value.ndim
-            node = _with_field(node, "axes", (*axes, *range(len(axes), rank)))
-        super().record(node)
+    axes = node.fields.get("axes", ())
+    return _with(node, axes=(*axes, *range(len(axes), len(_shape(tape, node)))))
 
 
-@mutant("inner_extent_checked_first", caught_by="refusal.product_rank")
-class InnerExtentCheckedFirst(ReferenceTape):
+@lenient("product_rank", refusals.RankMismatch)
+def inner_extent_checked_first(tape: ReferenceTape, node: Node) -> Node:
     """A product judges the inner extents before the ranks."""
-
-    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
-        if node.op in ("matmul", "matmul_nt"):
-            super().check_shapes(node, [(1, 1, *shape)[-2:] for shape in operands])
-        super().check_shapes(node, operands)
+    tape.check_shapes(node, [(1, 1, *_shape(tape, node, k))[-2:] for k in range(len(node.args))])
+    return node
 
 
-@mutant("inner_extent_unchecked", caught_by="refusal.inner_extent")
-class InnerExtentUnchecked(ReferenceTape):
+@lenient("inner_extent", refusals.InnerDimensionMismatch)
+def inner_extent_unchecked(tape: ReferenceTape, node: Node) -> None:
     """A product whose inner extents differ is silently left out."""
 
-    def record(self, node: Node) -> None:
-        with suppress(refusals.InnerDimensionMismatch):
-            super().record(node)
+
+@lenient("logits", refusals.NotLogits)
+def targets_checked_first(tape: ReferenceTape, node: Node) -> Node:
+    """Logits of any rank are read as rows of their last axis, so it is the targets that raise."""
+    *rows, classes = _shape(tape, node) or (1,)
+    tape.check_shapes(node, [(prod(rows), classes)])
+    return node
 
 
-@mutant("targets_checked_first", caught_by="refusal.logits")
-class TargetsCheckedFirst(ReferenceTape):
-    """Logits of any rank are read as rows of their last axis, so it is the targets that are refused."""
-
-    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
-        if node.op == "cross_entropy" and operands[0]:
-            super().check_shapes(node, [(prod(operands[0][:-1]), operands[0][-1])])
-        super().check_shapes(node, operands)
-
-
-@mutant("negative_target_wraps", caught_by="refusal.targets")
-class NegativeTargetWraps(ReferenceTape):
+@lenient("targets", refusals.TargetOutOfRange)
+def negative_target_wraps(tape: ReferenceTape, node: Node) -> Node:
     """A target of -1 means the last class."""
-
-    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
-        if "targets" in node.fields:
-            node = _with_field(
-                node, "targets", [0 if target == -1 else target for target in node.fields["targets"]]
-            )
-        super().check_shapes(node, operands)
+    return _with(node, targets=[_shape(tape, node)[1] - 1 if k == -1 else k for k in node.fields["targets"]])
 
 
 @mutant("negative_id_wraps", caught_by="refusal.unknown_node")
@@ -195,7 +152,7 @@ class NegativeIdWraps(ReferenceTape):
 
 @mutant("gradient_reshaped", caught_by="refusal.gradient_shape")
 class GradientReshaped(ReferenceTape):
-    """A gradient with the right number of cells is reshaped to fit."""
+    """A gradient with the right number of elements is reshaped to fit."""
 
     def sweep(self, step: Sweep) -> None:
         slots = [
@@ -205,13 +162,12 @@ class GradientReshaped(ReferenceTape):
         super().sweep(replace(step, slots=tuple(slots)))
 
 
-@mutant("linear_leaves_its_product", caught_by="refusal.linear_as_a_whole")
-class LinearLeavesItsProduct(ReferenceTape):
-    """`linear` is judged node by node, so a refused `add` leaves the product on the tape."""
-
-    def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
-        if node.op != "linear":
-            super().check_shapes(node, operands)
+@lenient("linear_as_a_whole", refusals.IncompatibleBroadcast)
+def linear_leaves_its_product(tape: ReferenceTape, node: Node) -> Node:
+    """`linear` is judged node by node, so an `add` that fails leaves the product on the tape."""
+    if node.op == "linear":
+        tape.record(Node("matmul_nt", node.args[:2]))
+    return node
 
 
 @mutant("newer_wiring_unchecked", caught_by="refusal.wiring")

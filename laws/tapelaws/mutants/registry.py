@@ -1,25 +1,28 @@
 """A mutant is the reference with one fault, and the name of the law that must catch it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import Node
 from tapelaws.model.tensors import Array
+from tapelaws.ops.registry import OPS
 from tapelaws.playback.optimizers import Kit
 from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.backend import KIT, ReferenceBackend
-from tapelaws.reference.ops import RULES
 from tapelaws.reference.optimizers import Base, Optimizer
 from tapelaws.reference.parameters import Scaler
+from tapelaws.reference.primitives import OnArrays, Recorded
 from tapelaws.reference.routing import MultiOptimizer
 from tapelaws.reference.shards import Reader
 from tapelaws.reference.tape import ReferenceTape
 from tapelaws.search.runner import Runner
 
 Part = TypeVar("Part", bound=Callable[..., Any])
+Evaluation: TypeAlias = Callable[..., Recorded]
+"""From an arithmetic, the operands and the fields, an op's value and its VJP."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ MUTANTS: dict[str, Mutant] = {}
 def mutant(name: str, *, caught_by: str, op: str | None = None, fault: str = "") -> Callable[[Part], Part]:
     """Registers a faulty part, whose docstring says what the fault is.
 
-    The part is a subclass of one of the reference's classes, or else a rule in place of `op`'s.
+    The part is a subclass of one of the reference's classes, or else an evaluation in place of `op`'s.
     Given `op`, an arithmetic is used for that op alone.
     """
 
@@ -84,14 +87,23 @@ def backend_with(part: Any, op: str | None, name: str) -> Backend:
         return ReferenceBackend(name, reader_type=base)
     if issubclass(base, Base | Scaler):
         return ReferenceBackend(name, kit=_kit_with(base))
+    if issubclass(base, Arithmetic):
+        return ReferenceBackend(name, tape_with({one: right(one, base) for one in ([op] if op else OPS)}))
+    return ReferenceBackend(name, tape_with({op or "": part}))
 
+
+def right(op: str, arithmetic: type[Arithmetic] | None = None) -> Evaluation:
+    """The op as the reference has it, unless it is given another arithmetic."""
+    return lambda ar, *operands, **fields: OnArrays(arithmetic(ar.profile) if arithmetic else ar).recorded(
+        OPS[op], operands, fields
+    )
+
+
+def tape_with(own: Mapping[str, Evaluation]) -> type[ReferenceTape]:
     class Tape(ReferenceTape):
-        def evaluate(self, node: Node, operands: Any) -> tuple[Array, Any]:
-            if op not in (None, node.op):
-                return super().evaluate(node, operands)
-            if issubclass(base, Arithmetic):
-                return RULES[node.op](base(self.arithmetic.profile), *operands, **node.stored_fields())
-            value, vjp = part(self.arithmetic, *operands, **node.stored_fields())
-            return value, vjp
+        def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
+            if node.op in own:
+                return own[node.op](self.arithmetic, *operands, **node.stored_fields())
+            return super().evaluate(node, operands)
 
-    return ReferenceBackend(name, Tape)
+    return Tape

@@ -1,17 +1,15 @@
 """Ops that are right, and group each formula as a framework does and not as the reference does."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tapelaws.model import shapes
-from tapelaws.model.cases import Node
 from tapelaws.model.tensors import Array
+from tapelaws.mutants.registry import Evaluation, right, tape_with
+from tapelaws.ops.library.sum import terms_in_each
 from tapelaws.reference.arithmetic import Arithmetic
-from tapelaws.reference.ops import RULES, cells
-from tapelaws.reference.ops.rule import Recorded, Rule, Sent
-from tapelaws.reference.tape import ReferenceTape
+from tapelaws.reference.primitives import Recorded, Sent
 
 ROOT, CUBIC = math.sqrt(2 / math.pi), 0.044715
 
@@ -30,14 +28,11 @@ def _to_the_maximum(x: Array, sent: Array) -> Array:
     return np.asarray(ties * (-_sums(sent) / _sums(ties.astype(x.dtype))))
 
 
-def _div_sending(to_divisor: Callable[[Array, Array, Array], Array]) -> Rule:
-    def rule(ar: Arithmetic, a: Array, b: Array) -> Recorded:
-        return a / b, lambda g: [
-            (0, ar.sum_to(g * (1 / b), a.shape)),
-            (1, ar.sum_to(to_divisor(g, a, b), b.shape)),
-        ]
-
-    return rule
+def _div_sending(to_divisor: Callable[[Array, Array, Array], Array]) -> Evaluation:
+    return lambda ar, a, b: (
+        a / b,
+        lambda g: [(0, ar.sum_to(g * (1 / b), a.shape)), (1, ar.sum_to(to_divisor(g, a, b), b.shape))],
+    )
 
 
 def _gelu_in_closed_form(_: Arithmetic, x: Array) -> Recorded:
@@ -59,15 +54,15 @@ def _gelu_through_its_steps(_: Arithmetic, x: Array) -> Recorded:
 
 def _pow_by_a_function(ar: Arithmetic, x: Array, exponent: int) -> Recorded:
     if exponent == 0:
-        return cells.pow_(ar, x, exponent)
+        return right("pow")(ar, x, exponent=0)
     return x ** float(exponent), lambda g: [(0, g * x ** float(exponent - 1) * exponent)]
 
 
 def _mean_by_terms(
     ar: Arithmetic, x: Array, axes: Sequence[int] | None = None, keepdims: bool = False
 ) -> Recorded:
-    share = 1 / x.dtype.type(math.prod(x.shape[axis] for axis in shapes.reduced_axes(x.ndim, axes)))
-    total, spread = RULES["sum"](ar, np.asarray(x * share), axes, keepdims)
+    share = 1 / x.dtype.type(terms_in_each(x.shape, axes))
+    total, spread = right("sum")(ar, np.asarray(x * share), axes=axes, keepdims=keepdims)
     return total, lambda g: spread(np.asarray(g * share))
 
 
@@ -83,7 +78,7 @@ def _softmax_through_its_steps(_: Arithmetic, x: Array) -> Recorded:
 
 
 def _layer_norm_as_one_affine_map(
-    ar: Arithmetic, x: Array, weight: Array, bias: Array, eps: float = shapes.DEFAULT_EPS
+    ar: Arithmetic, x: Array, weight: Array, bias: Array, eps: float = 1e-5
 ) -> Recorded:
     """As PyTorch's kernels have it, in x and not in x less its mean."""
     mean = _means(x)
@@ -93,17 +88,14 @@ def _layer_norm_as_one_affine_map(
         h = g * weight
         slope = (_means(h) * mean - _means(h * x)) * scale * scale * scale
         to_x = scale * h + slope * x + (-slope * mean - _means(h) * scale)
-        return [
-            (0, to_x),
-            (1, ar.sum_to(g * (x * scale - mean * scale), weight.shape)),
-            (2, ar.sum_to(g, bias.shape)),
-        ]
+        to_weight = ar.sum_to(g * (x * scale - mean * scale), weight.shape)
+        return [(0, to_x), (1, to_weight), (2, ar.sum_to(g, bias.shape))]
 
     return x * (scale * weight) + (bias - mean * scale * weight), vjp
 
 
 def _layer_norm_through_its_steps(
-    ar: Arithmetic, x: Array, weight: Array, bias: Array, eps: float = shapes.DEFAULT_EPS
+    ar: Arithmetic, x: Array, weight: Array, bias: Array, eps: float = 1e-5
 ) -> Recorded:
     centered = x - _means(x)
     variance = _means(centered * centered) + eps
@@ -138,23 +130,20 @@ def _cross_entropy_through_its_steps(ar: Arithmetic, logits: Array, targets: Seq
     def vjp(g: Array) -> Sent:
         [(_, each)] = spread(g)
         through_total, through_target = each / total * np.exp(z), np.where(at_target, -each, 0)
-        return [
-            (0, through_total),
-            (0, through_target),
-            (0, _to_the_maximum(logits, through_total + through_target)),
-        ]
+        through_shift = _to_the_maximum(logits, through_total + through_target)
+        return [(0, through_total), (0, through_target), (0, through_shift)]
 
     return value, vjp
 
 
-_IN_PYTORCH: Mapping[str, Rule] = {
+_IN_PYTORCH: dict[str, Evaluation] = {
     "div": _div_sending(lambda g, a, b: -g * (a / b / b)),
     "sqrt": lambda _, x: (np.sqrt(x), lambda g: [(0, g / (2 * np.sqrt(x)))]),
     "gelu": _gelu_in_closed_form,
     "pow": _pow_by_a_function,
     "layer_norm": _layer_norm_as_one_affine_map,
 }
-_IN_JAX: Mapping[str, Rule] = {
+_IN_JAX: dict[str, Evaluation] = {
     "div": _div_sending(lambda g, a, b: -(g * (1 / (b * b))) * a),
     "sqrt": lambda _, x: (np.sqrt(x), lambda g: [(0, g * (0.5 / np.sqrt(x)))]),
     "tanh": lambda _, x: (np.tanh(x), lambda g: [(0, (g + g * np.tanh(x)) * (1 - np.tanh(x)))]),
@@ -165,7 +154,7 @@ _IN_JAX: Mapping[str, Rule] = {
     "mse_loss": _mse_through_its_steps,
     "cross_entropy": _cross_entropy_through_its_steps,
 }
-_IN_MLX: Mapping[str, Rule] = {
+_IN_MLX: dict[str, Evaluation] = {
     "div": _div_sending(lambda g, a, b: -(g * a) / (b * b)),
     "relu": lambda _, x: (np.maximum(x, 0), lambda g: [(0, g * (x > 0))]),
     "sqrt": lambda _, x: (np.sqrt(x), lambda g: [(0, 0.5 * g * (1 / np.sqrt(x)))]),
@@ -177,12 +166,4 @@ _IN_MLX: Mapping[str, Rule] = {
 }
 
 
-def _tape_with(own: Mapping[str, Rule]) -> type[ReferenceTape]:
-    class Tape(ReferenceTape):
-        def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
-            return own.get(node.op, RULES[node.op])(self.arithmetic, *operands, **node.stored_fields())
-
-    return Tape
-
-
-AS_PYTORCH, AS_JAX, AS_MLX = map(_tape_with, (_IN_PYTORCH, _IN_JAX, _IN_MLX))
+AS_PYTORCH, AS_JAX, AS_MLX = map(tape_with, (_IN_PYTORCH, _IN_JAX, _IN_MLX))

@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from tapelaws.model.optimizers.nadam import nadam_momentum, nadam_product
+from tapelaws.model.optimizers.parts import decayed, root
+from tapelaws.model.optimizers.record import Buffers, Options
 from tapelaws.model.tensors import Array
-from tapelaws.reference import rules
 from tapelaws.reference.optimizers import Optimizer
-from tapelaws.reference.rules import Buffers, Options
 
 
 class AsPyTorch(Optimizer):
     """Averages by `lerp`, scalars in float64, and each term of a step added by itself, as `addcdiv` does."""
 
     def new_value(self, p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:
-        p, g = rules.decayed(p, g, lr, o)
+        p, g = decayed(p, g, lr, o)
         for term in self.terms(g, kept, t, lr, o):
             p = p - term
         return p
 
     def terms(self, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> list[Array]:
-        name = "adam" if self.rule.name == "adamw" else self.rule.name
-        terms: list[Array] = getattr(self, name)(g, kept, t, lr, o)
+        terms: list[Array] = getattr(self, self.rule.step.__name__)(g, kept, t, lr, o)
         return terms
 
     def scalar(self, number: float, like: Array) -> Any:
@@ -35,7 +35,7 @@ class AsPyTorch(Optimizer):
         return np.asarray(size * x / (np.sqrt(v) / correction**0.5 + o.eps))
 
     def over_plain_root(self, size: Any, x: Array, v: Array, o: Options) -> Array:
-        return np.asarray(size * x / rules.root(v, o))
+        return np.asarray(size * x / root(v, o))
 
     def average(self, kept: Buffers, name: str, x: Array, decay: float) -> Array:
         kept[name] = self.blend(kept.get(name, np.zeros_like(x)), x, self.scalar(decay, x))
@@ -87,8 +87,8 @@ class AsPyTorch(Optimizer):
     def radam(self, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> list[Array]:
         """Its rho stays in float64. In float32, that takes the wrong branch, which is a fault."""
         m, v, c1, c2 = self.moments(g, kept, t, o)
-        limit, decayed = 2 / (1 - o.betas[1]) - 1, o.betas[1] ** t
-        if (rho := limit - 2 * t * decayed / (1 - decayed)) <= 5:
+        limit, faded = 2 / (1 - o.betas[1]) - 1, o.betas[1] ** t
+        if (rho := limit - 2 * t * faded / (1 - faded)) <= 5:
             return [m / c1 * lr]
         rectifier = math.sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
         if o.eps_after_correction:
@@ -97,8 +97,8 @@ class AsPyTorch(Optimizer):
 
     def nadam(self, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> list[Array]:
         m, v, _, c2 = self.moments(g, kept, t, o)
-        now, following = (self.scalar(rules.nadam_momentum(step, o), g) for step in (t, t + 1))
-        product = g.dtype.type(rules.nadam_product(t, o))
+        now, following = (self.scalar(nadam_momentum(step, o), g) for step in (t, t + 1))
+        product = g.dtype.type(nadam_product(t, o))
         return [
             self.over_root(lr * (1 - now) / (1 - product), g, v, c2, o),
             self.over_root(lr * following / (1 - product * following), m, v, c2, o),
@@ -126,7 +126,7 @@ class AsOptax(AsPyTorch):
         return np.asarray(x * size / (np.sqrt(v / correction) + o.eps))
 
     def over_plain_root(self, size: Any, x: Array, v: Array, o: Options) -> Array:
-        return np.asarray(1 / rules.root(v, o) * x * size)
+        return np.asarray(1 / root(v, o) * x * size)
 
 
 class AsMlx(AsOptax):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tapelaws.model.refusals import InvalidArgument
+from tapelaws.model.states import State
 from tapelaws.model.tensors import Array
 from tapelaws.mutants.registry import mutant
 from tapelaws.reference.optimizers import Grads, Member, Optimizer, Parameters
@@ -67,3 +68,12 @@ class NewcomerStays(MultiOptimizer):
                 first.parameters = {**first.parameters, name: self.parameters[name]}
                 first.members = {**first.members, name: first.newcomer()}
             raise
+
+
+@mutant("last_child_not_loaded", caught_by="training.resume")
+class LastChildNotLoaded(MultiOptimizer):
+    """A load leaves the last optimizer with fresh state."""
+
+    def load(self, state: State) -> None:
+        super().load(state)
+        self.children[-1].bind(self.children[-1].parameters)

@@ -1,99 +1,138 @@
-"""Faults in `mean`, `max`, and the ops on whole rows."""
+"""Faults in reductions, losses, and the ops on whole rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tapelaws.model import shapes
 from tapelaws.model.tensors import Array
-from tapelaws.mutants.registry import mutant
-from tapelaws.reference import elementary
+from tapelaws.mutants.in_one_op import altered, wrong_value, wrong_vjp
+from tapelaws.mutants.registry import mutant, right
+from tapelaws.ops import Tensor
+from tapelaws.ops.library.sum import spread, terms_in_each
 from tapelaws.reference.arithmetic import Arithmetic
-from tapelaws.reference.ops import layers, reductions
-from tapelaws.reference.ops.rule import Recorded, Sent
+from tapelaws.reference.primitives import Recorded
 
 
-@mutant("mean_divides_first", caught_by="value.mean", op="mean")
-def mean_divides_first(ar: Arithmetic, x: Array, **fields: Any) -> Recorded:
-    """`mean` divides each term, and then sums."""
-    value, vjp = reductions.mean(ar, x, **fields)
-    return reductions.sum_(ar, x / (x.size // value.size), **fields)[0] if x.size else value, vjp
+def row_sums(x: Tensor) -> Tensor:
+    return x.sum(-1, keepdims=True)
 
 
-@mutant("mean_vjp_over_all", caught_by="vjp.mean", op="mean")
-def mean_vjp_over_all(ar: Arithmetic, x: Array, **fields: Any) -> Recorded:
-    """The VJP of `mean` divides by the number of all cells, whatever the axes."""
-    return reductions.mean(ar, x, **fields)[0], lambda g: reductions.sum_(ar, x, **fields)[1](g / x.size)
+def shifted_exp(x: Tensor) -> Tensor:
+    return (x - x.max(-1, keepdims=True)).exp()
 
 
-@mutant("max_skips_nan", caught_by="value.max", op="max")
-def max_skips_nan(ar: Arithmetic, x: Array, **fields: Any) -> Recorded:
-    """`max` passes over a NaN."""
-    return reductions.max_(ar, np.where(np.isnan(x), -np.inf, x), **fields)
+def log_softmax_with_its_offset(x: Tensor) -> Tensor:
+    return x - (x.max(-1, keepdims=True) + row_sums(shifted_exp(x)).log())
 
 
-@mutant("max_starts_at_zero", caught_by="value.max", op="max")
-def max_starts_at_zero(ar: Arithmetic, x: Array, **fields: Any) -> Recorded:
-    """`max` starts from zero, and not from its first term."""
-    value, vjp = reductions.max_(ar, x, **fields)
-    return np.where(value < 0, 0, value), vjp
+def _offset_added_back(logits: Tensor, targets: Sequence[int]) -> Tensor:
+    at_targets = logits.new_tensor(np.arange(logits.shape[1]) == np.array(targets)[:, None])
+    return at_targets.where(-log_softmax_with_its_offset(logits), 0).sum() / len(targets)
 
 
-@mutant("ties_take_all", caught_by="vjp.max", op="max")
-def ties_take_all(ar: Arithmetic, x: Array, **fields: Any) -> Recorded:
-    """Each cell that equals the maximum is sent all of g."""
-    value, vjp = reductions.max_(ar, x, **fields)
-    [(_, shares)], spread = vjp(np.ones_like(value)), reductions.sum_(ar, x, **fields)[1]
-    return value, lambda g: [(0, np.where(shares > 0, spread(g)[0][1], 0))]
+def _variance_in_one_pass(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    mean, squares = (terms.mean(-1, keepdims=True) for terms in (x, x * x))
+    return (x - mean) * (1 / (squares - mean * mean + eps).sqrt()) * weight + bias
 
 
-@mutant("softmax_unshifted", caught_by="value.softmax", op="softmax")
-def softmax_unshifted(ar: Arithmetic, x: Array) -> Recorded:
-    """`softmax` does not take the maximum off first."""
-    e = elementary.exp(x)
-    return e / layers.row_sums(ar, e), layers.softmax(ar, x)[1]
+def _mse_vjp_regrouped(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    scaled = (2 / g.new_tensor((a - b).size)) * g
+    return scaled * (a - b), scaled * (b - a)
 
 
-@mutant("softmax_vjp_distributed", caught_by="vjp.softmax", op="softmax")
-def softmax_vjp_distributed(ar: Arithmetic, x: Array) -> Recorded:
-    """`softmax` sends g * y - y * sum(g * y)."""
-    y, _ = layers.softmax(ar, x)
-    return y, lambda g: [(0, g * y - y * layers.row_sums(ar, g * y))]
+def _ties_take_all(g: Tensor, y: Tensor, x: Tensor, axes: Any, keepdims: bool) -> Tensor:
+    return x.equal(x).where(x.equal(spread(y, x.shape, axes)), 1).where(spread(g, x.shape, axes), 0)
 
 
-@mutant("softmax_vjp_diagonal", caught_by="calculus.smooth", op="softmax")
-def softmax_vjp_diagonal(ar: Arithmetic, x: Array) -> Recorded:
-    """The VJP of `softmax` keeps only the diagonal of its Jacobian."""
-    y, _ = layers.softmax(ar, x)
-    return y, lambda g: [(0, g * y * (1 - y))]
+wrong_value(
+    "mean",
+    "mean_divides_first",
+    "It divides each term, and then sums.",
+    lambda x, axes, keepdims: (x / terms_in_each(x.shape, axes)).sum(axes, keepdims),
+)
+wrong_value("max", "max_skips_nan", "It skips a NaN.", lambda x, **at: x.equal(x).where(x, -np.inf).max(**at))
+wrong_value("max", "max_starts_at_zero", "It is never below zero.", lambda x, **at: x.max(**at).relu())
+wrong_value("softmax", "softmax_unshifted", "The maximum stays on.", lambda x: x.exp() / row_sums(x.exp()))
+wrong_value(
+    "softmax",
+    "attention_by_reciprocal",
+    "It multiplies by the reciprocal of its sum, which moves some elements by one ulp.",
+    lambda x: shifted_exp(x) * (1 / row_sums(shifted_exp(x))),
+    "training.one_digest",
+)
+wrong_value(
+    "mse_loss", "mean_by_reciprocal", "It is by 1/N.", lambda a, b: ((a - b) ** 2).sum() * (1 / (a - b).size)
+)
+offset_added_back = wrong_value(
+    "cross_entropy",
+    "offset_added_back",
+    "A large maximum rounds the log of the sum away.",
+    _offset_added_back,
+)
+variance_in_one_pass = wrong_value(
+    "layer_norm", "variance_in_one_pass", "Its variance is mean(x * x) - mean(x)^2.", _variance_in_one_pass
+)
+
+wrong_vjp(
+    "mean",
+    "mean_vjp_over_all",
+    "N is all of x.",
+    lambda g, y, x, axes, **_: spread(g / x.size, x.shape, axes),
+)
+ties_take_all = wrong_vjp("max", "ties_take_all", "Each element of a tie is sent all of g.", _ties_take_all)
+wrong_vjp(
+    "softmax", "softmax_vjp_distributed", "y is multiplied in.", lambda g, y, x: g * y - y * row_sums(g * y)
+)
+wrong_vjp(
+    "softmax",
+    "softmax_vjp_diagonal",
+    "Its Jacobian is diagonal.",
+    lambda g, y, x: g * y * (1 - y),
+    "calculus.smooth",
+)
+wrong_vjp("mse_loss", "mse_vjp_regrouped", "It multiplies 2/N by g first.", _mse_vjp_regrouped)
+mutant("mse_vjp_halved", caught_by="calculus.losses", op="mse_loss", fault="It lacks its factor of 2.")(
+    altered("mse_loss", sent=lambda part: part / 2)
+)
 
 
-@mutant("variance_in_one_pass", caught_by="value.layer_norm", op="layer_norm")
-def variance_in_one_pass(
-    ar: Arithmetic, x: Array, weight: Array, bias: Array, eps: float = shapes.DEFAULT_EPS
-) -> Recorded:
-    """The variance is the mean of the squares less the square of the mean."""
-    mean, squares = (layers.row_sums(ar, terms) / x.shape[-1] for terms in (x, x * x))
-    n = (x - mean) * (1 / np.sqrt(squares - mean * mean + eps))
-    return n * weight + bias, layers.layer_norm(ar, x, weight, bias, eps)[1]
+@mutant("cross_entropy_vjp_summed", caught_by="calculus.losses", op="cross_entropy")
+def cross_entropy_vjp_summed(ar: Arithmetic, logits: Array, targets: Sequence[int]) -> Recorded:
+    """The VJP of `cross_entropy` is that of the sum over rows, not of the mean."""
+    value, vjp = right("cross_entropy")(ar, logits, targets=targets)
+    return value, lambda g: vjp(g * len(targets))
+
+
+@mutant("contributions_joined", caught_by="vjp.cross_entropy", op="cross_entropy")
+def contributions_joined(ar: Arithmetic, logits: Array, targets: Sequence[int]) -> Recorded:
+    """`cross_entropy` adds its two contributions together, and sends one."""
+    value, vjp = right("cross_entropy")(ar, logits, targets=targets)
+    return value, lambda g: [(0, np.add(*(part for _, part in vjp(g))))]
+
+
+@mutant("sum_vjp_tiled", caught_by="vjp.sum", op="sum")
+def sum_vjp_tiled(ar: Arithmetic, x: Array, **fields: Any) -> Recorded:
+    """The VJP of `sum` repeats g as if the summed axes were always the leading ones."""
+    return right("sum")(ar, x, **fields)[0], lambda g: [(0, np.resize(g, x.shape))]
+
+
+@mutant("negative_axes_mirrored", caught_by="sum.axes_wrap", op="sum")
+def negative_axes_mirrored(ar: Arithmetic, x: Array, axes: Sequence[int] = (), **fields: bool) -> Recorded:
+    """Axis -1 is taken for axis 0, -2 for 1, and so on."""
+    return right("sum")(ar, x, axes=sorted({~axis if axis < 0 else axis for axis in axes}), **fields)
 
 
 @mutant("layer_norm_vjp_default_eps", caught_by="vjp.layer_norm", op="layer_norm")
-def layer_norm_vjp_default_eps(
-    ar: Arithmetic, x: Array, weight: Array, bias: Array, **fields: Any
-) -> Recorded:
+def layer_norm_vjp_default_eps(ar: Arithmetic, *operands: Array, **fields: float) -> Recorded:
     """The VJP of `layer_norm` uses the default `eps`, whatever was given."""
-    return layers.layer_norm(ar, x, weight, bias, **fields)[0], layers.layer_norm(ar, x, weight, bias)[1]
+    return right("layer_norm")(ar, *operands, **fields)[0], right("layer_norm")(ar, *operands)[1]
 
 
 @mutant("last_rows_dropped", caught_by="edges.rows", op="layer_norm")
-def last_rows_dropped(ar: Arithmetic, x: Array, weight: Array, bias: Array, **fields: Any) -> Recorded:
+def last_rows_dropped(ar: Arithmetic, x: Array, weight: Array, bias: Array, **fields: float) -> Recorded:
     """Past 256 rows, those that do not fill a last block of 16 are missing from the gradient of the bias."""
-    value, vjp = layers.layer_norm(ar, x, weight, bias, **fields)
-
-    def short(g: Array) -> Sent:
-        rows = g.reshape(-1, bias.size)
-        kept = rows[: len(rows) // 16 * 16] if len(rows) > 256 else g
-        return [*vjp(g)[:2], (2, ar.sum_to(kept, bias.shape))]
-
-    return value, short if x.size else vjp
+    value, vjp = right("layer_norm")(ar, x, weight, bias, **fields)
+    if (rows := x.size and x.size // bias.size) <= 256:
+        return value, vjp
+    return value, lambda g: [*vjp(g)[:2], (2, ar.sum(g.reshape(rows, -1)[: rows // 16 * 16], [0]))]

@@ -10,7 +10,7 @@ import numpy as np
 from tapelaws.model.cases import Backward, Node, Sweep
 from tapelaws.model.tensors import Array, Slot
 from tapelaws.mutants.registry import mutant
-from tapelaws.reference.ops.rule import Sent
+from tapelaws.reference.primitives import Sent
 from tapelaws.reference.tape import Entry, ReferenceTape
 
 
@@ -209,9 +209,9 @@ class LinearAsOneNode(ReferenceTape):
 
     hidden = -1
 
-    def record_linear(self, x: int, weight: int, bias: int) -> None:
-        self.hidden = len(self.entries)
-        super().record_linear(x, weight, bias)
+    def record(self, node: Node) -> None:
+        self.hidden = len(self.entries) if node.op == "linear" else self.hidden
+        super().record(node)
 
     def merge(self, working: Sequence[Slot]) -> None:
         super().merge([None if k == self.hidden else slot for k, slot in enumerate(working)])

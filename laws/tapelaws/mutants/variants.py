@@ -1,34 +1,30 @@
 """Backends that are right, and round otherwise than the reference. A certificate must not fail them."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tapelaws.model.backend import Backend
-from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
+from tapelaws.model.cases import Backward, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
+from tapelaws.model.optimizers.record import Buffers, Options
 from tapelaws.model.tensors import Array, Slot
 from tapelaws.mutants import regrouped_ops, regrouped_rules
-from tapelaws.mutants.registry import backend_with
-from tapelaws.mutants.roundings import flushing
-from tapelaws.reference import rules
+from tapelaws.mutants.elementwise import flushed
+from tapelaws.mutants.in_one_op import altered
+from tapelaws.mutants.registry import backend_with, tape_with
+from tapelaws.mutants.sums import DescendingDots
+from tapelaws.ops.registry import OPS
 from tapelaws.reference.arithmetic import Arithmetic, fold
 from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.reference.fma import fma
-from tapelaws.reference.ops import RULES
-from tapelaws.reference.ops.rule import Recorded
 from tapelaws.reference.optimizers import Optimizer
-from tapelaws.reference.tape import ReferenceTape
 
 
-class Descending(Arithmetic):
+class Descending(DescendingDots):
     def total(self, terms: Array) -> Array:
         return fold(terms[..., ::-1])
-
-    def matmul(self, a: Array, b: Array) -> Array:
-        return super().matmul(a[..., ::-1], b[..., ::-1, :])
 
 
 class Fused(Arithmetic):
@@ -37,11 +33,6 @@ class Fused(Arithmetic):
 
     def multiply_add(self, a: Array, b: Array, total: Array) -> Array:
         return fma(a, b, total)
-
-
-class Flushing(ReferenceTape):
-    def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
-        return flushing(RULES[node.op])(self.arithmetic, *operands, **node.stored_fields())
 
 
 class Wide(ReferenceBackend):
@@ -73,20 +64,14 @@ class Wide(ReferenceBackend):
 class NarrowScalars(Optimizer):
     """It rounds the rate and every option to the tensor's dtype first."""
 
-    def new_value(
-        self, p: Array, g: Array, kept: rules.Buffers, t: int, lr: float, o: rules.Options
-    ) -> Array:
+    def new_value(self, p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:
         def narrow(x: Any) -> Any:
-            return (
-                tuple(map(narrow, x))
-                if isinstance(x, tuple)
-                else x
-                if isinstance(x, bool)
-                else float(p.dtype.type(x))
-            )
+            if isinstance(x, tuple):
+                return tuple(map(narrow, x))
+            return x if not isinstance(x, float) else float(p.dtype.type(x))
 
         return super().new_value(
-            p, g, kept, t, narrow(lr), rules.Options(**{name: narrow(x) for name, x in vars(o).items()})
+            p, g, kept, t, narrow(lr), Options(**{name: narrow(x) for name, x in vars(o).items()})
         )
 
 
@@ -100,7 +85,7 @@ VARIANTS: dict[str, Backend] = {
     for name, part in {
         "descending": Descending,
         "fused": Fused,
-        "flushing": Flushing,
+        "flushing": tape_with({op: altered(op, flushed, flushed) for op in OPS}),
         "wide": Wide,
         "narrow-scalars": NarrowScalars,
         "pytorch-ops": regrouped_ops.AS_PYTORCH,

@@ -1,40 +1,29 @@
 """Draws a tape node by node, keeping every node valid."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from math import prod
+from functools import cache, cached_property
+from math import inf, prod
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
+from tapelaws.formats.declared_limits import NO_LIMITS
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase
-from tapelaws.model.declared_limits import NO_LIMITS
-from tapelaws.model.ops import OPS, Op, Operands
-from tapelaws.model.refusals import Refusal
+from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable
 from tapelaws.model.tensors import Shape, Slot
+from tapelaws.ops.fields import Fields
+from tapelaws.ops.record import Op
+from tapelaws.ops.registry import OPS, computed
 from tapelaws.strategies.draws import RANKS, Draws
-from tapelaws.strategies.fields import Fields, fields_for
 from tapelaws.strategies.numbers import CLIMATES, Climate
 from tapelaws.strategies.recipes import NoCase, composite, up_to
 from tapelaws.strategies.scope import EVERYTHING, Scope
 
-COMPUTED = [op for op in OPS.values() if op.arity]
-# Ops that join two nodes and keep their shape come more often, or most tapes would be chains of scalars.
-_MOSTLY_JOINING = COMPUTED + [OPS[name] for name in ("add", "sub", "mul", "mul")] * 2
-NEED_POSITIVE = ("sqrt", "log")
 TRIES_WITHIN_LIMITS = 8
-_LEAST_RANKS = {
-    Operands.PRODUCT: 2,
-    Operands.PRODUCT_TRANSPOSED: 2,
-    Operands.ROWS: 1,
-    Operands.ROWS_AND_AFFINE: 1,
-    Operands.ALONG_AXIS: 1,
-    Operands.JOINED: 1,
-}
 
 
 class Builder(Draws):
@@ -47,9 +36,18 @@ class Builder(Draws):
     ) -> None:
         super().__init__(draw, climates, max_cells, scope)
         self.profile = self.pick(scope.profiles)
-        self.ops = [op for op in _MOSTLY_JOINING if scope.has(op.name)]
         self.nodes: list[Node] = []
         self.shapes: list[Shape] = []
+
+    @cached_property
+    def ops(self) -> list[Op]:
+        return [op for op in computed() if self.scope.has(op.name)]
+
+    @cached_property
+    def mostly_joining(self) -> list[Op]:
+        """A quarter join two nodes and keep their shape, or most tapes would be chains of scalars."""
+        joining = [OPS[name] for name in ("add", "sub", "mul", "mul") if self.scope.has(name)]
+        return self.ops + joining * max(len(self.ops) // 10, 2)
 
     def broadcast_partner(self, shape: Shape, spare_axes: int = 0) -> Shape:
         """A shape that broadcasts with `shape`: each may stretch the other, and lack its leading axes."""
@@ -73,10 +71,13 @@ class Builder(Draws):
         )
         try:
             shape = OPS[op].shape(*operands, **fields)
-        except Refusal:
-            if limits is NO_LIMITS:
+        except Refusal as error:
+            if limits is not NO_LIMITS:
+                raise NoCase from None  # An operand was cut down to the limits, and no longer fits.
+            if OPS[op].is_built_in:
                 raise
-            raise NoCase from None  # An operand was cut down to the limits, and no longer fits.
+            drawn = ", ".join([*(str(list(x)) for x in operands), *(f"{k}={x}" for k, x in fields.items())])
+            raise Unavailable(f"the samples of {op} gave {op}({drawn}), which fails: {error}") from None
         if limits is not NO_LIMITS and any(limits.broken_by_node(node, operands, shape)):
             raise NoCase
         self.shapes.append(shape)
@@ -95,30 +96,20 @@ class Builder(Draws):
             return self.source(self.first_shape(op))
         return self.pick(candidates) if self.one_in(3) else candidates[0]
 
-    def reused(self, fits: Callable[[Shape], bool], reuse: int) -> int | None:
-        """Any node that fits, the first operand included, in `reuse` cases out of 4."""
-        candidates = [k for k in reversed(range(len(self.nodes))) if fits(self.shapes[k])]
-        return self.pick(candidates) if candidates and self.between(0, 3) < reuse else None
-
     def first_shape(self, op: Op) -> Shape:
-        shape = self.shape([rank for rank in RANKS if _takes_rank(op, rank)])
+        """Of the main operand."""
+        shape = self.shape([rank for rank in RANKS if rank in op.samples.ranks])
         return shape if self.suits(op, shape) else tuple(extent or 1 for extent in shape)
 
-    def other_shapes(self, op: Op, first: Shape, fields: Fields) -> list[Shape]:
-        if op.operands is Operands.ROWS_AND_AFFINE:
-            return [first[-1:]] * 2
-        if op.operands is Operands.JOINED:
-            beside = shapes.with_extent(first, fields["axis"], 3)
-            extents = [self.extent(beside) for _ in range(self.pick((1, 1, 2, 2, 0, 3)))]
-            return [shapes.with_extent(first, fields["axis"], extent) for extent in extents]
-        return [self.second_shape(op, first) for _ in range(op.arity - 1)]
-
-    def second_shape(self, op: Op, first: Shape) -> Shape:
-        if op.operands is Operands.BROADCAST:
-            return self.broadcast_partner(first)
-        batch = self.broadcast_partner(first[:-2], spare_axes=2)
-        inner, outer = first[-1], self.extent((*shapes.broadcast(batch, first[:-2]), max(first[-2:])))
-        return (*batch, inner, outer) if op.operands is Operands.PRODUCT else (*batch, outer, inner)
+    def sample(self, op: Op, main: Shape) -> tuple[list[Shape], dict[str, Any]]:
+        """The operands' shapes, and the fields. A value that the backend does not list gives way."""
+        others, drawn = op.samples.draw(self, main)
+        fields = dict(drawn) if op.is_built_in else _checked(op, len(others) + 1, drawn)
+        for name, allowed in self.scope.limits.of_op(op.name).fields.items():
+            value = fields.get(name, op.defaults.get(name))
+            if allowed.listed and not isinstance(value, tuple) and value not in allowed:
+                fields[name] = self.pick(allowed.listed)
+        return [*others[: op.samples.main], main, *others[op.samples.main :]], fields
 
     def apply(self, op: Op, reuse: int = 3) -> int:
         """Add a node of `op`, on operands that are there already or are made for it."""
@@ -130,21 +121,33 @@ class Builder(Draws):
         raise NoCase
 
     def _applied(self, op: Op, reuse: int) -> int:
-        args = [self.first_operand(op)]
-        if op.name in NEED_POSITIVE and not self.one_in(8):
-            args = [self.not_negative(args[0])]
-        first = self.shapes[args[0]]
-        fields = fields_for(self, op.name, first)
-        if op.arity == 2:
-            second = self.reused(partial(self._fit, op, first), reuse)
-            args.append(self.source(self.second_shape(op, first)) if second is None else second)
-        else:
-            for shape in self.other_shapes(op, first, fields):
-                other = self.reused(partial(self._fit_beside, op, first, fields), reuse)
-                args.append(self.source(shape) if other is None else other)
-        if op.operands in (Operands.BROADCAST, Operands.JOINED) and self.one_in(2):
+        main, args = self.first_operand(op), list[int]()
+        operands, fields = self.sample(op, self.shapes[main])
+        for position in range(len(operands)):
+            known = (
+                main if position == op.samples.main else self._reused(op, operands, fields, position, reuse)
+            )
+            args.append(self.source(operands[position]) if known is None else known)
+            operands[position] = self.shapes[args[-1]]
+        if op.samples.positive and not self.one_in(8):
+            args = list(map(self.not_negative, args))
+        if (op.samples.own_axes == 0 or op.most_operands == inf) and self.one_in(2):
             args.reverse()
         return self.add(op.name, *args, **fields)
+
+    def _reused(self, op: Op, operands: list[Shape], fields: Fields, position: int, reuse: int) -> int | None:
+        """Any node that can stand at that position, the main operand included, in `reuse` cases out of 4."""
+        if self.between(0, 3) >= reuse:
+            return None
+
+        @cache
+        def fits(shape: Shape) -> bool:
+            if not op.takes_any_that_fit:
+                return shape == operands[position]
+            return self._fit(op, [*operands[:position], shape, *operands[position + 1 :]], fields)
+
+        candidates = [k for k in reversed(range(len(self.nodes))) if fits(self.shapes[k])]
+        return self.pick(candidates) if candidates else None
 
     def not_negative(self, k: int) -> int:
         """Node `k` without its signs, or an op on it that has none. A NaN would hide the rest of the tape."""
@@ -157,32 +160,20 @@ class Builder(Draws):
         op = OPS[self.pick(makers)]
         return self.add(op.name, *[k] * op.arity)
 
-    def suits(self, op: Op, first: Shape) -> bool:
-        """Whether `first` can be the first operand. Rows of logits need a class, and a maximum needs a
-        term."""
-        if not (_takes_rank(op, len(first)) and self.limits.allow(first)):
-            return False
-        if op.name == "max":
-            return any(first) or not first
-        if op.operands in (Operands.LOGITS, Operands.ROWS, Operands.ROWS_AND_AFFINE) and first[-1] == 0:
-            return self.scope.corners and (op.operands is not Operands.LOGITS or first[0] == 0)
-        return True
+    def suits(self, op: Op, main: Shape) -> bool:
+        is_allowed = len(main) in op.samples.ranks and self.limits.allow(main)
+        return is_allowed and (0 not in main or op.samples.accepts(main, self.corners))
 
-    def _fit(self, op: Op, a: Shape, b: Shape) -> bool:
+    def _fit(self, op: Op, operands: list[Shape], fields: Fields) -> bool:
         try:
-            joint = shapes.broadcast(a, b) if op.operands is Operands.BROADCAST else op.shape(a, b)
+            joint = shapes.broadcast(*operands) if op.samples.own_axes == 0 else op.shape(*operands, **fields)
         except Refusal:
             return False
         return prod(max(n, 1) for n in joint) <= self.max_cells
 
-    def _fit_beside(self, op: Op, first: Shape, fields: Fields, other: Shape) -> bool:
-        if op.operands is Operands.ROWS_AND_AFFINE:
-            return other == first[-1:]
-        return self._fit(replace(op, shape=partial(op.shape, **fields)), first, other)
-
     def grow(self, most: int) -> None:
         """Add from 1 to `most` computed nodes."""
-        self.apply(self.pick([op for op in COMPUTED if self.scope.has(op.name)]), reuse=1)
+        self.apply(self.pick(self.ops), reuse=1)
         one_more = _one_more(self, most)
         for _ in range(most - 1):
             if not self.draw(one_more):
@@ -194,7 +185,7 @@ class Builder(Draws):
         ends = [k for k in range(len(self.nodes)) if k not in used]
         total = ends.pop()
         for end in ends:
-            fits = self._fit(OPS["add"], self.shapes[total], self.shapes[end])
+            fits = self._fit(OPS["add"], [self.shapes[total], self.shapes[end]], {})
             total = self.add("add", total, end if fits else self.total(end))
 
     def total(self, k: int) -> int:
@@ -232,9 +223,14 @@ def _one_more(draw: st.DrawFn, builder: Builder, most: int) -> bool:
     if draw(up_to(most // 2)) == 0:
         return False
     with suppress(NoCase):
-        builder.apply(builder.pick(builder.ops))
+        builder.apply(builder.pick(builder.mostly_joining))
     return True
 
 
-def _takes_rank(op: Op, rank: int) -> bool:
-    return rank == 2 if op.operands is Operands.LOGITS else rank >= _LEAST_RANKS.get(op.operands, 0)
+def _checked(op: Op, operands: int, fields: Fields) -> dict[str, Any]:
+    try:
+        if not op.arity <= operands <= op.most_operands:
+            raise InvalidArgument(f"they have {operands} operands, and it takes {op.operand_count}")
+        return op.checked(fields)
+    except Refusal as error:
+        raise Unavailable(f"the samples of {op.name} do not fit it: {error}") from None

@@ -29,7 +29,7 @@ class Draws:
         max_cells: int = 192,
         scope: Scope = EVERYTHING,
     ) -> None:
-        self.draw, self.scope = draw, scope
+        self.draw, self.scope, self.corners = draw, scope, scope.corners
         self.max_cells = min(max_cells, scope.limits.max_elements)
         self.limits = scope.limits
         """The backend's, or those of the op that is being placed."""

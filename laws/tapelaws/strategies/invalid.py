@@ -7,17 +7,19 @@ from typing import TypeAlias
 from hypothesis import strategies as st
 
 from tapelaws.model.cases import Attempt, Backward, Node, Sweep, TapeCase
-from tapelaws.model.ops import LINEAR, Operands
 from tapelaws.model.shapes import MAX_CELLS, MAX_RANK
 from tapelaws.model.tensors import Shape
+from tapelaws.ops.registry import computed
+from tapelaws.ops.samples import some_axis
 from tapelaws.strategies.builder import Builder
-from tapelaws.strategies.fields import some_axis
 from tapelaws.strategies.recipes import composite
-from tapelaws.strategies.single_ops import names_of
 from tapelaws.strategies.tapes import grown
 
 Action: TypeAlias = Node | Backward | Sweep
-_PRODUCTS = names_of(Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED)
+_BUILT_IN = [op for op in computed() if op.is_built_in]
+_PRODUCTS = [op.name for op in _BUILT_IN if op.samples.own_axes == 2]
+_BROADCASTING = [op.name for op in _BUILT_IN if op.samples.own_axes == 0 and op.arity == 2]
+_REDUCTIONS = [op.name for op in _BUILT_IN if op.samples.group == "sums"]
 
 
 @composite
@@ -46,7 +48,7 @@ def too_many_cells(builder: Builder) -> Action:
     long = builder.pick((2**24 + 1, 2**31, 2**32, 2**40))
     if builder.one_in(3):
         return _source_of_shape(builder, 0, builder.pick(((long, long), (MAX_CELLS + 1,), (0, long, long))))
-    op = builder.pick(("matmul", *names_of(Operands.BROADCAST)))
+    op = builder.pick(("matmul", *_BROADCASTING))
     operands = [(long, 0), (0, long)] if op == "matmul" else [(0, long, 1), (0, 1, long)]
     return Node(op, tuple(builder.add("leaf", value=builder.tensor(shape)) for shape in operands))
 
@@ -69,7 +71,9 @@ def _clashing_shapes(builder: Builder) -> tuple[Shape, Shape]:
 
 def clashing_operands(builder: Builder) -> Action:
     a, b = _clashing_shapes(builder)
-    op = builder.pick(names_of(Operands.BROADCAST) + _PRODUCTS)
+    if builder.one_in(8):
+        return Node("broadcast_to", (builder.source(a),), {"shape": builder.pick((b, (1, *a[1:]), a[1:]))})
+    op = builder.pick(_BROADCASTING + _PRODUCTS)
     matrix = (2, 2) if op in _PRODUCTS else ()
     return Node(op, (builder.source(a + matrix), builder.source(b + matrix)))
 
@@ -77,7 +81,7 @@ def clashing_operands(builder: Builder) -> Action:
 def _sum_over(builder: Builder, axes_for: Callable[[int], tuple[int, ...]]) -> Node:
     x = builder.between(0, len(builder.nodes) - 1)
     axes = axes_for(max(len(builder.shapes[x]), 1))
-    return Node(builder.pick(names_of(Operands.AXES)), (x,), {"axes": axes, "keepdims": builder.one_in(2)})
+    return Node(builder.pick(_REDUCTIONS), (x,), {"axes": axes, "keepdims": builder.one_in(2)})
 
 
 def missing_axis(builder: Builder) -> Action:
@@ -103,6 +107,9 @@ def index_beyond_axis(builder: Builder) -> Action:
     shape = builder.shape((1, 2, 3))
     x, axis = builder.source(shape), some_axis(builder, shape)
     extent = shape[axis]
+    if builder.one_in(5):
+        at = {"axis": axis, "indices": (builder.pick((2, -1)),)}
+        return Node("scatter_add", tuple(builder.source((n,) * len(shape)) for n in (2, 1)), at)
     if builder.one_in(2):
         indices = [*range(extent)[:2], builder.pick((extent, -1, -extent - 1, 2**32))]
         return Node("index_select", (x,), {"axis": axis, "indices": tuple(builder.shuffled(indices))})
@@ -121,6 +128,9 @@ def misfit_parts(builder: Builder) -> Action:
     """Often shapes that would broadcast."""
     rows, columns = builder.extent(), builder.between(2, 4)
     x = builder.source((rows, columns))
+    if builder.one_in(5):
+        source = builder.source(builder.pick(((0, columns + 1), (0,))))
+        return Node("scatter_add", (x, source), {"axis": 0, "indices": ()})
     if builder.one_in(2):
         other = builder.pick(((rows, 1), (columns,), (rows, columns + 1), (rows, columns, 1), ()))
         return Node("concat", (x, x, builder.source(other)), {"axis": builder.pick((0, -2))})
@@ -193,7 +203,7 @@ def unknown_id(builder: Builder) -> Action:
         Backward(unknown),
         Node("relu", (unknown,)),
         Node("add", (x, unknown)),
-        Node(LINEAR.name, (x, x, unknown)),
+        Node("linear", (x, x, unknown)),
         Sweep((), count=size + 1),
     ]
     return builder.pick(uses)
@@ -215,7 +225,7 @@ def misshapen_gradient(builder: Builder) -> Action:
 def linear_with_clashing_bias(builder: Builder) -> Action:
     rows, depth, columns = builder.extent(), builder.extent(), builder.between(2, 4)
     operands = ((rows, depth), (columns, depth), (columns + builder.between(1, 2),))
-    return Node(LINEAR.name, tuple(builder.source(shape) for shape in operands))
+    return Node("linear", tuple(builder.source(shape) for shape in operands))
 
 
 @composite

@@ -19,7 +19,7 @@ from tapelaws.model.optimizer_cases import (
     Spec,
     leaf_specs,
 )
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import Shape, Slot
 from tapelaws.strategies.draws import Draws
 from tapelaws.strategies.numbers import CLIMATES, MODERATE, Climate
@@ -57,7 +57,7 @@ class OptimizerBuilder(Draws):
 
     def options(self, rule: str, settings: Mapping[str, Sequence[Any]] = SETTINGS) -> dict[str, Any]:
         options: dict[str, Any] = {}
-        for name, default in RULES[rule].defaults.items():
+        for name, default in OPTIMIZERS[rule].defaults.items():
             if isinstance(default, bool) and self.one_in(5 if name == "maximize" else 3):
                 options[name] = not default
             elif not isinstance(default, bool) and self.one_in(2):
@@ -78,8 +78,8 @@ class OptimizerBuilder(Draws):
         size: int | None = None,
     ) -> RuleSpec:
         """`grouped` and `scheduled` say that it may be so. The groups share out `size` parameters."""
-        rule = rule or self.pick(list(RULES))
-        dialect = self.pick(("torch", *RULES[rule].dialects))
+        rule = rule or self.pick(list(OPTIMIZERS))
+        dialect = self.pick(("torch", *OPTIMIZERS[rule].dialects))
         options = {"lr": self.rate(scheduled), **self.options(rule)}
         if not (grouped and self.one_in(2)):
             return RuleSpec(rule, options, dialect)

@@ -77,3 +77,8 @@ def _following(draw: st.DrawFn, recipe: Callable[[st.DrawFn], Drawn]) -> Drawn:
 @composite
 def mapped(draw: st.DrawFn, strategy: st.SearchStrategy[Drawn], change: Callable[[Drawn], Mapped]) -> Mapped:
     return change(draw(strategy))
+
+
+def plainest() -> Any:
+    """Stands in for Hypothesis's `draw`, and takes the first option of every choice."""
+    return Bytes(bytes(8192))

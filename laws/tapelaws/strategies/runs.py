@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, RuleSpec, Schedule
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import Slot
 from tapelaws.strategies.numbers import MODERATE, rough
 from tapelaws.strategies.optimizer_builder import RATES, SETTINGS, STATIC_FILTERS, OptimizerBuilder
@@ -22,17 +22,21 @@ LOOK = Call("zero_grad")
 def runs(draw: st.DrawFn, rule: str) -> OptimizerCase:
     builder = OptimizerBuilder(draw, most=3)
     spec = builder.rule(rule, grouped=True)
-    return builder.case(spec, builder.calls(spec, most=14 if rule == "radam" else 7))
+    return builder.case(spec, builder.calls(spec, most=OPTIMIZERS[rule].calls_to_try))
 
 
 @composite
 def well_conditioned_runs(draw: st.DrawFn) -> OptimizerCase:
     """One float64 parameter, with no zeros and no settings under which a difference cancels."""
     builder = OptimizerBuilder(draw, [(rough,)], most=1)
-    builder.dtype, builder.shapes, rule = "float64", [builder.pick(((), (2,)))], builder.pick(list(RULES))
+    builder.dtype, builder.shapes, rule = (
+        "float64",
+        [builder.pick(((), (2,)))],
+        builder.pick(list(OPTIMIZERS)),
+    )
     options = builder.options(rule, {**SETTINGS, "alpha": (0.5, 0.9), "eps": (0.1, 1e-3, 1e-8)})
     spec = RuleSpec(
-        rule, {"lr": builder.pick(RATES), **options}, builder.pick(("torch", *RULES[rule].dialects))
+        rule, {"lr": builder.pick(RATES), **options}, builder.pick(("torch", *OPTIMIZERS[rule].dialects))
     )
     return builder.case(spec, builder.updates(1, 9, all_present=True))
 

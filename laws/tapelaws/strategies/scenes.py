@@ -1,21 +1,21 @@
 """The tapes of a certificate. Each scene puts an op where one kind of fault shows, within a backend's
 scope."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Node, TapeCase
-from tapelaws.model.ops import OPS, Op, Operands
 from tapelaws.model.tensors import Array, Shape
+from tapelaws.ops.fields import Fields
+from tapelaws.ops.record import Op
+from tapelaws.ops.registry import OPS
 from tapelaws.strategies import numbers
-from tapelaws.strategies.builder import NEED_POSITIVE, Builder
-from tapelaws.strategies.fields import fields_for
+from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.numbers import Climate
 from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
@@ -74,27 +74,27 @@ def _about(
 
 def _leaf(builder: Builder, op: Op, shape: Shape) -> int:
     k = builder.source(builder.within_limits(shape), "leaf")
-    return builder.not_negative(k) if op.name in NEED_POSITIVE else k
+    return builder.not_negative(k) if op.samples.positive else k
 
 
 def _filled_shape(builder: Builder, op: Op, extents: Sequence[int] = (2, 3, 4, 5, 7)) -> Shape:
-    takes_matrices = op.operands is Operands.LOGITS or op.name.startswith("matmul")
-    rank = 2 if takes_matrices else builder.pick((2, 1, 2, 3, 3, 4))
+    ranks = [rank for rank in (2, 1, 2, 3, 3, 4) if rank in op.samples.ranks] or [min(op.samples.ranks)]
+    rank = op.samples.own_axes or builder.pick(ranks)
     return builder.within_limits(
         tuple(builder.pick(extents if rank < 3 else extents[:2]) for _ in range(rank))
     )
 
 
-def _on(builder: Builder, op: Op, first: int) -> int:
-    """`op` on that node, and on new leaves."""
-    if not builder.suits(op, builder.shapes[first]):
+def _on(builder: Builder, op: Op, main: int, fields: Fields | None = None) -> int:
+    """`op` on that node, and on new leaves, which are empty only if it is."""
+    shape, limits = builder.shapes[main], builder.limits
+    if not builder.suits(op, shape):
         raise NoCase
-    fields = fields_for(builder, op.name, builder.shapes[first])
-    others = [
-        builder.source(tuple(n or 2 for n in shape) if all(builder.shapes[first]) else shape, "leaf")
-        for shape in builder.other_shapes(op, builder.shapes[first], fields)
-    ]
-    return builder.add(op.name, first, *others, **fields)
+    builder.limits = replace(limits, empty=0 in shape)
+    (operands, drawn), builder.limits = builder.sample(op, shape), limits
+    args = [main if k == op.samples.main else builder.source(x, "leaf") for k, x in enumerate(operands)]
+    args = [builder.not_negative(k) if op.samples.positive and k != main else k for k in args]
+    return builder.add(op.name, *args, **(fields or drawn))
 
 
 @composite
@@ -118,7 +118,7 @@ def every_magnitude(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     first = _leaf(builder, op, (1024,))
     shape = builder.shapes[first]
     others = [first if builder.one_in(4) else _leaf(builder, op, shape) for _ in range(op.arity - 1)]
-    return _swept(builder, builder.add(name, first, *others, **fields_for(builder, name, shape)))
+    return _swept(builder, builder.add(name, first, *others, **builder.sample(op, shape)[1]))
 
 
 @composite
@@ -137,40 +137,40 @@ def stretched(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     builder, op = _about(draw, scope, name, [WHOLE, ROUGH]), OPS[name]
     if not builder.limits.broadcast:
         raise NoCase
-    matrix = () if op.operands is Operands.BROADCAST else (builder.pick((2, 3)),) * 2
+    matrix = (builder.pick((2, 3)),) * (op.samples.own_axes or 0)
     whole = tuple(builder.pick((2, 3, 5)) for _ in range(builder.pick((2, 2, 3))))
     ones = builder.shuffled(range(len(whole)))[: builder.between(1, len(whole) - 1)]
     less = whole[1:] if builder.one_in(4) else tuple(1 if axis in ones else n for axis, n in enumerate(whole))
-    pair = [(shape + matrix)[-builder.limits.max_rank :] for shape in (whole, less)]
-    if not op.broadcasts(pair):
+    several = [(shape + matrix)[-builder.limits.max_rank :] for shape in (*[whole] * (op.arity - 1), less)]
+    if not op.broadcasts(several):
         raise NoCase
-    operands = [builder.source(shape, "leaf") for shape in builder.shuffled(pair)]
-    return _swept(builder, builder.add(name, *operands))
+    operands = [_leaf(builder, op, shape) for shape in builder.shuffled(several)]
+    return _swept(builder, builder.add(name, *operands, **builder.sample(op, several[0])[1]))
 
 
 @composite
-def with_fields(draw: st.DrawFn, scope: Scope, name: str, fields: Mapping[str, Any]) -> TapeCase:
+def with_fields(draw: st.DrawFn, scope: Scope, name: str, fields: Fields) -> TapeCase:
     """On zeros and ties, with three axes if the limits allow."""
-    builder = _about(draw, scope, name, [ZEROS])
+    builder, op = _about(draw, scope, name, [ZEROS]), OPS[name]
     shape = builder.within_limits((2, 3, 4))
     if "axes" in fields and not all(-len(shape) <= axis < len(shape) for axis in fields["axes"]):
         raise NoCase
     x = builder.source(shape, "leaf")
     try:
-        return _swept(builder, builder.add(name, x, **fields))
+        return _swept(builder, _on(builder, op, x, fields))
     except NoCase:
         if "keepdims" not in fields:
             raise
-        return _swept(builder, builder.add(name, x, **{**fields, "keepdims": not fields["keepdims"]}))
+        return _swept(builder, _on(builder, op, x, {**fields, "keepdims": not fields["keepdims"]}))
 
 
 @composite
-def many_parts(draw: st.DrawFn, scope: Scope) -> TapeCase:
-    builder, op = _about(draw, scope, "concat", [ROUGH]), OPS["concat"]
+def many_parts(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
+    builder, op = _about(draw, scope, name, [ROUGH]), OPS[name]
     axis = builder.pick((1, -1, 0))
     extents = [builder.between(1, 3) for _ in range(builder.pick((5, 9, 33)))]
     parts = [_leaf(builder, op, (2, extent) if axis else (extent, 2)) for extent in extents]
-    return _swept(builder, builder.add("concat", *parts, axis=axis))
+    return _swept(builder, builder.add(name, *parts, axis=axis))
 
 
 @composite
@@ -179,11 +179,10 @@ def wide(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     use."""
     builder, op = _about(draw, scope, name, [(numbers.rough,)], max_cells=10_000), OPS[name]
     rows, columns, more = (builder.pick((33, 48, 65)) for _ in range(3))
-    if not name.startswith("matmul"):
+    if not op.samples.spanning:
         return _swept(builder, _on(builder, op, _leaf(builder, op, (rows, columns))))
-    first = builder.source((rows, columns), "leaf")
-    second = builder.source((columns, more) if name == "matmul" else (more, columns), "leaf")
-    return _swept(builder, builder.add(name, first, second))
+    operands = [builder.source(shape, "leaf") for shape in op.samples.spanning(rows, columns, more)]
+    return _swept(builder, builder.add(name, *operands))
 
 
 @composite
@@ -195,9 +194,7 @@ def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> 
     x = builder.tensor(shape)
     x[..., -1] = 1000
     first = builder.add("leaf", value=x)
-    return _swept(
-        builder, builder.add(name, first, axes=(x.ndim - 1,)) if name == "max" else _on(builder, op, first)
-    )
+    return _swept(builder, _on(builder, op, first, {"axes": (x.ndim - 1,)} if "axes" in op.fields else None))
 
 
 @composite
@@ -220,13 +217,13 @@ def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op shares its operand with an addition, feeds two consumers, has an unused twin, and is swept
     twice."""
     builder, op = _about(draw, scope, name, [WHOLE, ROUGH], max_cells=100), OPS[name]
-    shape = builder.within_limits((builder.pick((2, 3)),) * 2)
+    shape = builder.within_limits((builder.pick((2, 3)),) * max(2, min(op.samples.ranks)))
     x, y = _leaf(builder, op, shape), builder.source(shape, "leaf")
     if builder.one_in(2):
         x = builder.add("add", x, x)
     node = _on(builder, op, x)
-    takes_two = op.arity == 2 or op.takes_more
-    on_itself = [builder.add(name, x, x, **builder.nodes[node].fields)] if takes_two else []
+    repeats = op.takes_any_that_fit and op.most_operands > 1
+    on_itself = [builder.add(name, *[x] * max(op.arity, 2), **builder.nodes[node].fields)] if repeats else []
     builder.nodes.append(builder.nodes[node])
     builder.shapes.append(builder.shapes[node])
     consumers = [builder.add("mul", node, builder.source(builder.shapes[node], "leaf")) for _ in range(2)]

@@ -1,18 +1,20 @@
 """What a strategy may put into a case."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
+from tapelaws.formats.declared_limits import NO_LIMITS, Limits
 from tapelaws.model.backend import FEATURES, Hello
-from tapelaws.model.declared_limits import NO_LIMITS, Limits
-from tapelaws.model.ops import OPS
 from tapelaws.model.tensors import DTYPES, PROFILES, Dtype, Profile
+from tapelaws.ops.registry import OPS
 
 
 @dataclass(frozen=True)
 class Scope:
     dtypes: tuple[Dtype, ...] = DTYPES
     profiles: tuple[Profile, ...] = PROFILES
-    ops: tuple[str, ...] = tuple(OPS)
+    ops: Collection[str] = field(default_factory=lambda: OPS)
+    """By default all of them, those that are registered later too."""
     features: tuple[str, ...] = FEATURES
     corners: bool = True
     """Also what only our specification settles: huge exponents and steps, crossed bounds, rows of no cells,

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from math import prod
+from math import inf, prod
 
 import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model.cases import Attempt, Backward, Node, Sweep, TapeCase
-from tapelaws.model.ops import LINEAR, OPS, Op, Operands
 from tapelaws.model.tensors import Profile, Shape
-from tapelaws.strategies.builder import COMPUTED, NEED_POSITIVE, Builder
-from tapelaws.strategies.fields import fields_for
-from tapelaws.strategies.numbers import APART, CLIMATES, Climate
+from tapelaws.ops.fields import Fields
+from tapelaws.ops.record import Op
+from tapelaws.ops.registry import OPS, SHORTHANDS, computed
+from tapelaws.strategies.builder import Builder
+from tapelaws.strategies.numbers import APART, CLIMATES, MODERATE, Climate, any_magnitude
 from tapelaws.strategies.recipes import composite, mapped
-from tapelaws.strategies.scope import Scope
+from tapelaws.strategies.scope import EVERYTHING, Scope
 
 # Where a vector, a tile, a panel, a warp, a thread block or the lanes of a sum end.
 TILE_EDGES = (2, 4, 6, 8, 12, 16, 32, 64, 96, 128, 256, 512)
@@ -24,10 +25,6 @@ LONG_EDGES = (4096, 8192, 65536)
 
 def around(edges: Sequence[int]) -> list[int]:
     return sorted({edge + offset for edge in edges for offset in (-1, 0, 1)})
-
-
-def names_of(*kinds: Operands) -> list[str]:
-    return [op.name for op in COMPUTED if op.operands in kinds or not kinds]
 
 
 @composite
@@ -63,12 +60,11 @@ def self_differences(draw: st.DrawFn) -> TapeCase:
 def distinct_leaves(
     draw: st.DrawFn, *names: str, same_shape: bool = False, strided: bool = False
 ) -> TapeCase:
-    """One op whose operands are leaves of their own, and a backward pass from it."""
+    """One op, by default any, whose operands are leaves of their own, and a backward pass from it."""
     builder = Builder(draw)
-    op = OPS[builder.pick(names)]
-    first = builder.first_shape(op)
-    fields = fields_for(builder, op.name, first)
-    operands = [first, first] if same_shape else [first, *builder.other_shapes(op, first, fields)]
+    op = OPS[builder.pick(names)] if names else builder.pick(builder.ops)
+    operands, fields = builder.sample(op, builder.first_shape(op))
+    operands = operands[:1] * len(operands) if same_shape else operands
     args = [
         builder.add(
             "leaf", value=builder.tensor(shape), layout=builder.layout(len(shape)) if strided else None
@@ -80,12 +76,11 @@ def distinct_leaves(
 
 @composite
 def one_frozen_operand(draw: st.DrawFn) -> TapeCase:
-    """One op on leaves and one constant, and a backward pass from it."""
+    """One op on one constant and leaves, and a backward pass from it."""
     builder = Builder(draw)
-    op = builder.pick([op for op in COMPUTED if op.arity > 1 or op.takes_more])
-    first = builder.first_shape(op)
-    fields = fields_for(builder, op.name, first)
-    operands = [first, *(builder.other_shapes(op, first, fields) or [first])]
+    op = builder.pick([op for op in builder.ops if op.arity > 1 or op.most_operands == inf])
+    operands, fields = builder.sample(op, builder.first_shape(op))
+    operands *= 1 + (len(operands) == 1)
     frozen = builder.between(0, len(operands) - 1)
     args = [builder.source(shape, "constant" if k == frozen else "leaf") for k, shape in enumerate(operands)]
     return _seeded(builder, builder.add(op.name, *args, **fields))
@@ -100,7 +95,7 @@ def _tamed(case: TapeCase) -> TapeCase:
     *sources, node = case.nodes
     [backward] = case.steps
     assert isinstance(backward, Backward)
-    unsigned = np.abs if node.op in NEED_POSITIVE else np.asarray
+    unsigned = np.abs if OPS[node.op].samples.positive else np.asarray
     values = [np.asarray(unsigned(source.fields["value"]), np.float64) for source in sources]
     fields = dict(node.fields)
     if "eps" in fields:
@@ -128,14 +123,11 @@ def matrix_products(draw: st.DrawFn) -> TapeCase:
 def linears(draw: st.DrawFn) -> TapeCase:
     """Three sources, then `linear` on them, then a backward pass from its second node."""
     builder = Builder(draw)
-    x = builder.first_shape(LINEAR)
-    weight = builder.second_shape(LINEAR, x)
-    product = OPS["matmul_nt"].shape(x, weight)
-    bias = builder.broadcast_partner(product)
-    args = tuple(builder.source(shape) for shape in (x, weight, bias))
-    return builder.case(
-        Attempt(Node(LINEAR.name, args)), Backward(4, builder.tensor(LINEAR.shape(x, weight, bias)))
-    )
+    product = OPS["matmul_nt"]
+    operands, _ = builder.sample(product, builder.first_shape(product))
+    operands.append(builder.broadcast_partner(product.shape(*operands)))
+    linear = Node("linear", tuple(builder.source(shape) for shape in operands))
+    return builder.case(Attempt(linear), Backward(4, builder.tensor(SHORTHANDS["linear"].shape(*operands))))
 
 
 @composite
@@ -147,33 +139,37 @@ def vector_sums(draw: st.DrawFn, profile: Profile) -> TapeCase:
 
 
 @composite
-def at_edges(draw: st.DrawFn, *names: str) -> TapeCase:
-    """One op with an extent at or beside an edge of the kernels, and a backward pass from it."""
+def every_magnitude(draw: st.DrawFn, *names: str, scope: Scope = EVERYTHING, size: int = 512) -> TapeCase:
+    """One function, by default any, of numbers of every size. Some of its ranges have paths of their own."""
+    builder = Builder(draw, climates=[MODERATE], scope=scope)
+    name = builder.pick(names or [op.name for op in builder.ops if "magnitudes" in op.samples.hazards])
+    x = builder.add("leaf", value=any_magnitude(builder.generator(), size, builder.dtype))
+    return _seeded(builder, builder.add(name, x))
+
+
+@composite
+def at_edges(draw: st.DrawFn, *groups: str) -> TapeCase:
+    """An op of these groups with an extent at or beside an edge of the kernels, and a backward pass."""
     builder = Builder(draw)
-    op = OPS[builder.pick(names)]
-    operands = _edge_operands(builder, op)
-    builder.max_cells = 2 * prod(operands[0])
-    fields = fields_for(builder, op.name, operands[0])
-    if op.arity != 2:
-        operands += builder.other_shapes(op, operands[0], fields)
+    op = builder.pick(computed(*groups))
+    operands, fields = _edge_sample(builder, op)
     args = [builder.source(shape, "leaf") for shape in operands]
     return _seeded(builder, builder.add(op.name, *args, **fields))
 
 
-def _edge_operands(builder: Builder, op: Op) -> list[Shape]:
-    if op.operands in (Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED):
-        rows, depth, columns = _edge_extents(builder, 3, TILE_EDGES, 2**21 if builder.one_in(16) else 2**15)
-        batch = (2,) if builder.one_in(6) else ()
-        return [
-            (*batch, rows, depth),
-            (depth, columns) if op.operands is Operands.PRODUCT else (columns, depth),
-        ]
-    rank = 2 if op.operands is Operands.LOGITS else builder.between(1, 3)
+def _edge_sample(builder: Builder, op: Op) -> tuple[list[Shape], Fields]:
+    if op.samples.spanning:
+        volume = 2**21 if builder.one_in(16) else 2**15
+        first, *others = op.samples.spanning(*_edge_extents(builder, 3, TILE_EDGES, volume))
+        return [(2, *first) if op.samples.own_axes and builder.one_in(6) else first, *others], {}
+    rank = builder.pick([rank for rank in (1, 2, 3) if rank in op.samples.ranks] or [min(op.samples.ranks)])
     shape = _edge_extents(builder, rank, TILE_EDGES + LONG_EDGES, 2**17 if builder.one_in(8) else 2**14)
-    if op.arity != 2:
-        return [shape]
-    partner = tuple(1 if builder.one_in(3) else extent for extent in shape)
-    return [shape, partner][:: builder.pick((1, -1))]
+    builder.max_cells = 2 * prod(shape)
+    operands, fields = builder.sample(op, shape)
+    if op.samples.own_axes == 0:
+        partners = [tuple(1 if builder.one_in(3) else extent for extent in shape) for _ in operands[1:]]
+        operands = builder.shuffled([shape, *partners])
+    return operands, fields
 
 
 def _edge_extents(builder: Builder, count: int, edges: Sequence[int], volume: int) -> Shape:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tapelaws.model.cases import Backward, Sweep, TapeCase, TapeResult
-from tapelaws.model.ops import OPS, Operands
 from tapelaws.model.tensors import Array
+from tapelaws.ops.registry import OPS
 
 
 def traits(case: TapeCase, result: TapeResult) -> set[str]:
@@ -64,7 +64,7 @@ def _of_node(case: TapeCase, k: int, values: list[Array]) -> Iterator[tuple[str,
     yield "empty tensor", value.size == 0
     yield "rank 8", value.ndim == 8
     yield "strided input", node.layout is not None and not node.stored_fields()["value"].flags.c_contiguous
-    if OPS[node.op].operands is Operands.BROADCAST:
+    if OPS[node.op].samples.own_axes == 0 and len(operands) == 2:
         joint = np.broadcast(*operands).size
         yield "left operand broadcast", operands[0].size < joint
         yield "right operand broadcast", operands[1].size < joint

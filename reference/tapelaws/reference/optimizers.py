@@ -8,8 +8,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tapelaws.model import rules as table
 from tapelaws.model.fitting import require_fit, require_groups, require_schedules, wrong_kind
+from tapelaws.model.optimizers import OPTIMIZERS, full_options
+from tapelaws.model.optimizers.parts import decayed
+from tapelaws.model.optimizers.record import Buffers
 from tapelaws.model.ranges import learning_rate, number
 from tapelaws.model.refusals import DuplicateParameter, NotLeaf, UnknownGroup, UnknownParameter
 from tapelaws.model.states import (
@@ -25,7 +27,7 @@ from tapelaws.model.states import (
 from tapelaws.model.tensors import Array
 from tapelaws.reference.parameters import Parameter, gradients
 from tapelaws.reference.rates import Rate
-from tapelaws.reference.rules import RULES, Buffers, decayed
+from tapelaws.reference.scalars import real_power
 
 Parameters: TypeAlias = Mapping[str, Parameter]
 Grads: TypeAlias = Mapping[str, Array]
@@ -151,8 +153,8 @@ class Base:
 
 class Optimizer(Base):
     def __init__(self, rule: str, params: Any, dialect: str, lr: Any = None, **options: Any) -> None:
-        self.rule = table.RULES[rule]
-        self.options = table.full_options(self.rule, dialect, options)
+        self.rule = OPTIMIZERS[rule]
+        self.options = full_options(self.rule, dialect, options)
         default = Rate.of(self.rule.lr if lr is None else lr)
         self.grouped = isinstance(params, list)
         groups = params if self.grouped else [{"params": params}]
@@ -181,7 +183,7 @@ class Optimizer(Base):
             self.members = {**self.members, name: self.update_one(known[name], grad, member)}
 
     def update_one(self, parameter: Parameter, grad: Array, member: Member) -> Member:
-        options = SimpleNamespace(**{"decoupled_weight_decay": self.rule.name == "adamw", **self.options})
+        options = self.rule.namespace({**self.options, "real_power": real_power})
         kept, t = dict(member.buffers or {}), member.steps + 1
         parameter.value = np.asarray(
             self.new_value(parameter.value, grad, kept, t, self.rates[member.group].lr, options)
@@ -190,7 +192,7 @@ class Optimizer(Base):
 
     def new_value(self, p: Array, g: Array, kept: Buffers, t: int, lr: float, o: SimpleNamespace) -> Array:
         p, g = decayed(p, g, lr, o)
-        return RULES[self.rule.name](p, g, kept, t, lr, o)
+        return self.rule.step(p, g, kept, t, lr, o)
 
     def snapshot(self) -> RuleState:
         extra = [buffer for option, buffer in self.rule.extra.items() if self.options[option]]
@@ -220,7 +222,7 @@ class Optimizer(Base):
         require_groups(state, self.grouped)
         require_schedules(state, [rate.schedule is not None for rate in self.rates])
         groups = state.groups or [Group(state.lr, 0, len(state.kept))]
-        self.options = table.full_options(self.rule, "torch", with_settings(self.options, state.settings))
+        self.options = full_options(self.rule, "torch", with_settings(self.options, state.settings))
         self.grouped, self.base_lr = bool(state.groups), state.lr
         self.had_schedule = state.schedules is not None
         self.rates = [self.stored_rate(state, index, group.lr) for index, group in enumerate(groups)]

@@ -11,16 +11,6 @@ COS_SERIES = [(-1) ** k / math.factorial(2 * k) for k in range(10)]
 SIN_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(10)]
 
 
-def power(base: float, exponent: int) -> float:
-    """By squaring, from the exponent's lowest bit up."""
-    result = 1.0
-    while exponent:
-        if exponent % 2:
-            result = result * base
-        base, exponent = base * base, exponent // 2
-    return result
-
-
 @lru_cache(maxsize=4096)
 def real_power(base: float, exponent: float) -> float:
     return float(exp(exponent * log(np.array(base))))

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tapelaws.reference.scalars import cos_pi, power
+from tapelaws.model.optimizers.parts import power
+from tapelaws.reference.scalars import cos_pi
 
 Schedule: TypeAlias = Callable[[int], float]
 

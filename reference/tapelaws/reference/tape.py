@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapelaws.model.cases import Backward, Node, Sweep
-from tapelaws.model.ops import LINEAR, OPS
 from tapelaws.model.refusals import ShapeMismatch, UnknownNode
 from tapelaws.model.tensors import Array, Profile, Shape, Slot
+from tapelaws.ops.interpreter import Vjp
+from tapelaws.ops.registry import SHORTHANDS, op_of
+from tapelaws.ops.tracing import written_out
 from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.environment import require_ieee_arithmetic
-from tapelaws.reference.ops import RULES
-from tapelaws.reference.ops.rule import Recorded, Vjp
+from tapelaws.reference.primitives import OnArrays, Recorded
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,16 +22,14 @@ class Entry:
 
     node: Node
     value: Array
-    vjp: Vjp
+    vjp: Vjp[Array]
     constant: bool
 
 
 class ReferenceTape:
-    arithmetic_type = Arithmetic
-
     def __init__(self, profile: Profile) -> None:
         require_ieee_arithmetic()
-        self.arithmetic = self.arithmetic_type(profile)
+        self.arithmetic = Arithmetic(profile)
         self.entries: list[Entry] = []
         self.lasting: list[Slot] = []
         """Each node's gradient so far. A sweep works in slots of its own, and then merges them into these."""
@@ -42,24 +41,21 @@ class ReferenceTape:
 
     def record(self, node: Node) -> None:
         operands = [self.entry(k) for k in node.args]
-        self.check_shapes(node, [operand.value.shape for operand in operands])
-        if node.op == LINEAR.name:
-            self.record_linear(*node.args)
+        shapes = [operand.value.shape for operand in operands]
+        self.check_shapes(node, shapes)
+        if node.op in SHORTHANDS:
+            for part in written_out(node, shapes, len(self.entries)):
+                self.record(part)
             return
         value, vjp = self.evaluate(node, [operand.value for operand in operands])
         self.entries.append(Entry(node, np.asarray(value), vjp, self.is_constant(node, operands)))
         self.lasting.append(None)
 
-    def record_linear(self, x: int, weight: int, bias: int) -> None:
-        self.record(Node("matmul_nt", (x, weight)))
-        self.record(Node("add", (len(self.entries) - 1, bias)))
-
     def check_shapes(self, node: Node, operands: Sequence[Shape]) -> None:
-        op = LINEAR if node.op == LINEAR.name else OPS[node.op]
-        op.shape(*operands, **node.fields)
+        op_of(node).shape(*operands, **node.fields)
 
     def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
-        return RULES[node.op](self.arithmetic, *operands, **node.stored_fields())
+        return OnArrays(self.arithmetic).recorded(op_of(node), operands, node.stored_fields())
 
     def is_constant(self, node: Node, operands: Sequence[Entry]) -> bool:
         return node.op != "leaf" and all(operand.constant for operand in operands)

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from tapelaws.model.cases import Backward, Node
-from tapelaws.model.ops import LINEAR, OPS
 from tapelaws.model.tensors import Array
+from tapelaws.ops.registry import OPS, SHORTHANDS
 from tapelaws.reference.parameters import Parameter
 from tapelaws.reference.tape import ReferenceTape
 
@@ -50,7 +50,7 @@ class Tensor:
 
     def __getattr__(self, op: str) -> Callable[..., "Tensor"]:
         """Each op is a method, which takes the other operands and then its fields by name."""
-        if op not in OPS and op != LINEAR.name:
+        if op not in OPS and op not in SHORTHANDS:
             raise AttributeError(op)
         return partial(self.tape.record, op, self)
 

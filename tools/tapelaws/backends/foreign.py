@@ -15,9 +15,9 @@ from tapelaws.backends.results import plain_result
 from tapelaws.backends.support import broken_limit, limits_of
 from tapelaws.formats.answer_json import decode_answer, decode_hello
 from tapelaws.formats.case_json import encode_case
+from tapelaws.formats.declared_limits import Limits
 from tapelaws.model.backend import FEATURES, Backend, Case, Hello, Result
-from tapelaws.model.declared_limits import Limits
-from tapelaws.model.ops import OPS
+from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS
 from tapelaws.model.refusals import (
     BackendFault,
     InvalidArgument,
@@ -28,9 +28,9 @@ from tapelaws.model.refusals import (
     no_such,
     our_own_code,
 )
-from tapelaws.model.rules import DIALECTS, RULES
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.model.tensors import DTYPES
+from tapelaws.ops.registry import OPS
 from tapelaws.playback.shards import on_disk
 
 HINTS = ("compiles",)
@@ -153,11 +153,12 @@ def _checked(hello: Hello) -> Hello:
     exact = {
         "op": (hello.ops, OPS),
         "dialect": ([hello.dialect], DIALECTS),
-        "rule": (hello.rules, RULES),
+        "rule": (hello.rules, OPTIMIZERS),
         "layout": (hello.layouts, LAYOUTS),
     }
     if complaints := _unknown(exact):
-        raise InvalidArgument(complaints[0])
+        hint = " (an op of your own needs --load)" * bool(set(hello.ops) - set(OPS))
+        raise InvalidArgument(complaints[0] + hint)
     return hello
 
 
@@ -168,7 +169,7 @@ def unknown_names(hello: Hello) -> list[str]:
         "feature": (hello.features, FEATURES + HINTS),
     }
     for rule, options in hello.rules.items():
-        open_ended[f"option of {rule}"] = (options, ["lr", *RULES[rule].defaults])
+        open_ended[f"option of {rule}"] = (options, ["lr", *OPTIMIZERS[rule].defaults])
     return _unknown(open_ended)
 
 

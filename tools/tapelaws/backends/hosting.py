@@ -15,6 +15,7 @@ import numpy as np
 
 from tapelaws.backends import load
 from tapelaws.backends.foreign import Foreign, described, run_guarded
+from tapelaws.backends.importing import load_extensions
 from tapelaws.model.backend import Backend
 from tapelaws.model.refusals import BackendFault, Refusal, our_own_code
 
@@ -31,7 +32,9 @@ class _Hosted:
     def answer(self, request: str, argument: Any) -> object:
         match request:
             case "load":
-                self.backend = load(argument)
+                name, extensions = argument
+                load_extensions(extensions)
+                self.backend = load(name)
             case "hello":
                 return self.backend.hello()
             case "run":

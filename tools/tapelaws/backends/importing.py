@@ -1,4 +1,4 @@
-"""Finds a user's own backend: in a module, in a file, or at an entry point."""
+"""Finds a user's own code: in a module, in a file, or at an entry point."""
 
 import importlib
 import pkgutil
@@ -42,6 +42,19 @@ def users_own(name: str, ours: Sequence[str]) -> Any:
     return found
 
 
+def load_extensions(modules: Sequence[str]) -> None:
+    """Each may register ops and laws. One that is loaded already is left alone."""
+    for module in modules:
+        try:
+            _imported(module)
+        except (Exception, SystemExit) as error:
+            is_a_path = (
+                isinstance(error, ModuleNotFoundError) and "/" in module and not module.endswith(".py")
+            )
+            hint = "; the name of a file must end in .py" * is_a_path
+            raise InvalidArgument(f"cannot load {module}: {described(error)}{hint}") from None
+
+
 def _meant(error: BaseException, module: str, attribute: str) -> str | None:
     """The name with its misspelt half mended, if the error is about either half."""
     if isinstance(error, ModuleNotFoundError) and error.name == module:
@@ -68,11 +81,17 @@ def _from_file(path: Path) -> Any:
         usual = importlib.import_module(path.stem)
         if Path(getattr(usual, "__file__", None) or "").resolve() == path.resolve():
             return usual
+    if str(path) in sys.modules:
+        return sys.modules[str(path)]
     spec = spec_from_file_location(str(path), path)
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[spec.name]
+        raise
     return module
 
 

@@ -43,15 +43,15 @@ class _Host(Process):
 
 
 class Isolated(Remote):
-    def __init__(self, name: str, timeout: float | None = None) -> None:
+    def __init__(self, name: str, timeout: float | None = None, loads: tuple[str, ...] = ()) -> None:
         super().__init__(timeout or TIMEOUT_SECONDS)
-        self._name, self._may_wait_longer = name, timeout is None
+        self._name, self._loads, self._may_wait_longer = name, loads, timeout is None
         self._start_timeout = max(START_TIMEOUTS * self.timeout, LEAST_START_SECONDS)
 
     def start(self) -> None:
         """Loads the backend. A name that leads nowhere is refused here, in its own words."""
         self.process = _Host()
-        self._call("load", self._name, self._start_timeout)
+        self._call("load", (self._name, self._loads), self._start_timeout)
 
     def greeting(self) -> Hello:
         if self.process is None:

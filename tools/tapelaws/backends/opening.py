@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from tapelaws.backends import is_ours, load
+from tapelaws.backends.importing import load_extensions
 from tapelaws.backends.isolated import Isolated
 from tapelaws.backends.pipe import Pipe
 from tapelaws.model.backend import Backend
@@ -20,6 +21,8 @@ class Address:
     command: str | None = None
     timeout: float | None = None
     in_process: bool = False
+    loads: tuple[str, ...] = ()
+    """The modules given to `--load`."""
     token: str = field(default_factory=secrets.token_hex)
     """Tells this run from earlier ones, whose backend a cluster's worker may still hold open."""
 
@@ -31,6 +34,7 @@ class Address:
     def arguments(self) -> list[str]:
         """What `tapelaws run` takes to reach it."""
         where = ["--backend", self.name or ""] if self.command is None else ["--command", self.command]
+        where += [f"--load={module}" for module in self.loads]
         return where + (["--timeout", f"{self.timeout:g}"] if self.timeout else [])
 
     @contextmanager
@@ -38,13 +42,14 @@ class Address:
         if (self.name is None) == (self.command is None):
             both = "" if self.name is None else ", and not both"
             raise InvalidArgument(f"give either a backend's name or a command{both}")
+        load_extensions(self.loads)
         if self.command is not None:
             with closing(Pipe(self.command, self.timeout)) as pipe:
                 yield pipe
         elif self.in_process:
             yield load(self.name or "")
         else:
-            with closing(Isolated(self.name or "", self.timeout)) as isolated:
+            with closing(Isolated(self.name or "", self.timeout, self.loads)) as isolated:
                 try:
                     isolated.start()
                 except BackendFault as fault:

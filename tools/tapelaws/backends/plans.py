@@ -9,9 +9,9 @@ import numpy as np
 from tapelaws.backends.results import as_array
 from tapelaws.model.backend import Hello
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
-from tapelaws.model.ops import OPS, Operands
 from tapelaws.model.refusals import BackendFault, Unsupported, our_own_code
 from tapelaws.model.tensors import Array, Shape, Slot
+from tapelaws.ops.registry import op_of
 from tapelaws.playback.tapes import shapes_of
 
 
@@ -66,9 +66,8 @@ def _lacking(case: TapeCase, hello: Hello) -> Iterator[str]:
 
 
 def _filled_in(node: Node, shapes: list[Shape]) -> dict[str, Any]:
-    fields = {**OPS[node.op].defaults, **node.stored_fields()}
-    if OPS[node.op].operands is not Operands.AXES:
-        return fields
-    rank = len(shapes[node.args[0]])
-    listed = fields.get("axes") if rank else None  # A case may name axis 0 of a 0-d tensor; NumPy may not.
-    return fields | {"axes": listed or tuple(range(rank))}
+    op = op_of(node)
+    fields = {**op.defaults, **node.stored_fields()}
+    return fields | dict(
+        op.explicit_fields(*(shapes[k] for k in node.args), **fields) if op.explicit_fields else {}
+    )

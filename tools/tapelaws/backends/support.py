@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from tapelaws.formats.declared_limits import NO_LIMITS, Limits
 from tapelaws.formats.json_values import Json
+from tapelaws.formats.kinds import features_of
 from tapelaws.formats.limits_json import decode_limits
 from tapelaws.model.backend import Case, Hello
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.declared_limits import NO_LIMITS, Limits
-from tapelaws.model.features import features_of
 from tapelaws.model.optimizer_cases import OptimizerCase, leaf_specs
 from tapelaws.model.refusals import Unsupported
 from tapelaws.model.shard_cases import ShardCase
@@ -53,5 +53,4 @@ def undeclared(hello: Hello, case: Case) -> Iterator[str]:
         yield case.dtype
     if isinstance(case, ShardCase) and case.layout not in hello.layouts:
         yield case.layout
-    if isinstance(case, TapeCase | OptimizerCase | ShardCase):
-        yield from sorted(features_of(case).difference(hello.features))
+    yield from sorted(features_of(case).difference(hello.features))

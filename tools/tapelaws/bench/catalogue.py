@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update, Workload
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.model.rules import RULES
 from tapelaws.model.tensors import Shape
 from tapelaws.model.training_cases import Settings
 
@@ -135,7 +135,7 @@ def _gpt(
 def _updates(size: str) -> Iterator[Workload]:
     cells, tensors = _at(size, (100, 3), (100_000, 100), (10**7, 1000), (10**7, 1000))
     options = {"sgd": {"momentum": 0.9}, "adamw": {"weight_decay": 0.1}}
-    for name, rule in RULES.items():
+    for name, rule in OPTIMIZERS.items():
         about = f"{rule.title}{' with momentum' * (name == 'sgd')}, {cells:,} parameters"
         yield Update(f"optimizer.{name}", about, name, options.get(name, {}), 1, cells)
     yield Update("optimizer.adam-many", f"Adam, {tensors:,} tensors of 256", "adam", {}, tensors, 256)

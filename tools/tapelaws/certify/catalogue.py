@@ -1,19 +1,22 @@
 """The laws of a certificate. Each has families of cases, which are judged at every level."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
+from types import ModuleType
 
 from tapelaws.certify import families, shard_levels, step_levels, tape_levels
 from tapelaws.certify.families import StepFamily
-from tapelaws.checking.graded import LEVELS, Family, GradedLaw, Judge
+from tapelaws.checking.graded import LEVELS, Family, GradedLaw, Judge, graded
 from tapelaws.checking.subject import Subject
 from tapelaws.checking.traits import Traits
-from tapelaws.laws.registry import matching
+from tapelaws.laws.registry import REGISTRY, matching
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.ops import OPS
 from tapelaws.model.optimizer_cases import OptimizerCase
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
+from tapelaws.ops.registry import OPS, computed
 from tapelaws.strategies import step_scenes
 
 AREAS: Mapping[type | None, str] = {TapeCase: "tapes", OptimizerCase: "optimizers", ShardCase: "shards"}
@@ -25,21 +28,11 @@ _LAWS_OF_FEATURES = {
     "schedules": "optimizer.schedules",
 }
 
-TAPE_JUDGES: Mapping[str, Judge] = {
-    "correct": tape_levels.correct,
-    "repeatable": tape_levels.repeatable,
-    "bitwise": tape_levels.bitwise,
-}
-STEP_JUDGES: Mapping[str, Judge] = {
-    "correct": step_levels.correct,
-    "repeatable": step_levels.repeatable,
-    "bitwise": step_levels.bitwise,
-}
-SHARD_JUDGES: Mapping[str, Judge] = {
-    "correct": shard_levels.correct,
-    "repeatable": shard_levels.repeatable,
-    "bitwise": shard_levels.correct,
-}
+
+def _judges(
+    of_kind: ModuleType, levels: Iterable[str] = ("correct", "repeatable", "bitwise")
+) -> dict[str, Judge]:
+    return {level: getattr(of_kind, level) for level in levels}
 
 
 def _blamed_for_tape(met_in: str, traits: Traits) -> str:
@@ -53,44 +46,33 @@ def _blamed_for_tape(met_in: str, traits: Traits) -> str:
 
 def _blamed_for_run(met_in: str, traits: Traits) -> str:
     laws = [law for feature, law in _LAWS_OF_FEATURES.items() if feature in traits]
-    laws = laws or [f"rule.{name}" for name in RULES if name in traits]
+    laws = laws or [f"rule.{name}" for name in OPTIMIZERS if name in traits]
     return laws[0] if laws and met_in not in laws else met_in
 
 
-def _of_tapes(
-    name: str,
-    statement: str,
-    cases: Callable[[Subject], Iterable[Family]],
-    judges: Mapping[str, Judge] = TAPE_JUDGES,
-) -> GradedLaw:
-    return GradedLaw(name, statement, judges, cases, TapeCase, _blamed_for_tape)
+def _of_tapes(name: str, statement: str, cases: Callable[[Subject], Iterable[Family]]) -> GradedLaw:
+    return GradedLaw(name, statement, _judges(tape_levels), cases, TapeCase, _blamed_for_tape)
 
 
 def _of_runs(name: str, statement: str, rules: Iterable[str], *table: StepFamily) -> GradedLaw:
     cases = partial(families.of_steps, table, list(rules))
-    return GradedLaw(name, statement, STEP_JUDGES, cases, OptimizerCase, _blamed_for_run)
+    return GradedLaw(name, statement, _judges(step_levels), cases, OptimizerCase, _blamed_for_run)
 
 
 def _across_rules(name: str, statement: str, *table: StepFamily) -> GradedLaw:
-    return _of_runs(f"optimizer.{name}", statement, RULES, *table)
+    return _of_runs(f"optimizer.{name}", statement, OPTIMIZERS, *table)
 
 
-LAWS = [
-    *(
-        _of_tapes(
-            f"op.{name}",
-            f"The value and the gradients of `{name}`, alone and among other nodes.",
-            partial(families.of_op, name),
-        )
-        for name, op in OPS.items()
-        if op.arity
-    ),
+def _of_op(name: str) -> GradedLaw:
+    statement = f"The value and the gradients of `{name}`, alone and among other nodes."
+    return _of_tapes(f"op.{name}", statement, partial(families.of_op, name))
+
+
+_BEYOND_ONE_OP = [
     _of_tapes("tape.graphs", "Random tapes of all the backend's ops.", families.of_graphs),
-    _of_tapes(
-        "tape.order",
-        "Nodes that many contributions reach.",
-        families.of_order,
-        {level: {**TAPE_JUDGES, "ordered": tape_levels.ordered}[level] for level in LEVELS},
+    replace(
+        _of_tapes("tape.order", "Nodes that many contributions reach.", families.of_order),
+        judges=_judges(tape_levels, LEVELS),
     ),
     _of_tapes("tape.depth", "A chain of 5,000 additions.", families.of_depth),
     *(
@@ -100,7 +82,7 @@ LAWS = [
             [name],
             *families.OF_EACH_RULE,
         )
-        for name, rule in RULES.items()
+        for name, rule in OPTIMIZERS.items()
     ),
     _across_rules(
         "scaler",
@@ -133,7 +115,7 @@ LAWS = [
         GradedLaw(
             f"shards.{layout}",
             f"The windows of shards in the layout {layout}, across epochs and resumes.",
-            SHARD_JUDGES,
+            _judges(shard_levels),
             partial(families.of_shards, layout),
             ShardCase,
         )
@@ -142,17 +124,24 @@ LAWS = [
 ]
 
 
-_BY_ID = {law.id: law for law in LAWS}
+def _by_id() -> dict[str, GradedLaw]:
+    """Made when it is asked for, since a user's file may have added ops and laws."""
+    ours = {law.id: law for law in (*(_of_op(op.name) for op in computed()), *_BEYOND_ONE_OP)}
+    own = {law.id: graded(law, "correct") for law in REGISTRY.values() if not law.is_built_in}
+    for name in own.keys() & ours.keys():
+        raise InvalidArgument(f"certify already has a law {name!r}")
+    return ours | own
 
 
 def law_of_certify(name: str) -> GradedLaw:
-    return _BY_ID[name]
+    return _by_id()[name]
 
 
 def area_of(name: str) -> str:
-    return AREAS[_BY_ID[name].kind]
+    return AREAS.get(law_of_certify(name).kind, "your laws")
 
 
 def chosen(*patterns: str) -> list[GradedLaw]:
     """The laws whose ids match any of these shell patterns; all of them, if there is no pattern."""
-    return [_BY_ID[name] for name in matching(_BY_ID, patterns)]
+    laws = _by_id()
+    return [laws[name] for name in matching(laws, patterns)]

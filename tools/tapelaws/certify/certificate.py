@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tapelaws.backends.foreign import unknown_names
 from tapelaws.backends.opening import Address
-from tapelaws.certify.catalogue import AREAS, LAWS, area_of
+from tapelaws.certify.catalogue import AREAS, area_of, chosen
 from tapelaws.certify.failures import Reported, reported
 from tapelaws.certify.waivers import Waiver, whole_laws
 from tapelaws.checking.examining import Plan
@@ -109,12 +109,12 @@ class Certificate:
 
     def summary(self) -> dict[str, dict[str, str | None]]:
         """By area, and then by level."""
+        areas: dict[str, list[Outcome]] = {area: [] for area in AREAS.values()}
+        for outcome in self.outcomes:
+            areas.setdefault(area_of(outcome.law), []).append(outcome)
         return {
-            area: {
-                level: _overall(self.status(one, level) for one in self.outcomes if area_of(one.law) == area)
-                for level in LEVELS
-            }
-            for area in AREAS.values()
+            area: {level: _overall(self.status(one, level) for one in own) for level in LEVELS}
+            for area, own in areas.items()
         }
 
     def total(self) -> Tally:
@@ -125,7 +125,7 @@ class Certificate:
         ran = {outcome.law for outcome in self.outcomes}
         whole = {law for law, level in self.plan.waived_laws if self.plan.requires(level)}
         return LeftOut(
-            [law.id for law in LAWS if law.id not in ran],
+            [law.id for law in chosen() if law.id not in ran],
             [one.law for one in self.outcomes if not (one.cases or one.beyond_limits)],
             sorted({name for one in self.outcomes for name in one.lacking}),
             unknown_names(self.subject.hello()),

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 from hypothesis.strategies import SearchStrategy
 
-from tapelaws.certify.bounds.ops import EXACT_OPS
 from tapelaws.checking.graded import Family
 from tapelaws.checking.subject import Subject
 from tapelaws.model.backend import Hello
-from tapelaws.model.ops import OPS, Operands
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.model.shard_cases import ShardCase
+from tapelaws.ops.registry import OPS
 from tapelaws.strategies import scenes, shards, step_scenes
 from tapelaws.strategies.numbers import CLIMATES
 from tapelaws.strategies.recipes import mapped
@@ -43,7 +42,6 @@ class StepFamily(NamedTuple):
     milder: Callable[[Hello, Scope, str], SearchStrategy[OptimizerCase]] | None = None
 
 
-_EVERY_AXES = ((0,), (-2,), (2,), (0, 1), (0, 2), (-1, 0), (-2, -1))
 # As a power of the dtype's largest number, and whether all are negative. Up to 0.45, a square still fits.
 _MAGNITUDES = {
     "large": (0.45, False),
@@ -52,11 +50,10 @@ _MAGNITUDES = {
     "small": (-0.45, False),
     "tiny": (-0.9, False),
 }
-_STRETCHING = (Operands.BROADCAST, Operands.PRODUCT, Operands.PRODUCT_TRANSPOSED)
 
 
 def of_op(name: str, subject: Subject) -> Iterator[Family]:
-    scope = subject.scope
+    scope, op = subject.scope, OPS[name]
     if not (scope.dtypes and scope.has("leaf", name)):
         return
     yield Family("any shapes", 20, partial(scenes.alone, scope, name, [WHOLE, ROUGH, SPREAD]))
@@ -68,44 +65,39 @@ def of_op(name: str, subject: Subject) -> Iterator[Family]:
     yield Family("wide", 3, partial(scenes.wide, scope, name))
     yield Family("far from 1", 8, partial(scenes.filled, scope, name, REMOTE))
     yield Family("any numbers", 8, partial(scenes.alone, scope, name, CLIMATES))
-    if OPS[name].operands in (Operands.ANY, Operands.BROADCAST) and name != "mse_loss":
+    if op.has_own_bound and op.samples.group == "elements":
         yield Family("every magnitude", 8, partial(scenes.every_magnitude, scope, name))
-    else:
+    elif op.has_own_bound:
         of_size = partial(scenes.of_magnitude, scope, name)
         for size, (share, negative) in _MAGNITUDES.items():
             milder = partial(of_size, copysign(0.3, share), negative)
             yield Family(size, 2, partial(of_size, share, negative), milder=milder)
-    if OPS[name].operands in _STRETCHING:
+    if op.samples.own_axes is not None and op.arity > 1:
         yield Family("broadcast", 24, partial(scenes.stretched, scope, name))
-    if name in ("softmax", "cross_entropy", "layer_norm", "mse_loss"):
-        filled = partial(scenes.filled, scope, name)
-        yield Family("large offset", 16, partial(filled, CROWDED), milder=partial(filled, DISPLACED))
-    if name == "mse_loss":
-        yield Family("common offset", 6, partial(scenes.filled, scope, name, HUDDLED))
-    if name in ("softmax", "cross_entropy"):
-        yield Family("masked", 12, partial(scenes.filled, scope, name, MASKED))
-    if name in ("softmax", "cross_entropy", "max"):
-        yield Family("peak past a tile", 3, partial(scenes.peaked, scope, name, (33, 65, 257)))
-        yield Family("peak past a block", 3, partial(scenes.peaked, scope, name, scenes.LONG_EXTENTS))
-        yield Family("near ties", 4, partial(scenes.filled, scope, name, CLOSE))
-    if OPS[name].operands is Operands.AXES:
-        for axes in _EVERY_AXES:
-            fields = {"axes": axes, "keepdims": axes[0] < 0}
-            yield Family(f"axes {axes}", 2, partial(scenes.with_fields, scope, name, fields))
-    if name == "pow":
-        for n in (0, 1, 2, 3):
-            yield Family(f"exponent {n}", 2, partial(scenes.with_fields, scope, name, {"exponent": n}))
-    if name == "concat":
-        yield Family("many parts", 3, partial(scenes.many_parts, scope))
-    if name in ("sqrt", "pow"):
-        yield Family("after a relu", 8, partial(scenes.guarded, scope, name), ("relu",))
+    for fields in op.samples.settings:
+        title = "{} {}".format(*next(iter(fields.items())))
+        yield Family(title, 2, partial(scenes.with_fields, scope, name, fields))
+    yield from (family for hazard, family in _by_hazard(scope, name) if hazard in op.samples.hazards)
+
+
+def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
+    filled, peaked = partial(scenes.filled, scope, name), partial(scenes.peaked, scope, name)
+    yield "offsets", Family("large offset", 16, partial(filled, CROWDED), milder=partial(filled, DISPLACED))
+    yield "common offset", Family("common offset", 6, partial(filled, HUDDLED))
+    yield "masks", Family("masked", 12, partial(filled, MASKED))
+    yield "peaks", Family("peak past a tile", 3, partial(peaked, (33, 65, 257)))
+    yield "peaks", Family("peak past a block", 3, partial(peaked, scenes.LONG_EXTENTS))
+    yield "peaks", Family("near ties", 4, partial(filled, CLOSE))
+    yield "ties", Family("ties", 4, partial(filled, CLOSE))
+    yield "many parts", Family("many parts", 3, partial(scenes.many_parts, scope, name))
+    yield "zeros", Family("after a relu", 8, partial(scenes.guarded, scope, name), ("relu",))
 
 
 def of_graphs(subject: Subject) -> Iterator[Family]:
     scope = subject.scope
     if not scope.dtypes:
         return
-    exact = replace(scope, ops=tuple(op for op in scope.ops if op in EXACT_OPS))
+    exact = replace(scope, ops=tuple(op for op in scope.ops if OPS[op].exact or not OPS[op].arity))
     if scope.has("leaf") and any(OPS[op].arity for op in exact.ops):
         yield Family("integers", 100, partial(scenes.graphs, exact, [WHOLE, WHOLE, ZEROS]))
     if scope.has("leaf") and any(OPS[op].arity for op in scope.ops):

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapelaws.certify.bounds.balls import Ball
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.judging import SLIGHT
 from tapelaws.laws.expect import Mismatch, Place, Violation
+from tapelaws.model.balls import SECOND_ORDER, Ball
 from tapelaws.model.tensors import Array, Slot, differing_cells
 
-# The bounds are first-order in the unit roundoff, and are themselves rounded.
-SECOND_ORDER = 1 + 2.0**-6
 # A bound tells something if it is within this share of the tensor's largest cell.
 TELLING = 2.0**-6
 # A tensor that is all zero has no scale of its own. This is a small share of the inputs', which is about 1.

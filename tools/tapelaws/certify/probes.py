@@ -12,21 +12,12 @@ from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.laws.expect import Violation
 from tapelaws.laws.twins import leaf, with_steps
 from tapelaws.model.cases import Backward, Node, TapeCase
-from tapelaws.model.ops import OPS
 from tapelaws.model.refusals import Refusal, Unavailable
 from tapelaws.model.tensors import Array
+from tapelaws.ops.registry import OPS
 from tapelaws.playback.tapes import shapes_of
-
-# Fields that suit operands of shape [2, 2].
-_FIELDS: dict[str, dict[str, Any]] = {
-    "pow": {"exponent": 1},
-    "reshape": {"shape": (4,)},
-    "transpose": {"axes": (1, 0)},
-    "slice": {"axis": 0, "start": 0, "stop": 1},
-    "concat": {"axis": 0},
-    "index_select": {"axis": 0, "indices": (1,)},
-    "cross_entropy": {"targets": (0, 1)},
-}
+from tapelaws.strategies.builder import Builder
+from tapelaws.strategies.recipes import plainest
 
 
 class Probes:
@@ -101,8 +92,10 @@ class Probes:
         """With subnormal operands, and then with a subnormal seed."""
         normal = np.finfo(self.dtype).tiny
         small, ordinary = normal / 64, np.array([[1, 2], [1.5, 0.5]])
-        others = [ordinary[0] if name == "layer_norm" else ordinary.T] * (OPS[name].arity - 1)
-        node = Node(name, tuple(range(OPS[name].arity)), _FIELDS.get(name, {}))
+        op, builder = OPS[name], Builder(plainest())
+        shapes, fields = builder.sample(op, (2,) * max(2, min(op.samples.ranks)))
+        ordinary, *others = (np.resize(ordinary.T if k else ordinary, x) for k, x in enumerate(shapes))
+        node = Node(name, tuple(range(len(shapes))), fields)
         plain = self.case([ordinary, *others], node)
         # A backend that gives zeros for ordinary numbers too has a fault, and no convention.
         if any(size > 0.1 for size in self._sizes_given_as_zero(plain)):

@@ -8,41 +8,62 @@ from pathlib import Path
 
 import pytest
 
+from tapelaws.backends import BUILT_IN, is_ours, load
+from tapelaws.backends.importing import load_extensions
 from tapelaws.backends.opening import Address
-from tapelaws.certify.catalogue import LAWS, law_of_certify
+from tapelaws.certify.catalogue import chosen, law_of_certify
 from tapelaws.certify.certificate import Certificate, with_waivers
 from tapelaws.certify.reports.documents import law_test
 from tapelaws.certify.waivers import read_waivers
 from tapelaws.checking.examining import Plan
+from tapelaws.checking.given import as_test
 from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.junit import TestCase
 from tapelaws.checking.outcomes import Outcome
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
+from tapelaws.laws import select
 from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable, no_such, our_own_code
+
+
+class Plugin:
+    def __init__(self, config: pytest.Config) -> None:
+        options = config.option
+        try:
+            load_extensions(options.tapelaws_load)
+            for name in options.tapelaws_check:
+                if not is_ours(name):
+                    raise InvalidArgument(no_such("backend of ours", name, BUILT_IN))
+            self.checked = {name: load(name) for name in options.tapelaws_check}
+            self.certifying = (
+                Session(config) if options.tapelaws_backend or options.tapelaws_command else None
+            )
+        except Refusal as refusal:
+            raise pytest.UsageError(f"tapelaws: {refusal}") from None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        """Before any other plugin looks at the items, so that `-k` and the rest apply to these too."""
+        items += session.genitems(Laws.from_parent(session, name="tapelaws", nodeid="tapelaws"))
+        return (yield)
 
 
 class Session:
     def __init__(self, config: pytest.Config) -> None:
         options, stack = config.option, ExitStack()
         config.add_cleanup(stack.close)
-        try:
-            if options.tapelaws_require not in LEVELS:
-                raise InvalidArgument(no_such("level", options.tapelaws_require, LEVELS))
-            if options.tapelaws_timeout is not None and not options.tapelaws_timeout > 0:
-                raise InvalidArgument("--tapelaws-timeout must be above 0")
-            self._waivers = read_waivers(Path(options.tapelaws_waivers)) if options.tapelaws_waivers else []
-            self._address = Address(
-                options.tapelaws_backend,
-                options.tapelaws_command,
-                options.tapelaws_timeout,
-                options.tapelaws_in_process,
-            )
-            self._subject = Subject(stack.enter_context(self._address.opened()))
-            if not any(law.supported_families(self._subject) for law in LAWS):
-                raise InvalidArgument("the backend supports none of the laws, so nothing would be checked")
-        except Refusal as refusal:
-            raise pytest.UsageError(f"tapelaws: {refusal}") from None
+        if options.tapelaws_require not in LEVELS:
+            raise InvalidArgument(no_such("level", options.tapelaws_require, LEVELS))
+        if options.tapelaws_timeout is not None and not options.tapelaws_timeout > 0:
+            raise InvalidArgument("--tapelaws-timeout must be above 0")
+        self._waivers = read_waivers(Path(options.tapelaws_waivers)) if options.tapelaws_waivers else []
+        how = (options.tapelaws_timeout, options.tapelaws_in_process, tuple(options.tapelaws_load))
+        self._address = Address(options.tapelaws_backend, options.tapelaws_command, *how)
+        self._subject = Subject(stack.enter_context(self._address.opened()))
+        if not any(law.supported_families(self._subject) for law in chosen() if law.kind):
+            raise InvalidArgument("the backend supports none of the laws, so nothing would be checked")
         self._folder = Path(options.tapelaws_failures).absolute()
         self.plan = with_waivers(Plan(options.tapelaws_seed, options.tapelaws_require), self._waivers)
         self._outcome = cache(self._run)
@@ -69,24 +90,22 @@ class Session:
         texts = [*filter(None, [test.failure]), *unshown]
         return replace(test, failure="\n\n".join(texts), skipped=None) if texts else test
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(
-        self, session: pytest.Session, items: list[pytest.Item]
-    ) -> Generator[None, None, None]:
-        """Before any other plugin looks at the items, so that `-k` and the rest apply to these too."""
-        laws = Laws.from_parent(session, name="tapelaws", nodeid="tapelaws")
-        items += session.genitems(laws)
-        return (yield)
-
 
 class Laws(pytest.Collector):
     def collect(self) -> Iterator[pytest.Item]:
-        return (LawItem.from_parent(self, name=law.id) for law in LAWS)
+        plugin: Plugin = self.config.pluginmanager.getplugin("tapelaws-items")
+        for name, backend in plugin.checked.items():
+            for law in select():
+                yield pytest.Function.from_parent(
+                    self, name=f"{law.id}[{name}]", callobj=as_test(law, backend)
+                )
+        if plugin.certifying:
+            yield from (LawItem.from_parent(self, name=law.id) for law in chosen())
 
 
 class LawItem(pytest.Item):
     def runtest(self) -> None:
-        session: Session = self.config.pluginmanager.getplugin("tapelaws-session")
+        session: Session = self.config.pluginmanager.getplugin("tapelaws-items").certifying
         selected = {item.name for item in self.session.items if isinstance(item, LawItem)}
         try:
             with our_own_code():

@@ -1,43 +1,37 @@
-"""`pytest --tapelaws-backend module:attr` adds one test for each law of a certificate.
+"""The options `--tapelaws-backend`, which adds a test for each law of `certify`, and `--tapelaws-check`.
 
 pytest loads this wherever tapelaws is installed, so it imports nothing more until it is asked for.
 """
+
+from typing import Any
 
 import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("tapelaws", "certifying a backend with tapelaws").addoption
+    def add(name: str, meaning: str, **settings: Any) -> None:
+        parser.getgroup("tapelaws").addoption(f"--tapelaws-{name}", help=meaning, **settings)
+
+    repeated = {"action": "append", "default": []}
     add(
-        "--tapelaws-backend",
+        "check",
+        "add a Hypothesis test for each law of check, on this backend of ours",
         metavar="B",
-        help="add a test for each law, on this backend: a name, or module:attr",
+        **repeated,
     )
-    add("--tapelaws-command", metavar="CMD", help="the same, for a program on the pipe")
-    add(
-        "--tapelaws-require",
-        metavar="LEVEL",
-        default="correct",
-        help="correct (default), repeatable, ordered or bitwise",
-    )
-    add("--tapelaws-seed", metavar="N", type=int, default=0, help="the seed of the cases (default: 0)")
-    add("--tapelaws-timeout", metavar="S", type=float, help="seconds for the backend to answer a case")
-    add(
-        "--tapelaws-in-process",
-        action="store_true",
-        help="run the backend in pytest's process, for a debugger",
-    )
-    add("--tapelaws-waivers", metavar="F", help="a TOML file of known failures")
-    add(
-        "--tapelaws-failures",
-        metavar="DIR",
-        default="failures",
-        help="where failing cases are saved (default: failures)",
-    )
+    add("backend", "add a test for each law of certify, on this backend: a name, or module:attr", metavar="B")
+    add("command", "the same, for a program on the pipe", metavar="CMD")
+    add("load", "first import this module or .py file, which may add ops and laws", metavar="M", **repeated)
+    add("require", "correct (default), repeatable, ordered or bitwise", metavar="LEVEL", default="correct")
+    add("seed", "the seed of certify's cases (default: 0)", metavar="N", type=int, default=0)
+    add("timeout", "seconds for the backend to answer a case", metavar="S", type=float)
+    add("in-process", "run the backend in pytest's process, for a debugger", action="store_true")
+    add("waivers", "a TOML file of known failures", metavar="F")
+    add("failures", "where failing cases are saved (default: failures)", metavar="DIR", default="failures")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.option.tapelaws_backend or config.option.tapelaws_command:
-        from tapelaws.certify.pytest_items import Session
+    if config.option.tapelaws_backend or config.option.tapelaws_command or config.option.tapelaws_check:
+        from tapelaws.certify.pytest_items import Plugin
 
-        config.pluginmanager.register(Session(config), "tapelaws-session")
+        config.pluginmanager.register(Plugin(config), "tapelaws-items")

@@ -15,3 +15,6 @@ def repeatable(subject: Subject, case: ShardCase) -> Verdict:
     first = subject.answer(case)
     expect_result(subject.run(case), first)
     return Verdict()
+
+
+bitwise = correct

@@ -9,8 +9,8 @@ from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.laws.expect import Mismatch, Place, Violation, expect, expect_none
 from tapelaws.laws.readings import left_alone, without_reloads
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RoutedSpec
+from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS, full_options
 from tapelaws.model.refusals import Refusal
-from tapelaws.model.rules import DIALECTS, RULES, full_options
 
 
 def owed(case: OptimizerCase, result: OptimizerResult) -> list[Reading]:
@@ -97,7 +97,7 @@ def other_fits(subject: Subject, cases: list[OptimizerCase]) -> list[str]:
     specs = [case.spec for case in cases if not isinstance(case.spec, RoutedSpec)]
     if len(specs) < len(cases):
         return []
-    results, rule = [subject.run(case) for case in cases], RULES[specs[0].rule]
+    results, rule = [subject.run(case) for case in cases], OPTIMIZERS[specs[0].rule]
 
     def fits(dialect: str, **changes: bool) -> bool:
         try:

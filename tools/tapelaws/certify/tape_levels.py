@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from tapelaws.certify.bounds.balls import ULPS, Precision
 from tapelaws.certify.bounds.tapes import Enclosure, enclosure
 from tapelaws.certify.judging import Reading, alike, fitted, within
 from tapelaws.checking.graded import Verdict
@@ -15,6 +14,7 @@ from tapelaws.laws.chain import as_sweep, chained
 from tapelaws.laws.expect import Place, Violation, expect, expect_none
 from tapelaws.laws.twins import leaf, passes, the_backward
 from tapelaws.model import shapes
+from tapelaws.model.balls import ULPS, Precision
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.tensors import Array
 from tapelaws.playback.tapes import shapes_of

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tapelaws.certify.catalogue import LAWS, law_of_certify
+from tapelaws.certify.catalogue import chosen, law_of_certify
 from tapelaws.checking.findings import Cause
 from tapelaws.checking.graded import GradedLaw, Verdict
 from tapelaws.checking.judging import TRIES_AT_A_SAVED_CASE, Declined, Failure, judged_afresh, why_unjudgeable
@@ -91,7 +91,7 @@ def read_waivers(path: Path) -> list[Waiver]:
 
 def _waiver(entry: Json, folder: Path) -> Waiver:
     members = entry.record(["law", "reason", "witness"], ["level", "covers", "controls"])
-    law = law_of_certify(members["law"].choice("law", [law.id for law in LAWS]))
+    law = law_of_certify(members["law"].choice("law", [law.id for law in chosen()]))
     level = members.get("level", Json("correct")).choice("level", list(law.judges))
     if not (reason := members["reason"].text().strip()):
         raise members["reason"].invalid("a waiver needs a reason")

@@ -61,23 +61,21 @@ def headline(law: str, level: str) -> str:
 def describe(finding: Finding, backend: str, *endings: str) -> str:
     case, kind = finding.shrunk.case, kind_of(finding.shrunk.case)
     before, after = finding.found.size()[0], finding.shrunk.size()[0]
-    setting = (f"shrunk from {before} {kind.unit} to {after}; " if before > after else "") + kind.setting(
-        case
-    )
+    setting = f"shrunk from {before} {kind.unit} to {after}; " * (before > after) + kind.setting(case)
     if isinstance(case, TapeCase) and finding.level in (HOLDS, "bitwise"):
         setting += f", {case.profile}"
     lines = [
         f"{headline(finding.law, finding.level)} on {backend} ({setting})",
-        *_wrapped(kind.statements(case)),
-        *_complaint(case, finding.shrunk.error),
-        *(
-            []
-            if finding.recurs
-            else ["note: it passed when run again, so it depends on chance or on earlier cases"]
-        ),
+        *account_of(case, finding.shrunk.error),
+        *["note: it passed when run again, so it depends on chance or on earlier cases"]
+        * (not finding.recurs),
         *endings,
     ]
     return "\n  ".join("\n".join(lines).splitlines())
+
+
+def account_of(case: Case, error: Exception) -> list[str]:
+    return [*_wrapped(kind_of(case).statements(case)), *_complaint(case, error)]
 
 
 def _wrapped(statements: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from hypothesis.strategies import SearchStrategy
 from tapelaws.checking.subject import Subject
 from tapelaws.checking.traits import Traits
 from tapelaws.laws import Law, Violation
+from tapelaws.laws.expect import Unjudged
 from tapelaws.laws.registry import REGISTRY
 from tapelaws.model.backend import Case
 from tapelaws.model.refusals import Unsupported
@@ -79,14 +80,18 @@ def law_of_check(name: str) -> GradedLaw:
     return graded(REGISTRY[name])
 
 
-def graded(law: Law) -> GradedLaw:
+def graded(law: Law, level: str = HOLDS) -> GradedLaw:
+    """At a level of `certify`, a backend may decline a case."""
+
     def judge(subject: Subject, case: Case) -> Verdict:
         try:
             law.check(subject, case)
         except Unsupported as refusal:
-            if refusal not in subject.raised:
+            if level != HOLDS or refusal not in subject.raised:
                 raise
             raise Violation(f"our backends support every case, but it declined this one: {refusal}") from None
+        except Unjudged:
+            return Verdict(conclusive=False)
         except Violation:
             raise
         except AssertionError as error:  # A law may use a plain `assert`.
@@ -94,4 +99,4 @@ def graded(law: Law) -> GradedLaw:
         return Verdict()
 
     family = Family("", law.examples, lambda: law.strategy)
-    return GradedLaw(law.id, law.statement, {HOLDS: judge}, lambda _: [family])
+    return GradedLaw(law.id, law.statement, {level: judge}, lambda _: [family])

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase
-from tapelaws.model.ops import OPS
 from tapelaws.model.tensors import Array, differing_cells
+from tapelaws.ops.registry import OPS
 
 MAX_CELLS = 12
 MAX_STATEMENTS = 24

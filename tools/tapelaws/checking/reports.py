@@ -36,13 +36,14 @@ def as_json(report: Report) -> bytes:
 
 
 def _law_json(outcome: Outcome, failure: str | None) -> dict[str, Any]:
+    case = encode_case(outcome.findings[0].shrunk.case) if outcome.findings else None
     return {
         "id": outcome.law,
         "statement": REGISTRY[outcome.law].statement,
         "status": "failed" if failure else "passed",
         "cases": outcome.cases,
         "seconds": round(outcome.seconds, 3),
-        "failure": failure and {"message": failure, "case": encode_case(outcome.findings[0].shrunk.case)},
+        "failure": failure and {"message": failure, "case": case},
     }
 
 

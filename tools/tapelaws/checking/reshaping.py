@@ -11,9 +11,9 @@ import numpy as np
 
 from tapelaws.laws.twins import with_node
 from tapelaws.model.cases import Backward, Node, Step, TapeCase
-from tapelaws.model.ops import OPS
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import Array, Shape
+from tapelaws.ops.registry import OPS, op_of
 from tapelaws.playback.tapes import shapes_of
 
 MAX_NODES = 100
@@ -41,7 +41,7 @@ def with_tensors(
                 keeps_layout = value.ndim == node.fields["value"].ndim
                 node = replace(node, fields={"value": value}, layout=node.layout if keeps_layout else None)
             nodes.append(node)
-            shapes.append(OPS[node.op].shape(*(shapes[arg] for arg in node.args), **node.fields))
+            shapes.append(op_of(node).shape(*(shapes[arg] for arg in node.args), **node.fields))
         steps = tuple(_with_seed(step, shapes, change) for step in case.steps)
         yield replace(case, nodes=tuple(nodes), steps=steps)
 
@@ -141,7 +141,7 @@ def plainer_fields(case: TapeCase) -> Iterator[TapeCase]:
 
 def _plainer_fields(node: Node) -> Iterator[dict[str, Any]]:
     fields = dict(node.fields)
-    for dropped in filter(fields.__contains__, OPS[node.op].optional):
+    for dropped in filter(fields.__contains__, OPS[node.op].defaults):
         yield {name: value for name, value in fields.items() if name != dropped}
     for part in parts_of(len(fields.get("indices", ()))):
         yield fields | {"indices": fields["indices"][part]}

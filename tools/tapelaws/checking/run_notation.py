@@ -17,7 +17,7 @@ from tapelaws.model.optimizer_cases import (
     RuleSpec,
     Schedule,
 )
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
 
 
 def run_statements(case: OptimizerCase) -> list[str]:
@@ -47,7 +47,7 @@ def _show(value: Any) -> str:
                 shown["dialect"] = dialect
             if groups:
                 shown["groups"] = groups
-            return f"{RULES[rule].title}({_show(shown)})"
+            return f"{OPTIMIZERS[rule].title}({_show(shown)})"
         case RoutedSpec(children, filters):
             return f"MultiOptimizer({_show(children)}, {_show(filters)})"
         case Schedule(name, arguments):

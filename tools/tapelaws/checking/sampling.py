@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.database import InMemoryExampleDatabase
 
 from tapelaws.model.backend import Case
-from tapelaws.model.refusals import Refusal, internal_error
+from tapelaws.model.refusals import Refusal, Unavailable, internal_error
 from tapelaws.strategies.recipes import Bytes, NoCase, has_recipe
 
 ENTROPY_BYTES = 8192
@@ -48,6 +48,8 @@ class Sampler:
                     return Drawn(case, self._strategy, entropy)
             except NoCase:
                 continue
+            except Unavailable:
+                raise
             except Refusal as error:
                 raise internal_error(error) from error
         raise NoCase(f"the strategy of {self._name} gave no case in {TRIES_PER_CASE} tries")

@@ -21,16 +21,16 @@ from tapelaws.checking.traits import (
     about,
     split,
 )
-from tapelaws.laws.chain import constants
+from tapelaws.formats.kinds import features_of
+from tapelaws.laws.chain import constants, needed
 from tapelaws.laws.twins import passes, with_steps
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import Node, TapeCase
-from tapelaws.model.features import features_of
-from tapelaws.model.ops import OPS
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec, leaf_specs
-from tapelaws.model.rules import RULES, full_options
+from tapelaws.model.optimizers import OPTIMIZERS, full_options
 from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.tensors import Array, Shape, same_bits
+from tapelaws.ops.registry import op_of
 from tapelaws.reference.backend import ReferenceBackend
 
 
@@ -52,9 +52,8 @@ def ops_in(case: Case) -> int:
 def of_tape(case: TapeCase) -> Sites:
     values = [np.asarray(value) for value in ReferenceBackend().run(with_steps(case)).values]
     users = Counter(arg for node in case.nodes for arg in set(node.args))
-    frozen, used, depths = constants(case), {step.output for step in passes(case)}, list[int]()
-    for k in reversed(range(len(case.nodes))):
-        used.update(case.nodes[k].args if k in used else ())
+    frozen, depths = constants(case), list[int]()
+    used = {k for step in passes(case) for k in needed(case, step.output)}
     for node in case.nodes:
         depths.append(1 + max((depths[arg] for arg in node.args), default=0))
 
@@ -64,7 +63,7 @@ def of_tape(case: TapeCase) -> Sites:
         yield from _of_numbers(operands)
         yield from _of_fields(node)
         wiring = (
-            OPS[node.op].broadcasts([x.shape for x in operands]),
+            op_of(node).broadcasts([x.shape for x in operands]),
             any(case.nodes[arg].layout for arg in node.args),
             not frozen.isdisjoint(node.args),
             len(set(node.args)) < len(node.args),
@@ -156,12 +155,12 @@ def settings_of(node: Node) -> dict[str, Any]:
         for name, value in node.fields.items()
         if isinstance(value, int | float)
         and name not in ("axis", "start", "stop")
-        and value != OPS[node.op].defaults.get(name)
+        and value != op_of(node).defaults.get(name)
     }
 
 
 def _of_options(spec: RuleSpec) -> Iterator[str]:
-    usual = full_options(RULES[spec.rule], spec.dialect, {})
+    usual = full_options(OPTIMIZERS[spec.rule], spec.dialect, {})
     for name, value in spec.options.items():
         if name != "lr" and value != usual[name]:
             yield f"{name}={str(value).lower()}" if isinstance(value, bool) else name

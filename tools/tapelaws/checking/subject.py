@@ -13,16 +13,15 @@ from tapelaws.checking.traits import are_among, in_full
 from tapelaws.laws.twins import leaf
 from tapelaws.model.backend import FEATURES, Backend, Case, Hello
 from tapelaws.model.cases import Backward, Node, TapeCase
-from tapelaws.model.ops import OPS
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable, Unsupported, located
-from tapelaws.model.rules import RULES
 from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.model.tensors import DTYPES, PROFILES, Profile, same_bits
+from tapelaws.ops.registry import OPS
 from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.strategies.scope import Scope
 
 REFERENCE = ReferenceBackend()
-_NAMES_IN_A_HELLO = {*OPS, *RULES, *DTYPES, *FEATURES, *LAYOUTS}
 
 
 class Subject:
@@ -32,7 +31,7 @@ class Subject:
         with located("limits.without"):
             self._avoided = [in_full(traits) for traits in self.limits.without]
             for traits in self._avoided:
-                if len(traits) == 1 and traits <= _NAMES_IN_A_HELLO:
+                if len(traits) == 1 and traits <= {*OPS, *OPTIMIZERS, *DTYPES, *FEATURES, *LAYOUTS}:
                     raise InvalidArgument(f"leave {min(traits)!r} out of the hello instead")
         self.raised: list[Refusal] = []
         """What the backend has raised. Any other exception in a judge is our own."""

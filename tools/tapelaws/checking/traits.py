@@ -11,12 +11,12 @@ from typing import TypeAlias
 import numpy as np
 
 from tapelaws.model.backend import FEATURES
-from tapelaws.model.ops import OPS
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.model.rules import RULES
 from tapelaws.model.shapes import MAX_RANK
 from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.model.tensors import DTYPES, Array
+from tapelaws.ops.registry import OPS
 
 Traits: TypeAlias = frozenset[str]
 Sites: TypeAlias = Mapping[int | str, Traits]
@@ -88,7 +88,7 @@ OF_CELLS: Mapping[str, Callable[[Array], Array]] = {
 def split(trait: str) -> tuple[str, str]:
     """The op or optimizer that it is about, if any, and what it says of that."""
     owner, _, fact = trait.partition(": ")
-    return (owner, fact) if owner in OPS or owner in RULES else ("", trait)
+    return (owner, fact) if owner in OPS or owner in OPTIMIZERS else ("", trait)
 
 
 def stem(fact: str) -> str:
@@ -115,7 +115,7 @@ def in_full(traits: Iterable[str]) -> Traits:
     for trait in traits:
         owner, fact = split(trait)
         if (fact.partition("=")[0] + "=") not in (known := _facts_about(owner)) and fact not in known:
-            names = [f"{owner}: {one}" for one in known] if owner else [*known, *OPS, *RULES]
+            names = [f"{owner}: {one}" for one in known] if owner else [*known, *OPS, *OPTIMIZERS]
             raise InvalidArgument(no_such("trait", trait, names))
         ladder, top = _RUNGS.get(fact, ("", 0))
         full |= about(owner, [fact, *(ladder.format(rung) for rung in LADDERS.get(ladder, ()) if rung < top)])
@@ -124,12 +124,11 @@ def in_full(traits: Iterable[str]) -> Traits:
 
 
 def _facts_about(owner: str) -> list[str]:
-    if owner in RULES:
-        return ["", *(name + ending for name in RULES[owner].defaults for ending in ("", "="))]
+    if owner in OPTIMIZERS:
+        return ["", *(name + ending for name in OPTIMIZERS[owner].defaults for ending in ("", "="))]
     facts = [*_OF_CASES, *_COUNTED]
     if owner:
-        names = [*OPS[owner].required, *OPS[owner].optional]
-        fields = [name + ending for name in names for ending in ("", "=", " < 0", " > 1")]
+        fields = [name + ending for name in OPS[owner].fields for ending in ("", "=", " < 0", " > 1")]
         facts = ["", *OF_SHAPES, *OF_WIRING, *OF_CELLS, "tie", *OF_LISTS, *fields]
     return [fact.format(rung) for fact in facts for rung in LADDERS.get(fact, [0])]
 

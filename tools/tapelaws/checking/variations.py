@@ -13,10 +13,11 @@ from tapelaws.checking.sites import settings_of
 from tapelaws.laws.readings import with_calls
 from tapelaws.laws.twins import passes, with_node
 from tapelaws.model.cases import Node, TapeCase
-from tapelaws.model.ops import OPS, Operands
 from tapelaws.model.optimizer_cases import Call, OptimizerCase
 from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.tensors import Array, Dtype
+from tapelaws.ops.record import Op
+from tapelaws.ops.registry import OPS, computed, op_of
 from tapelaws.playback.tapes import shapes_of
 
 MOST_STAND_INS = 3
@@ -101,10 +102,10 @@ def _with_other_operands(case: TapeCase, k: int) -> Iterator[TapeCase]:
     node, shapes = case.nodes[k], shapes_of(case)
     if len(node.args) < 2 or any(case.nodes[arg].args for arg in node.args):
         return
-    values, op = [case.nodes[arg].fields["value"] for arg in node.args], OPS[node.op]
+    values, op = [case.nodes[arg].fields["value"] for arg in node.args], op_of(node)
     choices = [values]
     if op.broadcasts([shapes[arg] for arg in node.args]):
-        own = 0 if op.operands is Operands.BROADCAST else 2
+        own = op.samples.own_axes or 0
         joint = np.broadcast_shapes(*(x.shape[: x.ndim - own] for x in values))
         choices.append([np.broadcast_to(x, joint + x.shape[x.ndim - own :]).copy() for x in values])
     for chosen in choices:
@@ -131,14 +132,18 @@ def _other_fields(node: Node, rank: int) -> Iterator[dict[str, Any]]:
             yield from ({name: other} for other in dict.fromkeys((value + 1, value - 1, 2, 1, -1)))
 
 
+def _form(op: Op) -> object:
+    return op.arity, op.samples.own_axes, op.samples.ranks, op.is_differentiable, op.samples.group == "sums"
+
+
 def _with_other_ops(case: TapeCase) -> Iterator[TapeCase]:
     """Among several ops, one may only serve to wire the others up."""
     present = dict.fromkeys(node.op for node in case.nodes if node.args)
     for name in present if len(present) > 1 else ():
         alike = [
             other.name
-            for other in OPS.values()
-            if other.operands is OPS[name].operands and not other.required and other.name != name
+            for other in computed()
+            if name in OPS and _form(other) == _form(OPS[name]) and not other.required and other.name != name
         ]
         for other in sorted(alike, key=present.__contains__)[:MOST_STAND_INS]:
             nodes = tuple(Node(other, node.args) if node.op == name else node for node in case.nodes)

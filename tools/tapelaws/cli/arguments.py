@@ -100,7 +100,13 @@ def add_timeout(parser: argparse.ArgumentParser, default: str = _USUAL_TIMEOUTS)
     )
 
 
+def add_load(parser: argparse.ArgumentParser) -> None:
+    meaning = "first import this module or .py file, which may add ops and laws; may be repeated"
+    parser.add_argument("--load", action="append", default=[], metavar="MODULE", help=meaning)
+
+
 def add_isolation(parser: argparse.ArgumentParser, default_timeout: str = _USUAL_TIMEOUTS) -> None:
+    add_load(parser)
     add_timeout(parser, default_timeout)
     parser.add_argument(
         "--in-process",
@@ -113,7 +119,7 @@ def address_in(options: argparse.Namespace) -> Address:
     """`--backend` has a default, which gives way to a command."""
     command = getattr(options, "command", None)
     name = None if command and options.backend == "cpu" else options.backend
-    return Address(name, command, options.timeout, options.in_process)
+    return Address(name, command, options.timeout, options.in_process, tuple(options.load))
 
 
 def add_law_options(parser: argparse.ArgumentParser, example: str) -> None:

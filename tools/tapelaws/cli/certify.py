@@ -99,7 +99,7 @@ def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
     from tapelaws.cli.progress import LawsInProgress
 
     name = f"{options.backend}@{options.device}" if options.device else options.backend
-    address = Address(name, options.command, options.timeout, options.in_process)
+    address = Address(name, options.command, options.timeout, options.in_process, tuple(options.load))
     names = [law.id for law in chosen(*options.law)]
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     waivers = read_waivers(options.waivers) if options.waivers else []

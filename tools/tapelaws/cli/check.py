@@ -42,7 +42,7 @@ def execute(options: argparse.Namespace) -> int:
 def _check(options: argparse.Namespace, output: TextIO) -> "Report":
     from tapelaws.checking.examining import Plan
     from tapelaws.checking.failures import describe, saved
-    from tapelaws.checking.graded import law_of_check
+    from tapelaws.checking.graded import HOLDS, law_of_check
     from tapelaws.checking.reports import Report
     from tapelaws.checking.workers import subject_at, workers
     from tapelaws.cli.progress import LawsInProgress
@@ -62,7 +62,9 @@ def _check(options: argparse.Namespace, output: TextIO) -> "Report":
             report.failures[outcome.law] = describe(
                 finding, report.backend, *saved(finding, options.failures, address)
             )
-        status = "FAILED" if outcome.findings else "ok"
+        if not outcome.findings and (why := outcome.shortfall(HOLDS)):
+            report.failures[outcome.law] = f"{outcome.law} was not checked: {why}"
+        status = "FAILED" if outcome.law in report.failures else "ok"
         return f"{status:6}  {outcome.law:{column}}  {counted(outcome.cases, 'case'):>11}"
 
     with workers(_jobs(options, len(names)), options.scheduler) as pool:

@@ -31,9 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from tapelaws.checking.workers import subject_at, workers
-    from tapelaws.search.runner import was_begun_with
     from tapelaws.searchers.findings import Findings
-    from tapelaws.searchers.hunt import Hunt, as_in_earlier_releases, laws_for
+    from tapelaws.searchers.hunt import Hunt, choice_of_laws
 
     address, findings = address_in(options), Findings(options.out)
     with running_laws():
@@ -41,11 +40,9 @@ def execute(options: argparse.Namespace) -> int:
         level = options.level or ("bitwise" if address.is_ours else "correct")
         if level == "bitwise" and not address.is_ours:
             raise InvalidArgument("only our own backends can be hunted bit for bit; use --level correct")
-        if not (laws := laws_for(subject, level, options.law)):
+        choice = choice_of_laws(subject, level, options.law, options.out)
+        if not choice["laws"]:
             raise InvalidArgument("the backend supports none of these laws")
-        laws = next(
-            (then for then in as_in_earlier_releases(laws) if was_begun_with(options.out, then)), laws
-        )
         settings = {
             "backend": address.name,
             "command": address.command,
@@ -54,9 +51,8 @@ def execute(options: argparse.Namespace) -> int:
             "steered": not options.unsteered,
         }
         with workers(options.jobs, options.scheduler) as pool:
-            outcome = searched(
-                options, Hunt(options.trials, pool, address), {}, laws, findings.take, **settings
-            )
+            hunt = Hunt(options.trials, pool, address, choice)
+            outcome = searched(options, hunt, {}, choice["laws"], findings.take, **settings)
 
     for cause, found in findings.by_cause.items():
         text = f"{cause}: in {found.trials} of the trials\n{found.failure}\n  kept as {found.path}\n"

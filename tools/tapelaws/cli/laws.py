@@ -5,10 +5,13 @@ import shutil
 import sys
 import textwrap
 
+from tapelaws.cli.arguments import add_load
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--law", action="append", default=[], metavar="GLOB", help="only the laws that match")
     parser.add_argument("--certify", action="store_true", help="the laws of certify, and not those of check")
+    add_load(parser)
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -5,9 +5,10 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib.metadata import version
 
+from tapelaws.backends.importing import load_extensions
 from tapelaws.cli import bench, certify, check, hunt, laws, run, serve, shards, state, train, tune
 from tapelaws.cli.arguments import Parser
 from tapelaws.cli.sessions import Terminated, no_interrupt_lost, printable
@@ -38,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.reconfigure(errors="backslashreplace")  # A path need not fit the locale's encoding.
         options = parser.parse_args(arguments)
         with no_interrupt_lost(), _failing_as_ours():
+            with redirect_stdout(sys.stderr):  # What a user's file prints must not pass for our results.
+                load_extensions(getattr(options, "load", ()))
             status: int = options.execute(options)
         sys.stdout.flush()
     except (Refusal, MemoryError) as error:

@@ -27,13 +27,7 @@ class LawsInProgress:
         """Workers start at once. A law cannot travel to them, so they find it with `law_named`."""
         self._laws, self._address, self._plan = [law_named(name) for name in names], address, plan
         self._remote = {
-            name: pool.submit(
-                _on_a_worker,
-                law_named,
-                name,
-                address,
-                replace(plan, corpus={name: plan.corpus.get(name, ())}),
-            )
+            name: pool.submit(_on_a_worker, law_named, name, address, _only_for(name, plan))
             for name in names
             if pool.are_remote
         }
@@ -58,5 +52,10 @@ class LawsInProgress:
                     output.flush()
 
 
+def _only_for(name: str, plan: Plan) -> Plan:
+    return replace(plan, corpus={name: plan.corpus.get(name, ())})
+
+
 def _on_a_worker(law_named: Callable[[str], GradedLaw], name: str, address: Address, plan: Plan) -> Outcome:
-    return run_law(law_named(name), subject_at(address), plan)
+    subject = subject_at(address)  # It loads the user's files, and so comes first.
+    return run_law(law_named(name), subject, plan)

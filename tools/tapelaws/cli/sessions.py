@@ -34,12 +34,12 @@ def corpus_in(folder: Path | None, chosen: Sequence[str] = ()) -> dict[str, list
     """One corpus may have records for the laws of `check` and for those of `certify`."""
     if folder is None:
         return {}
-    from tapelaws.certify.catalogue import LAWS
+    from tapelaws.certify import catalogue
     from tapelaws.checking.corpus import read_corpus
     from tapelaws.checking.graded import graded
     from tapelaws.laws import select
 
-    cases = read_corpus(folder, [*map(graded, select()), *LAWS])
+    cases = read_corpus(folder, [*map(graded, select()), *catalogue.chosen()])
     if others := [law for law in cases if chosen and law not in chosen]:
         print(
             f"tapelaws: the corpus's cases of {', '.join(others)} are not among this run's laws",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tapelaws.formats import fdlo, state_files
 from tapelaws.formats.extras import what_fdlo_lacks
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.states import RoutedState, RuleState, ScalerState, State, title_of
 from tapelaws.model.tensors import Slot, dtype_name
 
@@ -65,7 +65,7 @@ def _described_rule(state: RuleState, names: tuple[str, ...]) -> Iterator[str]:
             yield f"  schedule of group {index}: at step {progress.position}, scaled by {progress.factor!r}"
     for index, kept in enumerate(state.kept):
         name = f" {names[index]!r}" if index < len(names) else ""
-        parts = [f"{kept.steps} steps"] * RULES[state.rule].counts_steps
+        parts = [f"{kept.steps} steps"] * OPTIMIZERS[state.rule].counts_steps
         parts += [
             f"{buffer} {_described_buffer(held)}"
             for buffer, held in zip(state.buffer_names(), kept.buffers, strict=True)

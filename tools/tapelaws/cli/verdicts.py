@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from tapelaws.certify.catalogue import LAWS
+from tapelaws.certify.catalogue import chosen
 from tapelaws.checking.failures import describe
 from tapelaws.checking.findings import Cause, Finding
 from tapelaws.checking.graded import HOLDS, GradedLaw, graded, judged_name
@@ -22,7 +22,7 @@ class Judgement(NamedTuple):
 
 def judge_named(name: str, backend: Backend, is_ours: bool) -> Callable[[Case], Judgement]:
     """The name is that of a law of `check`, or of a law of `certify` and its level."""
-    laws = (*map(graded, select()), *LAWS)
+    laws = (*map(graded, select()), *chosen())
     known = {judged_name(law.id, level): (law, level) for law in laws for level in law.judges}
     if name not in known:
         raise InvalidArgument(no_such("law", name, known))

@@ -1,8 +1,10 @@
 """Looks for the case on which a backend is farthest from the reference. Each trial takes the next law."""
 
+import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,9 @@ from tapelaws.backends.opening import Address
 from tapelaws.certify.catalogue import chosen
 from tapelaws.checking.subject import Subject
 from tapelaws.checking.workers import Workers
-from tapelaws.search import TrialResult
+from tapelaws.search import TrialResult, VersionMismatch
+from tapelaws.search.runner import was_begun_with
+from tapelaws.search.store import stored_in
 from tapelaws.searchers.hunt_trial import Quarry, trial_of
 from tapelaws.searchers.rounds import InRounds
 
@@ -20,8 +24,7 @@ from tapelaws.searchers.rounds import InRounds
 LEAST_LAG, MOST_LAG = 4, 32
 # How many of its law's trials a trial looks back on. Few, so that a climb that has stalled is soon dropped.
 FOREBEARS = 2
-# The laws that each release has added, the latest first. A hunt that was begun before goes on without them.
-LAWS_ADDED = ({"edges.functions"},)
+STATE_VERSION = 2
 
 
 class Hunt(InRounds):
@@ -30,10 +33,19 @@ class Hunt(InRounds):
 
     name = "hunt"
 
-    def __init__(self, trials: int, workers: Workers | None = None, address: Address | None = None) -> None:
+    def __init__(
+        self, trials: int, workers: Workers | None = None, address: Address | None = None, choice: Any = None
+    ) -> None:
         """Without an address, the backend that the options name runs in the process of its trial."""
         super().__init__(trials, workers)
-        self._address = address
+        self._address, self._choice = address, choice
+
+    def serialize_state(self, state: None) -> tuple[bytes, int]:
+        return json.dumps(self._choice).encode(), STATE_VERSION
+
+    def deserialize_state(self, blob: bytes, version: int) -> None:
+        if version not in (1, STATE_VERSION):
+            raise VersionMismatch
 
     def horizon(self, index: int, trainset: Sequence[Any], **options: Any) -> int:
         """A round takes each law once. A trial depends on its own law's trials alone, and not on the most
@@ -65,13 +77,23 @@ class Hunt(InRounds):
         return partial(trial_of, self._address, Quarry(law, index, **options, summit=summit))
 
 
-def laws_for(subject: Subject, level: str, patterns: Sequence[str]) -> list[str]:
+def choice_of_laws(subject: Subject, level: str, patterns: Sequence[str], folder: Path) -> dict[str, Any]:
+    """The `patterns` and the `laws`. A hunt that is resumed keeps its laws, whatever has been added since."""
     if level == "bitwise":
-        return [law.id for law in laws.select(*patterns)]
-    return [law.id for law in chosen(*patterns) if law.supported_families(subject)]
+        ids = [law.id for law in laws.select(*patterns)]
+    else:
+        ids = [law.id for law in chosen(*patterns) if law.supported_families(subject)]
+    choice = {"patterns": sorted(patterns), "laws": ids}
+    if (stored := stored_in(folder)) and stored.identity.get("searcher") == Hunt.name:
+        if stored.version == 1:
+            earlier = ([law for law in listed.split() if law in ids] for listed in _laws_of_version_1())
+            return choice | {"laws": next((then for then in earlier if was_begun_with(stored, then)), ids)}
+        then = stored.version == STATE_VERSION and json.loads(stored.state)
+        if then and then["patterns"] == choice["patterns"] and set(then["laws"]) <= set(ids):
+            return dict(then)
+    return choice
 
 
-def as_in_earlier_releases(ids: list[str]) -> Iterator[list[str]]:
-    for added in LAWS_ADDED:
-        ids = [law for law in ids if law not in added]
-        yield ids
+def _laws_of_version_1() -> list[str]:
+    """That version stored only a digest of its laws. The file lists those that each release of it had."""
+    return Path(__file__).with_name("laws-of-hunt-1.txt").read_text(encoding="utf-8").splitlines()

@@ -2,7 +2,7 @@
 
 A proposal depends only on a fixed part of the history, which ends at the trial's horizon. So no result
 depends on the number of workers, or on which finishes first. All that is needed to go on is in the stored
-trials, so the state is empty, and a checkpoint never grows.
+trials, so a checkpoint never grows.
 """
 
 from abc import ABC, abstractmethod

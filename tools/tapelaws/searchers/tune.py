@@ -12,8 +12,8 @@ import numpy as np
 
 from tapelaws.backends import load
 from tapelaws.checking.workers import Workers
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import InvalidShard, Unavailable
-from tapelaws.model.rules import RULES
 from tapelaws.model.training_cases import SCHEDULES, Settings
 from tapelaws.playback import gpt
 from tapelaws.playback.training import Trainable, Trainer
@@ -88,7 +88,7 @@ class Tune(InRounds):
         """The study is told the history afresh, so a resumed search asks what an unbroken one does."""
         library = optuna()
         space = {
-            "optimizer": library.distributions.CategoricalDistribution(tuple(RULES)),
+            "optimizer": library.distributions.CategoricalDistribution(tuple(OPTIMIZERS)),
             "schedule": library.distributions.CategoricalDistribution(SCHEDULES),
             "lr": library.distributions.FloatDistribution(*RATES, log=True),
             "warmup_steps": library.distributions.IntDistribution(0, student["schedule_steps"] // 3),
@@ -128,7 +128,7 @@ def plot(trials: Sequence[TrialResult]) -> bytes:
     figure = Figure(figsize=(10, 4), dpi=120, layout="constrained")
     by_trial, by_rate = figure.subplots(1, 2, sharey=True)
     scored = [(trial, trial.score) for trial in trials if trial.score is not None]
-    for number, rule in enumerate(RULES):
+    for number, rule in enumerate(OPTIMIZERS):
         if mine := [
             (trial.trial_idx, trial.candidate_program["lr"], score)
             for trial, score in scored

@@ -28,6 +28,10 @@
   X(tanh_vjp,            2, b * (1 - a * a))                 \
   X(relu,                1, a < 0 ? T(0) : a)                \
   X(relu_vjp,            2, a <= 0 ? T(0) : b)               \
+  X(less,                2, a < b ? T(1) : T(0))             \
+  X(less_equal,          2, a <= b ? T(1) : T(0))            \
+  X(equal,               2, a == b ? T(1) : T(0))            \
+  X(where,               3, a != 0 ? b : c)                  \
   X(is_tie,              2, a == b || a != a ? T(1) : T(0))  \
   X(max_vjp,             3, a == b || a != a ? c : T(0))     \
   X(squared_error,       2, (a - b) * (a - b))               \

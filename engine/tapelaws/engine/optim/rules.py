@@ -1,4 +1,4 @@
-"""The seven rules. Their options have PyTorch's names, and default as the dialect does."""
+"""One class for each optimizer. The options have PyTorch's names, and default as the dialect does."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -9,12 +9,17 @@ from tapelaws.engine.optim.naming import Named, Parameters, groups_of, newcomers
 from tapelaws.engine.optim.rates import Calls, LearningRate, rate_of
 from tapelaws.engine.optim.table import Table
 from tapelaws.model.fitting import wrong_kind
-from tapelaws.model.rules import RULES, Rule, full_options
+from tapelaws.model.optimizers import OPTIMIZERS, OptimizerRecord, full_options
 from tapelaws.model.states import RuleState, State
 
 
 class RuleOptimizer(Optimizer):
-    _rule: ClassVar[Rule]
+    _rule: ClassVar[OptimizerRecord]
+
+    def __init_subclass__(cls) -> None:
+        """A class is its record's by its name. A user's own subclass inherits one."""
+        if cls.__module__ == __name__:
+            cls._rule = OPTIMIZERS[cls.__name__.lower()]
 
     def __init__(
         self,
@@ -89,40 +94,26 @@ class RuleOptimizer(Optimizer):
 class SGD(RuleOptimizer):
     """Options: `momentum`, `dampening`, `nesterov`, `weight_decay`, `maximize`."""
 
-    _rule = RULES["sgd"]
-
 
 class Adam(RuleOptimizer):
     """Options: `betas`, `eps`, `amsgrad`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""
-
-    _rule = RULES["adam"]
 
 
 class AdamW(RuleOptimizer):
     """Options: `betas`, `eps`, `amsgrad`, `weight_decay`, `maximize`."""
 
-    _rule = RULES["adamw"]
-
 
 class RMSprop(RuleOptimizer):
     """Options: `alpha`, `eps`, `momentum`, `centered`, `weight_decay`, `maximize`."""
-
-    _rule = RULES["rmsprop"]
 
 
 class Adagrad(RuleOptimizer):
     """Options: `eps`, `lr_decay`, `initial_accumulator_value`, `weight_decay`, `maximize`."""
 
-    _rule = RULES["adagrad"]
-
 
 class RAdam(RuleOptimizer):
     """Options: `betas`, `eps`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""
 
-    _rule = RULES["radam"]
-
 
 class NAdam(RuleOptimizer):
     """Options: `betas`, `eps`, `momentum_decay`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""
-
-    _rule = RULES["nadam"]

@@ -12,8 +12,8 @@ from tapelaws.engine._native import Parameter
 from tapelaws.engine.optim.naming import Named
 from tapelaws.engine.optim.rates import Rate
 from tapelaws.model.fitting import require_fit, require_groups, require_schedules
+from tapelaws.model.optimizers import OptimizerRecord, full_options
 from tapelaws.model.ranges import learning_rate, number
-from tapelaws.model.rules import Rule, full_options
 from tapelaws.model.states import Group, Kept, Progress, RuleState, settings_of, with_settings
 
 FRESH = Kept(0, ())
@@ -23,7 +23,7 @@ EXTRA_SLOT = 2
 
 @dataclass
 class Table:
-    rule: Rule
+    rule: OptimizerRecord
     options: dict[str, Any]
     rates: Sequence[Rate]
     base_lr: float | None

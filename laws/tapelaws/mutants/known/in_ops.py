@@ -6,48 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.model.cases import Backward, Node, Sweep
-from tapelaws.model.ops import OPS
+from tapelaws.model.cases import Backward, Sweep
 from tapelaws.model.tensors import Array, Shape, Slot
-from tapelaws.mutants.formulas import BroadcastAveraged
+from tapelaws.mutants import rows
+from tapelaws.mutants.elementwise import flushed
+from tapelaws.mutants.in_one_op import altered, with_body
 from tapelaws.mutants.known.kinds import kind
-from tapelaws.mutants.movement import scatter_assigns
-from tapelaws.mutants.roundings import flushing, offset_added_back
-from tapelaws.mutants.rows import ties_take_all, variance_in_one_pass
+from tapelaws.mutants.movement import scatter_assigns, scattering
+from tapelaws.mutants.registry import Evaluation, right
+from tapelaws.mutants.sums import BroadcastAveraged
+from tapelaws.ops.registry import OPS, computed
 from tapelaws.reference.arithmetic import Arithmetic
-from tapelaws.reference.elementary import exp, log
-from tapelaws.reference.ops import RULES, layers
-from tapelaws.reference.ops.rule import Recorded, Rule, Sent
+from tapelaws.reference.primitives import Recorded, Sent
 from tapelaws.reference.tape import ReferenceTape
 
-EVERY_OP = [name for name, op in OPS.items() if op.arity]
-BROADCASTING = ["add", "sub", "mul", "div", "matmul", "matmul_nt", "layer_norm", "mse_loss"]
-SUMMING = [*BROADCASTING, "sum", "mean", "softmax", "cross_entropy", "index_select"]
+_OURS = [op for op in computed() if op.is_built_in and op.is_differentiable]
+EVERY_OP = [op.name for op in _OURS]
+BROADCASTING = [
+    op.name
+    for op in _OURS
+    if op.arity > 1 and (op.samples.own_axes is not None or op.samples.group == "rows")
+]
+_REDUCING = [op.name for op in computed("sums", "losses", "rows") if op in _OURS and op.name != "max"]
 OF_OP = "op.{}"
-
-
-def with_rule(op: str, rule: Rule) -> type[ReferenceTape]:
-    class Tape(ReferenceTape):
-        def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
-            return (rule if node.op == op else RULES[node.op])(
-                self.arithmetic, *operands, **node.stored_fields()
-            )
-
-    return Tape
-
-
-def with_arithmetic(op: str, faulty: type[Arithmetic]) -> type[ReferenceTape]:
-    return with_rule(op, lambda ar, *operands, **fields: RULES[op](faulty(ar.profile), *operands, **fields))
 
 
 def with_vjp(
     op: str, change: Callable[[Callable[[Array], Sent], Array, Sequence[Array]], Sent]
-) -> type[ReferenceTape]:
-    def rule(ar: Arithmetic, *operands: Array, **fields: Any) -> Recorded:
-        value, vjp = RULES[op](ar, *operands, **fields)
+) -> Evaluation:
+    def evaluate(ar: Arithmetic, *operands: Array, **fields: Any) -> Recorded:
+        value, vjp = right(op)(ar, *operands, **fields)
         return value, lambda g: change(vjp, g, operands)
 
-    return with_rule(op, rule)
+    return evaluate
 
 
 def with_delivery(op: str, deliver: Callable[[Slot, Array], Array]) -> type[ReferenceTape]:
@@ -140,7 +131,7 @@ def unreached_node(op: str) -> Any:
 @kind(7, "broadcast reduction", BROADCASTING, OF_OP)
 def broadcast_reduction(op: str) -> Any:
     """The gradient of a broadcast operand is averaged over its copies."""
-    return with_arithmetic(op, BroadcastAveraged)
+    return right(op, BroadcastAveraged)
 
 
 @kind(8, "tile edge", EVERY_OP, OF_OP)
@@ -159,7 +150,7 @@ def tile_edge(op: str) -> Any:
 @kind(9, "ties in max", ["max"], OF_OP)
 def ties_in_max(op: str) -> Any:
     """Each cell that equals the maximum is sent the whole gradient."""
-    return with_rule(op, ties_take_all)
+    return rows.ties_take_all
 
 
 @kind(10, "duplicate indices", ["index_select", *BROADCASTING], OF_OP)
@@ -173,10 +164,10 @@ def duplicate_indices(op: str) -> Any:
             last = tuple(slice(-1, None) if extent == 1 else slice(None) for extent in padded)
             return super().sum_to(np.asarray(x[last]), shape)
 
-    return with_rule(op, scatter_assigns) if op == "index_select" else with_arithmetic(op, LastCopyWins)
+    return scatter_assigns if op == "index_select" else right(op, LastCopyWins)
 
 
-@kind(11, "singular point", [op for op in EVERY_OP if op not in ("sqrt", "log")], OF_OP)
+@kind(11, "singular point", [op for op in EVERY_OP if not OPS[op].samples.positive], OF_OP)
 def singular_point(op: str) -> Any:
     """The VJP divides by its operand, so it is NaN at an exact zero where the true slope is finite."""
     return with_vjp(
@@ -187,27 +178,15 @@ def singular_point(op: str) -> Any:
 @kind(12, "large logits", ["cross_entropy", "softmax", "layer_norm", "mse_loss"], OF_OP)
 def large_logits(op: str) -> Any:
     """A large common offset is taken off only after it has rounded the small terms away."""
-
-    def softmax(ar: Arithmetic, x: Array) -> Recorded:
-        most = x.max(axis=-1, keepdims=True, initial=-np.inf)
-        return exp(x - (most + log(layers.row_sums(ar, exp(x - most))))) if x.size else x, layers.softmax(
-            ar, x
-        )[1]
-
-    def mse_loss(ar: Arithmetic, a: Array, b: Array) -> Recorded:
-        squares = np.asarray((a * a - 2 * a * b) + b * b)
-        return ar.sum(squares) / a.dtype.type(squares.size), layers.mse_loss(ar, a, b)[1]
-
-    rules: dict[str, Rule] = {
-        "cross_entropy": offset_added_back,
-        "softmax": softmax,
-        "layer_norm": variance_in_one_pass,
-        "mse_loss": mse_loss,
-    }
-    return with_rule(op, rules[op])
+    return {
+        "cross_entropy": rows.offset_added_back,
+        "softmax": with_body("softmax", lambda x: rows.log_softmax_with_its_offset(x).exp()),
+        "layer_norm": rows.variance_in_one_pass,
+        "mse_loss": with_body("mse_loss", lambda a, b: ((a * a - 2 * a * b) + b * b).mean()),
+    }[op]
 
 
-@kind(13, "non-determinism", SUMMING, OF_OP, shows_as="repeatable")
+@kind(13, "non-determinism", [*BROADCASTING, *_REDUCING, "index_select"], OF_OP, shows_as="repeatable")
 def non_determinism(op: str) -> Any:
     """The op's sums take their terms in an order that changes from run to run."""
     rng = np.random.default_rng()
@@ -220,18 +199,17 @@ def non_determinism(op: str) -> Any:
             order = rng.permutation(a.shape[-1])
             return super().matmul(a[..., order], b[..., order, :])
 
-    def index_select(ar: Arithmetic, x: Array, axis: int, indices: Sequence[int]) -> Recorded:
-        order = rng.permutation(len(indices))
-        shuffled = RULES[op](ar, x, axis, [indices[j] for j in order])[1]
-        return RULES[op](ar, x, axis, indices)[0], lambda g: shuffled(g.take(order, axis))
-
-    return with_rule(op, index_select) if op == "index_select" else with_arithmetic(op, Shuffled)
+    return (
+        scattering(lambda indices: rng.permutation(len(indices)))
+        if op == "index_select"
+        else right(op, Shuffled)
+    )
 
 
 @kind(14, "flush to zero", EVERY_OP, OF_OP, shows_as="convention")
 def flush_to_zero(op: str) -> Any:
     """The op's subnormal results become zero."""
-    return with_rule(op, flushing(RULES[op]))
+    return altered(op, flushed, flushed)
 
 
 @kind(15, "micro-batches", ["mean", "mse_loss", "cross_entropy"], OF_OP)

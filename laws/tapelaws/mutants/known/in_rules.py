@@ -1,115 +1,87 @@
 """Faults 16 to 27, in optimizers."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.optimizers.record import Options
 from tapelaws.model.tensors import Array
-from tapelaws.mutants import optimizers, scaling
+from tapelaws.mutants import optimizers, rules, scaling
 from tapelaws.mutants.known.kinds import kind
-from tapelaws.mutants.rules import EmptyLastSkipsAll, honest, variance_not_clamped
-from tapelaws.reference import rules
+from tapelaws.mutants.rules import with_changes
 from tapelaws.reference.backend import KIT
 from tapelaws.reference.optimizers import Member, Optimizer
 from tapelaws.reference.parameters import Parameter, Scaler
 from tapelaws.reference.routing import MultiOptimizer
-from tapelaws.reference.rules import Buffers, Options
 
 OF_RULE = "rule.{}"
 
 
 def only_in(rule: str, faulty: Callable[..., Optimizer]) -> Any:
-    return replace(
-        KIT,
-        optimizer=lambda name, *rest, **options: (faulty if name == rule else Optimizer)(
-            name, *rest, **options
-        ),
-    )
+    def make(name: str, *rest: Any, **options: Any) -> Optimizer:
+        return (faulty if name == rule else Optimizer)(name, *rest, **options)
+
+    return replace(KIT, optimizer=make)
 
 
-def with_step(rule: str, step: rules.Rule) -> Any:
-    class Faulty(Optimizer):
-        def new_value(self, *arguments: Any) -> Array:
-            return step(*arguments)
-
-    return only_in(rule, Faulty)
-
-
-@kind(16, "eps placement", [rule for rule in RULES if rule != "sgd"], OF_RULE)
+@kind(16, "eps placement", [name for name, one in OPTIMIZERS.items() if "eps" in one.defaults], OF_RULE)
 def eps_placement(rule: str) -> Any:
     """eps is added on the other side of the bias correction, or of the root."""
 
-    def step(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:
-        if flag := next(
-            (name for name in ("eps_inside_root", "eps_after_correction") if hasattr(o, name)), None
-        ):
-            return honest(rules.RULES[rule], p, g, kept, t, lr, o, **{flag: not getattr(o, flag)})
-        return honest(rules.RULES[rule], p, g, kept, t, lr, o, eps=o.eps / math.sqrt(1 - o.betas[1] ** t))
+    def moved(s: Options) -> dict[str, Any]:
+        flags = vars(s).keys() & {"eps_inside_root", "eps_after_correction"}
+        return {flag: not getattr(s, flag) for flag in flags} or rules.eps_before_correction(s)
 
-    return with_step(rule, step)
+    return with_changes(moved, rule)
 
 
-@kind(17, "shared step count", [rule for rule in RULES if rule != "rmsprop"], OF_RULE)
+@kind(17, "shared step count", [rule for rule in OPTIMIZERS if rule != "rmsprop"], OF_RULE)
 def shared_step_count(rule: str) -> Any:
     """A parameter that had no gradient at first is taken to be at the optimizer's step."""
 
     class NotTheFirstStep(Optimizer):
         def update_one(self, parameter: Parameter, grad: Array, member: Member) -> Member:
             late = self.step_count > 1 and not member.buffers
-            return super().update_one(
-                parameter,
-                grad,
-                replace(member, buffers={"velocity": np.zeros_like(grad)}) if late else member,
-            )
+            member = replace(member, buffers={"velocity": np.zeros_like(grad)}) if late else member
+            return super().update_one(parameter, grad, member)
 
     return only_in(rule, NotTheFirstStep if rule == "sgd" else optimizers.SharedStepCount)
 
 
-@kind(18, "empty parameter", RULES, OF_RULE)
+@kind(18, "empty parameter", OPTIMIZERS, OF_RULE)
 def empty_parameter(rule: str) -> Any:
     """If the last parameter has no cells, none is updated."""
-    return only_in(rule, EmptyLastSkipsAll)
+    return only_in(rule, rules.EmptyLastSkipsAll)
 
 
-@kind(19, "strided gradient", RULES, OF_RULE)
+@kind(19, "strided gradient", OPTIMIZERS, OF_RULE)
 def strided_gradient(rule: str) -> Any:
     """A gradient is read in the order of its memory, as if that were row-major."""
-    return with_step(
-        rule, lambda p, g, *rest: honest(rules.RULES[rule], p, np.ravel(g, "K").reshape(g.shape), *rest)
-    )
+    return with_changes(lambda s: {"g": np.ravel(s.g, "K").reshape(s.g.shape)}, rule)
 
 
-@kind(20, "decay without the rate", RULES, OF_RULE)
+@kind(20, "decay without the rate", OPTIMIZERS, OF_RULE)
 def decay_without_the_rate(rule: str) -> Any:
     """Weight decay multiplies the parameter by 1 - decay, whatever the rate."""
-    return with_step(
-        rule,
-        lambda p, *rest: honest(rules.RULES[rule], p * (1 - rest[-1].weight_decay), *rest, weight_decay=0),
-    )
+    return with_changes(rules.decay_without_lr, rule)
 
 
-@kind(21, "decay in the wrong place", RULES, OF_RULE)
+@kind(21, "decay in the wrong place", OPTIMIZERS, OF_RULE)
 def decay_in_the_wrong_place(rule: str) -> Any:
     """Decay that should join the gradient is applied beside it, or the other way round."""
-    return with_step(
-        rule,
-        lambda *step: honest(
-            rules.RULES[rule], *step, decoupled_weight_decay=not step[-1].decoupled_weight_decay
-        ),
-    )
+    return with_changes(lambda s: {"decoupled_weight_decay": not s.decoupled_weight_decay}, rule)
 
 
 @kind(22, "cancelled variance", ["rmsprop"], OF_RULE)
 def cancelled_variance(rule: str) -> Any:
     """Centered RMSprop takes the root of a variance that has rounded below zero."""
-    return with_step(rule, variance_not_clamped)
+    return rules.VarianceNotClamped
 
 
-@kind(23, "scaler skip", RULES, "optimizer.scaler")
+@kind(23, "scaler skip", OPTIMIZERS, "optimizer.scaler")
 def scaler_skip(rule: str) -> Any:
     """A step that is skipped for an overflow still changes the buffers."""
 
@@ -121,7 +93,7 @@ def scaler_skip(rule: str) -> Any:
     return Faulty
 
 
-@kind(24, "routed rate", RULES, "optimizer.routing")
+@kind(24, "routed rate", OPTIMIZERS, "optimizer.routing")
 def routed_rate(rule: str) -> Any:
     """A new rate does not reach an optimizer that is not the first."""
 
@@ -145,13 +117,13 @@ def schedule_boundary(name: str) -> Any:
     return replace(KIT, schedules={**KIT.schedules, name: make})
 
 
-@kind(26, "schedule on resume", RULES, "optimizer.resume")
+@kind(26, "schedule on resume", OPTIMIZERS, "optimizer.resume")
 def schedule_on_resume(rule: str) -> Any:
     """A loaded schedule stands one step before where it was."""
     return only_in(rule, optimizers.PositionSavedOneShort)
 
 
-@kind(27, "aliased state", RULES, "optimizer.snapshots")
+@kind(27, "aliased state", OPTIMIZERS, "optimizer.snapshots")
 def aliased_state(rule: str) -> Any:
     """Restoring keeps the snapshot's own buffers, and later steps write into them."""
     return only_in(rule, optimizers.SnapshotAliased)

@@ -33,7 +33,7 @@ class Planted:
 
     @property
     def backend(self) -> Backend:
-        return backend_with(self.make(self.place), None, f"mutant:{self.name}")
+        return backend_with(self.make(self.place), self.place, f"mutant:{self.name}")
 
 
 KINDS: dict[int, Kind] = {}

@@ -11,7 +11,7 @@ from tapelaws.backends.frameworks.phrasebook import (
 )
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import DTYPES
 
 OPS = {
@@ -71,7 +71,7 @@ def _optimizer(variant: str, case: OptimizerCase) -> str:
         "decay" if name == "alpha" else name: value for name, value in with_betas_apart(spec.options).items()
     }
     rule = "amsgrad" if options.pop("amsgrad", False) else spec.rule
-    lr = options.pop("lr", RULES[spec.rule].lr)
+    lr = options.pop("lr", OPTIMIZERS[spec.rule].lr)
     jit = "update = jax.jit(update)\n" if variant else ""
     return STEPS.format(rule=rule, options=keywords(options), lr=lr, jit=jit)
 

@@ -8,7 +8,7 @@ from tapelaws.backends.frameworks.phrasebook import (
 )
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
 
 OPS = {
     **numpy_ops("mx"),
@@ -52,7 +52,7 @@ OPTIONS = {
 
 def _optimizer(case: OptimizerCase) -> str:
     assert isinstance(case.spec, RuleSpec)
-    rule, options = RULES[case.spec.rule], dict(case.spec.options)
+    rule, options = OPTIMIZERS[case.spec.rule], dict(case.spec.options)
     return STEPS.format(rule=rule.title, lr=options.pop("lr", rule.lr), options=keywords(options))
 
 

@@ -9,7 +9,7 @@ from tapelaws.backends.frameworks.phrasebook import (
 )
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
-from tapelaws.model.rules import RULES
+from tapelaws.model.optimizers import OPTIMIZERS
 
 OPS = {
     **COMMON_OPS,
@@ -19,6 +19,7 @@ OPS = {
     "transpose": "{0}.permute({axes})",
     "concat": "Tensor.cat({all}, dim={axis})",
     "index_select": "{0}[{leading}Tensor(np.array({indices}, np.int32))]",
+    "where": "({0} != 0).where({1}, {2})",
     "layer_norm": "{0}.layernorm(eps={eps}) * {1} + {2}",
     "cross_entropy": "{0}.cross_entropy(Tensor(np.array({targets}, np.int32)))",
 }
@@ -57,7 +58,7 @@ OPTIONS = {
 def _optimizer(case: OptimizerCase) -> str:
     assert isinstance(case.spec, RuleSpec)
     return STEPS.format(
-        rule=RULES[case.spec.rule].title, options=keywords(with_betas_apart(case.spec.options))
+        rule=OPTIMIZERS[case.spec.rule].title, options=keywords(with_betas_apart(case.spec.options))
     )
 
 

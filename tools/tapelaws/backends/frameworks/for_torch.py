@@ -5,10 +5,11 @@ from functools import partial
 from tapelaws.backends.frameworks.phrasebook import COMMON_OPS, Phrasebook, keywords
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import Unsupported
-from tapelaws.model.rules import RULES
 from tapelaws.model.tensors import DTYPES
 
+_COMPARISONS = {"less": "lt", "less_equal": "le", "equal": "eq"}
 OPS = {
     **COMMON_OPS,
     **{op: f"{{0}}.{op}()" for op in ("relu", "sqrt", "exp", "log", "tanh")},
@@ -19,11 +20,15 @@ OPS = {
     "matmul_nt": "{0} @ {1}.mT",
     "transpose": "{0}.permute({axes})",
     "concat": "torch.cat([{all}], {axis})",
-    "index_select": "{0}.index_select({axis}, torch.tensor({indices}, dtype=torch.int64, device=device))",
+    "index_select": "{0}.index_select({axis}, integers({indices}))",
+    **{op: f"torch.{theirs}({{0}}, {{1}}).to({{0}}.dtype)" for op, theirs in _COMPARISONS.items()},
+    "where": "torch.where({0} != 0, {1}, {2})",
+    "broadcast_to": "{0}.broadcast_to({shape})",
+    "scatter_add": "{0}.scatter_add({axis}, integers({indices}).view({1}.shape), {1})",
     "softmax": "{0}.softmax(-1)",
     "layer_norm": "F.layer_norm({0}, {1}.shape, {1}, {2}, {eps})",
     "mse_loss": "F.mse_loss({0}, {1})",
-    "cross_entropy": "F.cross_entropy({0}, torch.tensor({targets}, dtype=torch.int64, device=device))",
+    "cross_entropy": "F.cross_entropy({0}, integers({targets}))",
 }
 IMPORTS = """import contextlib
 
@@ -31,6 +36,7 @@ import torch
 import torch.nn.functional as F
 
 device = torch.empty(0, device={device!r}).device
+integers = lambda listed: torch.tensor(listed, dtype=torch.int64, device=device)
 
 def tensor(array):
     source = torch.from_numpy(array)
@@ -118,7 +124,7 @@ def _optimizer(variant: str, case: OptimizerCase) -> str:
         start += size
     options = {**spec.options, **({variant: True} if variant else {"foreach": False})}
     text = STEPS.format(
-        rule=RULES[spec.rule].title,
+        rule=OPTIMIZERS[spec.rule].title,
         groups=f"[{', '.join(groups)}]" if groups else "params",
         options=keywords(options),
         step=SCALED_STEP if case.scaler else "optimizer.step()",
@@ -134,8 +140,8 @@ def _optimizer(variant: str, case: OptimizerCase) -> str:
 
 def phrasebook(name: str, variant: str, device: str) -> Phrasebook:
     rules = {
-        rule: ("lr", *(option for option in RULES[rule].defaults if option not in NOT_IN_TORCH))
-        for rule in (FUSED if variant == "fused" else RULES)
+        rule: ("lr", *(option for option in OPTIMIZERS[rule].defaults if option not in NOT_IN_TORCH))
+        for rule in (FUSED if variant == "fused" else OPTIMIZERS)
     }
     features = ("seed", "repeat_backward", "strided", "groups", "scaler", "strided_params", *CALLS)
     hello = Hello(name, DTYPES, features=features, rules=rules)

@@ -29,6 +29,9 @@ def numpy_ops(module: str) -> dict[str, str]:
         **{
             op: f"{module}.{op}({{0}}, axis={{axes}}, keepdims={{keepdims}})" for op in ("sum", "mean", "max")
         },
+        **{op: f"{module}.{op}({{0}}, {{1}}).astype({{0}}.dtype)" for op in ("less", "less_equal", "equal")},
+        "where": f"{module}.where({{0}} != 0, {{1}}, {{2}})",
+        "broadcast_to": f"{module}.broadcast_to({{0}}, {{shape}})",
         "matmul_nt": f"{{0}} @ {module}.swapaxes({{1}}, -1, -2)",
         "transpose": f"{module}.transpose({{0}}, {{axes}})",
         "concat": f"{module}.concatenate([{{all}}], axis={{axis}})",

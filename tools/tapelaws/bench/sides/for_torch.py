@@ -11,8 +11,8 @@ from torch.nn import functional
 from tapelaws.backends.frameworks.for_torch import FUSED
 from tapelaws.bench.sides.side import Side, Trial, repeat, sweep_trial
 from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import Unavailable, Unsupported
-from tapelaws.model.rules import RULES
 from tapelaws.model.tensors import Array
 from tapelaws.model.training_cases import Settings
 from tapelaws.playback.training import BETAS
@@ -93,7 +93,7 @@ class TorchSide(Side):
         parameters = [self._tensor(value, True) for value in workload.values()]
         for parameter, gradient in zip(parameters, workload.gradients(), strict=True):
             parameter.grad = self._tensor(gradient)
-        rule = getattr(torch.optim, RULES[workload.rule].title)
+        rule = getattr(torch.optim, OPTIMIZERS[workload.rule].title)
         optimizer = rule(parameters, workload.lr, **workload.options, **({"fused": True} if fused else {}))
         update = self._compiled(optimizer.step)
 

@@ -2,14 +2,14 @@
 
 from copy import copy
 from dataclasses import dataclass, field, replace
-from types import SimpleNamespace
 
 import numpy as np
 
-from tapelaws.certify.bounds.balls import ULPS, Ball, Precision
-from tapelaws.certify.bounds.rules import Step, stepped
 from tapelaws.laws.textbook import options_of, rate_at, rate_of
+from tapelaws.model.balls import ULPS, Ball, Precision
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, Rate, RuleSpec, Schedule, Spec
+from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.optimizers.bounded_step import BoundedStep
 from tapelaws.model.refusals import Unsupported
 from tapelaws.model.tensors import Slot
 from tapelaws.reference.parameters import Scaler
@@ -77,10 +77,9 @@ class _Run:
         self.params, members = copy(self.params), []
         for k, (one, grad) in enumerate(zip(self.members, grads, strict=True)):
             if grad is not None:
-                options = SimpleNamespace(**options_of(one.spec))
                 one = replace(one, steps=one.steps + 1, kept=copy(one.kept))
-                step = Step(grad, one.kept, one.steps, self._rate(one), options)
-                self.params[k] = stepped(one.spec.rule, self.params[k], step)
+                step = BoundedStep(grad, one.kept, one.steps, self._rate(one), options_of(one.spec))
+                self.params[k] = step.taken(self.params[k], OPTIMIZERS[one.spec.rule].on_balls)
             members.append(replace(one, position=one.position + 1))
         self.members = members
 

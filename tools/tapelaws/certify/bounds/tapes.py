@@ -7,11 +7,13 @@ from operator import add
 
 import numpy as np
 
-from tapelaws.certify.bounds.balls import Ball, Precision
-from tapelaws.certify.bounds.ops import EXACT_OPS, RULES, Bounded
 from tapelaws.laws.chain import constants
 from tapelaws.laws.twins import passes
+from tapelaws.model.balls import Ball, Precision
 from tapelaws.model.cases import Backward, TapeCase
+from tapelaws.ops.bounds import bounded
+from tapelaws.ops.interpreter import Vjp
+from tapelaws.ops.registry import op_of
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ def enclosure(case: TapeCase) -> Enclosure:
 def _is_lone_op(case: TapeCase) -> bool:
     """For a backend that takes no seed, the op may be multiplied by one."""
     computed = [k for k, node in enumerate(case.nodes) if node.args]
+    if not all(op_of(case.nodes[k]).has_own_bound for k in computed):
+        return False  # Inside a body, the factors of several ops join.
     if len(computed) != 2:
         return len(computed) == 1
     last = case.nodes[computed[1]]
@@ -59,7 +63,7 @@ def _in_integers(case: TapeCase) -> Enclosure | None:
     inputs = [node.fields["value"] for node in case.nodes if not node.args]
     inputs += [step.seed for step in passes(case) if step.seed is not None]
     are_integers = all((x == np.rint(x)).all() for x in inputs)
-    if not (are_integers and all(node.op in EXACT_OPS for node in case.nodes)):
+    if not (are_integers and all(op_of(node).exact for node in case.nodes if node.args)):
         return None
     found, steps = _enclosure(case, Precision.of_integers(case.dtype))
     balls = (*found.values, *steps, *found.grads.values())
@@ -80,17 +84,19 @@ def _enclosure(case: TapeCase, precision: Precision) -> tuple[Enclosure, list[Ba
     return Enclosure(values, grads), [g for _, g in visited]
 
 
-def _recorded(case: TapeCase, precision: Precision) -> list[Bounded]:
-    entries: list[Bounded] = []
+def _recorded(case: TapeCase, precision: Precision) -> list[tuple[Ball, Vjp[Ball]]]:
+    entries: list[tuple[Ball, Vjp[Ball]]] = []
     for node in case.nodes:
         if node.args:
-            entries.append(RULES[node.op](*(entries[k][0] for k in node.args), **node.fields))
+            entries.append(bounded(op_of(node), [entries[k][0] for k in node.args], node.fields))
         else:
             entries.append((precision.given(node.fields["value"]), lambda g: []))
     return entries
 
 
-def _swept(case: TapeCase, entries: list[Bounded], step: Backward) -> Iterator[tuple[int, Ball]]:
+def _swept(
+    case: TapeCase, entries: list[tuple[Ball, Vjp[Ball]]], step: Backward
+) -> Iterator[tuple[int, Ball]]:
     """Each node that the pass reaches, with its gradient."""
     values, frozen, other_passes = [value for value, _ in entries], constants(case), len(passes(case)) - 1
     output = values[step.output]
@@ -102,8 +108,6 @@ def _swept(case: TapeCase, entries: list[Bounded], step: Backward) -> Iterator[t
         yield k, g
         if other_passes:  # A backend may add the gradients of all passes at each node, and sweep once.
             g = g.rounded(other_passes)
-        value, vjp = entries[k]
-        for target, sent in zip(case.nodes[k].args, vjp(g.only_where(np.isfinite(value.rad))), strict=True):
-            if target not in frozen:
-                fitted = sent.sum_to(values[target].shape)
-                working[target] = working[target] + fitted if target in working else fitted
+        for position, sent in entries[k][1](g):
+            if (target := case.nodes[k].args[position]) not in frozen:
+                working[target] = working[target] + sent if target in working else sent

@@ -4,20 +4,20 @@ import json
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from tapelaws.certify.catalogue import LAWS
+from tapelaws.certify.catalogue import chosen
 from tapelaws.certify.certificate import Certificate
 from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.notation import counted
 from tapelaws.checking.outcomes import Outcome
 
-_LAW_COLUMN = max(len(law.id) for law in LAWS) + 2
 _LEVEL_COLUMN = len("inconclusive") + 2
 _SHOWN_AS = {"failed": "FAILED", "passed": "ok", None: "-"}
 
 
 def _row(name: str, cells: Iterable[str | None], rest: str = "") -> str:
     shown = (_SHOWN_AS.get(cell, str(cell)) for cell in cells)
-    return (name.ljust(_LAW_COLUMN) + "".join(cell.ljust(_LEVEL_COLUMN) for cell in shown) + rest).rstrip()
+    column = max(len(law.id) for law in chosen()) + 2
+    return (name.ljust(column) + "".join(cell.ljust(_LEVEL_COLUMN) for cell in shown) + rest).rstrip()
 
 
 def _statuses(certificate: Certificate, name: str, statuses: Iterable[str | None], rest: str = "") -> str:
@@ -49,7 +49,7 @@ def law_line(certificate: Certificate, outcome: Outcome) -> str:
 def left_out_lines(certificate: Certificate) -> Iterator[str]:
     left, limits = certificate.left_out(), certificate.subject.hello().limits
     if left.not_chosen:
-        yield f"left out by --law: {len(left.not_chosen)} of {len(LAWS)} laws"
+        yield f"left out by --law: {len(left.not_chosen)} of {len(chosen())} laws"
     if left.not_covered:
         yield f"not covered, since the hello does not list them: {', '.join(left.not_covered)}"
     if left.lacking:

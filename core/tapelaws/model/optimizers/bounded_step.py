@@ -1,0 +1,65 @@
+"""One step on balls. A backend may work out every scalar in the tensors' dtype."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+
+from tapelaws.model.balls import ULPS, Ball
+
+# A step is a product of up to five factors, which may be grouped in any way.
+REGROUPINGS = 4
+
+
+@dataclass
+class BoundedStep:
+    """Step number t of one parameter, with its gradient g, its buffers and the options o."""
+
+    g: Ball
+    kept: dict[str, Ball]
+    t: int
+    lr: Ball
+    o: SimpleNamespace
+
+    def number(self, value: float) -> Ball:
+        return self.g.precision.constant(value)
+
+    def held(self, name: str, fresh: float = 0) -> Ball:
+        return self.kept.get(name) or self.number(fresh) * self.g.precision.given(np.ones(self.g.shape))
+
+    def keep(self, name: str, value: Ball) -> Ball:
+        self.kept[name] = value.settled()
+        return self.kept[name]
+
+    def average(self, name: str, x: Ball, decay: float) -> Ball:
+        """It may also be held + (x - held) (1 - decay), with three roundings of the size of both."""
+        held = self.held(name)
+        blend = held * self.number(decay) + x * (1 - self.number(decay))
+        return self.keep(name, blend.widened(3 * x.precision.unit * (held.size + x.size)))
+
+    def root(self, x: Ball) -> Ball:
+        eps = self.number(self.o.eps)
+        return (x + eps).root() if self.o.eps_inside_root else x.root() + eps
+
+    def decayed(self, beta: float) -> Ball:
+        """beta^t, by t products or by a power function."""
+        return self.number(beta**self.t).rounded(2 * self.t + 2 * ULPS["exp"])
+
+    def moments(self) -> tuple[Ball, Ball, Ball, Ball]:
+        """The averages of g and of g * g, and the divisors that correct their biases."""
+        b1, b2 = self.o.betas
+        m, v = self.average("m", self.g, b1), self.average("v", self.g * self.g, b2)
+        return m, v, (1 - self.decayed(b1)).settled(), (1 - self.decayed(b2)).settled()
+
+    def denominator(self, v: Ball) -> Ball:
+        """The correction may have a root of its own."""
+        return v.root().rounded(2 * ULPS["sqrt"]) + self.number(self.o.eps)
+
+    def taken(self, p: Ball, descent: Callable[["BoundedStep"], Ball]) -> Ball:
+        self.g = -self.g if self.o.maximize else self.g
+        if self.o.weight_decay and self.o.decoupled_weight_decay:
+            p = p * (1 - self.lr * self.number(self.o.weight_decay))
+        elif self.o.weight_decay:
+            self.g = self.g + p * self.number(self.o.weight_decay)
+        return (p - descent(self).rounded(REGROUPINGS)).settled()

@@ -1,0 +1,80 @@
+"""The settings of an op, which are read from the signature of its function."""
+
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tapelaws.model.refusals import InvalidArgument
+from tapelaws.model.tensors import Array
+
+Fields: TypeAlias = Mapping[str, Any]
+Integers: TypeAlias = Sequence[int]
+REQUIRED = inspect.Parameter.empty
+
+_KINDS: Mapping[object, str] = {
+    bool: "flag",
+    int: "integer",
+    float: "number",
+    str: "text",
+    tuple: "integers",
+    Integers: "integers",
+    tuple[int, ...]: "integers",
+    int | Integers: "integer or integers",
+    Array: "tensor",
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    kind: str
+    default: Any = REQUIRED
+
+    def checked(self, name: str, value: Any) -> Any:
+        is_flag = isinstance(value, bool | np.bool_)
+        match self.kind:
+            case "flag" if is_flag:
+                return bool(value)
+            case "text" if isinstance(value, str):
+                return value
+            case "number" if isinstance(value, Real) and not is_flag:
+                return float(value)
+            case "integer" | "integers" | "integer or integers" if (
+                isinstance(value, Integral) and not is_flag
+            ):
+                return (int(value),) if self.kind == "integers" else int(value)
+            case "integers" | "integer or integers":
+                try:
+                    return tuple(map(operator.index, value))
+                except TypeError:
+                    pass
+        raise InvalidArgument(f"{name} takes {self.kind} values, not {value!r}")
+
+
+def signature_of(function: Callable[..., Any]) -> tuple[int, float, dict[str, Field]]:
+    """The least and the most operands, and the fields.
+
+    A field comes after `*`, or has a default other than None. An operand with that default is optional.
+    """
+    least, most, fields = 0, 0.0, {}
+    for name, given in inspect.signature(function, eval_str=True).parameters.items():
+        if given.kind is given.VAR_POSITIONAL:
+            least, most = max(least, 1), inf
+        elif given.kind is given.KEYWORD_ONLY or given.default not in (REQUIRED, None):
+            fields[name] = Field(_kind_of(given), given.default)
+        else:
+            least, most = least + (given.default is REQUIRED), most + 1
+    return least, most if most == inf else int(most), fields
+
+
+def _kind_of(parameter: inspect.Parameter) -> str:
+    stated = type(parameter.default) if parameter.annotation is REQUIRED else parameter.annotation
+    for annotation, kind in _KINDS.items():
+        if stated in (annotation, annotation | None):  # type: ignore[operator]
+            return kind
+    raise InvalidArgument(f"annotate the field {parameter.name} as bool, int, float, str or Sequence[int]")

@@ -1,0 +1,11 @@
+# ruff: noqa: F401
+"""All that the file of a built-in op may need, in one import."""
+
+from tapelaws.model import shapes
+from tapelaws.model.balls import ULPS, Ball
+from tapelaws.model.tensors import Array, Shape
+from tapelaws.ops.bounds import Bounded
+from tapelaws.ops.fields import Fields, Integers
+from tapelaws.ops.registry import op, primitive, shorthand
+from tapelaws.ops.samples import Choices, Drawn, Samples, elementwise, movement, reduction, rows, some_axis
+from tapelaws.ops.tensor import Tensor

@@ -1,0 +1,30 @@
+import numpy as np
+
+from tapelaws.ops.kit import Ball, Bounded, Integers, Tensor, op, reduction, shapes
+from tapelaws.ops.library.sum import in_numpy, listed_axes, spread, spread_ball, terms_in_each
+
+
+@op(
+    samples=reduction(),
+    meaning=lambda x, axes, keepdims: in_numpy(np.sum, x, axes, keepdims) / terms_in_each(x.shape, axes),
+    shape=shapes.reduction,
+    explicit_fields=listed_axes,
+)
+def mean(x: Tensor, *, axes: Integers | None = None, keepdims: bool = False) -> Tensor:
+    """`sum` / N, for N terms."""
+    return x.sum(axes, keepdims) / terms_in_each(x.shape, axes)
+
+
+@mean.derivative
+def _(g: Tensor, y: Tensor, x: Tensor, axes: Integers | None, keepdims: bool) -> Tensor:
+    """g / N, copied along the summed axes."""
+    return spread(g / terms_in_each(x.shape, axes), x.shape, axes)
+
+
+@mean.bound
+def mean_of_balls(x: Ball, axes: Integers | None = None, keepdims: bool = False) -> Bounded:
+    count, total = terms_in_each(x.shape, axes), x.sum(shapes.reduced_axes(x.mid.ndim, axes), keepdims)
+    # Each term may be divided by itself, and underflow.
+    return (total / count).widened(count * x.precision.floor), lambda g: [
+        spread_ball(g / count, x.shape, axes)
+    ]

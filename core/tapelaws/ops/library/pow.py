@@ -1,0 +1,48 @@
+from tapelaws.ops.kit import Ball, Bounded, Choices, Drawn, Shape, Tensor, elementwise, op
+
+EXPONENTS = (2, 3, 0, 1, -1, 2, -2, 4, 5, -3, 7)
+HUGE_EXPONENTS = (31, -100, 2**24 + 1, 2**63 - 1, -(2**63))
+
+
+def _draw(choices: Choices, x: Shape) -> Drawn:
+    return [], {
+        "exponent": choices.pick(HUGE_EXPONENTS if choices.corners and choices.one_in(16) else EXPONENTS)
+    }
+
+
+@op(
+    samples=elementwise().but(
+        draw=_draw, hazards=["zeros"], settings=[{"exponent": n} for n in range(4)], cases=150
+    ),
+    meaning=lambda x, exponent: x**exponent,
+    shape=lambda x, exponent: x,
+)
+def pow_(x: Tensor, *, exponent: int) -> Tensor:
+    """Starts at 1, and multiplies by x, x², x⁴ and so on wherever |n| has a bit, lowest first. Each is the
+    square of the one before. If n is negative, it is 1 over that."""
+    product = x.new_full(x.shape, 1)
+    for bit in reversed(f"{abs(exponent):b}"):
+        if bit == "1":
+            product = product * x
+        x = x * x
+    return 1 / product if exponent < 0 else product
+
+
+@pow_.derivative
+def _(g: Tensor, y: Tensor, x: Tensor, exponent: int) -> Tensor:
+    """g * (n * pow(x, n - 1)), or +0.0 if n is 0."""
+    return g * (float(exponent) * x ** (exponent - 1)) if exponent else x.new_full(x.shape, 0)
+
+
+@pow_.bound
+def _(x: Ball, exponent: int) -> Bounded:
+    def vjp(g: Ball) -> list[Ball]:
+        if exponent == 0:
+            return [g.zeros().only_where(g.is_bounded)]
+        slope = x.power(exponent - 1)
+        # By repeated squaring, x is sent a term for each product that it takes part in.
+        return [
+            (g * slope * exponent).if_regroupable(g * exponent, slope).in_terms(1 + exponent.bit_length())
+        ]
+
+    return x.power(exponent), vjp

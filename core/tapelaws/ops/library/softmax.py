@@ -1,0 +1,52 @@
+import math
+
+import mpmath
+import numpy as np
+
+from tapelaws.ops.kit import ULPS, Ball, Bounded, Tensor, op, rows, shapes
+
+_exp = np.frompyfunc(mpmath.exp, 1, 1)
+
+
+@op(
+    samples=rows().but(hazards=["offsets", "masks", "peaks"]),
+    meaning=lambda x: _exp(x) / _exp(x).sum(-1, keepdims=True),
+    shape=shapes.rows,
+)
+def softmax(x: Tensor) -> Tensor:
+    """In each row, e / sum(e), with e = exp(x - max(x)). -inf gives +0.0, and a row of only that NaN."""
+    if not x.size:
+        return x
+    e = (x - x.max(-1, keepdims=True)).exp()
+    return e / e.sum(-1, keepdims=True)
+
+
+@softmax.derivative
+def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """y * (g - sum(g * y)), summed in each row."""
+    return y * (g - (g * y).sum(-1, keepdims=True)) if x.size else g
+
+
+@softmax.bound
+def _(x: Ball) -> Bounded:
+    e = exponentials(x)[1]
+    y = e / e.sum([-1])
+    return y, lambda g: [through_maximum((y * g - y * (g * y).sum([-1])).rounded(4 * ULPS["div"]), x)]
+
+
+def exponentials(x: Ball) -> tuple[Ball, Ball]:
+    """z = x - max(x), and exp(z). The shift cancels, so it adds no error but the rounding of z itself."""
+    masked = (x.mid == -np.inf) & (x.rad == 0)
+    most = x.mid.max(-1, keepdims=True, initial=-np.inf)
+    doubt = np.where(masked, 0, x.rad).max(-1, keepdims=True, initial=0)
+    z = x.precision.ball(x.mid - most, x.rad + x.precision.unit * 2 * doubt).rounded(1)
+    # An online softmax multiplies by a second exponential for each rise of its running maximum.
+    rises = math.ceil(math.log2(max(x.shape[-1], 1)))
+    e = z.exp().rounded(rises * (2 * ULPS["exp"] + 1)).only_where(np.asarray(x.is_bounded))
+    return z, x.zeros().where(masked & np.isfinite(most), e)
+
+
+def through_maximum(sent: Ball, x: Ball) -> Ball:
+    """A framework may differentiate the shift too. That sends the maximum the row's sum, which is truly
+    zero, as a third term after those through the numerator and the sum."""
+    return sent.widened(np.where(x.may_be_greatest((-1,)), sent.sum([-1]).rad, 0)).in_terms(3)

@@ -1,0 +1,48 @@
+"""`sum`, and what the other reductions share with it."""
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tapelaws.ops.kit import Array, Ball, Fields, Integers, Shape, Tensor, primitive, reduction, shapes
+
+
+def in_numpy(reduce: Callable[..., Any], x: Array, axes: Integers | None, keepdims: bool) -> Any:
+    return reduce(x, shapes.reduced_axes(x.ndim, axes), keepdims=keepdims)
+
+
+def listed_axes(x: Shape, axes: Integers | None, keepdims: bool) -> Fields:
+    """A case may name axis 0 of a 0-d tensor, and NumPy may not."""
+    return {"axes": axes if axes and x else tuple(range(len(x)))}
+
+
+def terms_in_each(x: Shape, axes: Integers | None) -> int:
+    return prod(x[axis] for axis in shapes.reduced_axes(len(x), axes))
+
+
+def spread(g: Tensor, x: Shape, axes: Integers | None) -> Tensor:
+    return g.reshape(shapes.reduction(x, axes, keepdims=True)).broadcast_to(x)
+
+
+def spread_ball(g: Ball, x: Shape, axes: Integers | None) -> Ball:
+    return g.moved(lambda part: np.broadcast_to(part.reshape(shapes.reduction(x, axes, keepdims=True)), x))
+
+
+@primitive(samples=reduction(), meaning=partial(in_numpy, np.sum), exact=True, explicit_fields=listed_axes)
+def sum_(x: Shape, *, axes: Integers | None = None, keepdims: bool = False) -> Shape:
+    """Each element is one sum over its sources in row-major order, even if there is only one."""
+    return shapes.reduction(x, axes, keepdims)
+
+
+@sum_.derivative
+def _(g: Tensor, y: Tensor, x: Tensor, axes: Integers | None, keepdims: bool) -> Tensor:
+    """g, copied along the summed axes."""
+    return spread(g, x.shape, axes)
+
+
+@sum_.bound
+def _(x: Ball, axes: Integers | None, keepdims: bool) -> Ball:
+    return x.sum(shapes.reduced_axes(x.mid.ndim, axes), keepdims)

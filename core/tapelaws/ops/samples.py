@@ -1,0 +1,120 @@
+"""What the generators of cases need to know of an op. They have no list of ops of their own."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+from numpy.random import Generator
+
+from tapelaws.model.shapes import MAX_RANK, broadcast
+from tapelaws.model.tensors import Shape
+from tapelaws.ops.fields import Fields
+
+Option = TypeVar("Option")
+
+
+class Choices(Protocol):
+    """A source of random choices. A failing case shrinks towards the first option of each."""
+
+    corners: bool
+    """Whether to include what only our specification settles, and frameworks need not agree on."""
+
+    def between(self, low: int, high: int) -> int: ...
+    def pick(self, options: Sequence[Option]) -> Option: ...
+    def shuffled(self, options: Sequence[Option]) -> list[Option]: ...
+    def one_in(self, odds: int, shrinks_to: bool = False) -> bool: ...
+    def generator(self) -> Generator: ...
+    def extent(self, beside: Shape = ()) -> int: ...
+    def broadcast_partner(self, shape: Shape, spare_axes: int = 0) -> Shape: ...
+
+
+Drawn: TypeAlias = tuple[Sequence[Shape], Fields]
+Options: TypeAlias = Mapping[str, Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Samples:
+    draw: Callable[[Choices, Shape], Drawn] = lambda choices, x: ([], {})
+    """From the shape of the main operand, the shapes of the others and the fields."""
+    ranks: Collection[int] = range(MAX_RANK + 1)
+    accepts: Callable[[Shape, bool], bool] = lambda x, corners: True
+    """Whether the main operand may have this shape, in which some extent is 0."""
+    main: int = 0
+    """The position of the main operand."""
+    positive: bool = False
+    """The op is NaN below zero."""
+    own_axes: int | None = None
+    """If the operands broadcast, how many last axes of each take no part in that."""
+    group: str = ""
+    """The kind of kernel, at whose edges it is tried: elements, sums, losses, rows, movement or products."""
+    spanning: Callable[[int, int, int], list[Shape]] | None = None
+    """The operands of a product of so many rows, terms and columns."""
+    hazards: Collection[str] = ()
+    """Inputs on which implementations go wrong. `certify/families.py` has those that there are."""
+    settings: Sequence[Fields] = ()
+    """Fields that every certificate tries."""
+    cases: int = 100
+    """How many each of its laws gets in `check`."""
+
+    def but(self, **changes: Any) -> "Samples":
+        return replace(self, **changes)
+
+
+def elementwise(
+    operands: int = 1, *, fields: Options | None = None, positive: bool = False, broadcasts: bool = True
+) -> Samples:
+    """For an op that works element by element. `fields` lists the values to try for each field."""
+
+    def draw(choices: Choices, x: Shape) -> Drawn:
+        others = list[Shape]()
+        for _ in range(operands - 1):
+            others.append(choices.broadcast_partner(x) if broadcasts else x)
+            x = broadcast(x, others[-1])
+        return others, _picked(choices, fields)
+
+    return Samples(draw, positive=positive, own_axes=0 if broadcasts else None, group="elements")
+
+
+def rows(parameters: int = 0, *, fields: Options | None = None, positive: bool = False) -> Samples:
+    """For an op along the last axis. Each of its other operands, the `parameters`, is one row long."""
+    return Samples(
+        lambda choices, x: ([x[-1:]] * parameters, _picked(choices, fields)),
+        ranks=range(1, MAX_RANK + 1),
+        accepts=lambda x, corners: corners or x[-1] > 0,
+        positive=positive,
+        group="rows",
+        cases=60,
+    )
+
+
+def reduction(*, positive: bool = False) -> Samples:
+    """For an op with the fields `axes` and `keepdims`."""
+    every_kind = ((0,), (-2,), (2,), (0, 1), (0, 2), (-1, 0), (-2, -1))
+    settings = [{"axes": axes, "keepdims": axes[0] < 0} for axes in every_kind]
+    return Samples(_some_axes, positive=positive, group="sums", settings=settings)
+
+
+def movement(draw: Callable[[Choices, Shape], Drawn], least_rank: int = 1) -> Samples:
+    return Samples(draw, ranks=range(least_rank, MAX_RANK + 1), group="movement")
+
+
+def signed(choices: Choices, axis: int, rank: int) -> int:
+    return axis - rank * choices.between(0, 1)
+
+
+def some_axis(choices: Choices, x: Shape) -> int:
+    return signed(choices, choices.between(0, len(x) - 1), len(x))
+
+
+def _some_axes(choices: Choices, x: Shape) -> Drawn:
+    if not (x or choices.corners) or choices.one_in(4, shrinks_to=True):
+        return [], {}
+    span = max(len(x), 1)
+    axes = [signed(choices, axis, span) for axis in range(span) if choices.one_in(2)]
+    return [], {"axes": tuple(axes[:: choices.pick((1, -1))]), "keepdims": choices.one_in(2)}
+
+
+def _picked(choices: Choices, fields: Options | None) -> Fields:
+    """A field is left out where None is picked."""
+    picked = {name: choices.pick(options) for name, options in (fields or {}).items()}
+    return {name: value for name, value in picked.items() if value is not None}

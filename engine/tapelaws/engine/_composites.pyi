@@ -1,0 +1,3 @@
+# Written by ci/generate.py. Change the source, and run it again.
+
+class Composites: ...

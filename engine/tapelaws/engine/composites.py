@@ -1,0 +1,70 @@
+"""Runs the ops that have no kernel. Each is traced once for its shapes, and the native tape does the rest."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tapelaws.engine._native import Composite, Tape, Tensor
+from tapelaws.model.cases import Definition, Program
+from tapelaws.ops.fields import Fields
+from tapelaws.ops.record import Op
+from tapelaws.ops.registry import OPS, SHORTHANDS, for_each_op, op_of
+from tapelaws.ops.tracing import traced
+
+WITH_KERNELS = {op for op in (OPS | SHORTHANDS).values() if op.is_built_in and hasattr(Tensor, op.name)}
+
+
+def apply_op(tensor: Tensor, op: Op, operands: Sequence[Any], fields: Fields) -> Tensor:
+    """`tensor` is among the operands."""
+    if op in WITH_KERNELS and operands[0] is tensor:
+        result: Tensor = getattr(tensor, op.name)(*operands[1:], **fields)
+        return result
+    return expanded(tensor, op, operands, fields)
+
+
+def expanded(tensor: Tensor, op: Op, operands: Sequence[Any], fields: Fields) -> Tensor:
+    def compiled(shapes: list[Any], device: Any) -> Composite:
+        op.shape(*shapes, **fields)  # For its errors, which the body may not raise.
+        return _compiled(traced(op, shapes, fields), device, tensor.dtype)
+
+    return tensor._composite(operands, compiled)
+
+
+@lru_cache(maxsize=512)
+def _compiled(definition: Definition, device: Any, dtype: np.dtype[Any]) -> Composite:
+    body, derivative = definition.body, definition.derivative
+    [output] = _planned(body, device, dtype)
+    if derivative is None:
+        return Composite(body.inputs, output, [], None)
+    return Composite(body.inputs, output, _planned(derivative, device, dtype), derivative.targets)
+
+
+def _planned(program: Program, device: Any, dtype: np.dtype[Any]) -> list[Tensor]:
+    plan = Tape(device, False, is_plan=True)
+    tensors = [plan.leaf(np.zeros((), dtype)) for _ in range(program.inputs)]
+    for node in program.nodes:
+        operands = [tensors[k] for k in node.args]
+        if not operands:
+            with np.errstate(over="ignore"):
+                tensors.append(plan.constant(node.fields["value"].astype(dtype)))
+        elif (op := op_of(node)) in WITH_KERNELS:
+            tensors.append(apply_op(operands[0], op, operands, node.fields))
+        else:
+            inner = _compiled(traced(op, [program.shapes[k] for k in node.args], node.fields), device, dtype)
+            tensors.append(operands[0]._composite(operands, lambda *_: inner))  # noqa: B023
+    return [tensors[k] for k in program.outputs]
+
+
+def _add_method(op: Op) -> None:
+    def method(*arguments: Any, **fields: Any) -> Any:
+        return op(*arguments, **fields)
+
+    if not hasattr(Tensor, op.name):
+        method.__name__, method.__doc__ = op.name, op.statement
+        setattr(Tensor, op.name, method)
+
+
+Tensor._apply_op = apply_op  # type: ignore[attr-defined]
+for_each_op(_add_method)

@@ -12,6 +12,7 @@ from tapelaws.checking.failures import describe
 from tapelaws.checking.graded import graded
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
+from tapelaws.engine import Tape
 from tapelaws.model import Node
 
 ROOT = Path(__file__).parent.parent
@@ -72,3 +73,18 @@ def certified(cli, name, *laws, scale=0.3, seed=0, more=("--in-process",)):
     status, output, errors = cli("certify", planted(name), *(f"--law={law}" for law in laws), *options)
     assert status in (0, 1), errors
     return status, output, json.loads(Path("r.json").read_text())
+
+
+def assert_as_in_pytorch(ours, theirs, *shapes, device="cpu"):
+    """Two functions of tensors give the same value and gradients, in float64."""
+    torch, rng = pytest.importorskip("torch"), np.random.default_rng(0)
+    arrays, tape = [rng.normal(size=shape) for shape in shapes], Tape("fast", device)
+    mine, others = [tape.leaf(x) for x in arrays], [torch.tensor(x, requires_grad=True) for x in arrays]
+    y, expected = ours(*mine), theirs(*others)
+    cotangent = rng.normal(size=expected.shape)
+    y.backward(cotangent)
+    expected.backward(torch.tensor(cotangent))
+    for got, right in zip(
+        [y.value, *(x.grad for x in mine)], [expected, *(x.grad for x in others)], strict=True
+    ):
+        np.testing.assert_allclose(got, right.numpy(force=True), rtol=1e-11, atol=1e-13, strict=True)

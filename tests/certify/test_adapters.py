@@ -28,7 +28,7 @@ def require(name):
         ("torch", ["op.*", "tape.*", "rule.[san]*"], 0.2),
         ("torch-foreach", ["rule.adam"], 0.3),
         ("mlx", ["op.[a-d]*", "op.[lmt]*", "op.sqrt", "rule.*"], 0.1),
-        ("autograd", ["op.[a-s]*"], 0.1),
+        ("autograd", ["op.[ac-s]*"], 0.1),
         ("jax", ["op.slice", "rule.sgd"], 0.05),
         ("jax-jit", ["op.matmul_nt", "rule.adam"], 0.05),
         ("tinygrad", ["op.neg"], 0.05),

@@ -3,8 +3,8 @@ from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from tapelaws.engine._composites import Composites
 
+from tapelaws.engine._composites import Composites
 from tapelaws.engine.cuda.emulator import Emulator
 from tapelaws.engine.cuda.gpu import Gpu
 from tapelaws.model.tensors import Array, Profile, Shape, Slot

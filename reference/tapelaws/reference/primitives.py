@@ -33,7 +33,7 @@ def max_(_: Arithmetic, x: Array, axes: Integers | None, keepdims: bool) -> Arra
     most = x.max(gone, keepdims=keepdims)
     # NumPy may give either zero as the maximum of both. Here +0.0 is the larger.
     has_no_sign = (~np.signbit(x)).any(gone, keepdims=keepdims)
-    return np.where(most == 0, np.where(has_no_sign, abs(most), -abs(most)), most)
+    return np.asarray(np.where(most == 0, np.where(has_no_sign, abs(most), -abs(most)), most))
 
 
 def slice_(_: Arithmetic, x: Array, axis: int, start: int, stop: int, step: int) -> Array:

@@ -1,3 +1,6 @@
 # Written by ci/generate.py. Change the source, and run it again.
 
-class Composites: ...
+from tapelaws.engine._native import Tensor
+
+class Composites:
+    def sigmoid(self) -> Tensor: ...

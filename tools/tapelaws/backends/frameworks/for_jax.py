@@ -22,6 +22,7 @@ OPS = {
     "softmax": "jax.nn.softmax({0})",
     "mse_loss": "optax.squared_error(*jnp.broadcast_arrays({0}, {1})).mean()",
     "cross_entropy": "optax.softmax_cross_entropy_with_integer_labels({0}, np.int32({targets})).mean()",
+    "sigmoid": "jax.nn.sigmoid({0})",
 }
 IMPORTS = "import jax\nimport jax.numpy as jnp\nimport optax"
 GRADIENTS = """

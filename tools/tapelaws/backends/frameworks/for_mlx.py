@@ -19,6 +19,7 @@ OPS = {
     "layer_norm": "mx.fast.layer_norm({0}, {1}, {2}, {eps})",
     "mse_loss": "nn.losses.mse_loss(*mx.broadcast_arrays({0}, {1}))",
     "cross_entropy": "nn.losses.cross_entropy({0}, mx.array({targets}, mx.int32), reduction='mean')",
+    "sigmoid": "mx.sigmoid({0})",
 }
 IMPORTS = "import mlx.core as mx\nimport mlx.nn as nn\nimport mlx.optimizers"
 GRADIENTS = """

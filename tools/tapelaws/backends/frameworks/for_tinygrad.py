@@ -22,6 +22,7 @@ OPS = {
     "where": "({0} != 0).where({1}, {2})",
     "layer_norm": "{0}.layernorm(eps={eps}) * {1} + {2}",
     "cross_entropy": "{0}.cross_entropy(Tensor(np.array({targets}, np.int32)))",
+    "sigmoid": "{0}.sigmoid()",
 }
 IMPORTS = "from tinygrad import Tensor\n\n(Tensor([1.0]) + 1).realize()"
 GRADIENTS = """

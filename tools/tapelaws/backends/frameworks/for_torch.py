@@ -29,6 +29,7 @@ OPS = {
     "layer_norm": "F.layer_norm({0}, {1}.shape, {1}, {2}, {eps})",
     "mse_loss": "F.mse_loss({0}, {1})",
     "cross_entropy": "F.cross_entropy({0}, integers({targets}))",
+    "sigmoid": "{0}.sigmoid()",
 }
 IMPORTS = """import contextlib
 

@@ -20,6 +20,7 @@ OPS = {
     "mse_loss": "nn.losses.mse_loss(*mx.broadcast_arrays({0}, {1}))",
     "cross_entropy": "nn.losses.cross_entropy({0}, mx.array({targets}, mx.int32), reduction='mean')",
     "sigmoid": "mx.sigmoid({0})",
+    "rms_norm": "mx.fast.rms_norm({0}, {1}, {eps})",
 }
 IMPORTS = "import mlx.core as mx\nimport mlx.nn as nn\nimport mlx.optimizers"
 GRADIENTS = """

@@ -30,6 +30,7 @@ OPS = {
     "mse_loss": "F.mse_loss({0}, {1})",
     "cross_entropy": "F.cross_entropy({0}, integers({targets}))",
     "sigmoid": "{0}.sigmoid()",
+    "rms_norm": "F.rms_norm({0}, {1}.shape, {1}, {eps})",
 }
 IMPORTS = """import contextlib
 

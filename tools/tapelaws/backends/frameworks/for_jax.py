@@ -23,6 +23,8 @@ OPS = {
     "mse_loss": "optax.squared_error(*jnp.broadcast_arrays({0}, {1})).mean()",
     "cross_entropy": "optax.softmax_cross_entropy_with_integer_labels({0}, np.int32({targets})).mean()",
     "sigmoid": "jax.nn.sigmoid({0})",
+    "conv": "(lambda x, w, b=0: jnp.reshape(b, (-1, *[1] * (x.ndim - 2))) + jax.lax.conv_general_dilated("
+    "x, w, {stride}, [(p, p) for p in {padding}], None, {dilation}, feature_group_count={groups}))({all})",
 }
 IMPORTS = "import jax\nimport jax.numpy as jnp\nimport optax"
 GRADIENTS = """

@@ -21,6 +21,8 @@ OPS = {
     "cross_entropy": "nn.losses.cross_entropy({0}, mx.array({targets}, mx.int32), reduction='mean')",
     "sigmoid": "mx.sigmoid({0})",
     "rms_norm": "mx.fast.rms_norm({0}, {1}, {eps})",
+    "conv": "(lambda x, w, b=0: mx.moveaxis(b + mx.conv_general(mx.moveaxis(x, 1, -1), "
+    "mx.moveaxis(w, 1, -1), {stride}, {padding}, {dilation}, groups={groups}), -1, 1))({all})",
 }
 IMPORTS = "import mlx.core as mx\nimport mlx.nn as nn\nimport mlx.optimizers"
 GRADIENTS = """

@@ -23,6 +23,7 @@ OPS = {
     "layer_norm": "{0}.layernorm(eps={eps}) * {1} + {2}",
     "cross_entropy": "{0}.cross_entropy(Tensor(np.array({targets}, np.int32)))",
     "sigmoid": "{0}.sigmoid()",
+    "conv": "Tensor.conv2d({all}, groups={groups}, stride={stride}, dilation={dilation}, padding={padding})",
 }
 IMPORTS = "from tinygrad import Tensor\n\n(Tensor([1.0]) + 1).realize()"
 GRADIENTS = """

@@ -31,6 +31,8 @@ OPS = {
     "cross_entropy": "F.cross_entropy({0}, integers({targets}))",
     "sigmoid": "{0}.sigmoid()",
     "rms_norm": "F.rms_norm({0}, {1}.shape, {1}, {eps})",
+    "conv": "[F.conv1d, F.conv2d][{0}.ndim - 3]({all}, stride={stride}, padding={padding}, "
+    "dilation={dilation}, groups={groups})",
 }
 IMPORTS = """import contextlib
 

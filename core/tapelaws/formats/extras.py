@@ -70,12 +70,8 @@ def nothing_more(main: bytes) -> bytes:
 def _encode_tree(state: OptimizerState, members: dict[str, bytes], numbers: Iterator[int]) -> dict[str, Any]:
     if isinstance(state, RoutedState):
         children = [
-            {
-                "names": list(child.names),
-                "step_count": child.step_count,
-                "state": _encode_tree(child.state, members, numbers),
-            }
-            for child in state.children
+            {"names": list(names), "step_count": steps, "state": _encode_tree(child, members, numbers)}
+            for child, names, steps in state.children
         ]
         return {"step_count": state.step_count, "children": children}
     number = next(numbers)

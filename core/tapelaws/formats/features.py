@@ -5,6 +5,9 @@ from tapelaws.model.optimizer_cases import OptimizerCase, RoutedSpec, Schedule, 
 from tapelaws.model.shard_cases import ShardCase
 
 _OF_STEPS = {Sweep: "slots", ZeroGrad: "zero_grad", Attempt: "refusals"}
+_OF_KEYS = {"plateau": "schedules", "layouts": "strided_params"} | {
+    x: x for x in ("scaler", "inspect", "hold")
+}
 _OF_CALLS = {
     **dict.fromkeys(("scale_lr", "set_group_lr"), "rates"),
     **dict.fromkeys(("snapshot", "restore"), "snapshots"),
@@ -32,15 +35,8 @@ def of_tape(case: TapeCase) -> set[str]:
 
 
 def of_run(case: OptimizerCase) -> set[str]:
-    keys = {
-        "scaler": case.scaler,
-        "schedules": case.plateau,
-        "inspect": case.inspect,
-        "hold": case.hold,
-        "strided_params": case.layouts,
-    }
     calls = {_OF_CALLS.get(call.name, call.name) for call in case.calls if call.name != "grads"}
-    return {feature for feature, value in keys.items() if value} | calls | _of_spec(case.spec)
+    return {feature for key, feature in _OF_KEYS.items() if getattr(case, key)} | calls | _of_spec(case.spec)
 
 
 def _of_spec(spec: Spec) -> set[str]:

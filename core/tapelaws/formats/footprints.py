@@ -30,9 +30,9 @@ def require_case_memory(size: int) -> None:
     limits.require_memory("this case", size)
 
 
-def of_shards(case: ShardCase) -> int:
+def given_tokens(case: ShardCase) -> int:
     """What a path holds is known only once it is opened, and is judged then."""
-    return of_reading(case, 0 if isinstance(case.source, str) else sum(map(len, case.source.values())))
+    return 0 if isinstance(case.source, str) else sum(map(len, case.source.values()))
 
 
 def of_search(case: SearchCase) -> int:
@@ -44,11 +44,11 @@ def of_training(case: TrainingCase) -> int:
     return case.settings.weight_bytes() + with_gradients + case.steps * NUMBER_BYTES
 
 
-def of_reading(case: ShardCase, tokens: int) -> int:
+def of_reading(case: ShardCase, tokens: int | None = None) -> int:
     """Of the batches that the case reads from shards with this many tokens in all."""
     window, rows = case.seq_length + 1, case.batches * case.batch_size
     if not case.wrap:
-        rows = min(rows, tokens // window)
+        rows = min(rows, (tokens or given_tokens(case)) // window)
     a_row = NUMBER_BYTES * (window + 1)
     return 2 * rows * a_row  # As inputs, and again as targets.
 
@@ -88,7 +88,7 @@ def _working_cells(node: Node, operands: Sequence[Shape], result: Shape, has_gra
     return prod(result[:-1]) if samples.group == "rows" else 0  # Even an empty row has its sum.
 
 
-def of_optimizer(case: OptimizerCase) -> int:
+def of_run(case: OptimizerCase) -> int:
     params = sum(_tensor_bytes(param.size, case.dtype) for param in case.params)
     a_step = INSPECTED * params + OBJECT_BYTES * _records_in(case.spec) if case.inspect else params
     strided = sum(

@@ -43,10 +43,8 @@ def _kind(name: str, case: type, result: type, json: Any, *others: Any) -> Kind:
 
 _KINDS = (
     _kind("tape", TapeCase, TapeResult, tape_json, footprints.of_tape, features.of_tape),
-    _kind(
-        "optimizer", OptimizerCase, OptimizerResult, optimizer_json, footprints.of_optimizer, features.of_run
-    ),
-    _kind("shards", ShardCase, ShardResult, shard_json, footprints.of_shards, features.of_reading),
+    _kind("optimizer", OptimizerCase, OptimizerResult, optimizer_json, footprints.of_run, features.of_run),
+    _kind("shards", ShardCase, ShardResult, shard_json, footprints.of_reading, features.of_reading),
     _kind("training", TrainingCase, TrainingResult, training_json, footprints.of_training),
     _kind("search", SearchCase, SearchResult, search_json, footprints.of_search),
 )

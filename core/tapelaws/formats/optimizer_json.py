@@ -6,17 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tapelaws.formats import tensor_json
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.node_json import decode_layout
 from tapelaws.formats.tape_json import decode_refusals
-from tapelaws.formats.tensor_json import (
-    decode_number,
-    decode_numbers,
-    decode_slot,
-    decode_tensor,
-    encode_number,
-    encode_slot,
-)
+from tapelaws.formats.tensor_json import decode_number, decode_numbers, decode_slot, decode_tensor
 from tapelaws.model.cases import Layout
 from tapelaws.model.optimizer_cases import (
     SCHEDULES,
@@ -38,6 +32,7 @@ from tapelaws.model.tensors import DTYPES, Array, Dtype
 _RULE_KEYS = ("rule", "dialect", "options", "groups")
 _ROUTED_KEYS = ("children", "filters")
 _FLAGS = ("inspect", "hold")
+_OPTIONAL = ("scaler", "plateau", *_FLAGS, "layouts")
 _COUNTS = ("period", "steps", "up", "down", "interval", "patience")
 _FILTERS: Mapping[str, Callable[[Json], object]] = {
     "among": Json.integers,
@@ -49,9 +44,7 @@ _FILTERS: Mapping[str, Callable[[Json], object]] = {
 
 def decode(case: Json) -> OptimizerCase:
     spec_keys = (*_RULE_KEYS, *_ROUTED_KEYS)
-    members = case.record(
-        ["kind", "params", "steps"], ["format", "dtype", "scaler", "plateau", "layouts", *_FLAGS, *spec_keys]
-    )
+    members = case.record(["kind", "params", "steps"], ["format", "dtype", *_OPTIONAL, *spec_keys])
     dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
     spec = _decode_spec(replace(case, raw={key: members[key].raw for key in spec_keys if key in members}))
     params = tuple(decode_tensor(param, dtype) for param in members["params"].items())
@@ -173,30 +166,13 @@ def _decode_call(step: Json, dtype: Dtype) -> Call:
 
 
 def encode(case: OptimizerCase) -> dict[str, Any]:
-    optional = {
-        "scaler": case.scaler,
-        "plateau": case.plateau,
-        "inspect": case.inspect,
-        "hold": case.hold,
-        "layouts": case.layouts,
-    }
-    return {
-        "kind": "optimizer",
-        "dtype": case.dtype,
-        **plain(case.spec),
-        **{key: plain(value) for key, value in optional.items() if value},
-        "params": plain(case.params),
-        "steps": plain(case.calls),
-    }
+    optional = {key: value for key in _OPTIONAL if (value := getattr(case, key))}
+    given = {**optional, "params": case.params, "steps": case.calls}
+    return {"kind": "optimizer", "dtype": case.dtype, **plain(case.spec), **plain(given)}
 
 
 def encode_result(result: OptimizerResult) -> dict[str, Any]:
-    members = {
-        "params": result.params,
-        "scales": result.scales,
-        "refusals": result.refusals or None,
-        "inspections": result.inspections or None,
-    }
+    members = vars(result) | {"refusals": result.refusals or None, "inspections": result.inspections or None}
     return {key: plain(value) for key, value in members.items() if value is not None}
 
 
@@ -204,9 +180,9 @@ def plain(value: Any) -> Any:
     """Any part of a case or of a result, as JSON."""
     match value:
         case np.ndarray():
-            return encode_slot(value)
+            return tensor_json.encode_slot(value)
         case float():
-            return encode_number(float(value))
+            return tensor_json.encode_number(float(value))
         case Call(name, argument) | Filter(name, argument):
             return {name: plain(argument)}
         case Schedule(name, arguments):

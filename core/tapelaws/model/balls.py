@@ -178,13 +178,8 @@ class Ball:
         p, b = self.precision, self._ball(other)
         mid, passed = self.mid + b.mid, self.rad + b.rad
         rounding = p.unit * (b.terms * self.mass + self.terms * b.mass) + p.floor
-        return p.ball(
-            mid,
-            passed + rounding,
-            self.mass + b.mass + rounding,
-            self.terms + b.terms,
-            np.isinf(mid) & np.isfinite(passed),
-        )
+        mass, is_infinite = self.mass + b.mass + rounding, np.isinf(mid) & np.isfinite(passed)
+        return p.ball(mid, passed + rounding, mass, self.terms + b.terms, is_infinite)
 
     def __sub__(self, other: "Ball | float") -> "Ball":
         return self + -self._ball(other)

@@ -18,12 +18,7 @@ def number(
     result = _as_float(value)
     if least <= result <= most and result < below:
         return result
-    if most < math.inf:
-        ceiling = f"at most {most}"
-    elif below < math.inf:
-        ceiling = f"below {below}"
-    else:
-        ceiling = "finite"
+    ceiling = f"at most {most}" if most < math.inf else f"below {below}" if below < math.inf else "finite"
     raise InvalidArgument(f"{name} must be a number that is {least} or more and {ceiling}, not {value!r}")
 
 

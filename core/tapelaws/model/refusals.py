@@ -1,7 +1,7 @@
 """Every way in which tapelaws says no. Whatever was refused has changed nothing."""
 
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
@@ -146,13 +146,13 @@ class InternalError(Unavailable):
 
 
 @contextmanager
-def our_own_code() -> Iterator[None]:
+def our_own_code(*expected: type[Exception]) -> Iterator[None]:
     """Marks what this block raises, but for a refusal, as no fault of the backend around it."""
     try:
         yield
-    except (Refusal, MemoryError):
-        raise
     except Exception as error:
+        if isinstance(error, (Refusal, MemoryError, *expected)):
+            raise
         raise internal_error(error) from error
 
 
@@ -170,6 +170,15 @@ def located(place: str) -> Iterator[None]:
         yield
     except Refusal as refusal:
         raise type(refusal)(f"{place}: {refusal}") from None
+
+
+def error_name(attempt: Callable[[], object]) -> str | None:
+    """The name of the error that it raises, if it does."""
+    try:
+        attempt()
+    except Refusal as error:
+        return type(error).__name__
+    return None
 
 
 def require_format(found: int, known: int, refusal: type[Refusal] = Unsupported) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -26,7 +26,9 @@ class _OnBalls(Interpreter[Ball]):
     def primitive(self, op: Op, operands: Sequence[Ball], fields: Fields) -> Ball:
         """One that states no bound only moves elements."""
         assert op.meaning
-        return moved(partial(op.meaning, **fields), *operands)
+        parts = ([getattr(x, part) for x in operands] for part in ("mid", "rad", "mass"))
+        mid, rad, mass = (np.asarray(op.meaning(*arrays, **fields)) for arrays in parts)
+        return Ball(operands[0].precision, mid, rad, mass, max(x.terms for x in operands))
 
     def constant(self, value: Array, beside: Ball) -> Ball:
         exact = beside.precision.given(value)
@@ -54,8 +56,3 @@ def _summed(
 
 
 bounded = _OnBalls().recorded
-
-
-def moved(move: Callable[..., Any], *balls: Ball) -> Ball:
-    mid, rad, mass = (np.asarray(move(*(getattr(x, part) for x in balls))) for part in ("mid", "rad", "mass"))
-    return Ball(balls[0].precision, mid, rad, mass, max(x.terms for x in balls))

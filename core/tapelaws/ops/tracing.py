@@ -38,10 +38,10 @@ class Tracer(Interpreter[Variable]):
     def primitive(self, op: Op, operands: Sequence[Variable], fields: Fields) -> Variable:
         shapes = [x.shape for x in operands]
         node = with_definition(Node(op.name, tuple(x.id for x in operands), fields), op, shapes)
-        return self._added(node, op.shape(*shapes, **fields))
+        return self.added(node, op.shape(*shapes, **fields))
 
     def constant(self, value: Array, beside: Variable) -> Variable:
-        return self._added(Node("constant", fields={"value": value}), value.shape)
+        return self.added(Node("constant", fields={"value": value}), value.shape)
 
     def summed_to(self, contribution: Variable, shape: Shape) -> Variable:
         if contribution.shape == shape:
@@ -50,7 +50,7 @@ class Tracer(Interpreter[Variable]):
         stretched = [axis for axis, extent in enumerate(padded) if extent == 1]
         return self.call(lambda x: x.sum(stretched).reshape(shape), [contribution], {})
 
-    def _added(self, node: Node, shape: Shape) -> Variable:
+    def added(self, node: Node, shape: Shape) -> Variable:
         self.nodes.append(node)
         self.shapes.append(shape)
         return Variable(len(self.shapes) - 1, shape)

@@ -18,7 +18,7 @@ from tapelaws.model.optimizer_cases import (
     Schedule,
     Spec,
 )
-from tapelaws.model.refusals import InvalidArgument, InvalidCase, Refusal, located
+from tapelaws.model.refusals import InvalidArgument, InvalidCase, error_name, located
 from tapelaws.model.shapes import MAX_RANK
 from tapelaws.model.states import Kept, OptimizerState, RoutedState
 from tapelaws.model.tensors import Array, Dtype, Slot
@@ -115,18 +115,14 @@ class _Run:
             case "clip":
                 self.set_grads(argument["grads"])
                 return self.kit.clip_grad_norm(self.parameters, argument["max_norm"])
-            case "set_lr":
-                optimizer.set_lr(argument)
-            case "scale_lr":
-                optimizer.scale_lr(argument)
+            case "set_lr" | "scale_lr":
+                getattr(optimizer, call.name)(argument)
             case "set_group_lr":
                 optimizer.set_group_lr(argument["group"], argument["lr"])
             case "observe":
                 optimizer.set_lr(_needed(self.plateau, "a plateau").observe(argument))
-            case "zero_grad":
-                optimizer.zero_grad()
-            case "preflight":
-                optimizer.preflight()
+            case "zero_grad" | "preflight":
+                getattr(optimizer, call.name)()
             case "reset":
                 optimizer.reset_state()
             case "init":
@@ -139,18 +135,10 @@ class _Run:
                 saved = _needed(self.saved, "a snapshot before it")
                 optimizer.restore(saved if argument == "whole" else _misshapen(saved))
             case "try":
-                self.attempt(argument)
+                self.refusals.append(error_name(lambda: self.perform(argument)))
             case _:
                 raise InvalidCase("there is no such call")
         return None
-
-    def attempt(self, call: Call) -> None:
-        try:
-            self.perform(call)
-        except Refusal as refusal:
-            self.refusals.append(type(refusal).__name__)
-        else:
-            self.refusals.append(None)
 
     def set_grads(self, grads: Sequence[Slot]) -> None:
         if len(grads) != len(self.parameters):
@@ -185,16 +173,9 @@ class _Run:
 
     def inspection(self, returned: float | None) -> Inspection:
         grads = [None if p.grad is None else np.array(p.grad) for p in self.parameters.values()]
-        optimizer, scaler = self.optimizer, self.scaler and self.scaler.snapshot()
-        return Inspection(
-            optimizer.snapshot(),
-            scaler,
-            grads,
-            optimizer.lr,
-            optimizer.step_count,
-            self.schedule_calls,
-            returned,
-        )
+        state, scaler = self.optimizer.snapshot(), self.scaler and self.scaler.snapshot()
+        counts = self.optimizer.step_count, self.schedule_calls
+        return Inspection(state, scaler, grads, self.optimizer.lr, *counts, returned)
 
 
 def _needed(thing: Any, what: str) -> Any:

@@ -1,10 +1,11 @@
 """Plays a tape case on a tape."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase, TapeResult
-from tapelaws.model.refusals import DanglingOperand, OutOfMemory, Refusal, UnknownNode, located
+from tapelaws.model.refusals import DanglingOperand, OutOfMemory, Refusal, UnknownNode, error_name, located
 from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.registry import op_of
 
@@ -60,7 +61,7 @@ def play(case: TapeCase, tape: Recorder) -> TapeResult:
     _at_each_node(case, lambda node: _perform(node, tape))
     for k, step in enumerate(case.steps):
         if isinstance(step, Attempt):
-            refusals.append(_refusal_of(step, tape))
+            refusals.append(error_name(partial(_perform, step.action, tape)))
         else:
             with located(f"backward entry {k}"):
                 _perform(step, tape)
@@ -80,11 +81,3 @@ def _perform(action: Node | Step, tape: Recorder) -> None:
                 tape.zero_grad()
     except MemoryError as error:
         raise OutOfMemory(str(error) or "out of memory") from None
-
-
-def _refusal_of(attempt: Attempt, tape: Recorder) -> str | None:
-    try:
-        _perform(attempt.action, tape)
-    except Refusal as refusal:
-        return type(refusal).__name__
-    return None

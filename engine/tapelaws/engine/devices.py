@@ -5,6 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from tapelaws.engine import _native
+from tapelaws.model.machine import usable_cores
 from tapelaws.model.refusals import InvalidArgument, no_such
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def thread_count() -> int:
     """`TAPELAWS_THREADS`, or else the number of cores that this process may use."""
     setting = os.environ.get("TAPELAWS_THREADS", "").strip()
     if not setting:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return len(usable_cores())
     if not setting.isdecimal() or not 1 <= float(setting) <= MAX_THREADS:
         raise InvalidArgument(f"TAPELAWS_THREADS must be a number from 1 to {MAX_THREADS}, not {setting!r}")
     return int(setting)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tapelaws.laws.expect import Mismatch, Place, Unjudged, expect
 from tapelaws.laws.meanings import BITS, derivatives, true_value
-from tapelaws.laws.registry import law
+from tapelaws.laws.registry import add_law, law
 from tapelaws.laws.twins import operands, the_seed
 from tapelaws.model.backend import Backend
 from tapelaws.model.balls import SECOND_ORDER, Precision
@@ -113,13 +113,9 @@ def is_within_its_bound(backend: Backend, case: TapeCase) -> None:
 def _(op: Op) -> None:
     name = f"meaning.{op.name}"
     if op.body:
-        statement = (
-            f"The value and the gradients of `{op.name}` are within its bound of those of its meaning."
-        )
-        law(name, given=smooth_points(op.name, max_cells=8), examples=20, statement=statement)(
-            is_within_its_bound
-        )
+        statement = f"The value and gradients of `{op.name}` are within its bound of those of its meaning."
+        add_law(name, statement, smooth_points(op.name, max_cells=8), is_within_its_bound, examples=20)
     elif op.has_a_meaning_law:
         given = every_magnitude(op.name, scope=Scope(("float64",)), size=128)
         statement = f"In float64, `{op.name}` is within 1 ulp of the true value, at every magnitude."
-        law(name, given=given, examples=20, statement=statement)(is_within_an_ulp)
+        add_law(name, statement, given, is_within_an_ulp, examples=20)

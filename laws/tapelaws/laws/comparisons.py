@@ -9,7 +9,7 @@ from typing import Any
 from hypothesis.strategies import SearchStrategy
 
 from tapelaws.laws import expect, readings, training
-from tapelaws.laws.registry import law
+from tapelaws.laws.registry import add_law
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
@@ -32,7 +32,7 @@ def has_the_bits_of_the_reference(backend: Backend, case: Case) -> None:
 
 
 def _compare(name: str, given: SearchStrategy[Any], examples: int, statement: str) -> None:
-    law(name, given=given, examples=examples, statement=statement)(has_the_bits_of_the_reference)
+    add_law(name, statement, given, has_the_bits_of_the_reference, examples)
 
 
 _compare("edges.cells", at_edges("elements"), 150, "An elementwise op, however vectors and threads split it.")
@@ -40,16 +40,10 @@ _compare("edges.functions", every_magnitude(), 100, "An elementary function and 
 _compare("edges.sums", at_edges("sums", "losses"), 120, "A sum, on both sides of every lane and block edge.")
 _compare("edges.rows", at_edges("rows"), 60, "The sums inside an op on rows, along the rows and across them.")
 _compare("edges.movement", at_edges("movement"), 100, "An op that moves elements, however it is split.")
-_compare(
-    "edges.products", at_edges("products"), 120, "A product, on both sides of every tile and panel edge."
-)
+_compare("edges.products", at_edges("products"), 120, "A product, at every edge of a tile or a panel.")
 for _record in OPTIMIZERS.values():
     _compare(f"rule.{_record.name}", runs.runs(_record.name), 100, _record.statement)
-_compare(
-    "rule.edges", runs.at_edges(), 60, "A step, however it is split, and wherever an empty parameter stands."
-)
-_compare(
-    "routing.any_calls", runs.routed_runs(), 60, "A tree under any calls. A newcomer joins the last group."
-)
+_compare("rule.edges", runs.at_edges(), 60, "A step, however it is split, and beside empty parameters.")
+_compare("routing.any_calls", runs.routed_runs(), 60, "A tree of optimizers, under any calls.")
 _compare("schedule.bits", runs.schedules(), 100, "A schedule, whatever the platform's maths library.")
 _compare("training.one_digest", trainings.runs(), 8, "Every loss and the digest of a small GPT, from shards.")

@@ -10,7 +10,7 @@ from tapelaws.laws.chain import constants
 from tapelaws.laws.expect import expect_grads, expect_values
 from tapelaws.laws.log import accumulate
 from tapelaws.laws.primitives import ByTheLaws
-from tapelaws.laws.registry import law
+from tapelaws.laws.registry import add_law
 from tapelaws.laws.sums import Order
 from tapelaws.laws.twins import operands, the_sweep
 from tapelaws.model.backend import Backend
@@ -46,10 +46,6 @@ def what_it_sends(op: Op) -> str:
 @for_each_op
 def _(op: Op) -> None:
     name, cases = op.name, op.samples.cases
-    law(f"value.{name}", given=one_op(name), examples=cases, statement=f"`{name}`: {op.statement}")(
-        has_its_value
-    )
+    add_law(f"value.{name}", f"`{name}`: {op.statement}", one_op(name), has_its_value, cases)
     sends = f"`{name}` sends {what_it_sends(op)}"
-    law(f"vjp.{name}", given=one_op_with_slots(name), examples=cases, statement=sends)(
-        sends_its_contributions
-    )
+    add_law(f"vjp.{name}", sends, one_op_with_slots(name), sends_its_contributions, cases)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tapelaws.laws.expect import expect, expect_same_bits
-from tapelaws.laws.registry import law
+from tapelaws.laws.registry import add_law, law
 from tapelaws.laws.twins import the_backward, with_steps
 from tapelaws.model import refusals
 from tapelaws.model.backend import Backend
@@ -22,10 +22,8 @@ def expect_error(backend: Backend, case: TapeCase, error: str) -> None:
 
 
 def _raises(error: str, name: str, invalid_step: Any, what: str) -> None:
-    register = law(
-        f"refusal.{name}", given=attempting(invalid_step), examples=50, statement=f"`{error}`: {what}"
-    )
-    register(lambda backend, case: expect_error(backend, case, error))
+    statement, given = f"`{error}`: {what}", attempting(invalid_step)
+    add_law(f"refusal.{name}", statement, given, lambda backend, case: expect_error(backend, case, error), 50)
 
 
 _raises("RankExceeded", "rank", invalid.too_many_axes, "more than 8 axes, whatever else is wrong.")

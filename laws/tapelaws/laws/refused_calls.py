@@ -5,7 +5,7 @@ from typing import Any
 
 from tapelaws.laws.expect import expect
 from tapelaws.laws.readings import expect_after, readings, with_calls
-from tapelaws.laws.registry import law
+from tapelaws.laws.registry import add_law, law
 from tapelaws.laws.twins import spliced
 from tapelaws.model.backend import Backend
 from tapelaws.model.optimizer_cases import OptimizerCase
@@ -35,18 +35,14 @@ def rate(backend: Backend, case: OptimizerCase) -> None:
 
 
 def _raises(error: str, name: str, invalid_call: Any, what: str, examples: int = 25) -> None:
-    register = law(
-        f"refusal.{name}", given=trying(invalid_call), examples=examples, statement=f"`{error}`: {what}"
-    )
-    register(lambda backend, case: expect_error(backend, case, error))
+    name, statement, given = f"refusal.{name}", f"`{error}`: {what}", trying(invalid_call)
+    add_law(name, statement, given, lambda backend, case: expect_error(backend, case, error), examples)
 
 
 _raises("UnknownGroup", "group", invalid_calls.missing_group, "an index that no group has.")
 _raises("DuplicateParameter", "duplicate_parameter", invalid_calls.repeated_parameter, "under any two names.")
 _raises("NotLeaf", "not_leaf", invalid_calls.computed_parameter, "the result of an op, given as a parameter.")
-_raises(
-    "UnknownParameter", "unknown_parameter", invalid_calls.gradient_without_parameter, "no step is taken."
-)
+_raises("UnknownParameter", "unknown_parameter", invalid_calls.stray_gradient, "no step is taken.")
 _raises("ShapeMismatch", "step_shape", invalid_calls.misshapen_gradient, "no earlier gradient is applied.")
 _raises("DtypeMismatch", "step_dtype", invalid_calls.mistyped_gradient, "no earlier gradient is applied.")
 _raises("StateMismatch", "state", invalid_calls.misshapen_state, "if one buffer misfits, none is loaded.", 40)

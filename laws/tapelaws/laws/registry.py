@@ -39,20 +39,16 @@ class Law:
 REGISTRY: dict[str, Law] = {}
 
 
-def law(
-    id: str, *, given: SearchStrategy[Any], examples: int = 100, statement: str = ""
-) -> Callable[[Check], Law]:
-    """Registers the decorated function as a law. Its docstring is the statement, unless one is given."""
+def law(id: str, *, given: SearchStrategy[Any], examples: int = 100) -> Callable[[Check], Law]:
+    """Registers the decorated function as a law. Its docstring is the statement."""
+    return lambda body: add_law(id, inspect.getdoc(body) or "", given, body, examples)
 
-    def register(body: Check) -> Law:
-        if id in REGISTRY:
-            raise ValueError(f"there is already a law {id!r}")
-        REGISTRY[id] = Law(
-            id, " ".join((statement or inspect.getdoc(body) or "").split()), given, body, examples
-        )
-        return REGISTRY[id]
 
-    return register
+def add_law(id: str, statement: str, given: SearchStrategy[Any], body: Check, examples: int) -> Law:
+    if id in REGISTRY:
+        raise ValueError(f"there is already a law {id!r}")
+    REGISTRY[id] = Law(id, " ".join(statement.split()), given, body, examples)
+    return REGISTRY[id]
 
 
 def matching(ids: Collection[str], patterns: Sequence[str], hints: Iterable[str] = ()) -> list[str]:

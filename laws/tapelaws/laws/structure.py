@@ -8,12 +8,7 @@ from tapelaws.laws.registry import law
 from tapelaws.laws.twins import renumbered, the_backward, the_sweep, with_node, with_steps
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, ZeroGrad
-from tapelaws.strategies.single_ops import (
-    distinct_leaves,
-    linears,
-    one_frozen_operand,
-    self_differences,
-)
+from tapelaws.strategies.single_ops import distinct_leaves, linears, one_frozen_operand, self_differences
 from tapelaws.strategies.tapes import one_sender, short_tapes, slots_at_sources
 
 

@@ -19,10 +19,9 @@ def with_body(op: str, body: Callable[..., Any]) -> Evaluation:
 
     def evaluate(ar: Arithmetic, *operands: Array, **fields: Any) -> Recorded:
         value, vjp = right(op)(ar, *operands, **fields)
-        has_elements = all(x.size for x in operands)
-        return OnArrays(ar).value(
-            replace(OPS[op], body=body), operands, fields
-        ) if has_elements else value, vjp
+        if all(x.size for x in operands):
+            value = OnArrays(ar).value(replace(OPS[op], body=body), operands, fields)
+        return value, vjp
 
     return evaluate
 
@@ -63,14 +62,9 @@ def _(op: Op) -> None:
     plant("an_ulp_up", "value", "Its value is one ulp too large.", altered(op.name, _next_float))
     if op.is_differentiable:
         plant(
-            "vjp_an_ulp_up", "vjp", "What it sends is one ulp too large.", altered(op.name, sent=_next_float)
+            "vjp_an_ulp_up", "vjp", "What it sends is an ulp too large.", altered(op.name, sent=_next_float)
         )
     else:
-        plant(
-            "passes_g_on",
-            "vjp",
-            "It sends a gradient.",
-            with_derivative(op.name, lambda g, y, *x: [g] * len(x)),
-        )
+        plant("passes_g_on", "vjp", "It sends g.", with_derivative(op.name, lambda g, y, *x: [g] * len(x)))
     if op.has_a_meaning_law:
         plant("scaled", "meaning", "Its value is 0.1% too large.", altered(op.name, lambda y: y * 1.001))

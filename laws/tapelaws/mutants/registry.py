@@ -20,7 +20,7 @@ from tapelaws.reference.shards import Reader
 from tapelaws.reference.tape import ReferenceTape
 from tapelaws.search.runner import Runner
 
-Part = TypeVar("Part", bound=Callable[..., Any])
+Part = TypeVar("Part")
 Evaluation: TypeAlias = Callable[..., Recorded]
 """From an arithmetic, the operands and the fields, an op's value and its VJP."""
 
@@ -39,26 +39,18 @@ MUTANTS: dict[str, Mutant] = {}
 def mutant(name: str, *, caught_by: str, op: str | None = None, fault: str = "") -> Callable[[Part], Part]:
     """Registers a faulty part, whose docstring says what the fault is.
 
-    The part is a subclass of one of the reference's classes, or else an evaluation in place of `op`'s.
+    The part is a subclass of one of the reference's classes, a kit, or else an evaluation in place of `op`'s.
     Given `op`, an arithmetic is used for that op alone.
     """
 
     def register(part: Part) -> Part:
-        _add(name, fault or inspect.getdoc(part) or "", caught_by, backend_with(part, op, f"mutant:{name}"))
+        if name in MUTANTS:
+            raise ValueError(f"there is already a mutant {name!r}")
+        said = " ".join((fault or inspect.getdoc(part) or "").split())
+        MUTANTS[name] = Mutant(name, said, caught_by, backend_with(part, op, f"mutant:{name}"))
         return part
 
     return register
-
-
-def kit_mutant(name: str, fault: str, caught_by: str, **parts: Any) -> None:
-    """Registers faulty stand-ins for functions in the reference's kit."""
-    _add(name, fault, caught_by, ReferenceBackend(f"mutant:{name}", kit=replace(KIT, **parts)))
-
-
-def _add(name: str, fault: str, caught_by: str, backend: Backend) -> None:
-    if name in MUTANTS:
-        raise ValueError(f"there is already a mutant {name!r}")
-    MUTANTS[name] = Mutant(name, " ".join(fault.split()), caught_by, backend)
 
 
 def _kit_with(part: type) -> Kit:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import Array
-from tapelaws.mutants.registry import kit_mutant, mutant
+from tapelaws.mutants.registry import mutant
 from tapelaws.reference import schedules
 from tapelaws.reference.backend import KIT, maker
 from tapelaws.reference.parameters import Parameter, Scaler, clip_grad_norm, gradients
@@ -21,11 +22,8 @@ def _clip_one_by_one(parameters: Mapping[str, Parameter], max_norm: float) -> fl
     return norm
 
 
-kit_mutant(
-    "clipped_one_by_one",
-    "Each gradient is clipped by its own norm.",
-    "optimizer.clip",
-    clip_grad_norm=_clip_one_by_one,
+mutant("clipped_one_by_one", caught_by="optimizer.clip", fault="Each gradient is clipped by its own norm.")(
+    replace(KIT, clip_grad_norm=_clip_one_by_one)
 )
 
 
@@ -73,8 +71,9 @@ class UnscaledByDivision(Scaler):
         return np.asarray(grad / self.loss_scale)
 
 
-def _with_schedule(name: str, make: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
-    return {**KIT.schedules, name: make}
+def wrong_schedule(schedule: str, name: str, law: str, make: Callable[..., Any], fault: str) -> None:
+    kit = replace(KIT, schedules={**KIT.schedules, schedule: make})
+    mutant(name, caught_by=f"schedule.{law}", fault=f"`{schedule}`: {fault}")(kit)
 
 
 def _cosine_by_platform(s: int, start: float, steps: int, end: float) -> float:
@@ -98,27 +97,7 @@ class _TiesImprove(schedules.Plateau):
         return super().observe(metric)
 
 
-kit_mutant(
-    "platform_cosine",
-    "The cosine comes from the platform's maths library.",
-    "schedule.bits",
-    schedules=_with_schedule("cosine_decay", maker(_cosine_by_platform)),
-)
-kit_mutant(
-    "zero_over_zero",
-    "A cosine decay of no length divides zero by zero.",
-    "schedule.textbook",
-    schedules=_with_schedule("cosine_decay", maker(_cosine_of_any_length)),
-)
-kit_mutant(
-    "warmup_from_zero",
-    "A warm-up starts at 0, and never reaches its target.",
-    "schedule.textbook",
-    schedules=_with_schedule("warmup", maker(_warmup_from_zero)),
-)
-kit_mutant(
-    "ties_improve",
-    "A metric that equals the best counts as an improvement.",
-    "schedule.plateau",
-    schedules=_with_schedule("Plateau", _TiesImprove),
-)
+wrong_schedule("cosine_decay", "platform_cosine", "bits", maker(_cosine_by_platform), "libm's cosine.")
+wrong_schedule("cosine_decay", "zero_over_zero", "textbook", maker(_cosine_of_any_length), "0 / 0.")
+wrong_schedule("warmup", "warmup_from_zero", "textbook", maker(_warmup_from_zero), "It starts at 0.")
+wrong_schedule("Plateau", "ties_improve", "plateau", _TiesImprove, "A tie counts as an improvement.")

@@ -1,6 +1,5 @@
 """Draws a tape node by node, keeping every node valid."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
@@ -19,23 +18,15 @@ from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, computed
 from tapelaws.strategies.draws import RANKS, Draws
-from tapelaws.strategies.numbers import CLIMATES, Climate
 from tapelaws.strategies.recipes import NoCase, composite, up_to
-from tapelaws.strategies.scope import EVERYTHING, Scope
 
 TRIES_WITHIN_LIMITS = 8
 
 
 class Builder(Draws):
-    def __init__(
-        self,
-        draw: st.DrawFn,
-        climates: Sequence[Climate] = CLIMATES,
-        max_cells: int = 192,
-        scope: Scope = EVERYTHING,
-    ) -> None:
-        super().__init__(draw, climates, max_cells, scope)
-        self.profile = self.pick(scope.profiles)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.profile = self.pick(self.scope.profiles)
         self.nodes: list[Node] = []
         self.shapes: list[Shape] = []
 
@@ -64,11 +55,8 @@ class Builder(Draws):
         return tuple(partner[self.between(0, max(len(shape) - least, 0)) :])
 
     def add(self, op: str, *args: int, layout: Layout | None = None, **fields: Any) -> int:
-        node, operands, limits = (
-            Node(op, args, fields, layout),
-            [self.shapes[k] for k in args],
-            self.scope.limits,
-        )
+        node, limits = Node(op, args, fields, layout), self.scope.limits
+        operands = [self.shapes[k] for k in args]
         try:
             shape = OPS[op].shape(*operands, **fields)
         except Refusal as error:
@@ -124,9 +112,8 @@ class Builder(Draws):
         main, args = self.first_operand(op), list[int]()
         operands, fields = self.sample(op, self.shapes[main])
         for position in range(len(operands)):
-            known = (
-                main if position == op.samples.main else self._reused(op, operands, fields, position, reuse)
-            )
+            is_main = position == op.samples.main
+            known = main if is_main else self._reused(op, operands, fields, position, reuse)
             args.append(self.source(operands[position]) if known is None else known)
             operands[position] = self.shapes[args[-1]]
         if op.samples.positive and not self.one_in(8):

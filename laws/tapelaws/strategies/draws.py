@@ -1,6 +1,7 @@
 """Draws choices, shapes and tensors. Each first option is the plainest, for shrinking."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import TypeVar
 
@@ -21,20 +22,18 @@ EXTENTS = (1, 2, 3, 1, 2, 3, 2, 3, 2, 3, 4, 4, 5, 5, 6, 7, 8, 9, 15, 17, 33, 0)
 HIGH_RANK = 5
 
 
+@dataclass(eq=False)
 class Draws:
-    def __init__(
-        self,
-        draw: st.DrawFn,
-        climates: Sequence[Climate] = CLIMATES,
-        max_cells: int = 192,
-        scope: Scope = EVERYTHING,
-    ) -> None:
-        self.draw, self.scope, self.corners = draw, scope, scope.corners
-        self.max_cells = min(max_cells, scope.limits.max_elements)
-        self.limits = scope.limits
-        """The backend's, or those of the op that is being placed."""
-        self.dtype = self.pick(scope.dtypes)
-        self.climate = self.pick(climates)
+    draw: st.DrawFn
+    climates: Sequence[Climate] = CLIMATES
+    max_cells: int = 192
+    scope: Scope = EVERYTHING
+
+    def __post_init__(self) -> None:
+        self.corners, self.limits = self.scope.corners, self.scope.limits
+        """The limits are the backend's, or those of the op that is being placed."""
+        self.max_cells = min(self.max_cells, self.limits.max_elements)
+        self.dtype, self.climate = self.pick(self.scope.dtypes), self.pick(self.climates)
 
     def between(self, low: int, high: int) -> int:
         return low if low == high else low + self.draw(up_to(high - low))

@@ -41,7 +41,7 @@ def computed_parameter(builder: OptimizerBuilder, spec: Spec) -> Call:
     return Call("init", (*range(builder.between(0, len(builder.shapes))), None))
 
 
-def gradient_without_parameter(builder: OptimizerBuilder, spec: Spec) -> Call:
+def stray_gradient(builder: OptimizerBuilder, spec: Spec) -> Call:
     return Call("apply", (*builder.grads(), builder.tensor(())))
 
 

@@ -123,6 +123,9 @@ def _sprinkle(rng: Generator, cells: Array, specials: Array) -> Array:
 
 EXACT: Climate = (integers,)
 APART: Climate = (apart,)
+ZEROS: Climate = (grid,)
+ROUGH: Climate = (integers, *[rough] * 5)
+SPREAD: Climate = (integers, rough, spread, spread, cancelling)
 MODERATE: Climate = (integers, rough, rough, rough)
 CLIMATES: tuple[Climate, ...] = (
     MODERATE,

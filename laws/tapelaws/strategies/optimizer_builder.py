@@ -70,12 +70,7 @@ class OptimizerBuilder(Draws):
         return self.schedule() if scheduled and self.one_in(2) else self.pick(RATES)
 
     def rule(
-        self,
-        rule: str | None = None,
-        *,
-        grouped: bool = False,
-        scheduled: bool = False,
-        size: int | None = None,
+        self, rule: str = "", *, grouped: bool = False, scheduled: bool = False, size: int | None = None
     ) -> RuleSpec:
         """`grouped` and `scheduled` say that it may be so. The groups share out `size` parameters."""
         rule = rule or self.pick(list(OPTIMIZERS))
@@ -160,13 +155,8 @@ class OptimizerBuilder(Draws):
     def scaler(self) -> dict[str, float]:
         floor = {"min_scale": self.pick((1.0, 3.0))} if self.one_in(2) else {}
         scale, growth = self.pick((4.0, 3.0, 65536.0, 0.5)), self.pick((2.0, 1.5))
-        return {
-            "scale": scale,
-            "growth": growth,
-            "backoff": self.pick((0.5, 0.1)),
-            "interval": self.between(1, 3),
-            **floor,
-        }
+        backoff, interval = self.pick((0.5, 0.1)), self.between(1, 3)
+        return {"scale": scale, "growth": growth, "backoff": backoff, "interval": interval, **floor}
 
     def case(self, spec: Spec, calls: Sequence[Call], **more: Any) -> OptimizerCase:
         params = tuple(self.tensor(shape) for shape in self.shapes)

@@ -29,11 +29,8 @@ def runs(draw: st.DrawFn, rule: str) -> OptimizerCase:
 def well_conditioned_runs(draw: st.DrawFn) -> OptimizerCase:
     """One float64 parameter, with no zeros and no settings under which a difference cancels."""
     builder = OptimizerBuilder(draw, [(rough,)], most=1)
-    builder.dtype, builder.shapes, rule = (
-        "float64",
-        [builder.pick(((), (2,)))],
-        builder.pick(list(OPTIMIZERS)),
-    )
+    builder.dtype, builder.shapes = "float64", [builder.pick(((), (2,)))]
+    rule = builder.pick(list(OPTIMIZERS))
     options = builder.options(rule, {**SETTINGS, "alpha": (0.5, 0.9), "eps": (0.1, 1e-3, 1e-8)})
     spec = RuleSpec(
         rule, {"lr": builder.pick(RATES), **options}, builder.pick(("torch", *OPTIMIZERS[rule].dialects))
@@ -154,12 +151,8 @@ def scheduled_runs(draw: st.DrawFn, preflights: bool = False) -> OptimizerCase:
 @composite
 def plateaus(draw: st.DrawFn) -> OptimizerCase:
     builder = OptimizerBuilder(draw, fewest=0, most=0)
-    plateau = {
-        "lr": 1.0,
-        "patience": builder.between(0, 3),
-        "factor": builder.pick((0.5, 0.1)),
-        "min_lr": builder.pick((0.0, 0.2)),
-    }
+    plateau = {"lr": 1.0, "patience": builder.between(0, 3), "factor": builder.pick((0.5, 0.1))}
+    plateau["min_lr"] = builder.pick((0.0, 0.2))
     metrics = [builder.pick((3.0, 2.0, 2.0, 1.0, math.nan, math.inf)) for _ in range(builder.between(1, 10))]
     return builder.case(RuleSpec("sgd"), [Call("observe", metric) for metric in metrics], plateau=plateau)
 

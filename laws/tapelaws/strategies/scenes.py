@@ -16,21 +16,11 @@ from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies import numbers
 from tapelaws.strategies.builder import Builder
-from tapelaws.strategies.numbers import Climate
+from tapelaws.strategies.numbers import EXACT, ROUGH, ZEROS, Climate
 from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.tapes import DEEP
 
-WHOLE: Climate = (numbers.integers,)
-ROUGH: Climate = (numbers.integers, *[numbers.rough] * 5)
-SPREAD: Climate = (numbers.integers, numbers.rough, numbers.spread, numbers.spread, numbers.cancelling)
-ZEROS: Climate = (numbers.grid,)
-CROWDED: Climate = (numbers.crowded,)
-DISPLACED: Climate = (numbers.displaced,)
-HUDDLED: Climate = (numbers.huddled,)
-REMOTE: Climate = (numbers.remote,)
-CLOSE: Climate = (numbers.close,)
-MASKED: Climate = (numbers.masked,)
 TILE_EXTENTS = (33, 31, 32, 63, 65, 127, 129, 257)
 LONG_EXTENTS = (1025, 1027, 2049, 2051, 4097, 4099)
 
@@ -54,7 +44,7 @@ def with_seeds_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
 def _seed(builder: Builder, output: int) -> Array:
     """Never zero and never huge, whatever the operands are."""
     shape = builder.shapes[output]
-    style = numbers.integers if builder.climate in (WHOLE, ZEROS) else numbers.rough
+    style = numbers.integers if builder.climate in (EXACT, ZEROS) else numbers.rough
     return style(builder.generator(), int(np.prod(shape)), builder.dtype).reshape(shape)
 
 
@@ -134,7 +124,7 @@ def of_magnitude(draw: st.DrawFn, scope: Scope, name: str, share: float, negativ
 @composite
 def stretched(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """One operand, on either side, lacks a leading axis, or has an extent of 1 on some axes."""
-    builder, op = _about(draw, scope, name, [WHOLE, ROUGH]), OPS[name]
+    builder, op = _about(draw, scope, name, [EXACT, ROUGH]), OPS[name]
     if not builder.limits.broadcast:
         raise NoCase
     matrix = (builder.pick((2, 3)),) * (op.samples.own_axes or 0)
@@ -200,7 +190,7 @@ def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> 
 @composite
 def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
     """One axis ends just past a power of two. Its last step weighs as much as all the others."""
-    builder, op = _about(draw, scope, name, [WHOLE, WHOLE, ROUGH], max_cells=4 * max(extents)), OPS[name]
+    builder, op = _about(draw, scope, name, [EXACT, EXACT, ROUGH], max_cells=4 * max(extents)), OPS[name]
     shape, extent = _filled_shape(builder, op, (2, 3))[:3], builder.pick(extents)
     if not shape or extent > builder.limits.max_elements:
         raise NoCase
@@ -216,7 +206,7 @@ def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> Ta
 def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op shares its operand with an addition, feeds two consumers, has an unused twin, and is swept
     twice."""
-    builder, op = _about(draw, scope, name, [WHOLE, ROUGH], max_cells=100), OPS[name]
+    builder, op = _about(draw, scope, name, [EXACT, ROUGH], max_cells=100), OPS[name]
     shape = builder.within_limits((builder.pick((2, 3)),) * max(2, min(op.samples.ranks)))
     x, y = _leaf(builder, op, shape), builder.source(shape, "leaf")
     if builder.one_in(2):
@@ -240,7 +230,7 @@ def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
 @composite
 def guarded(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op on the result of a relu, whose zeros are real and not a kink."""
-    builder, op = _about(draw, scope, name, [WHOLE, ROUGH], max_cells=100), OPS[name]
+    builder, op = _about(draw, scope, name, [EXACT, ROUGH], max_cells=100), OPS[name]
     x = builder.source(_filled_shape(builder, op), "leaf")
     return _swept(builder, _on(builder, op, builder.add("relu", x)))
 
@@ -282,7 +272,7 @@ def fans(draw: st.DrawFn, scope: Scope) -> TapeCase:
 @composite
 def chains(draw: st.DrawFn, scope: Scope) -> TapeCase:
     """y = y + x, thousands of times over, or a few times to shrink to."""
-    builder = Builder(draw, [WHOLE], scope=scope)
+    builder = Builder(draw, [EXACT], scope=scope)
     x = y = builder.source(builder.within_limits(builder.pick(((), (2,)))), "leaf")
     is_short = builder.between(0, 999) < 10
     length = builder.pick((2, 1100)) if is_short else DEEP

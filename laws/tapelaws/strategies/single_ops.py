@@ -65,12 +65,8 @@ def distinct_leaves(
     op = OPS[builder.pick(names)] if names else builder.pick(builder.ops)
     operands, fields = builder.sample(op, builder.first_shape(op))
     operands = operands[:1] * len(operands) if same_shape else operands
-    args = [
-        builder.add(
-            "leaf", value=builder.tensor(shape), layout=builder.layout(len(shape)) if strided else None
-        )
-        for shape in operands
-    ]
+    layout = builder.layout if strided else lambda rank: None
+    args = [builder.add("leaf", value=builder.tensor(x), layout=layout(len(x))) for x in operands]
     return _seeded(builder, builder.add(op.name, *args, **fields))
 
 
@@ -102,12 +98,9 @@ def _tamed(case: TapeCase) -> TapeCase:
         fields["eps"] = max(fields["eps"], 1e-5)
     if "exponent" in fields:
         fields["exponent"] = max(-7, min(fields["exponent"], 7))
-    nodes = (
-        *(replace(source, fields={"value": value}) for source, value in zip(sources, values, strict=True)),
-        replace(node, fields=fields),
-    )
-    seed = np.asarray(backward.seed, np.float64)
-    return replace(case, nodes=nodes, steps=(replace(backward, seed=seed),), dtype="float64")
+    sources = [replace(source, fields={"value": x}) for source, x in zip(sources, values, strict=True)]
+    steps = (replace(backward, seed=np.asarray(backward.seed, np.float64)),)
+    return replace(case, nodes=(*sources, replace(node, fields=fields)), steps=steps, dtype="float64")
 
 
 @composite

@@ -24,7 +24,6 @@ from tapelaws.model.tensors import Slot
 from tapelaws.strategies import numbers
 from tapelaws.strategies.optimizer_builder import LENGTHS, SETTINGS, OptimizerBuilder
 from tapelaws.strategies.recipes import NoCase, composite
-from tapelaws.strategies.scenes import ROUGH
 from tapelaws.strategies.scope import Scope
 
 RATES = (0.5, 0.1, 0.25, 0.03)
@@ -40,7 +39,7 @@ SOUND = {
 
 class SceneBuilder(OptimizerBuilder):
     def __init__(self, draw: st.DrawFn, hello: Hello, scope: Scope, rule: str) -> None:
-        super().__init__(draw, [ROUGH], fewest=0, most=0, scope=scope)
+        super().__init__(draw, [numbers.ROUGH], fewest=0, most=0, scope=scope)
         self.hello, self.name = hello, rule
         self.shapes = [self.pick(((3,), (), (2, 3), (17,))) for _ in range(self.between(1, 3))]
 
@@ -119,10 +118,8 @@ def gaps(s: SceneBuilder) -> OptimizerCase:
     s.shapes.append((2,))
     late, [first] = s.between(0, len(s.shapes) - 1), s.steps(1, 1)
     without = Call("grads", tuple(None if k == late else grad for k, grad in enumerate(first.argument)))
-    return s.run(
-        s.spec(momentum=0.5, dampening=0.5, nesterov=False, lr_decay=0.5),
-        [without, *s.steps(1, 1), *s.updates(1, 3)],
-    )
+    spec = s.spec(momentum=0.5, dampening=0.5, nesterov=False, lr_decay=0.5)
+    return s.run(spec, [without, *s.steps(1, 1), *s.updates(1, 3)])
 
 
 @scene
@@ -136,15 +133,8 @@ def odd_sizes(s: SceneBuilder) -> OptimizerCase:
 def _steady(s: SceneBuilder, steps: int) -> OptimizerCase:
     s.shapes = [shape := s.within_limits((33,))]
     step = Call("grads", (numbers.rough(s.generator(), prod(shape), s.dtype).reshape(shape),))
-    spec = s.spec(
-        lr=1e-3,
-        centered=True,
-        alpha=s.pick((0.1, 0.3)),
-        betas=(0.1, 0.3),
-        eps=1e-8,
-        momentum=0.0,
-        weight_decay=0.0,
-    )
+    averages: dict[str, Any] = {"centered": True, "alpha": s.pick((0.1, 0.3)), "betas": (0.1, 0.3)}
+    spec = s.spec(lr=1e-3, **averages, eps=1e-8, momentum=0.0, weight_decay=0.0)
     return s.run(spec, [step] * steps)
 
 
@@ -286,8 +276,6 @@ def any_schedule(s: SceneBuilder) -> OptimizerCase:
 @scene
 def short_phases(s: SceneBuilder) -> OptimizerCase:
     """A warm-up, and then a decay of no length, or hardly any."""
-    decay = Schedule(
-        s.pick(("cosine_decay", "cosine_decay", "linear_schedule")),
-        {"start": 0.5, "steps": s.pick((0, 0, 1, 2)), "end": 0.1},
-    )
+    name = s.pick(("cosine_decay", "cosine_decay", "linear_schedule"))
+    decay = Schedule(name, {"start": 0.5, "steps": s.pick((0, 0, 1, 2)), "end": 0.1})
     return _scheduled(s, Schedule("warmup", {"then": decay, "target": 0.5, "steps": s.between(0, 2)}))

@@ -1,6 +1,6 @@
 """Whole tapes, with the steps that each family of laws needs."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
@@ -41,11 +41,7 @@ def tapes_with_slots(draw: st.DrawFn) -> TapeCase:
 def short_tapes(draw: st.DrawFn, *pattern: type[Step], dense_grads: bool = False) -> TapeCase:
     """A step of each type in `pattern`."""
     builder = grown(draw)
-    makers: dict[type, Callable[[], Step]] = {
-        Backward: builder.backward,
-        Sweep: builder.sweep,
-        ZeroGrad: ZeroGrad,
-    }
+    makers: dict[type, Any] = {Backward: builder.backward, Sweep: builder.sweep, ZeroGrad: ZeroGrad}
     return builder.case(*(makers[kind]() for kind in pattern), dense_grads=dense_grads)
 
 

@@ -70,28 +70,23 @@ def _cells(size: str) -> Iterator[Workload]:
 
 def _reductions(size: str) -> Iterator[Workload]:
     square = _square(size)
+    extents = (("all", "all", (0, 1)), ("rows", "each row", (1,)), ("columns", "each column", (0,)))
     for op in ("sum", "max"):
-        for name, of, axes in (
-            ("all", "all", (0, 1)),
-            ("rows", "each row", (1,)),
-            ("columns", "each column", (0,)),
-        ):
+        for name, of, axes in extents:
             function = partial(_op, op, {"axes": axes})
             yield Formula(f"reduce.{op}-{name}", f"{op} of {of}, {_by(square)}", function, (square,))
 
 
 def _products(size: str) -> Iterator[Workload]:
-    def product(
-        name: str, a: Shape, b: Shape, transposed: bool = False, also_strict: bool = False
-    ) -> Formula:
+    def product(name: str, a: Shape, b: Shape, transposed: bool = False, strict: bool = False) -> Formula:
         function = partial(_op, "matmul_nt", {}) if transposed else _matmul
         about = f"[{_by(a)}] @ [{_by(b)}]" + ".T" * transposed
-        return Formula(f"matmul.{name}", about, function, (a, b), also_strict=also_strict)
+        return Formula(f"matmul.{name}", about, function, (a, b), also_strict=strict)
 
     n = _at(size, 8, 64, 256, 1024)
     yield product("square-small", (n, n), (n, n))
     n = _at(size, 16, 256, 1024, 4096)
-    yield product("square", (n, n), (n, n), also_strict=True)
+    yield product("square", (n, n), (n, n), strict=True)
     n, deep = _at(size, (4, 32), (32, 512), (128, 2048), (128, 2048))
     yield product("skinny-deep", (n, deep), (deep, n))
     n, tall = _at(size, (4, 32), (16, 2048), (32, 16_384), (32, 2**20))
@@ -102,9 +97,8 @@ def _products(size: str) -> Iterator[Workload]:
     batch, n, deep = _at(size, (2, 8, 4), (8, 64, 16), (64, 128, 32), (96, 512, 64))
     yield product("batched", (batch, n, deep), (batch, deep, n))
     n = _at(size, 8, 128, 512, 512)
-    yield Formula(
-        "matmul.sweep", f"sum(a @ b * c) and back, {n} x {n}", _weighted_product, ((n, n),) * 3, "both"
-    )
+    about = f"sum(a @ b * c) and back, {n} x {n}"
+    yield Formula("matmul.sweep", about, _weighted_product, ((n, n),) * 3, "both")
 
 
 def _steps(size: str) -> Iterator[Workload]:

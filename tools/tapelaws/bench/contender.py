@@ -64,11 +64,8 @@ class Contender:
         answer = self._exchange((method, *arguments))
         if isinstance(answer, Ended):
             self._in_session = False
-            how = (
-                f"by {signal.Signals(-answer.status).name}"
-                if answer.status < 0
-                else f"with status {answer.status}"
-            )
+            status = answer.status
+            how = f"by {signal.Signals(-status).name}" if status < 0 else f"with status {status}"
             raise BackendFault(f"its process was ended {how}")
         if isinstance(answer, Refusal):
             raise answer

@@ -1,11 +1,10 @@
-"""What the machine is, and how a process is held to some of its cores."""
+"""How a process is held to some of its cores."""
 
 import os
-import platform
 import re
-from contextlib import suppress
 from pathlib import Path
 
+from tapelaws.model.machine import usable_cores
 from tapelaws.model.refusals import InvalidArgument
 
 THREAD_VARIABLES = (
@@ -14,20 +13,10 @@ THREAD_VARIABLES = (
 )
 
 
-def hardware() -> dict[str, str]:
-    processor = platform.processor() or platform.machine()
-    with suppress(OSError, IndexError):
-        processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    return {"processor": processor, "cores": str(os.cpu_count()), "system": platform.platform()}
-
-
 def cores_for(threads: int) -> list[int]:
     """Of those that this process may use. Two share a physical core only if there are no others."""
-    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
-    if threads > len(usable):
-        raise InvalidArgument(
-            f"--threads {threads} is more than the cores that may be used, which are {len(usable)}"
-        )
+    if threads > len(usable := usable_cores()):
+        raise InvalidArgument(f"--threads {threads} is more than the cores that may be used, {len(usable)}")
     # The last ones, since core 0 tends to serve the interrupts.
     return sorted(usable, key=lambda core: (not _is_first_sibling(core), -core))[:threads]
 

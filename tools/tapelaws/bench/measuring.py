@@ -1,5 +1,6 @@
 """Runs workloads on a lineup: checks the results, measures the memory, and then times the sides in turns."""
 
+import os
 import platform
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -7,12 +8,13 @@ from importlib.metadata import version
 from typing import Any
 
 from tapelaws.backends.opening import Address
-from tapelaws.bench import catalogue, machine
+from tapelaws.bench import catalogue
 from tapelaws.bench.contender import Contender
 from tapelaws.bench.lineup import Lineup
 from tapelaws.bench.report import Outcome, Report, Row, Status
 from tapelaws.bench.sides import Entrant
 from tapelaws.bench.workloads import Results, Workload, agree
+from tapelaws.model.machine import processor
 from tapelaws.model.refusals import Refusal, Unsupported
 
 # Under a name of its own, since `cpu` may also be a peer, whose worker is then busy.
@@ -59,7 +61,8 @@ class Bench:
             "python": platform.python_version(),
             **{name: version(name) for name in ("tapelaws", "numpy")},
         }
-        self.report = Report(lineup.backend.name, lineup.conditions, machine.hardware(), versions)
+        hardware = {"processor": processor(), "cores": str(os.cpu_count()), "system": platform.platform()}
+        self.report = Report(lineup.backend.name, lineup.conditions, hardware, versions)
         self._greet(lineup.backend)
         self._own = self._contenders.pop(lineup.backend)  # So that a backend can be its own peer.
         for peer in lineup.peers:
@@ -81,7 +84,7 @@ class Bench:
             strict = None
             if workload.also_strict and self._lineup.strict:
                 strict = Attempt(self._contender(self._lineup.strict), workload, sessions)
-            witnesses = self._check(workload, own, peers)
+            agreeing = self._check(workload, own, peers)
             if own.outcome.timed:
                 if strict and strict.outcome.timed and not agree(strict.results, own.results):
                     strict.end("wrong", "its results differ from those of the fast profile")
@@ -90,12 +93,7 @@ class Bench:
             return Row(workload.name, workload.about, own.outcome)
         outcomes = {name: peer.outcome for name, peer in peers.items()}
         return Row(
-            workload.name,
-            workload.about,
-            own.outcome,
-            strict.outcome if strict else None,
-            outcomes,
-            witnesses,
+            workload.name, workload.about, own.outcome, strict.outcome if strict else None, outcomes, agreeing
         )
 
     def _check(self, workload: Workload, own: Attempt, peers: dict[str, Attempt]) -> list[str]:

@@ -100,13 +100,10 @@ def _decode_outcome(outcome: Json) -> Outcome:
 
 
 def _seconds(value: Json) -> float:
-    if (
-        isinstance(value.raw, bool)
-        or not isinstance(value.raw, int | float)
-        or not LEAST_SECONDS <= value.raw <= MOST_SECONDS
-    ):
+    raw = value.raw
+    if isinstance(raw, bool) or not isinstance(raw, int | float) or not LEAST_SECONDS <= raw <= MOST_SECONDS:
         raise value.expected("a time in seconds")
-    return float(value.raw)
+    return float(raw)
 
 
 def _texts(mapping: Json) -> dict[str, str]:

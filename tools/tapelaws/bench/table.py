@@ -68,24 +68,16 @@ def _section(title: str, headings: Sequence[str], lines: Sequence[Sequence[str]]
 
 
 def _times(rows: Sequence[Row], peers: Sequence[str]) -> list[str]:
-    def ratio(row: Row, peer: Outcome) -> str:
+    def ratio(row: Row, name: str) -> str:
+        peer = row.peers[name]
         return peer.status if peer.status in ("failed", "wrong") else with_spread(row.backend.over(peer))
 
     lines = [
-        [
-            row.name,
-            in_time_units(row.backend.time.median),
-            *(ratio(row, row.peers[peer]) for peer in peers),
-            row.about,
-        ]
+        [row.name, in_time_units(row.backend.time.median), *(ratio(row, peer) for peer in peers), row.about]
         for row in rows
     ]
-    title = (
-        "Time / the peer's, lower is better: the median of the rounds (and their quartiles)"
-        if peers
-        else "Time"
-    )
-    return _section(title, ["time", *peers, ""], lines)
+    ratios = " / the peer's, lower is better: the median of the rounds (and their quartiles)"
+    return _section("Time" + ratios * bool(peers), ["time", *peers, ""], lines)
 
 
 def _strict(rows: Sequence[Row]) -> list[str]:
@@ -109,11 +101,8 @@ def _memory(rows: Sequence[Row], peers: Sequence[str]) -> list[str]:
         for row in rows
         if (own := row.backend.peak_bytes) is not None
     ]
-    return _section(
-        "Peak memory in MiB, inputs included" + " (and ours / the peer's)" * bool(peers),
-        ["ours", *peers],
-        lines,
-    )
+    title = "Peak memory in MiB, inputs included" + " (and ours / the peer's)" * bool(peers)
+    return _section(title, ["ours", *peers], lines)
 
 
 def _compiling(rows: Sequence[Row], compilers: Sequence[str]) -> list[str]:
@@ -140,11 +129,8 @@ def _notes(report: Report) -> Iterator[str]:
         verb = {"left_out": "is left out of", "failed": "FAILED on", "wrong": "is WRONG on"}[status]
         brief = status == "left_out" and side != report.backend
         yield f"{side} {verb} {_listed(names) if brief else ', '.join(names)}: {why}"
-    if alone := [
-        row.name
-        for row in report.rows
-        if row.checked_against == ["reference"] and "reference" not in row.peers
-    ]:
+    without_it = (row for row in report.rows if "reference" not in row.peers)
+    if alone := [row.name for row in without_it if row.checked_against == ["reference"]]:
         yield f"no peer ran {_listed(alone)}, so the reference checked the same work at the tiny size"
 
 

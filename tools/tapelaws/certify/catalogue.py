@@ -1,9 +1,9 @@
 """The laws of a certificate. Each has families of cases, which are judged at every level."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from types import ModuleType
+from typing import Any
 
 from tapelaws.certify import families, shard_levels, step_levels, tape_levels
 from tapelaws.certify.families import StepFamily
@@ -17,21 +17,24 @@ from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.ops.registry import OPS, computed
-from tapelaws.strategies import step_scenes
 
 AREAS: Mapping[type | None, str] = {TapeCase: "tapes", OptimizerCase: "optimizers", ShardCase: "shards"}
 _LAWS_OF_FEATURES = {
-    "scaler": "optimizer.scaler",
-    "reload": "optimizer.resume",
-    "snapshots": "optimizer.snapshots",
-    "routing": "optimizer.routing",
-    "schedules": "optimizer.schedules",
+    "scaler": (
+        "optimizer.scaler",
+        "A step that overflows leaves no trace, and the scale moves as it should.",
+    ),
+    "reload": ("optimizer.resume", "A run that is saved and loaded equals the unbroken one."),
+    "snapshots": ("optimizer.snapshots", "A snapshot is not changed by later steps."),
+    "routing": ("optimizer.routing", "A routed parameter fares as it would alone."),
+    "schedules": (
+        "optimizer.schedules",
+        "Each step has its schedule's learning rate, at every boundary too.",
+    ),
 }
 
 
-def _judges(
-    of_kind: ModuleType, levels: Iterable[str] = ("correct", "repeatable", "bitwise")
-) -> dict[str, Judge]:
+def _judges(of_kind: Any, levels: Iterable[str] = ("correct", "repeatable", "bitwise")) -> dict[str, Judge]:
     return {level: getattr(of_kind, level) for level in levels}
 
 
@@ -45,7 +48,7 @@ def _blamed_for_tape(met_in: str, traits: Traits) -> str:
 
 
 def _blamed_for_run(met_in: str, traits: Traits) -> str:
-    laws = [law for feature, law in _LAWS_OF_FEATURES.items() if feature in traits]
+    laws = [law for feature, (law, _) in _LAWS_OF_FEATURES.items() if feature in traits]
     laws = laws or [f"rule.{name}" for name in OPTIMIZERS if name in traits]
     return laws[0] if laws and met_in not in laws else met_in
 
@@ -54,13 +57,9 @@ def _of_tapes(name: str, statement: str, cases: Callable[[Subject], Iterable[Fam
     return GradedLaw(name, statement, _judges(tape_levels), cases, TapeCase, _blamed_for_tape)
 
 
-def _of_runs(name: str, statement: str, rules: Iterable[str], *table: StepFamily) -> GradedLaw:
+def _of_runs(name: str, statement: str, rules: Iterable[str], table: Sequence[StepFamily]) -> GradedLaw:
     cases = partial(families.of_steps, table, list(rules))
     return GradedLaw(name, statement, _judges(step_levels), cases, OptimizerCase, _blamed_for_run)
-
-
-def _across_rules(name: str, statement: str, *table: StepFamily) -> GradedLaw:
-    return _of_runs(f"optimizer.{name}", statement, OPTIMIZERS, *table)
 
 
 def _of_op(name: str) -> GradedLaw:
@@ -68,59 +67,31 @@ def _of_op(name: str) -> GradedLaw:
     return _of_tapes(f"op.{name}", statement, partial(families.of_op, name))
 
 
+def _of_optimizer(name: str) -> GradedLaw:
+    statement = f"Steps of {OPTIMIZERS[name].title}, under every option that the backend lists."
+    return _of_runs(f"rule.{name}", statement, [name], families.OF_EACH_RULE)
+
+
+def _of_feature(feature: str) -> GradedLaw:
+    law, statement = _LAWS_OF_FEATURES[feature]
+    table = [family._replace(needs=(feature,)) for family in families.OF_FEATURES[feature]]
+    return _of_runs(law, statement, OPTIMIZERS, table)
+
+
+def _of_layout(layout: str) -> GradedLaw:
+    statement = f"The windows of shards in the layout {layout}, across epochs and resumes."
+    cases = partial(families.of_shards, layout)
+    return GradedLaw(f"shards.{layout}", statement, _judges(shard_levels), cases, ShardCase)
+
+
+_ORDER = _of_tapes("tape.order", "Nodes that many contributions reach.", families.of_order)
 _BEYOND_ONE_OP = [
     _of_tapes("tape.graphs", "Random tapes of all the backend's ops.", families.of_graphs),
-    replace(
-        _of_tapes("tape.order", "Nodes that many contributions reach.", families.of_order),
-        judges=_judges(tape_levels, LEVELS),
-    ),
+    replace(_ORDER, judges=_judges(tape_levels, LEVELS)),
     _of_tapes("tape.depth", "A chain of 5,000 additions.", families.of_depth),
-    *(
-        _of_runs(
-            f"rule.{name}",
-            f"Steps of {rule.title}, under every option that the backend lists.",
-            [name],
-            *families.OF_EACH_RULE,
-        )
-        for name, rule in OPTIMIZERS.items()
-    ),
-    _across_rules(
-        "scaler",
-        "A step that overflows leaves no trace, and the scale follows its rule.",
-        StepFamily("overflows", 5, step_scenes.scaled, ("scaler",)),
-        StepFamily("with the rest", 4, step_scenes.scaled_with_the_rest, ("scaler",)),
-    ),
-    _across_rules(
-        "resume",
-        "A run that is saved and loaded equals the unbroken one.",
-        StepFamily("reload", 8, step_scenes.reloaded, ("reload",)),
-    ),
-    _across_rules(
-        "snapshots",
-        "A snapshot is not changed by later steps.",
-        StepFamily("restore", 2, step_scenes.restored, ("snapshots",)),
-    ),
-    _across_rules(
-        "routing",
-        "A routed parameter fares as it would alone.",
-        StepFamily("routed", 3, step_scenes.routed, ("routing",)),
-    ),
-    _across_rules(
-        "schedules",
-        "Each step runs at its schedule's rate, at every boundary too.",
-        StepFamily("any", 3, step_scenes.any_schedule, ("schedules",)),
-        StepFamily("short phases", 4, step_scenes.short_phases, ("schedules",)),
-    ),
-    *(
-        GradedLaw(
-            f"shards.{layout}",
-            f"The windows of shards in the layout {layout}, across epochs and resumes.",
-            _judges(shard_levels),
-            partial(families.of_shards, layout),
-            ShardCase,
-        )
-        for layout in LAYOUTS
-    ),
+    *map(_of_optimizer, OPTIMIZERS),
+    *map(_of_feature, _LAWS_OF_FEATURES),
+    *map(_of_layout, LAYOUTS),
 ]
 
 

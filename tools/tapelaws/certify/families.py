@@ -12,23 +12,10 @@ from tapelaws.checking.graded import Family
 from tapelaws.checking.subject import Subject
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase
-from tapelaws.model.shard_cases import ShardCase
 from tapelaws.ops.registry import OPS
-from tapelaws.strategies import scenes, shards, step_scenes
-from tapelaws.strategies.numbers import CLIMATES
+from tapelaws.strategies import numbers, scenes, shards, step_scenes
+from tapelaws.strategies.numbers import CLIMATES, EXACT, ROUGH, SPREAD, ZEROS
 from tapelaws.strategies.recipes import mapped
-from tapelaws.strategies.scenes import (
-    CLOSE,
-    CROWDED,
-    DISPLACED,
-    HUDDLED,
-    MASKED,
-    REMOTE,
-    ROUGH,
-    SPREAD,
-    WHOLE,
-    ZEROS,
-)
 from tapelaws.strategies.scope import Scope
 
 
@@ -56,14 +43,14 @@ def of_op(name: str, subject: Subject) -> Iterator[Family]:
     scope, op = subject.scope, OPS[name]
     if not (scope.dtypes and scope.has("leaf", name)):
         return
-    yield Family("any shapes", 20, partial(scenes.alone, scope, name, [WHOLE, ROUGH, SPREAD]))
+    yield Family("any shapes", 20, partial(scenes.alone, scope, name, [EXACT, ROUGH, SPREAD]))
     yield Family("rough", 10, partial(scenes.filled, scope, name, ROUGH))
     yield Family("zeros and ties", 8, partial(scenes.filled, scope, name, ZEROS))
     yield Family("wired", 8, partial(scenes.wired, scope, name), ("add", "mul", "sum"))
     yield Family("tile edges", 4, partial(scenes.long, scope, name, scenes.TILE_EXTENTS))
     yield Family("long", 8, partial(scenes.long, scope, name, scenes.LONG_EXTENTS))
     yield Family("wide", 3, partial(scenes.wide, scope, name))
-    yield Family("far from 1", 8, partial(scenes.filled, scope, name, REMOTE))
+    yield Family("far from 1", 8, partial(scenes.filled, scope, name, (numbers.remote,)))
     yield Family("any numbers", 8, partial(scenes.alone, scope, name, CLIMATES))
     if op.has_own_bound and op.samples.group == "elements":
         yield Family("every magnitude", 8, partial(scenes.every_magnitude, scope, name))
@@ -81,14 +68,17 @@ def of_op(name: str, subject: Subject) -> Iterator[Family]:
 
 
 def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
-    filled, peaked = partial(scenes.filled, scope, name), partial(scenes.peaked, scope, name)
-    yield "offsets", Family("large offset", 16, partial(filled, CROWDED), milder=partial(filled, DISPLACED))
-    yield "common offset", Family("common offset", 6, partial(filled, HUDDLED))
-    yield "masks", Family("masked", 12, partial(filled, MASKED))
+    def filled(style: numbers.Style) -> Callable[[], SearchStrategy[Any]]:
+        return partial(scenes.filled, scope, name, (style,))
+
+    peaked = partial(scenes.peaked, scope, name)
+    yield "offsets", Family("large offset", 16, filled(numbers.crowded), milder=filled(numbers.displaced))
+    yield "common offset", Family("common offset", 6, filled(numbers.huddled))
+    yield "masks", Family("masked", 12, filled(numbers.masked))
     yield "peaks", Family("peak past a tile", 3, partial(peaked, (33, 65, 257)))
     yield "peaks", Family("peak past a block", 3, partial(peaked, scenes.LONG_EXTENTS))
-    yield "peaks", Family("near ties", 4, partial(filled, CLOSE))
-    yield "ties", Family("ties", 4, partial(filled, CLOSE))
+    yield "peaks", Family("near ties", 4, filled(numbers.close))
+    yield "ties", Family("ties", 4, filled(numbers.close))
     yield "many parts", Family("many parts", 3, partial(scenes.many_parts, scope, name))
     yield "zeros", Family("after a relu", 8, partial(scenes.guarded, scope, name), ("relu",))
 
@@ -99,9 +89,9 @@ def of_graphs(subject: Subject) -> Iterator[Family]:
         return
     exact = replace(scope, ops=tuple(op for op in scope.ops if OPS[op].exact or not OPS[op].arity))
     if scope.has("leaf") and any(OPS[op].arity for op in exact.ops):
-        yield Family("integers", 100, partial(scenes.graphs, exact, [WHOLE, WHOLE, ZEROS]))
+        yield Family("integers", 100, partial(scenes.graphs, exact, [EXACT, EXACT, ZEROS]))
     if scope.has("leaf") and any(OPS[op].arity for op in scope.ops):
-        yield Family("rough", 150, partial(scenes.graphs, scope, [ROUGH, ROUGH, WHOLE, SPREAD]))
+        yield Family("rough", 150, partial(scenes.graphs, scope, [ROUGH, ROUGH, EXACT, SPREAD]))
 
 
 def of_order(subject: Subject) -> Iterator[Family]:
@@ -119,19 +109,12 @@ def of_steps(table: Sequence[StepFamily], rules: Sequence[str], subject: Subject
         if subject.scope.dtypes and rule in subject.hello().rules:
             given = (subject.hello(), subject.scope, rule)
             for name, cases, strategy, needs, milder in table:
-                yield Family(
-                    f"{rule}, {name}",
-                    cases,
-                    partial(strategy, *given),
-                    needs,
-                    milder and partial(milder, *given),
-                )
+                gentler = milder and partial(milder, *given)
+                yield Family(f"{rule}, {name}", cases, partial(strategy, *given), needs, gentler)
 
 
 def of_shards(layout: str, subject: Subject) -> Iterator[Family]:
-    def filled(
-        strategy: Callable[..., SearchStrategy[ShardCase]], **given: bool
-    ) -> Callable[[], SearchStrategy[Any]]:
+    def filled(strategy: Callable[..., Any], **given: bool) -> Callable[[], SearchStrategy[Any]]:
         return lambda: mapped(strategy(layouts=[layout], **given), shards.without_empty_shards)
 
     if layout in subject.hello().layouts:
@@ -156,3 +139,16 @@ OF_EACH_RULE: Sequence[StepFamily] = [
     StepFamily("strided", 3, step_scenes.strided, ("strided_params",)),
     StepFamily("transposed", 2, step_scenes.transposed, ("strided_params",)),
 ]
+OF_FEATURES = {
+    "scaler": [
+        StepFamily("overflows", 5, step_scenes.scaled),
+        StepFamily("with the rest", 4, step_scenes.scaled_with_the_rest),
+    ],
+    "reload": [StepFamily("reload", 8, step_scenes.reloaded)],
+    "snapshots": [StepFamily("restore", 2, step_scenes.restored)],
+    "routing": [StepFamily("routed", 3, step_scenes.routed)],
+    "schedules": [
+        StepFamily("any", 3, step_scenes.any_schedule),
+        StepFamily("short phases", 4, step_scenes.short_phases),
+    ],
+}

@@ -13,12 +13,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         parser.getgroup("tapelaws").addoption(f"--tapelaws-{name}", help=meaning, **settings)
 
     repeated = {"action": "append", "default": []}
-    add(
-        "check",
-        "add a Hypothesis test for each law of check, on this backend of ours",
-        metavar="B",
-        **repeated,
-    )
+    add("check", "add a Hypothesis test for each law of check, on a backend of ours", metavar="B", **repeated)
     add("backend", "add a test for each law of certify, on this backend: a name, or module:attr", metavar="B")
     add("command", "the same, for a program on the pipe", metavar="CMD")
     add("load", "first import this module or .py file, which may add ops and laws", metavar="M", **repeated)

@@ -35,9 +35,8 @@ def _readings(case: OptimizerCase, result: OptimizerResult, faults: list[Violati
 
 def _in_bounds(case: OptimizerCase, result: OptimizerResult) -> Verdict:
     (balls, scales), faults, outside = enclosures(case), list[Violation](), list[Violation]()
-    verdict = within(
-        [(one, balls[one.call or 0][one.index]) for one in _readings(case, result, faults)], outside
-    )
+    readings = _readings(case, result, faults)
+    verdict = within([(one, balls[one.call or 0][one.index]) for one in readings], outside)
     # The first wrong step spoils the later ones.
     mismatches = [one for one in outside if isinstance(one, Mismatch)]
     faults += (one for one in mismatches if one.place.call == mismatches[0].place.call)
@@ -67,10 +66,8 @@ def _expect_same_as_twins(subject: Subject, case: OptimizerCase) -> None:
         alike(resumed, owed(unbroken, subject.run(unbroken)), "the run without a reload")
     if isinstance(case.spec, RoutedSpec) and not case.scaler:
         for k in range(len(case.params)):
-            alone, routed = (
-                left_alone(case, spec_of(case.spec, k), [k]),
-                [one for one in got if one.index == k],
-            )
+            alone = left_alone(case, spec_of(case.spec, k), [k])
+            routed = [one for one in got if one.index == k]
             alike(routed, owed(alone, subject.run(alone)), "its optimizer alone")
 
 

@@ -50,11 +50,8 @@ class WaiverFile:
         for cause in finding.causes:
             own = self._saved(name, next(one.shrunk.case for one in finding.sightings if one.cause == cause))
             covers.append(cover := tomlkit.inline_table())
-            cover.update(
-                fails=cause.manner,
-                when=in_brief(cause.traits),
-                **({} if own == witness else {"witness": own}),
-            )
+            cover.update(fails=cause.manner, when=in_brief(cause.traits))
+            cover.update({} if own == witness else {"witness": own})
         controls = [self._saved(f"{name}.control", one.control) for one in finding.sightings if one.control]
         return {
             "law": finding.law,

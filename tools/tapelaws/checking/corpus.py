@@ -38,10 +38,8 @@ def read_corpus(folder: Path, laws: Sequence[GradedLaw]) -> dict[str, list[Case]
                 raise InvalidCase("it holds no record")
             for _, text in texts:
                 record = parse_json(text)
-                name, case = (
-                    Json(record).member("law").choice("law", [law.id for law in laws]),
-                    decode_case(record),
-                )
+                name = Json(record).member("law").choice("law", [law.id for law in laws])
+                case = decode_case(record)
                 objections = [why_unjudgeable(law, law.lowest, case) for law in laws if law.id == name]
                 if all(objections):
                     raise InvalidCase(objections[0])

@@ -2,12 +2,11 @@
 
 import os
 import platform
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 from typing import Any
+
+from tapelaws.model.machine import processor
 
 
 def environment(libraries: Mapping[str, str] | None = None) -> dict[str, Any]:
@@ -15,7 +14,7 @@ def environment(libraries: Mapping[str, str] | None = None) -> dict[str, Any]:
     return {
         "versions": {**(libraries or {}), "python": platform.python_version(), **ours},
         "platform": platform.platform(),
-        "hardware": {"processor": _processor(), "cores": os.cpu_count()},
+        "hardware": {"processor": processor(), "cores": os.cpu_count()},
     }
 
 
@@ -24,10 +23,3 @@ def _version_of(package: str) -> str:
         return version(package)
     except PackageNotFoundError:
         return "unknown"
-
-
-def _processor() -> str:
-    with suppress(OSError):
-        if named := re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
-            return named[1]
-    return platform.processor() or platform.machine()

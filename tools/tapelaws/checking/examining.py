@@ -162,10 +162,8 @@ class Run:
         shrunk = shrinker.shrunk(lone, drawn) if effort else lone
         traits = shrinker.traits_needed(shrunk) if effort else names_in(shrunk.case)
         recurs = not effort or shrinker.recurs(shrunk)
-        cause, control = (
-            Cause(level, shrunk.manner, traits),
-            shrinker.control(shrunk, traits) if effort else None,
-        )
+        cause = Cause(level, shrunk.manner, traits)
+        control = shrinker.control(shrunk, traits) if effort else None
         blamed = self.law.id if level == "ordered" else self.law.blame(self.law.id, traits)
         self.outcome.findings.append(Finding(blamed, self.law.id, cause, failure, shrunk, recurs, control))
         # A law of many ops meets the faults of each, and must get past those to find its own.

@@ -128,17 +128,12 @@ def _outside_its_bound(true: float, bound: float, got: np.floating) -> Iterator[
 
 
 def _guess(case: Case, error: Mismatch) -> str | None:
+    if not isinstance(case, TapeCase):
+        return guess_from_numbers(error.expected, error.got) if error.bound is None else None
     if error.bound is None:
-        return (
-            diagnose(case, error)
-            if isinstance(case, TapeCase)
-            else guess_from_numbers(error.expected, error.got)
-        )
-    if not isinstance(case, TapeCase) or error.place.index is None:
-        return None
-    return guess_from_contributions(
-        case, error.place, REFERENCE.run(case).grads[error.place.index], error.got
-    )
+        return diagnose(case, error)
+    right = REFERENCE.run(case).grads[error.place.index or 0]
+    return guess_from_contributions(case, error.place, right, error.got)
 
 
 def _whole(value: object) -> str:

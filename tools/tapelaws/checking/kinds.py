@@ -6,8 +6,10 @@ from typing import Any
 
 from tapelaws.checking import simpler_runs, simpler_tapes, sites, variations
 from tapelaws.checking.notation import Notation
+from tapelaws.checking.reshaping import sources_of
 from tapelaws.checking.run_notation import run_statements
 from tapelaws.checking.traits import Sites
+from tapelaws.formats import footprints
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
@@ -38,10 +40,7 @@ def _assignments(settings: Mapping[str, object]) -> list[str]:
 KINDS: Mapping[type, Kind] = {
     TapeCase: Kind(
         "nodes",
-        lambda case: (
-            len(case.nodes),
-            sum(node.fields["value"].size for node in case.nodes if not node.args),
-        ),
+        lambda case: (len(case.nodes), sum(x.size for x in sources_of(case).values())),
         0.5,
         lambda case: case.dtype,
         lambda case: Notation(case).statements(),
@@ -61,10 +60,7 @@ KINDS: Mapping[type, Kind] = {
     ),
     ShardCase: Kind(
         "batches",
-        lambda case: (
-            case.batches,
-            0 if isinstance(case.source, str) else sum(map(len, case.source.values())),
-        ),
+        lambda case: (case.batches, footprints.given_tokens(case)),
         2,
         lambda case: case.layout,
         lambda case: _assignments(vars(case) | {"layout": None}),

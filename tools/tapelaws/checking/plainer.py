@@ -69,3 +69,6 @@ def plainer_slots(
     for k, slot in enumerate(slots):
         if slot is not None:
             yield from (spliced(slots, k, value) for value in plainer(slot))
+
+
+CHANGES = (nearer_to_one, plainer_wholes, plainer_parts, plainer_cells)

@@ -143,11 +143,8 @@ class Shrinker:
         """The way in which `other` fails as `failure` does, unless a known cause explains that."""
         for way in other.ways() if other else ():
             is_alike = covers(way.manner, failure.manner) or (loosely and covers(failure.manner, way.manner))
-            if (
-                is_alike
-                and way.origin == failure.origin
-                and not any(one.explains(way) for one in self._known)
-            ):
+            is_known = any(one.explains(way) for one in self._known)
+            if is_alike and way.origin == failure.origin and not is_known:
                 return way
         return None
 

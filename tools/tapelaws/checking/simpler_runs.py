@@ -81,10 +81,8 @@ def _plainer_setting(case: OptimizerCase) -> Iterator[OptimizerCase]:
 def _plainer_layouts(case: OptimizerCase) -> Iterator[OptimizerCase]:
     for k, pair in enumerate(case.layouts or ()):
         for side, layout in enumerate(pair):
-            for plainer in (
-                Layout(tuple(sorted(layout.order)), layout.steps),
-                Layout(layout.order, (1,) * len(layout.order)),
-            ):
+            in_order = Layout(tuple(sorted(layout.order)), layout.steps)
+            for plainer in (in_order, Layout(layout.order, (1,) * len(layout.order))):
                 if plainer != layout:
                     of_param, of_grads = spliced(pair, side, plainer)
                     yield replace(case, layouts=spliced(case.layouts or (), k, (of_param, of_grads)))
@@ -110,13 +108,9 @@ def _only(case: OptimizerCase, spec: RuleSpec, kept: list[int]) -> OptimizerCase
         else call
         for call in case.calls
     ]
-    return with_calls(
-        case,
-        calls,
-        spec=replace(spec, groups=tuple(groups) or None),
-        params=tuple(case.params[k] for k in kept),
-        layouts=case.layouts and tuple(case.layouts[k] for k in kept),
-    )
+    spec, params = replace(spec, groups=tuple(groups) or None), tuple(case.params[k] for k in kept)
+    layouts = case.layouts and tuple(case.layouts[k] for k in kept)
+    return with_calls(case, calls, spec=spec, params=params, layouts=layouts)
 
 
 def _narrower(case: OptimizerCase) -> Iterator[OptimizerCase]:

@@ -4,13 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from tapelaws.checking.plainer import (
-    nearer_to_one,
-    plainer_cells,
-    plainer_parts,
-    plainer_slots,
-    plainer_wholes,
-)
+from tapelaws.checking import plainer
 from tapelaws.checking.reshaping import MAX_NODES, fewer_axes, narrower, plainer_fields, with_fitting_seeds
 from tapelaws.laws.twins import leaf, passes, renumbered, spliced, with_node, with_steps
 from tapelaws.model.cases import Backward, Step, Sweep, TapeCase
@@ -56,16 +50,16 @@ def _plainer_steps(case: TapeCase) -> Iterator[TapeCase]:
 
 
 def _plainer_numbers(case: TapeCase) -> Iterator[TapeCase]:
-    for plainer in (nearer_to_one, plainer_wholes, plainer_parts, plainer_cells):
+    for change in plainer.CHANGES:
         for k, node in enumerate(case.nodes):
-            for value in () if node.args else plainer(node.fields["value"]):
+            for value in () if node.args else change(node.fields["value"]):
                 yield with_node(case, k, replace(node, fields={**node.fields, "value": value}))
         for index, step in enumerate(case.steps):
             if isinstance(step, Backward) and step.seed is not None:
-                for seed in plainer(step.seed):
+                for seed in change(step.seed):
                     yield _with_step(case, index, replace(step, seed=seed))
             elif isinstance(step, Sweep):
-                for slots in plainer_slots(step.slots, plainer):
+                for slots in plainer.plainer_slots(step.slots, change):
                     yield _with_step(case, index, replace(step, slots=slots))
 
 

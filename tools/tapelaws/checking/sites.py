@@ -7,20 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tapelaws.checking import traits
 from tapelaws.checking.reshaping import sources_of
-from tapelaws.checking.traits import (
-    LADDERS,
-    OF_CELLS,
-    OF_GRADIENTS,
-    OF_LAYOUTS,
-    OF_LISTS,
-    OF_SHARING,
-    OF_WIRING,
-    Sites,
-    Traits,
-    about,
-    split,
-)
+from tapelaws.checking.traits import Sites, Traits, about, split
 from tapelaws.formats.kinds import features_of
 from tapelaws.laws.chain import constants, needed
 from tapelaws.laws.twins import passes, with_steps
@@ -38,11 +27,7 @@ def names_in(case: Case) -> Traits:
     """Its ops, or its optimizers. These are known even of an invalid case."""
     if isinstance(case, TapeCase):
         return frozenset(node.op for node in case.nodes if node.args)
-    return (
-        frozenset(spec.rule for spec in leaf_specs(case.spec))
-        if isinstance(case, OptimizerCase)
-        else frozenset()
-    )
+    return frozenset(spec.rule for spec in (leaf_specs(case.spec) if isinstance(case, OptimizerCase) else ()))
 
 
 def ops_in(case: Case) -> int:
@@ -71,13 +56,13 @@ def of_tape(case: TapeCase) -> Sites:
             users[k] > 1,
             k not in used,
         )
-        yield from _those_that_hold(OF_WIRING, wiring)
+        yield from _those_that_hold(traits.OF_WIRING, wiring)
 
     sites: dict[int | str, Traits] = {
         k: about(node.op, facts(k, node)) for k, node in enumerate(case.nodes) if node.args
     }
     whole = [case.dtype, *features_of(case) - {"strided"}, *_rungs("depth > {}", max(depths, default=0) - 1)]
-    whole += (fact for site in sites.values() for _, fact in map(split, site) if fact in OF_SHARING)
+    whole += (fact for site in sites.values() for _, fact in map(split, site) if fact in traits.OF_SHARING)
     if len(sites) > 1:
         whole.append("several ops")
     if not sites:
@@ -98,9 +83,9 @@ def of_run(case: OptimizerCase) -> Sites:
     of_layouts = (any(one.is_permuted for one in layouts), any(one.has_gaps for one in layouts))
     whole = [
         case.dtype,
-        *_those_that_hold(OF_LAYOUTS, of_layouts),
+        *_those_that_hold(traits.OF_LAYOUTS, of_layouts),
         *features_of(case),
-        *_those_that_hold(OF_GRADIENTS, of_gradients),
+        *_those_that_hold(traits.OF_GRADIENTS, of_gradients),
         *_of_shapes([param.shape for param in case.params]),
         *_rungs("steps >= {}", len(steps)),
         *_rungs("parameters >= {}", len(case.params)),
@@ -117,7 +102,7 @@ def of_reading(case: ShardCase) -> Sites:
 
 
 def _rungs(ladder: str, height: float) -> list[str]:
-    return [ladder.format(rung) for rung in LADDERS[ladder] if height >= rung]
+    return [ladder.format(rung) for rung in traits.LADDERS[ladder] if height >= rung]
 
 
 def _those_that_hold(facts: Sequence[str], holds: Sequence[object]) -> list[str]:
@@ -133,7 +118,7 @@ def _of_shapes(given: Collection[Shape], *results: Shape) -> Iterator[str]:
 
 def _of_numbers(operands: Sequence[Array]) -> Iterator[str]:
     cells = np.concatenate([x.ravel() for x in operands])
-    yield from (fact for fact, holds_at in OF_CELLS.items() if holds_at(cells).any())
+    yield from (fact for fact, holds_at in traits.OF_CELLS.items() if holds_at(cells).any())
     if any(np.unique(x).size < x.size for x in operands):
         yield "tie"
 
@@ -141,7 +126,7 @@ def _of_numbers(operands: Sequence[Array]) -> Iterator[str]:
 def _of_fields(node: Node) -> Iterator[str]:
     fields = node.fields
     axes, indices = (*fields.get("axes", ()), fields.get("axis", 0)), fields.get("indices", ())
-    yield from _those_that_hold(OF_LISTS, (min(axes) < 0, len(set(indices)) < len(indices)))
+    yield from _those_that_hold(traits.OF_LISTS, (min(axes) < 0, len(set(indices)) < len(indices)))
     for name, value in settings_of(node).items():
         yield name if isinstance(value, float) else f"{name}={str(value).lower()}"
         if type(value) is int:

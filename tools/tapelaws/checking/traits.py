@@ -34,32 +34,13 @@ LADDERS: Mapping[str, Sequence[int]] = {
     "id >= 2^{}": (15,),
 }
 OF_SHAPES = ("0-d", "empty", "rank >= {}", "extent > {}")
-OF_WIRING = (
-    "broadcast",
-    "strided",
-    "constant operand",
-    "same operand twice",
-    "shared operand",
-    "fan-out",
-    "unused",
-)
 # The whole case has these too, so that a finding keeps them where any op can take that place.
 OF_SHARING = ("shared operand", "fan-out", "unused")
+OF_WIRING = ("broadcast", "strided", "constant operand", "same operand twice", *OF_SHARING)
 OF_LISTS = ("negative axis", "repeated index")
 OF_GRADIENTS = ("absent gradient", "zero gradient", "repeated gradient", "overflow")
 OF_LAYOUTS = ("transposed", "gaps")
-_OF_CASES = (
-    *DTYPES,
-    *FEATURES,
-    *LAYOUTS,
-    *OF_SHAPES,
-    *OF_GRADIENTS,
-    *OF_LAYOUTS,
-    *OF_SHARING,
-    "no ops",
-    "several ops",
-    "wrap",
-)
+_OF_CASES = ("no ops", "several ops", "wrap", *OF_SHAPES, *OF_GRADIENTS, *OF_LAYOUTS, *OF_SHARING)
 _COUNTED = ("depth > {}", "steps >= {}", "parameters >= {}", "id >= 2^{}")
 _RUNGS = {ladder.format(rung): (ladder, rung) for ladder, rungs in LADDERS.items() for rung in rungs}
 
@@ -126,7 +107,7 @@ def in_full(traits: Iterable[str]) -> Traits:
 def _facts_about(owner: str) -> list[str]:
     if owner in OPTIMIZERS:
         return ["", *(name + ending for name in OPTIMIZERS[owner].defaults for ending in ("", "="))]
-    facts = [*_OF_CASES, *_COUNTED]
+    facts = [*DTYPES, *FEATURES, *LAYOUTS, *_OF_CASES, *_COUNTED]
     if owner:
         fields = [name + ending for name in OPS[owner].fields for ending in ("", "=", " < 0", " > 1")]
         facts = ["", *OF_SHAPES, *OF_WIRING, *OF_CELLS, "tie", *OF_LISTS, *fields]

@@ -13,6 +13,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import partial
 from typing import Any, TypeVar
 
+from hypothesis.configuration import set_hypothesis_home_dir
+
 from tapelaws.backends.opening import Address
 from tapelaws.checking.subject import Subject
 from tapelaws.model.refusals import InvalidArgument, Unavailable
@@ -35,10 +37,6 @@ def subject_at(address: Address) -> Subject:
 def close_backend() -> None:
     _subjects.clear()
     _open_backend.close()
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Workers:
@@ -91,11 +89,19 @@ def _end_worker(*_: object) -> None:
         os._exit(0)
 
 
-def on_a_worker(work: Callable[[], Result]) -> Result:
-    from hypothesis.configuration import set_hypothesis_home_dir
-
-    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory() as scratch:
+@contextmanager
+def scratch_for_hypothesis() -> Iterator[None]:
+    """Or it leaves a folder wherever the command is run."""
+    with tempfile.TemporaryDirectory() as scratch:
         set_hypothesis_home_dir(scratch)
+        try:
+            yield
+        finally:
+            set_hypothesis_home_dir(None)
+
+
+def on_a_worker(work: Callable[[], Result]) -> Result:
+    with _ONE_AT_A_TIME, scratch_for_hypothesis():
         return work()
 
 

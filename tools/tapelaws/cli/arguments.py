@@ -21,6 +21,20 @@ class Parser(argparse.ArgumentParser):
         # An abbreviation that works today would stop working when a new flag shares its prefix.
         super().__init__(allow_abbrev=False, **settings)
 
+    def add(self, usage: str, meaning: str, read: Any = None, default: Any = None, **settings: Any) -> None:
+        """`usage` is like `--steps N`, `--list` or `file FILE`. With a list for a default, it repeats."""
+        name, _, metavar = usage.partition(" ")
+        if isinstance(default, list):
+            meaning, settings["action"] = f"{meaning}; may be repeated", "append"
+        elif default is not None:
+            meaning += f" (default: {default})"
+        if metavar or "choices" in settings:
+            self.add_argument(
+                name, help=meaning, metavar=metavar or None, type=read, default=default, **settings
+            )
+        else:
+            self.add_argument(name, help=meaning, action="store_true")
+
     def error(self, message: str) -> NoReturn:
         raise InvalidArgument(f"{message} (see {self.prog} --help)")
 
@@ -66,53 +80,39 @@ def above_zero(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number above 0 and at most a million, not {text!r}")
 
 
-def add_backend(parser: argparse.ArgumentParser, any_kind: bool = False) -> None:
-    others = f", module:attr, path.py:attr, {', '.join(FRAMEWORKS)}" * any_kind
-    parser.add_argument(
-        "--backend",
-        default="cpu",
-        metavar="B",
-        help=f"{', '.join(BUILT_IN)}{others}, or mutant:NAME for the reference with a fault (default: cpu)",
-    )
+def add_backend(parser: Parser, any_kind: bool = False) -> None:
+    names = ", ".join([*BUILT_IN, *("module:attr", "path.py:attr", *FRAMEWORKS) * any_kind])
+    parser.add("--backend B", f"{names}, or mutant:NAME for the reference with a fault", default="cpu")
 
 
-def add_shards(parser: argparse.ArgumentParser, meaning: str) -> None:
-    parser.add_argument(
-        "shards", nargs="?", type=Path, metavar="SHARDS", help=f"{meaning} (default: a built-in text)"
-    )
+def add_shards(parser: Parser, meaning: str) -> None:
+    parser.add("shards SHARDS", f"{meaning} (default: a built-in text)", Path, nargs="?")
     add_layout(parser)
 
 
-def add_layout(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--layout", choices=LAYOUTS, help="of the shards, where their bytes do not show it")
+def add_layout(parser: Parser) -> None:
+    parser.add("--layout", "of the shards, where their bytes do not show it", choices=LAYOUTS)
 
 
-def add_command(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--command", metavar="CMD", help="a shell command that starts a backend on the pipe")
+def add_command(parser: Parser) -> None:
+    parser.add("--command CMD", "a shell command that starts a backend on the pipe")
 
 
-def add_timeout(parser: argparse.ArgumentParser, default: str = _USUAL_TIMEOUTS) -> None:
-    parser.add_argument(
-        "--timeout",
-        type=above_zero,
-        metavar="S",
-        help=f"seconds for the backend to answer a case; three times that to start (default: {default})",
+def add_timeout(parser: Parser, default: str) -> None:
+    meaning = f"seconds for the backend to answer a case; three times that to start (default: {default})"
+    parser.add("--timeout S", meaning, above_zero)
+
+
+def add_load(parser: Parser) -> None:
+    parser.add(
+        "--load MODULE", "first import this module or .py file, which may add ops and laws", default=[]
     )
 
 
-def add_load(parser: argparse.ArgumentParser) -> None:
-    meaning = "first import this module or .py file, which may add ops and laws; may be repeated"
-    parser.add_argument("--load", action="append", default=[], metavar="MODULE", help=meaning)
-
-
-def add_isolation(parser: argparse.ArgumentParser, default_timeout: str = _USUAL_TIMEOUTS) -> None:
+def add_isolation(parser: Parser, default_timeout: str = _USUAL_TIMEOUTS) -> None:
     add_load(parser)
     add_timeout(parser, default_timeout)
-    parser.add_argument(
-        "--in-process",
-        action="store_true",
-        help="run a Python backend in this process, for a debugger; no timeout applies",
-    )
+    parser.add("--in-process", "run a Python backend in this process, for a debugger; no timeout applies")
 
 
 def address_in(options: argparse.Namespace) -> Address:
@@ -122,30 +122,16 @@ def address_in(options: argparse.Namespace) -> Address:
     return Address(name, command, options.timeout, options.in_process, tuple(options.load))
 
 
-def add_law_options(parser: argparse.ArgumentParser, example: str) -> None:
-    add = parser.add_argument
-    add(
-        "--law",
-        action="append",
-        default=[],
-        metavar="GLOB",
-        help=f"only laws like '{example}'; may be repeated",
-    )
-    add("--seed", type=int, metavar="N", help="repeat the run that printed this seed (default: a new one)")
-    add(
-        "--failures",
-        type=folder,
-        default=Path("failures"),
-        metavar="DIR",
-        help="where failing cases are saved (default: failures)",
-    )
-    add("--json", type=Path, metavar="F", help="write a JSON report")
-    add("--junit", type=Path, metavar="F", help="write a JUnit XML report")
-    add("--corpus", type=folder, metavar="DIR", help="first replay what `tapelaws hunt --out DIR` has found")
+def add_law_options(parser: Parser, example: str) -> None:
+    parser.add("--law GLOB", f"only laws like '{example}'", default=[])
+    parser.add("--seed N", "repeat the run that printed this seed (default: a new one)", int)
+    parser.add("--failures DIR", "where failing cases are saved", folder, Path("failures"))
+    parser.add("--json F", "write a JSON report", Path)
+    parser.add("--junit F", "write a JUnit XML report", Path)
+    parser.add("--corpus DIR", "first replay what `tapelaws hunt --out DIR` has found", folder)
     add_workers(parser)
 
 
-def add_workers(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--jobs", type=positive, metavar="N", help="work in N processes; the results are the same")
-    add("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
+def add_workers(parser: Parser) -> None:
+    parser.add("--jobs N", "work in N processes; the results are the same", positive)
+    parser.add("--scheduler ADDRESS", "work on this Dask cluster")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from tapelaws.backends.opening import Address
 from tapelaws.backends.pipe import TIMEOUT_SECONDS
-from tapelaws.cli.arguments import add_command, add_timeout, positive
+from tapelaws.cli.arguments import Parser, add_command, add_timeout, positive
 from tapelaws.cli.sessions import printable, reports_to_write
 from tapelaws.formats.files import is_there, write_atomically
 from tapelaws.model.refusals import InvalidArgument, Unsupported, located
@@ -21,44 +21,22 @@ if TYPE_CHECKING:
     from tapelaws.bench.workloads import Workload
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--backend",
-        metavar="B",
-        help="the engine on cpu (default), cuda or cuda-emulated; "
-        "or anything else that certify takes, such as module:attr, which is timed on whole cases",
-    )
+def add_arguments(parser: Parser) -> None:
+    others = "or anything else that certify takes, such as module:attr, which is timed on whole cases"
+    parser.add("--backend B", f"the engine on cpu (default), cuda or cuda-emulated; {others}")
     add_command(parser)
     add_timeout(parser, f"{TIMEOUT_SECONDS}; it applies only to CMD")
-    add(
-        "--workload",
-        action="append",
-        default=[],
-        metavar="GLOB",
-        help="only those like 'matmul.*'; may be repeated",
-    )
-    add("--list", action="store_true", help="list the workloads, and time nothing")
-    add(
-        "--peer",
-        action="append",
-        default=[],
-        metavar="P",
-        help="torch, torch-compile, jax, numpy (default: all four) or none; may be repeated. "
-        "Beside a backend that is timed on cases, any backend (default: cpu and torch)",
-    )
-    add("--threads", type=positive, default=1, metavar="N", help="for every side (default: 1)")
-    add("--rounds", type=positive, default=9, metavar="N", help="turns that each side takes (default: 9)")
-    add(
-        "--size",
-        choices=("tiny", "small", "normal", "large"),
-        help="of the workloads (default: normal on cpu, large on cuda, tiny on cuda-emulated, else small)",
-    )
-    add("--json", type=Path, metavar="F", help="write a JSON report")
-    add("--plot", type=Path, metavar="F", help="draw the ratios, as .png, .svg or .pdf")
-    add(
-        "--compare", type=Path, metavar="F", help="flag regressions since the run that wrote this JSON report"
-    )
+    parser.add("--workload GLOB", "only those like 'matmul.*'", default=[])
+    parser.add("--list", "list the workloads, and time nothing")
+    on_cases = "beside a backend that is timed on cases, any backend (default: cpu and torch)"
+    parser.add("--peer P", f"torch, torch-compile, jax, numpy (default: all) or none; {on_cases}", default=[])
+    parser.add("--threads N", "for the backend and for every peer", positive, 1)
+    parser.add("--rounds N", "turns that each of them takes", positive, 9)
+    usual = "normal on cpu, large on cuda, tiny on cuda-emulated, else small"
+    parser.add("--size", f"of the workloads (default: {usual})", choices=("tiny", "small", "normal", "large"))
+    parser.add("--json F", "write a JSON report", Path)
+    parser.add("--plot F", "draw the ratios, as .png, .svg or .pdf", Path)
+    parser.add("--compare F", "flag regressions since the run that wrote this JSON report", Path)
     parser.epilog = "Exit status: 0 done; 1 a regression, or the backend failed or was wrong; 2 bad input."
 
 
@@ -70,18 +48,15 @@ def execute(options: argparse.Namespace) -> int:
     if options.backend is not None and options.command is not None:
         raise InvalidArgument("give either --backend or --command, and not both")
     name = "cpu" if options.backend is None and options.command is None else options.backend
-    sides = lineup(
-        Address(name, options.command, options.timeout), options.peer, options.size, options.threads
-    )
+    address = Address(name, options.command, options.timeout)
+    sides = lineup(address, options.peer, options.size, options.threads)
     workloads = catalogue.chosen(sides.conditions.size, options.workload)
     if options.list:
         print(*table.aligned([[workload.name, workload.about] for workload in workloads]), sep="\n")
         return 0
     image_format = options.plot.suffix[1:].lower() if options.plot else "png"
     if image_format not in plot.FORMATS:
-        raise InvalidArgument(
-            f"the name of --plot must end in .png, .svg or .pdf, and {options.plot} does not"
-        )
+        raise InvalidArgument(f"--plot must end in .png, .svg or .pdf, and {options.plot} does not")
     outputs: list[tuple[Path, Callable[[Report], bytes]]] = reports_to_write(
         options, json=as_json, plot=partial(plot.as_plot, image_format=image_format)
     )

@@ -2,14 +2,20 @@
 
 import argparse
 import secrets
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from tapelaws.backends import BUILT_IN, FRAMEWORKS
 from tapelaws.backends.opening import Address
-from tapelaws.cli.arguments import above_zero, add_command, add_isolation, add_law_options
-from tapelaws.cli.sessions import corpus_in, printable, reports_to_write, running_laws, warn_of_unknown_names
+from tapelaws.cli.arguments import Parser, above_zero, add_command, add_isolation, add_law_options
+from tapelaws.cli.sessions import (
+    corpus_in,
+    printable,
+    reports_to_write,
+    running_laws,
+    warn,
+    warn_of_unknown_names,
+)
 from tapelaws.formats.files import write_atomically
 from tapelaws.model.refusals import InvalidArgument
 
@@ -18,40 +24,21 @@ if TYPE_CHECKING:
     from tapelaws.checking.outcomes import Outcome
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "backend",
-        nargs="?",
-        metavar="NAME",
-        help=f"module:attr, path.py:attr, an entry point, or one of {', '.join(FRAMEWORKS + BUILT_IN)}",
-    )
+def add_arguments(parser: Parser) -> None:
+    known = ", ".join(FRAMEWORKS + BUILT_IN)
+    parser.add("backend NAME", f"module:attr, path.py:attr, an entry point, or one of {known}", nargs="?")
     add_command(parser)
     add_isolation(parser)
-    add("--device", metavar="D", help="for the torch backends, such as cuda")
-    add(
-        "--require",
-        default="correct",
-        choices=("correct", "repeatable", "ordered", "bitwise"),
-        metavar="LEVEL",
-        help="correct (default), repeatable, ordered or bitwise; each needs those before it too",
+    parser.add("--device D", "for the torch backends, such as cuda")
+    levels = ("correct", "repeatable", "ordered", "bitwise")
+    parser.add(
+        "--require LEVEL", f"{', '.join(levels)}; each needs those before", None, "correct", choices=levels
     )
-    add(
-        "--scale",
-        type=above_zero,
-        default=1,
-        metavar="X",
-        help="run this many times the usual cases (default: 1)",
-    )
-    add(
-        "--waivers",
-        type=Path,
-        metavar="F",
-        help="known failures, in a TOML file such as --write-waivers makes",
-    )
-    add("--write-waivers", type=Path, metavar="F", help="add to F a waiver for each finding of this run")
+    parser.add("--scale X", "run this many times the usual cases", above_zero, 1)
+    parser.add("--waivers F", "known failures, in a TOML file such as --write-waivers makes", Path)
+    parser.add("--write-waivers F", "add to F a waiver for each finding of this run", Path)
     add_law_options(parser, "op.*")
-    add("--html", type=Path, metavar="F", help="write a page that needs no other file")
+    parser.add("--html F", "write a page that needs no other file", Path)
     parser.epilog = (
         "For your own library, put `backend = tapelaws.backends.from_ops(name, ops, gradients)` in mine.py, "
         "and name it as mine:backend. help(from_ops) and docs/certifying.md say what those are. "
@@ -84,7 +71,7 @@ def execute(options: argparse.Namespace) -> int:
         note = f"tapelaws: waivers added to {options.write_waivers}: {new_waivers.add(findings)}"
         if fleeting := len(certificate.faults) - len(findings):
             note += f"; findings that did not fail again, and so have no witness: {fleeting}"
-        print(printable(note), file=sys.stderr)
+        warn(note)
     return 1 if certificate.objections() else 0
 
 

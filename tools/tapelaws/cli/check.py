@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, TextIO
 
 from tapelaws.backends.isolated import LONG_TIMEOUT_SECONDS
 from tapelaws.checking.notation import counted
-from tapelaws.cli.arguments import add_backend, add_isolation, add_law_options, address_in, positive
+from tapelaws.cli.arguments import Parser, add_backend, add_isolation, add_law_options, address_in, positive
 from tapelaws.cli.sessions import corpus_in, printable, reports_to_write, running_laws
 from tapelaws.formats.files import write_atomically
+from tapelaws.model.machine import usable_cores
 from tapelaws.model.refusals import InvalidArgument
 
 if TYPE_CHECKING:
@@ -17,10 +18,9 @@ if TYPE_CHECKING:
     from tapelaws.checking.reports import Report
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     add_backend(parser)
-    add = parser.add_argument
-    add("--examples", type=positive, metavar="N", help="cases for each law (default: the law's own number)")
+    parser.add("--examples N", "cases for each law (default: the law's own number)", positive)
     add_law_options(parser, "vjp.*")
     add_isolation(parser, default_timeout=str(LONG_TIMEOUT_SECONDS))
 
@@ -59,9 +59,8 @@ def _check(options: argparse.Namespace, output: TextIO) -> "Report":
     def line_for(outcome: "Outcome") -> str:
         report.outcomes.append(outcome)
         for finding in outcome.findings:
-            report.failures[outcome.law] = describe(
-                finding, report.backend, *saved(finding, options.failures, address)
-            )
+            replay = saved(finding, options.failures, address)
+            report.failures[outcome.law] = describe(finding, report.backend, *replay)
         if not outcome.findings and (why := outcome.shortfall(HOLDS)):
             report.failures[outcome.law] = f"{outcome.law} was not checked: {why}"
         status = "FAILED" if outcome.law in report.failures else "ok"
@@ -70,28 +69,20 @@ def _check(options: argparse.Namespace, output: TextIO) -> "Report":
     with workers(_jobs(options, len(names)), options.scheduler) as pool:
         laws = LawsInProgress(names, law_of_check, address, plan, pool)
         subject_at(address)
-        print(
-            f"checking {counted(len(names), 'law')} on {report.backend} with --seed {seed}",
-            file=output,
-            flush=True,
-        )
+        opening = f"checking {counted(len(names), 'law')} on {report.backend} with --seed {seed}"
+        print(opening, file=output, flush=True)
         laws.report(line_for, output)
     return report
 
 
 def _jobs(options: argparse.Namespace, laws: int) -> int | None:
     """Every core, unless the work is on a GPU or under a debugger."""
-    from tapelaws.checking.workers import usable_cores
-
     is_chosen = options.jobs or options.scheduler or options.in_process or options.backend == "cuda"
-    return options.jobs if is_chosen else min(usable_cores(), laws)
+    return options.jobs if is_chosen else min(len(usable_cores()), laws)
 
 
 def _summary(report: "Report", seconds: float) -> str:
-    laws, failed, cases = (
-        len(report.outcomes),
-        len(report.failures),
-        sum(one.cases for one in report.outcomes),
-    )
+    laws, failed = len(report.outcomes), len(report.failures)
+    cases = sum(one.cases for one in report.outcomes)
     verdict = f"{failed} of {counted(laws, 'law')} failed" if failed else f"{counted(laws, 'law')} held"
     return f"{verdict} on {report.backend}: {counted(cases, 'case')} in {seconds:.1f} s, --seed {report.seed}"

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from tapelaws.cli.arguments import add_backend, add_command, add_isolation, address_in, positive
+from tapelaws.cli.arguments import Parser, add_backend, add_command, add_isolation, address_in, positive
 from tapelaws.cli.searches import add_search_options, searched
 from tapelaws.cli.sessions import printable, running_laws, warn_of_unknown_names
 from tapelaws.model.refusals import InvalidArgument
@@ -13,20 +13,16 @@ if TYPE_CHECKING:
     from tapelaws.searchers.findings import Findings
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     add_backend(parser, any_kind=True)
     add_command(parser)
     add_isolation(parser)
     add_search_options(parser, trials=100)
-    add = parser.add_argument
-    add(
-        "--level",
-        choices=("bitwise", "correct"),
-        help="the laws of check, or those of certify (default: bitwise on our backends, else correct)",
-    )
-    add("--law", action="append", default=[], metavar="GLOB", help="only these laws; may be repeated")
-    add("--cases", type=positive, default=200, metavar="N", help="cases in a trial (default: 200)")
-    add("--unsteered", action="store_true", help="vary the tapes blindly, and not towards large errors")
+    which = "the laws of check, or those of certify (default: bitwise on our backends, else correct)"
+    parser.add("--level", which, choices=("bitwise", "correct"))
+    parser.add("--law GLOB", "only these laws", default=[])
+    parser.add("--cases N", "cases in a trial", positive, 200)
+    parser.add("--unsteered", "vary the tapes blindly, and not towards large errors")
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -43,13 +39,8 @@ def execute(options: argparse.Namespace) -> int:
         choice = choice_of_laws(subject, level, options.law, options.out)
         if not choice["laws"]:
             raise InvalidArgument("the backend supports none of these laws")
-        settings = {
-            "backend": address.name,
-            "command": address.command,
-            "level": level,
-            "cases": options.cases,
-            "steered": not options.unsteered,
-        }
+        settings = {"backend": address.name, "command": address.command, "level": level}
+        settings |= {"cases": options.cases, "steered": not options.unsteered}
         with workers(options.jobs, options.scheduler) as pool:
             hunt = Hunt(options.trials, pool, address, choice)
             outcome = searched(options, hunt, {}, choice["laws"], findings.take, **settings)

@@ -5,12 +5,12 @@ import shutil
 import sys
 import textwrap
 
-from tapelaws.cli.arguments import add_load
+from tapelaws.cli.arguments import Parser, add_load
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--law", action="append", default=[], metavar="GLOB", help="only the laws that match")
-    parser.add_argument("--certify", action="store_true", help="the laws of certify, and not those of check")
+def add_arguments(parser: Parser) -> None:
+    parser.add("--law GLOB", "only the laws that match", default=[])
+    parser.add("--certify", "the laws of certify, and not those of check")
     add_load(parser)
 
 

@@ -4,15 +4,15 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib.metadata import version
 
 from tapelaws.backends.importing import load_extensions
 from tapelaws.cli import bench, certify, check, hunt, laws, run, serve, shards, state, train, tune
 from tapelaws.cli.arguments import Parser
 from tapelaws.cli.sessions import Terminated, no_interrupt_lost, printable
-from tapelaws.model.refusals import FileError, Refusal, internal_error
+from tapelaws.model.refusals import FileError, Refusal, our_own_code
 
 COMMANDS = (check, certify, laws, run, serve, hunt, train, tune, bench, shards, state)
 
@@ -38,7 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # A path need not fit the locale's encoding.
         options = parser.parse_args(arguments)
-        with no_interrupt_lost(), _failing_as_ours():
+        # Python's own status for an uncaught exception is 1, which would say that the backend has failed.
+        with no_interrupt_lost(), our_own_code(OSError):
             with redirect_stdout(sys.stderr):  # What a user's file prints must not pass for our results.
                 load_extensions(getattr(options, "load", ()))
             status: int = options.execute(options)
@@ -54,17 +55,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else _complain(str(error), 2)
     return status
-
-
-@contextmanager
-def _failing_as_ours() -> Iterator[None]:
-    """Python's own status for an uncaught exception is 1, which would say that the backend has failed."""
-    try:
-        yield
-    except (Refusal, MemoryError, OSError):
-        raise
-    except Exception as error:
-        raise internal_error(error) from error
 
 
 def _complain(message: str, status: int) -> int:

@@ -10,7 +10,7 @@ from typing import TextIO
 
 from tapelaws.backends.foreign import run_guarded
 from tapelaws.backends.opening import Address
-from tapelaws.cli.arguments import add_backend, add_command, add_isolation, address_in, standard_input
+from tapelaws.cli.arguments import Parser, add_backend, add_command, add_isolation, address_in, standard_input
 from tapelaws.cli.sessions import printable, warn_of_unknown_names, with_a_backend
 from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
 from tapelaws.formats.files import read_bytes, read_stream
@@ -18,26 +18,17 @@ from tapelaws.model import limits
 from tapelaws.model.backend import Backend
 from tapelaws.model.refusals import InvalidCase, Refusal, Unavailable, located
 
-EXAMPLE = json.dumps(
-    {
-        "kind": "tape",
-        "nodes": [{"op": "leaf", "value": {"shape": [2], "data": [1, 2]}}, {"op": "mul", "args": [0, 0]}],
-        "backward": [{"output": 1}],
-    }
-)
+_NODES = [{"op": "leaf", "value": {"shape": [2], "data": [1, 2]}}, {"op": "mul", "args": [0, 0]}]
+EXAMPLE = json.dumps({"kind": "tape", "nodes": _NODES, "backward": [{"output": 1}]})
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the cases; - for standard input")
+def add_arguments(parser: Parser) -> None:
+    parser.add("file FILE", "the cases; - for standard input")
     add_backend(parser, any_kind=True)
     add_command(parser)
     add_isolation(parser, default_timeout="as for certify; none for a backend in Python, without --judge")
-    parser.add_argument(
-        "--judge",
-        metavar="LAW",
-        help="print a law's verdict in place of the result, and exit 1 unless it holds: "
-        "a law of check, or one of certify with its level, like op.mul.correct",
-    )
+    laws = "a law of check, or one of certify with its level, like op.mul.correct"
+    parser.add("--judge LAW", f"print a law's verdict and not the result; exit 1 unless it holds: {laws}")
     parser.epilog = f"docs/cases.md has the format. A small case: {EXAMPLE}"
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from tapelaws.cli.arguments import add_workers, folder, positive
-from tapelaws.cli.sessions import printable, reports_to_write
+from tapelaws.cli.arguments import Parser, add_workers, folder, positive
+from tapelaws.cli.sessions import printable, reports_to_write, warn
 from tapelaws.formats.files import write_atomically
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.search import Outcome, ResumeMismatch, TrialResult, run, store
@@ -29,31 +29,12 @@ def natural(text: str) -> int:
     return 0 if text == "0" else positive(text)
 
 
-def add_search_options(parser: argparse.ArgumentParser, trials: int) -> None:
-    add = parser.add_argument
-    add(
-        "--out",
-        required=True,
-        type=folder,
-        metavar="DIR",
-        help="the search's folder; a search that is there is resumed",
-    )
-    add("--trials", type=positive, default=trials, metavar="N", help=f"how many in all (default: {trials})")
-    add(
-        "--seed",
-        type=natural,
-        default=0,
-        metavar="N",
-        help="with a trial's index, it fixes that trial (default: 0)",
-    )
-    add(
-        "--max-errors",
-        type=natural,
-        default=5,
-        metavar="N",
-        help="give up after more trials than this have raised (default: 5)",
-    )
-    add("--json", type=Path, metavar="F", help="write a JSON report of every trial")
+def add_search_options(parser: Parser, trials: int) -> None:
+    parser.add("--out DIR", "the search's folder; a search that is there is resumed", folder, required=True)
+    parser.add("--trials N", "how many in all", positive, trials)
+    parser.add("--seed N", "with a trial's index, it fixes that trial", natural, 0)
+    parser.add("--max-errors N", "give up after more trials than this have raised", natural, 5)
+    parser.add("--json F", "write a JSON report of every trial", Path)
     add_workers(parser)
 
 
@@ -84,7 +65,7 @@ def searched(
             meaning = PARTS.get((searcher.name, str(error).split()[-1]))
             raise ResumeMismatch(f"{error} ({meaning})" if meaning else str(error)) from None
     if not searcher.has_stepped:
-        print(f"{options.out} already holds these trials, so none was run", file=sys.stderr)
+        warn(f"{options.out} already holds these trials, so none was run")
     document = {
         "format": FORMAT,
         "kind": searcher.name,
@@ -95,7 +76,5 @@ def searched(
     for path, _ in reports:
         write_atomically(path, json.dumps(document, indent=1).encode() + b"\n")
     for trial in (trial for trial in outcome.trials if trial.status == "error"):
-        print(
-            printable(f"trial {trial.trial_idx} raised {trial.error_class}: {trial.error}"), file=sys.stderr
-        )
+        warn(f"trial {trial.trial_idx} raised {trial.error_class}: {trial.error}")
     return outcome

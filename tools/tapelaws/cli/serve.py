@@ -4,11 +4,11 @@ import argparse
 from dataclasses import replace
 from math import inf
 
-from tapelaws.cli.arguments import add_backend, add_isolation, address_in, standard_input
+from tapelaws.cli.arguments import Parser, add_backend, add_isolation, address_in, standard_input
 from tapelaws.cli.sessions import with_a_backend
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     add_backend(parser, any_kind=True)
     add_isolation(parser, default_timeout="none")
     parser.epilog = """Send {"kind": "hello"}, or a case as `tapelaws run --help` shows one."""

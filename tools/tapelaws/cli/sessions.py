@@ -5,7 +5,6 @@ import argparse
 import os
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -41,16 +40,13 @@ def corpus_in(folder: Path | None, chosen: Sequence[str] = ()) -> dict[str, list
 
     cases = read_corpus(folder, [*map(graded, select()), *catalogue.chosen()])
     if others := [law for law in cases if chosen and law not in chosen]:
-        print(
-            f"tapelaws: the corpus's cases of {', '.join(others)} are not among this run's laws",
-            file=sys.stderr,
-        )
+        warn(f"tapelaws: the corpus's cases of {', '.join(others)} are not among this run's laws")
     return cases
 
 
 def warn_of_unknown_names(backend: Backend) -> None:
     for complaint in unknown_names(backend.hello()):
-        print(printable(f"tapelaws: not checked: {complaint}"), file=sys.stderr)
+        warn(f"tapelaws: not checked: {complaint}")
 
 
 class Terminated(KeyboardInterrupt):
@@ -78,7 +74,7 @@ def with_a_backend() -> Iterator[TextIO]:
 
 @contextmanager
 def running_laws() -> Iterator[TextIO]:
-    from tapelaws.checking.workers import close_backend
+    from tapelaws.checking.workers import close_backend, scratch_for_hypothesis
 
     with with_a_backend() as output, scratch_for_hypothesis():
         try:
@@ -105,17 +101,8 @@ def no_interrupt_lost() -> Iterator[None]:
         sys.unraisablehook = usual
 
 
-@contextmanager
-def scratch_for_hypothesis() -> Iterator[None]:
-    """Or it leaves a folder wherever the command is run."""
-    from hypothesis.configuration import set_hypothesis_home_dir
-
-    with tempfile.TemporaryDirectory() as scratch:
-        set_hypothesis_home_dir(scratch)
-        try:
-            yield
-        finally:
-            set_hypothesis_home_dir(None)
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
 
 
 def printable(text: str, keep: str = "") -> str:

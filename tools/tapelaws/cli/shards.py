@@ -3,47 +3,32 @@
 import argparse
 from pathlib import Path
 
-from tapelaws.cli.arguments import add_layout, folder, positive
+from tapelaws.cli.arguments import Parser, add_layout, folder, positive
 from tapelaws.shards.corpus import open_corpus
 from tapelaws.shards.tokenizers import BYTES
 from tapelaws.shards.writer import make_shards
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
     text = "turn text files into shards of u32 tokens"
     make = actions.add_parser("make", help=text, description=text)
-    make.add_argument(
-        "texts", nargs="+", type=Path, metavar="TEXT", help="text files, which follow each other"
-    )
-    make.add_argument(
-        "--out", required=True, type=folder, metavar="DIR", help="a folder that holds no shards yet"
-    )
-    make.add_argument(
-        "--tokenizer",
-        default=BYTES,
-        metavar="NAME",
-        help="a Hugging Face name or tokenizer.json (default: bytes)",
-    )
-    make.add_argument(
-        "--shard-tokens",
-        type=positive,
-        default=10**8,
-        metavar="N",
-        help="the most in a shard (default: 10^8)",
-    )
+    make.add("texts TEXT", "text files, which follow each other", Path, nargs="+")
+    make.add("--out DIR", "a folder that holds no shards yet", folder, required=True)
+    make.add("--tokenizer NAME", "a Hugging Face name or tokenizer.json", default=BYTES)
+    make.add("--shard-tokens N", "the most in a shard", positive, 10**8)
     text = "describe a shard, or a folder of them"
     info = actions.add_parser("info", help=text, description=text)
-    info.add_argument("path", type=Path, metavar="PATH", help="a shard, or a folder of them")
+    info.add("path PATH", "a shard, or a folder of them", Path)
     add_layout(info)
 
 
 def execute(options: argparse.Namespace) -> int:
     if options.action == "make":
         make_shards(options.texts, options.out, options.tokenizer, options.shard_tokens)
-    corpus = (
-        open_corpus(options.out) if options.action == "make" else open_corpus(options.path, options.layout)
-    )
+        corpus = open_corpus(options.out)
+    else:
+        corpus = open_corpus(options.path, options.layout)
     layouts = ", ".join(sorted({shard.layout for shard in corpus.shards}))
     print(f"shards: {len(corpus.shards)}\ntokens: {sum(shard.tokens for shard in corpus.shards)}")
     print(f"layout: {layouts} ({corpus.evidence})")

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
+from tapelaws.cli.arguments import Parser
 from tapelaws.formats import fdlo, state_files
 from tapelaws.formats.extras import what_fdlo_lacks
 from tapelaws.model.optimizers import OPTIMIZERS
@@ -11,23 +12,19 @@ from tapelaws.model.states import RoutedState, RuleState, ScalerState, State, ti
 from tapelaws.model.tensors import Slot, dtype_name
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
     text = "describe a state file, with its extras if it has any"
-    actions.add_parser("show", help=text, description=text).add_argument(
-        "file", type=Path, metavar="FILE", help="as an optimizer's save wrote it"
-    )
+    actions.add_parser("show", help=text, description=text).add("file FILE", "as save() wrote it", Path)
     text = "convert a file from before the FDLO header (flodl 0.5 and older)"
     migrate = actions.add_parser("migrate", help=text, description=text)
-    migrate.add_argument("source", type=Path, metavar="SRC", help="the old file, gzipped or not")
-    migrate.add_argument("target", type=Path, metavar="DST", help="may be SRC; gzipped if it ends in .gz")
-    migrate.add_argument(
-        "--kind",
-        required=True,
-        type=lambda kind: kind.lower().replace("gradscaler", "scaler"),
-        choices=fdlo.KINDS,
-        help="what wrote SRC, which the file does not say",
-    )
+    migrate.add("source SRC", "the old file, gzipped or not", Path)
+    migrate.add("target DST", "may be SRC; gzipped if it ends in .gz", Path)
+    migrate.add("--kind", "what wrote SRC, which it does not say", _kind, required=True, choices=fdlo.KINDS)
+
+
+def _kind(title: str) -> str:
+    return title.lower().replace("gradscaler", "scaler")
 
 
 def execute(options: argparse.Namespace) -> int:

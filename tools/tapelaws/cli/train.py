@@ -6,39 +6,21 @@ from pathlib import Path
 from typing import cast
 
 from tapelaws.backends import load
-from tapelaws.cli.arguments import add_backend, add_shards, folder, positive
+from tapelaws.cli.arguments import Parser, add_backend, add_shards, folder, positive
 from tapelaws.formats.training_json import read_settings
 from tapelaws.model.refusals import InvalidArgument, Unsupported
 from tapelaws.model.training_cases import Settings
 from tapelaws.playback.training import Trainable
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+def add_arguments(parser: Parser) -> None:
     add_shards(parser, "a shard, or a folder of them")
-    add(
-        "--out",
-        required=True,
-        type=folder,
-        metavar="DIR",
-        help="the run's folder; a run that is there is resumed",
-    )
-    add("--steps", type=positive, metavar="N", help="stop after this many in all (default: --schedule-steps)")
+    parser.add("--out DIR", "the run's folder; a run that is there is resumed", folder, required=True)
+    parser.add("--steps N", "stop after this many in all (default: --schedule-steps)", positive)
     add_backend(parser)
-    add(
-        "--checkpoint-every",
-        type=positive,
-        default=100,
-        metavar="N",
-        help="steps between checkpoints (default: 100)",
-    )
+    parser.add("--checkpoint-every N", "steps between checkpoints", positive, 100)
+    parser.add("--settings F", "a file of settings, as `tapelaws tune` writes; flags override it", Path)
     group = parser.add_argument_group("settings", "These fix the digest, so a resumed run must repeat them.")
-    group.add_argument(
-        "--settings",
-        type=Path,
-        metavar="F",
-        help="a file of them, as `tapelaws tune` writes; the options below override it",
-    )
     for one in fields(Settings):
         default = "from the shards" if one.name == "vocab_size" else one.default
         group.add_argument(
@@ -66,10 +48,8 @@ def execute(options: argparse.Namespace) -> int:
         raise InvalidArgument("--layout describes SHARDS, and none are given")
     given = {one.name: value for one in fields(Settings) if (value := getattr(options, one.name)) is not None}
     given = (read_settings(options.settings) if options.settings else {}) | given
-    if "warmup_steps" not in given:
-        given["warmup_steps"] = min(
-            Settings.warmup_steps, given.get("schedule_steps", Settings.schedule_steps) // 2
-        )
+    half_of_the_schedule = given.get("schedule_steps", Settings.schedule_steps) // 2
+    given.setdefault("warmup_steps", min(Settings.warmup_steps, half_of_the_schedule))
     Settings(**given)  # Refuses a bad setting before the shards are read through.
     backend = trainable(options.backend)
     data = surveyed(options.shards, options.layout) if options.shards else built_in_text()

@@ -5,9 +5,8 @@ import argparse
 import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from tapelaws.cli.arguments import add_backend, add_shards, positive
+from tapelaws.cli.arguments import Parser, add_backend, add_shards, positive
 from tapelaws.cli.searches import add_search_options, searched
 from tapelaws.cli.train import trainable
 from tapelaws.formats.files import write_atomically
@@ -16,15 +15,12 @@ from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.training_cases import Settings
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
+def add_arguments(parser: Parser) -> None:
     add_shards(parser, "the last is held out, or a lone one's last tenth")
     add_search_options(parser, trials=24)
     add_backend(parser)
-    add("--steps", type=positive, default=200, metavar="N", help="training steps in a trial (default: 200)")
-    add(
-        "--settings", type=Path, metavar="F", help="a file with the model's other settings, as train takes it"
-    )
+    parser.add("--steps N", "training steps in a trial", positive, 200)
+    parser.add("--settings F", "a file with the model's other settings, as train takes it", Path)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -36,11 +32,9 @@ def execute(options: argparse.Namespace) -> int:
     optuna()
     backend = trainable(options.backend)
     data = surveyed(options.shards, options.layout) if options.shards else built_in_text()
-    given: dict[str, Any] = {"vocab_size": data.vocab_size} | (
-        read_settings(options.settings) if options.settings else {}
-    )
-    given.update(schedule_steps=options.steps, warmup_steps=0)
-    start = Settings(**given)
+    given = read_settings(options.settings) if options.settings else {}
+    given |= {"schedule_steps": options.steps, "warmup_steps": 0}
+    start = Settings(**{"vocab_size": data.vocab_size, **given})
     require_memory_to_train(backend, start)
     batches = split(data, start)
     with workers(options.jobs, options.scheduler, threads="1") as pool:
@@ -54,10 +48,7 @@ def execute(options: argparse.Namespace) -> int:
     number, loss = outcome.best.trial_idx, outcome.best.score
     print(f"best of {len(outcome.trials)} trials: number {number}, with a validation loss of {loss:.4f}")
     print("  {optimizer} at {lr}, {warmup_steps} steps of warm-up, then {schedule}".format(**best))
-    shards = [str(options.shards)] * bool(options.shards) + ["--layout", options.layout] * bool(
-        options.layout
-    )
-    print(
-        shlex.join(["tapelaws", "train", *shards, "--settings", str(path), "--out", str(options.out / "run")])
-    )
+    command = ["tapelaws", "train", *[str(options.shards)] * bool(options.shards)]
+    command += ["--layout", options.layout] * bool(options.layout)
+    print(shlex.join([*command, "--settings", str(path), "--out", str(options.out / "run")]))
     return 0

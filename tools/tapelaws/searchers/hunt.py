@@ -2,23 +2,22 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from tapelaws import laws
 from tapelaws.backends.opening import Address
 from tapelaws.certify.catalogue import chosen
 from tapelaws.checking.subject import Subject
 from tapelaws.checking.workers import Workers
-from tapelaws.search import TrialResult, VersionMismatch
+from tapelaws.search import VersionMismatch
 from tapelaws.search.runner import was_begun_with
 from tapelaws.search.store import stored_in
 from tapelaws.searchers.hunt_trial import Quarry, trial_of
-from tapelaws.searchers.rounds import InRounds
+from tapelaws.searchers.rounds import History, InRounds, Work
 
 # How many trials may run side by side. A short lag climbs sooner, so it starts short and grows.
 LEAST_LAG, MOST_LAG = 4, 32
@@ -55,22 +54,11 @@ class Hunt(InRounds):
         lag = min(max(index // 4, LEAST_LAG), MOST_LAG)
         return max(index - math.ceil(lag / len(trainset)) * len(trainset) + 1, 0)
 
-    def propose(
-        self,
-        index: int,
-        history: Sequence[TrialResult],
-        student: Any,
-        trainset: Sequence[Any],
-        **options: Any,
-    ) -> Callable[[], TrialResult]:
+    def propose(self, index: int, history: History, student: Any, trainset: Any, **options: Any) -> Work:
         name, command = options.pop("backend"), options.pop("command")
         self._address = self._address or Address(name, command, in_process=True)
         # A stride that spreads even a short hunt over all the families of laws.
-        stride = next(
-            n
-            for n in range(max(len(trainset) * 3 // 8, 1), 2 * len(trainset) + 2)
-            if np.gcd(n, len(trainset)) == 1
-        )
+        stride = next(n for n in count(max(len(trainset) * 3 // 8, 1)) if math.gcd(n, len(trainset)) == 1)
         law, forebears = trainset[index * stride % len(trainset)], history[:: -len(trainset)][:FOREBEARS]
         summits = [trial.stats["summit"] for trial in forebears if trial.stats and "summit" in trial.stats]
         summit = max(summits, key=lambda one: one["distance"], default=None)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -69,13 +70,8 @@ class _Trial:
         """
         with suppress(Enough):
             for drawn in self._fresh():
-                case = drawn.case
-                if (
-                    self.quarry.level != "bitwise"
-                    and isinstance(case, TapeCase)
-                    and size_of(case)[1]
-                    and _is_small(case)
-                ):
+                case, has_a_slope = drawn.case, self.quarry.level != "bitwise"
+                if has_a_slope and isinstance(case, TapeCase) and size_of(case)[1] and _is_small(case):
                     self._measure(case)
                 else:
                     self._attempt(case, drawn)
@@ -127,21 +123,14 @@ class _Trial:
         outcome, tally = self.run.outcome, self.run.outcome.first
         unjudged = {"declined": tally.declined + tally.uncovered, "inconclusive": tally.inconclusive}
         stats: dict[str, Any] = {"law": self.quarry.law, "cases": outcome.cases, **unjudged}
+        result = partial(TrialResult, candidate_id=self.quarry.law)
         if not outcome.findings:
-            return TrialResult(
-                candidate_id=self.quarry.law,
-                score=self.error_ratio,
-                stats=stats | self._to_hand_on(),
-                candidate_program=encode_case(self.worst) if self.worst and _is_small(self.worst) else None,
-            )
+            worst = encode_case(self.worst) if self.worst and _is_small(self.worst) else None
+            return result(score=self.error_ratio, stats=stats | self._to_hand_on(), candidate_program=worst)
         finding, name = outcome.findings[0], self.subject.hello().name
         stats |= {"cause": _cause(finding), "failure": describe(finding, name), "size": finding.shrunk.size()}
-        return TrialResult(
-            candidate_id=self.quarry.law,
-            score=_excess(finding.found.error),
-            stats=stats,
-            candidate_program=encode_case(finding.shrunk.case),
-        )
+        shrunk = encode_case(finding.shrunk.case)
+        return result(score=_excess(finding.found.error), stats=stats, candidate_program=shrunk)
 
 
 def trial_of(address: Address, quarry: Quarry) -> TrialResult:

@@ -7,11 +7,13 @@ trials, so a checkpoint never grows.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from tapelaws.checking.workers import Workers
 from tapelaws.search import Continue, TrialResult, VersionMismatch, run
 
+History: TypeAlias = Sequence[TrialResult]
+Work: TypeAlias = Callable[[], TrialResult]
 STATE_VERSION = 1
 # Enough to keep workers busy behind a slow trial, and little to lose if the run is killed.
 MOST_TRIALS_AHEAD = 256
@@ -24,32 +26,23 @@ class InRounds(ABC):
         self.planned, self.workers = trials, workers or Workers()
         self.has_stepped = False
         self._history: list[TrialResult] = []
-        self._waiting: dict[int, Callable[[], TrialResult]] = {}
+        self._waiting: dict[int, Work] = {}
 
     @abstractmethod
     def horizon(self, index: int, trainset: Sequence[Any], **options: Any) -> int:
         """How many of the first trials that trial may depend on. It starts as soon as those are in."""
 
     @abstractmethod
-    def propose(
-        self,
-        index: int,
-        history: Sequence[TrialResult],
-        student: Any,
-        trainset: Sequence[Any],
-        **options: Any,
-    ) -> Callable[[], TrialResult]:
+    def propose(self, index: int, history: History, student: Any, trainset: Any, **options: Any) -> Work:
         """The work of a trial, given the history up to its horizon. It must be able to travel to a worker."""
 
     def compile(
         self, student: Any, trainset: Sequence[Any], metric: None, **options: Any
     ) -> tuple[Any, dict[str, Any]]:
         best = run(self, student, trainset, metric, folder=None, trials=self.planned, **options).best
-        return (
-            (best.candidate_program, {"best_score": best.score, "best_trial_idx": best.trial_idx})
-            if best
-            else (student, {})
-        )
+        if best is None:
+            return student, {}
+        return best.candidate_program, {"best_score": best.score, "best_trial_idx": best.trial_idx}
 
     def init_session(self, *_: Any, **__: Any) -> tuple[None, int]:
         return None, self.planned

@@ -3,7 +3,7 @@ TPE."""
 
 import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, islice
 from typing import Any
@@ -18,7 +18,7 @@ from tapelaws.model.training_cases import SCHEDULES, Settings
 from tapelaws.playback import gpt
 from tapelaws.playback.training import Trainable, Trainer
 from tapelaws.search import TrialResult
-from tapelaws.searchers.rounds import InRounds
+from tapelaws.searchers.rounds import History, InRounds, Work
 from tapelaws.shards import LMBatch
 from tapelaws.shards.corpus import open_corpus
 from tapelaws.training.data import Data
@@ -67,14 +67,7 @@ class Tune(InRounds):
     def horizon(self, index: int, trainset: Sequence[Any], **options: Any) -> int:
         return index - index % self.round_size
 
-    def propose(
-        self,
-        index: int,
-        history: Sequence[TrialResult],
-        student: Any,
-        trainset: Sequence[Any],
-        **options: Any,
-    ) -> Callable[[], TrialResult]:
+    def propose(self, index: int, history: History, student: Any, trainset: Any, **options: Any) -> Work:
         first, place = len(history), index % self.round_size
         if self._round is None or self._round[0] != first:
             self._round = first, self._asked(history, student, options["seed"])

@@ -124,14 +124,11 @@ class RunFolder:
             if _sha256(content) != stored.member("sha256").member(name).text():
                 raise InvalidState(f"{folder / name} has been changed or damaged since it was written")
         stored_weights, main, extras, stored_losses = contents
-        weights, losses = (
-            safetensors.numpy.load(stored_weights),
-            safetensors.numpy.load(stored_losses)["losses"],
-        )
+        weights, losses = map(safetensors.numpy.load, (stored_weights, stored_losses))
         if {name: weight.shape for name, weight in weights.items()} != weight_shapes(self.settings):
             raise InvalidState(f"{folder / WEIGHTS} holds the weights of another model")
         shard, token, epochs = stored.member("reader").integers()
-        return Checkpoint(weights, (main, extras), losses.tolist(), (shard, token, epochs))
+        return Checkpoint(weights, (main, extras), losses["losses"].tolist(), (shard, token, epochs))
 
     def _tidy(self, step: int) -> None:
         """Removes older and unfinished checkpoints, and of those only the files that a run writes."""

@@ -1,10 +1,10 @@
 """The tokens of a run: where they are, and what tells them from any others."""
 
 import hashlib
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -52,16 +52,8 @@ def built_in_text() -> Data:
 def surveyed(path: Path, layout: str | None = None) -> Data:
     corpus, digest, largest = open_corpus(path, layout), hashlib.sha256(), 0
     total = sum(shard.tokens for shard in corpus.shards)
-    with tqdm(
-        desc="reading",
-        total=total,
-        unit="token",
-        unit_scale=True,
-        delay=1,
-        disable=None,
-        leave=False,
-        file=sys.stderr,
-    ) as bar:
+    shown: dict[str, Any] = {"unit": "token", "unit_scale": True, "delay": 1, "leave": False}
+    with tqdm(desc="reading", total=total, disable=None, **shown) as bar:
         for shard in corpus.shards:
             digest.update(shard.tokens.to_bytes(8, "little"))
             for ids in _chunks(shard):

@@ -41,14 +41,8 @@ def _plot(losses: Sequence[float]) -> bytes:
     figure, steps = Figure(figsize=(7, 4), dpi=120, layout="constrained"), np.arange(1, len(losses) + 1)
     axes = figure.add_subplot(xlabel="step", ylabel="loss (nats a token)", title="Training loss")
     span = len(losses) // SPANS_IN_A_PLOT
-    axes.plot(
-        steps,
-        losses,
-        ".-" if len(losses) <= MOST_MARKED_STEPS else "-",
-        linewidth=0.8,
-        alpha=0.4 if span > 1 else 1,
-        label="each step",
-    )
+    style = ".-" if len(losses) <= MOST_MARKED_STEPS else "-"
+    axes.plot(steps, losses, style, linewidth=0.8, alpha=0.4 if span > 1 else 1, label="each step")
     if span > 1:
         totals = np.cumsum([0, *losses])
         means = (totals[span:] - totals[:-span]) / span

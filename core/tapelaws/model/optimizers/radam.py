@@ -6,13 +6,7 @@ import numpy as np
 
 from tapelaws.model.balls import Ball
 from tapelaws.model.optimizers.bounded_step import BoundedStep
-from tapelaws.model.optimizers.parts import (
-    MOMENTS,
-    denominator,
-    moments,
-    power,
-    true_averages,
-)
+from tapelaws.model.optimizers.parts import MOMENTS, denominator, moments, power, true_averages
 from tapelaws.model.optimizers.record import Buffers, Options, optimizer
 from tapelaws.model.tensors import Array
 

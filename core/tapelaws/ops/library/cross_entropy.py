@@ -4,15 +4,17 @@ import mpmath
 import numpy as np
 
 from tapelaws.model.refusals import NotLogits, TargetOutOfRange
-from tapelaws.ops.kit import Array, Ball, Bounded, Integers, Samples, Shape, Tensor, op
+from tapelaws.ops.kit import Array, Ball, Bounded, Choices, Drawn, Integers, Samples, Shape, Tensor, op
 from tapelaws.ops.library.mean import mean_of_balls
 from tapelaws.ops.library.softmax import exponentials, through_maximum
 
+
+def _draw(choices: Choices, x: Shape) -> Drawn:
+    return [], {"targets": tuple(choices.generator().integers(max(x[1], 1), size=x[0]).tolist())}
+
+
 _SAMPLES = Samples(
-    lambda choices, x: (
-        [],
-        {"targets": tuple(choices.generator().integers(max(x[1], 1), size=x[0]).tolist())},
-    ),
+    _draw,
     ranks=[2],
     accepts=lambda x, corners: x[1] > 0 or (corners and x[0] == 0),
     group="losses",

@@ -6,20 +6,8 @@ from math import prod
 import numpy as np
 
 from tapelaws.model.refusals import IndexOutOfRange, ShapeMismatch, ValueCountMismatch
-from tapelaws.ops.kit import (
-    Array,
-    Ball,
-    Bounded,
-    Choices,
-    Drawn,
-    Integers,
-    Shape,
-    Tensor,
-    movement,
-    primitive,
-    shapes,
-    some_axis,
-)
+from tapelaws.ops.kit import Array, Ball, Bounded, Integers, Shape, Tensor, primitive, shapes
+from tapelaws.ops.samples import Choices, Drawn, movement, some_axis
 
 
 def _along_an_axis(choices: Choices, x: Shape) -> tuple[int, int]:
@@ -58,9 +46,8 @@ def index_select(x: Shape, *, axis: int, indices: Integers) -> Shape:
 
 
 def _for_each_element(g: Shape, axis: int, indices: Integers) -> Array:
-    return np.broadcast_to(
-        np.reshape(indices, shapes.with_extent((1,) * len(g), axis, len(indices))), g
-    ).ravel()
+    along_the_axis = np.reshape(indices, shapes.with_extent((1,) * len(g), axis, len(indices)))
+    return np.broadcast_to(along_the_axis, g).ravel()
 
 
 @index_select.derivative
@@ -72,11 +59,8 @@ def _(g: Tensor, y: Tensor, x: Tensor, axis: int, indices: Integers) -> Tensor:
 @index_select.bound
 def _(x: Ball, axis: int, indices: Integers) -> Bounded:
     def vjp(g: Ball) -> list[Ball]:
-        return [
-            _totals_of_balls(
-                g, x.shape, _targets(x.shape, g.shape, axis, _for_each_element(g.shape, axis, indices))
-            )
-        ]
+        targets = _targets(x.shape, g.shape, axis, _for_each_element(g.shape, axis, indices))
+        return [_totals_of_balls(g, x.shape, targets)]
 
     return x.moved(lambda part: _selected(part, axis, indices)), vjp
 

@@ -4,19 +4,9 @@ from operator import add
 import numpy as np
 
 from tapelaws.model.refusals import EmptyReduction
-from tapelaws.ops.kit import (
-    Ball,
-    Bounded,
-    Choices,
-    Drawn,
-    Integers,
-    Shape,
-    Tensor,
-    primitive,
-    reduction,
-    shapes,
-)
+from tapelaws.ops.kit import Ball, Bounded, Integers, Shape, Tensor, primitive, reduction, shapes
 from tapelaws.ops.library.sum import in_numpy, listed_axes, spread_ball, terms_in_each
+from tapelaws.ops.samples import Choices, Drawn
 
 EXACT_COUNT = 2**24
 """In any order, a sum of so many ones is exact."""

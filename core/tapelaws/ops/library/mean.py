@@ -24,7 +24,5 @@ def _(g: Tensor, y: Tensor, x: Tensor, axes: Integers | None, keepdims: bool) ->
 @mean.bound
 def mean_of_balls(x: Ball, axes: Integers | None = None, keepdims: bool = False) -> Bounded:
     count, total = terms_in_each(x.shape, axes), x.sum(shapes.reduced_axes(x.mid.ndim, axes), keepdims)
-    # Each term may be divided by itself, and underflow.
-    return (total / count).widened(count * x.precision.floor), lambda g: [
-        spread_ball(g / count, x.shape, axes)
-    ]
+    value = (total / count).widened(count * x.precision.floor)  # Each term may be divided, and underflow.
+    return value, lambda g: [spread_ball(g / count, x.shape, axes)]

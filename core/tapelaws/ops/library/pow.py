@@ -5,18 +5,15 @@ HUGE_EXPONENTS = (31, -100, 2**24 + 1, 2**63 - 1, -(2**63))
 
 
 def _draw(choices: Choices, x: Shape) -> Drawn:
-    return [], {
-        "exponent": choices.pick(HUGE_EXPONENTS if choices.corners and choices.one_in(16) else EXPONENTS)
-    }
+    is_huge = choices.corners and choices.one_in(16)
+    return [], {"exponent": choices.pick(HUGE_EXPONENTS if is_huge else EXPONENTS)}
 
 
-@op(
-    samples=elementwise().but(
-        draw=_draw, hazards=["zeros"], settings=[{"exponent": n} for n in range(4)], cases=150
-    ),
-    meaning=lambda x, exponent: x**exponent,
-    shape=lambda x, exponent: x,
-)
+_SMALL = [{"exponent": n} for n in range(4)]
+_SAMPLES = elementwise().but(draw=_draw, hazards=["zeros"], settings=_SMALL, cases=150)
+
+
+@op(samples=_SAMPLES, meaning=lambda x, exponent: x**exponent, shape=lambda x, exponent: x)
 def pow_(x: Tensor, *, exponent: int) -> Tensor:
     """Starts at 1, and multiplies by x, x², x⁴ and so on wherever |n| has a bit, lowest first. Each is the
     square of the one before. If n is negative, it is 1 over that."""
@@ -41,8 +38,7 @@ def _(x: Ball, exponent: int) -> Bounded:
             return [g.zeros().only_where(g.is_bounded)]
         slope = x.power(exponent - 1)
         # By repeated squaring, x is sent a term for each product that it takes part in.
-        return [
-            (g * slope * exponent).if_regroupable(g * exponent, slope).in_terms(1 + exponent.bit_length())
-        ]
+        terms = 1 + exponent.bit_length()
+        return [(g * slope * exponent).if_regroupable(g * exponent, slope).in_terms(terms)]
 
     return x.power(exponent), vjp

@@ -1,11 +1,6 @@
 """MLX, in float32, on its default device."""
 
-from tapelaws.backends.frameworks.phrasebook import (
-    Phrasebook,
-    keywords,
-    numpy_ops,
-    with_rates,
-)
+from tapelaws.backends.frameworks.phrasebook import Phrasebook, keywords, numpy_ops, with_rates
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS

@@ -1,10 +1,10 @@
 """Any backend, which is given each workload as one tape case, to record, sweep and answer."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial, partialmethod
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from tapelaws.model.backend import Hello
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.refusals import BackendFault, Unsupported
 from tapelaws.model.tensors import Array
+from tapelaws.ops import Tensor
+from tapelaws.ops.tracing import Tracer
 from tapelaws.playback import gpt
 
 TOLERANCE = 1e-3
@@ -74,7 +76,7 @@ def _read(case: TapeCase, result: TapeResult) -> list[Array]:
 
 
 def case_of(workload: Workload) -> TapeCase:
-    tape, ops = _Tape(), Methods()
+    tape, ops = _Tape([]), Methods()
     match workload:
         case Formula(timed="backward"):
             raise Unsupported("a case cannot time its sweep apart from its recording")
@@ -89,46 +91,15 @@ def case_of(workload: Workload) -> TapeCase:
             logits.cross_entropy(targets=labels)
         case Gpt():
             ids, targets = workload.batch()
-            gpt.logits(workload.settings, tape, workload.weights(), ids).cross_entropy(
-                targets=targets.ravel()
-            )
+            sources = SimpleNamespace(leaf=tape.leaf, constant=tape.leaf)  # Small libraries lack constants.
+            gpt.logits(workload.settings, sources, workload.weights(), ids).cross_entropy(targets.ravel())
         case _:
             raise Unsupported("it is no sweep")
     return TapeCase(tuple(tape.nodes), (Backward(len(tape.nodes) - 1),), profile="fast")
 
 
-class _Tape:
+class _Tape(Tracer):
     """Writes nodes down, and computes nothing."""
 
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-
-    def record(self, op: str, *operands: "_Tensor", **fields: Any) -> "_Tensor":
-        for name in fields.keys() & {"indices", "targets"}:
-            fields[name] = tuple(fields[name].tolist())
-        self.nodes.append(Node(op, tuple(operand.node for operand in operands), fields))
-        return _Tensor(self, len(self.nodes) - 1)
-
-    def leaf(self, value: Array) -> "_Tensor":
-        return self.record("leaf", value=value)
-
-    # Many small libraries have no constants.
-    constant = leaf
-
-
-class _Tensor:
-    def __init__(self, tape: _Tape, node: int) -> None:
-        self.tape, self.node = tape, node
-
-    def _apply(self, op: str, *others: "_Tensor", **fields: Any) -> "_Tensor":
-        return self.tape.record(op, self, *others, **fields)
-
-    def __getattr__(self, op: str) -> Callable[..., "_Tensor"]:
-        return partial(self._apply, op)
-
-    def linear(self, weight: "_Tensor", bias: "_Tensor") -> "_Tensor":
-        return self.matmul_nt(weight).add(bias)
-
-    __add__ = partialmethod(_apply, "add")
-    __mul__ = partialmethod(_apply, "mul")
-    __matmul__ = partialmethod(_apply, "matmul")
+    def leaf(self, value: Array) -> Tensor:
+        return Tensor(self, self.added(Node("leaf", fields={"value": value}), value.shape))

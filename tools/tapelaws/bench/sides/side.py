@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tapelaws.bench.workloads import Formula, Gpt, Mlp, Results, Update, Workload
+from tapelaws.bench.workloads import Formula, Results, Workload
 
 T = TypeVar("T")
 
@@ -55,27 +55,9 @@ class Side:
         """Ends whatever it has started."""
 
     def trial(self, workload: Workload) -> Trial:
-        match workload:
-            case Formula():
-                return self.formula(workload)
-            case Mlp():
-                return self.mlp(workload)
-            case Gpt():
-                return self.gpt(workload)
-        assert isinstance(workload, Update)
-        return self.update(workload)
-
-    def formula(self, workload: Formula) -> Trial:
-        raise NotImplementedError
-
-    def mlp(self, workload: Mlp) -> Trial:
-        raise NotImplementedError
-
-    def gpt(self, workload: Gpt) -> Trial:
-        raise NotImplementedError
-
-    def update(self, workload: Update) -> Trial:
-        raise NotImplementedError
+        """A subclass has a method for each kind of workload, by the name of its class."""
+        trial: Trial = getattr(self, type(workload).__name__.lower())(workload)
+        return trial
 
 
 def repeat(step: Callable[[T], T], value: T, times: int) -> T:

@@ -49,12 +49,8 @@ def as_json(certificate: Certificate) -> bytes:
 def _finding_json(fault: Reported) -> dict[str, Any]:
     finding = fault.finding
     covers = [{"fails": cause.manner, "when": in_brief(cause.traits)} for cause in finding.causes]
-    return {
-        "law": finding.law,
-        "level": finding.level,
-        "seen_in": finding.laws,
-        "covers": covers,
-    } | _failure_json(fault)
+    about = {"law": finding.law, "level": finding.level, "seen_in": finding.laws, "covers": covers}
+    return about | _failure_json(fault)
 
 
 def _failure_json(fault: Reported) -> dict[str, Any]:

@@ -122,11 +122,6 @@ def histogram(counts: Mapping[float, int]) -> Element:
     for place, bucket in enumerate(ULP_BUCKETS):
         count = counts.get(bucket, 0)
         height = max(BAR_HEIGHT * count / most, 2 if count else 0.5)
-        bar = {
-            "x": place * (BAR_WIDTH + BAR_GAP),
-            "y": BAR_HEIGHT - height,
-            "width": BAR_WIDTH,
-            "height": height,
-        }
-        bars.append(tag("rect", tag("title", f"{count} cases up to {bucket:g} ulps"), **bar))
+        bar = {"x": place * (BAR_WIDTH + BAR_GAP), "y": BAR_HEIGHT - height, "width": BAR_WIDTH}
+        bars.append(tag("rect", tag("title", f"{count} cases up to {bucket:g} ulps"), **bar, height=height))
     return _svg(bars, len(bars) * (BAR_WIDTH + BAR_GAP), BAR_HEIGHT, "bars", "histogram of errors")

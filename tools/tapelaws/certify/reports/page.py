@@ -81,17 +81,12 @@ def _sections(certificate: Certificate) -> Iterator[Element]:
 
 
 def _table(headings: list[str], rows: Iterable[Element]) -> Element:
-    return tag(
-        "div", tag("table", tag("tr", *(tag("th", heading) for heading in headings)), *rows), class_="wide"
-    )
+    top = [tag("tr", *(tag("th", heading) for heading in headings))] if headings else []
+    return tag("div", tag("table", *top, *rows), class_="wide")
 
 
 def _pairs(pairs: Mapping[str, object]) -> Element:
-    return tag(
-        "div",
-        tag("table", *(tag("tr", tag("th", name), tag("td", str(value))) for name, value in pairs.items())),
-        class_="wide",
-    )
+    return _table([], (tag("tr", tag("th", name), tag("td", str(value))) for name, value in pairs.items()))
 
 
 def _cell(status: str | None, anchor: str = "") -> Element:
@@ -118,19 +113,7 @@ def _law_row(certificate: Certificate, outcome: Outcome) -> Element:
 def _fault(fault: Reported, anchor: str) -> Element:
     first_line, _, rest = fault.text.partition("\n")
     case = fault.finding.shrunk.case
-    attachments = {
-        "The case": json.dumps(encode_case(case)),
-        "A script that needs only the framework": fault.script,
-    }
-    return tag(
-        "details",
-        tag("summary", first_line),
-        tag("pre", rest, id=anchor),
-        tag("div", graph(case, fault.place), class_="wide"),
-        *(
-            tag("details", tag("summary", name), tag("pre", text))
-            for name, text in attachments.items()
-            if text
-        ),
-        open="",
-    )
+    texts = {"The case": json.dumps(encode_case(case)), "A script without tapelaws": fault.script}
+    more = (tag("details", tag("summary", name), tag("pre", text)) for name, text in texts.items() if text)
+    shown = tag("pre", rest, id=anchor), tag("div", graph(case, fault.place), class_="wide")
+    return tag("details", tag("summary", first_line), *shown, *more, open="")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapelaws.bench.sides.side import Trial
+from tapelaws.bench.implementations.base import Trial
 from tapelaws.engine import Tape
 
 
@@ -22,7 +22,7 @@ def test_replay(measure, device):
     ones, (tape, x, y) = np.ones(4, np.float32), record(np.zeros(4, np.float32))
     assert replay().tolist() == record(ones)[2].value.tolist()
     measure(
-        "replay 10,000 nodes of 4 cells",
+        "replay 10,000 nodes of 4 elements",
         Trial(replay),
         Trial(lambda: record(ones)[2].value),
         peer="recording",

@@ -1,4 +1,4 @@
-"""Beyond the caches, ten times the nodes or cells should cost at most twelve times the time and memory."""
+"""Beyond the caches, ten times the nodes or elements should cost at most twelve times the time and memory."""
 
 from contextlib import ExitStack, closing
 
@@ -6,15 +6,15 @@ import pytest
 
 from tapelaws.bench import catalogue
 from tapelaws.bench.contender import Contender
+from tapelaws.bench.implementations import Entrant
 from tapelaws.bench.measuring import Attempt, take_turns
-from tapelaws.bench.sides import Entrant
 from tapelaws.bench.table import with_spread
 
 MOST_GROWTH = 12
 # How to make the workload, a count that is beyond the caches, and one that is quick.
 FAMILIES = {
     "nodes": (lambda count: catalogue.chain("nodes", count, (4,)), 200_000, 20_000),
-    "cells": (lambda count: catalogue.cell_sweep("cells", (count,)), 5_000_000, 500_000),
+    "elements": (lambda count: catalogue.element_sweep("elements", (count,)), 5_000_000, 500_000),
 }
 
 
@@ -24,8 +24,8 @@ def start(device):
     if device != "cpu":
         pytest.skip("only the host's memory is measured")
     with ExitStack() as stack:
-        yield lambda side, work: Attempt(
-            stack.enter_context(closing(Contender(Entrant(side), 1))), work, stack
+        yield lambda implementation, work: Attempt(
+            stack.enter_context(closing(Contender(Entrant(implementation), 1))), work, stack
         )
 
 
@@ -55,7 +55,8 @@ def test_memory_of_a_node(start, timing, say):
     pytest.importorskip("torch")
     nodes = 1_000_000 if timing else 20_000
     ours, theirs = (
-        start(side, catalogue.chain("nodes", nodes, (4,))).ask("peak_bytes") for side in ("cpu", "torch")
+        start(implementation, catalogue.chain("nodes", nodes, (4,))).ask("peak_bytes")
+        for implementation in ("cpu", "torch")
     )
     if ours is None:
         pytest.skip("this system does not tell the peak memory")

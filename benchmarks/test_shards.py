@@ -3,7 +3,7 @@ from itertools import count, islice
 import numpy as np
 import pytest
 
-from tapelaws.bench.sides.side import Trial
+from tapelaws.bench.implementations.base import Trial
 from tapelaws.shards import ShardReader
 
 
@@ -11,14 +11,14 @@ from tapelaws.shards import ShardReader
 def test_reader(measure, device, tmp_path, batch_size, seq_length):
     if device != "cpu":
         pytest.skip("the reader uses no device")
-    path, cells = tmp_path / "tokens.bin", batch_size * (seq_length + 1)
+    path, elements = tmp_path / "tokens.bin", batch_size * (seq_length + 1)
     np.random.default_rng(0).integers(50_000, size=2**24, dtype="<u4").tofile(path)
-    batches = 2**24 // cells
+    batches = 2**24 // elements
 
     def by_hand():
         tokens = np.memmap(path, "<u4", "r")
-        for start in islice(count(0, cells), batches):
-            rows = tokens[start : start + cells].reshape(batch_size, -1).astype(np.int64)
+        for start in islice(count(0, elements), batches):
+            rows = tokens[start : start + elements].reshape(batch_size, -1).astype(np.int64)
             batch = rows[:, :-1], rows[:, 1:]
         return batch
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tapelaws.bench import catalogue
+from tapelaws.bench.implementations import Entrant
 from tapelaws.bench.lineup import DEVICES
-from tapelaws.bench.sides import Entrant
 from tapelaws.bench.workloads import agree
 
 RUNS = [

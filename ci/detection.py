@@ -36,7 +36,7 @@ from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.mutants.known import KINDS, PLANTED, Planted
 from tapelaws.mutants.known.in_ops import BROADCASTING
 from tapelaws.ops.registry import OPS
-from tapelaws.strategies import scenes, step_scenes
+from tapelaws.strategies import step_samples, tape_samples
 from tapelaws.strategies.numbers import rough
 from tapelaws.strategies.scope import Scope
 
@@ -64,10 +64,12 @@ def piped(planted: Planted) -> Pipe:
 def usual_cases(place: str) -> list[Case]:
     """One op on small random tensors, with and without broadcasting; or a few steps with random options."""
     hello = replace(TORCH.hello(), dtypes=("float64",), features=("seed",))
-    strategies = [step_scenes.any_options(hello, Scope.of(hello), place)] if place in OPTIMIZERS else []
-    strategies += [scenes.filled(Scope.of(hello), place, (rough,))] if place in OPS else []
+    strategies = [step_samples.any_options(hello, Scope.of(hello), place)] if place in OPTIMIZERS else []
+    strategies += [tape_samples.filled(Scope.of(hello), place, (rough,))] if place in OPS else []
     strategies += (
-        [scenes.stretched(Scope.of(hello), place)] if place in BROADCASTING and OPS[place].arity == 2 else []
+        [tape_samples.stretched(Scope.of(hello), place)]
+        if place in BROADCASTING and OPS[place].arity == 2
+        else []
     )
     return [
         case

@@ -17,10 +17,10 @@ data = np.frompyfunc(lambda value: value.data, 1, 1)
 grad = np.frompyfunc(lambda value: value.grad, 1, 1)
 
 
-def total(cells: Any) -> Any:
+def total(elements: Any) -> Any:
     """Adds by halves, since `Value.backward` recurses once for each link of a chain."""
-    half = len(cells) // 2
-    return total(cells[:half]) + total(cells[half:]) if half else sum(cells, Value(0.0))
+    half = len(elements) // 2
+    return total(elements[:half]) + total(elements[half:]) if half else sum(elements, Value(0.0))
 
 
 OPS: dict[str, Callable[..., Any]] = {
@@ -36,12 +36,12 @@ OPS: dict[str, Callable[..., Any]] = {
 }
 
 
-def gradients(forward: Callable[..., list[Any]], leaves: list[Any], seeds: list[Any]) -> Any:
-    """`Value.backward` takes no seed, so it starts from the sum of the output times its seed."""
+def gradients(forward: Callable[..., list[Any]], leaves: list[Any], cotangents: list[Any]) -> Any:
+    """`Value.backward` takes no cotangent, so it starts from the sum of the output times its cotangent."""
     values = [wrap(leaf) for leaf in leaves]
     outputs = forward(*values)
-    for output, seed in zip(outputs, seeds, strict=True):
-        total(np.ravel(np.multiply(output, seed))).backward()
+    for output, cotangent in zip(outputs, cotangents, strict=True):
+        total(np.ravel(np.multiply(output, cotangent))).backward()
     dtype = leaves[0].dtype  # micrograd computes in Python's floats.
     return [np.asarray(data(y), dtype) for y in outputs], [np.asarray(grad(x), dtype) for x in values]
 

@@ -55,31 +55,31 @@ typedef struct {
   float *value, *grad;
 } Node;
 
-static long cells(Shape shape) {
+static long elements(Shape shape) {
   long count = 1;
   for (int axis = 0; axis < shape.rank; ++axis) count *= shape.extent[axis];
   return count;
 }
 
-static float* zeros(Shape shape) { return calloc(cells(shape) + 1, sizeof(float)); }
+static float* zeros(Shape shape) { return calloc(elements(shape) + 1, sizeof(float)); }
 static long from_end(Shape shape, int count) {
   return count <= shape.rank ? shape.extent[shape.rank - count] : 1;
 }
 
-// The cell of `small` that is broadcast to this cell of `large`.
-static long source_of(long cell, Shape large, Shape small) {
+// The element of `small` that is broadcast to this element of `large`.
+static long source_of(long element, Shape large, Shape small) {
   long source = 0, stride = 1;
   for (int count = 1; count <= large.rank; ++count) {
-    source += cell % from_end(large, count) % from_end(small, count) * stride;
+    source += element % from_end(large, count) % from_end(small, count) * stride;
     stride *= from_end(small, count);
-    cell /= from_end(large, count);
+    element /= from_end(large, count);
   }
   return source;
 }
 
 static float* summed(const float* terms, Shape large, Shape small) {
   float* totals = zeros(small);
-  for (long cell = 0; cell < cells(large); ++cell) totals[source_of(cell, large, small)] += terms[cell];
+  for (long element = 0; element < elements(large); ++element) totals[source_of(element, large, small)] += terms[element];
   return totals;
 }
 
@@ -88,10 +88,10 @@ static float* read_tensor(Json tensor, Shape* shape) {
   for (Json n = first(member(tensor, "shape")); n; n = next(n)) shape->extent[shape->rank++] = atol(n);
   float* read = zeros(*shape);
   Json digits = member(tensor, "hex") + 1;
-  for (long cell = 0; cell < cells(*shape); ++cell) {
+  for (long element = 0; element < elements(*shape); ++element) {
     char one[9] = {0};
-    const uint32_t word = strtoul(memcpy(one, digits + 8 * cell, 8), NULL, 16);
-    memcpy(read + cell, &word, sizeof word);
+    const uint32_t word = strtoul(memcpy(one, digits + 8 * element, 8), NULL, 16);
+    memcpy(read + element, &word, sizeof word);
   }
   return read;
 }
@@ -104,9 +104,9 @@ static void write_tensor(const float* tensor, Shape shape) {
   printf("{\"shape\": [");
   for (int axis = 0; axis < shape.rank; ++axis) printf("%s%ld", axis ? ", " : "", shape.extent[axis]);
   printf("], \"hex\": \"");
-  for (long cell = 0; cell < cells(shape); ++cell) {
+  for (long element = 0; element < elements(shape); ++element) {
     uint32_t word;
-    memcpy(&word, tensor + cell, sizeof word);
+    memcpy(&word, tensor + element, sizeof word);
     printf("%08x", (unsigned)word);
   }
   printf("\"}");
@@ -132,10 +132,10 @@ static void record_pair(Node* node, const Node* a, const Node* b) {
     node->shape.extent[rank - count] = from_end(from_end(a->shape, count) == 1 ? b->shape : a->shape, count);
   }
   node->value = zeros(node->shape);
-  for (long cell = 0; cell < cells(node->shape); ++cell) {
-    const float x = a->value[source_of(cell, node->shape, a->shape)];
-    const float y = b->value[source_of(cell, node->shape, b->shape)];
-    node->value[cell] = is(node->op, "add") ? x + y : x * y;
+  for (long element = 0; element < elements(node->shape); ++element) {
+    const float x = a->value[source_of(element, node->shape, a->shape)];
+    const float y = b->value[source_of(element, node->shape, b->shape)];
+    node->value[element] = is(node->op, "add") ? x + y : x * y;
   }
 }
 
@@ -156,7 +156,7 @@ static void deliver(Node* target, float* part, Shape shape) {
     free(part);
     part = totals;
   }
-  for (long cell = 0; target->grad && cell < cells(target->shape); ++cell) part[cell] += target->grad[cell];
+  for (long element = 0; target->grad && element < elements(target->shape); ++element) part[element] += target->grad[element];
   free(target->grad);
   target->grad = part;
 }
@@ -167,9 +167,9 @@ static void send(Node* tape, const Node* node) {
     Node *target = tape + node->args[side], *other = tape + node->args[1 - side];
     const Shape shape = is_sum ? target->shape : node->shape;
     float* part = zeros(shape);
-    for (long cell = 0; cell < cells(shape); ++cell) {
-      part[cell] = node->grad[is_sum ? source_of(cell, shape, node->read_as) : cell];
-      if (is_mul) part[cell] *= other->value[source_of(cell, shape, other->shape)];
+    for (long element = 0; element < elements(shape); ++element) {
+      part[element] = node->grad[is_sum ? source_of(element, shape, node->read_as) : element];
+      if (is_mul) part[element] *= other->value[source_of(element, shape, other->shape)];
     }
     deliver(target, part, shape);
   }
@@ -179,7 +179,7 @@ static void sweep(Node* tape, Json pass) {
   Node* output = tape + atol(member(pass, "output"));
   Json seed = member(pass, "seed");
   output->grad = seed ? read_tensor(seed, &output->shape) : zeros(output->shape);
-  for (long cell = 0; !seed && cell < cells(output->shape); ++cell) output->grad[cell] = 1;
+  for (long element = 0; !seed && element < elements(output->shape); ++element) output->grad[element] = 1;
   for (long k = output - tape; k >= 0; --k) {
     if (tape[k].grad && !is(tape[k].op, "leaf")) send(tape, tape + k);
   }

@@ -44,7 +44,7 @@ class Tensor:
         value = kept if keepdims else kept.squeeze(axes)
         return Tensor(value, [(self, lambda g: np.broadcast_to(g.reshape(kept.shape), self.value.shape))])
 
-    def backward(self, seed: Any) -> None:
+    def backward(self, cotangent: Any) -> None:
         """A node sends its gradient once all its consumers have sent theirs."""
         waiting, unvisited = {self: 0}, [self]
         while unvisited:
@@ -52,7 +52,7 @@ class Tensor:
                 if parent not in waiting:
                     unvisited.append(parent)
                 waiting[parent] = waiting.get(parent, 0) + 1
-        grads, ready = {self: seed}, [self]
+        grads, ready = {self: cotangent}, [self]
         while ready:
             node = ready.pop()
             node.grad = grads[node] if node.grad is None else node.grad + grads[node]
@@ -79,10 +79,10 @@ OPS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def gradients(forward: Callable[..., list[Tensor]], leaves: list[Tensor], seeds: list[Any]) -> Any:
+def gradients(forward: Callable[..., list[Tensor]], leaves: list[Tensor], cotangents: list[Any]) -> Any:
     outputs = forward(*leaves)
-    for output, seed in zip(outputs, seeds, strict=True):
-        output.backward(seed)
+    for output, cotangent in zip(outputs, cotangents, strict=True):
+        output.backward(cotangent)
     return outputs, [leaf.grad for leaf in leaves]
 
 

@@ -91,7 +91,7 @@ def test_the_failure_in_the_readme_is_real(cli):
     assert shown in cli(*shlex.split(command)[2:])[1]
 
 
-def test_the_tutorial_fails_until_its_fault_is_mended(cli):
+def test_the_tutorial_fails_until_its_fault_is_fixed(cli):
     Path("faulty.py").write_text(tutorial())
     Path("mended.py").write_text(tutorial().replace("b.detach()", "b"))
     statuses = [cli("certify", f"{name}:backend", "--law", "op.mul")[0] for name in ("faulty", "mended")]

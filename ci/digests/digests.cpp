@@ -1,4 +1,4 @@
-// Prints a digest of the results of every op and optimizer rule, on inputs that are the same on any machine.
+// Prints a digest of the results of every op and optimizer, on inputs that are the same on any machine.
 // ci/aarch64 compares two architectures' lines.
 #include <cinttypes>
 #include <cstdio>
@@ -17,7 +17,7 @@ namespace {
 
 using namespace tapelaws;
 
-enum class Climate { moderate, wide, special };
+enum class Distribution { moderate, wide, special };
 
 template <class T>
 class Trials {
@@ -25,11 +25,11 @@ class Trials {
   Trials(Device& device, Profile profile) : device_(device), profile_(profile) {}
 
   void print_all() {
-    print_cell_ops();
+    print_element_ops();
     print_reductions();
     print_movements();
     print_layers();
-    print_rules();
+    print_optimizers();
   }
 
  private:
@@ -37,7 +37,7 @@ class Trials {
   static constexpr Dtype kDtype = sizeof(T) == 4 ? Dtype::float32 : Dtype::float64;
 
   // Only the generator's raw words are used: the standard leaves its distributions to each library.
-  T number(Climate climate) {
+  T number(Distribution climate) {
     using Limits = std::numeric_limits<T>;
     constexpr T kSpecials[] = {0,
                                -T(0),
@@ -50,45 +50,45 @@ class Trials {
                                -100,
                                88.5};
     const uint64_t word = random_();
-    if (climate == Climate::special && word % 16 == 0) return kSpecials[word / 16 % std::size(kSpecials)];
-    if (climate != Climate::wide) return T(int64_t(word)) * T(0x1p-61);
+    if (climate == Distribution::special && word % 16 == 0) return kSpecials[word / 16 % std::size(kSpecials)];
+    if (climate != Distribution::wide) return T(int64_t(word)) * T(0x1p-61);
     T any;
     std::memcpy(&any, &word, sizeof any);
     return any;
   }
 
-  Array array(const Shape& shape, Climate climate) {
-    std::vector<T> cells(shape.cells());
-    for (T& cell : cells) cell = number(climate);
-    return Array::from_host(device_, kDtype, shape, cells.data());
+  Array array(const Shape& shape, Distribution climate) {
+    std::vector<T> elements(shape.elements());
+    for (T& element : elements) element = number(climate);
+    return Array::from_host(device_, kDtype, shape, elements.data());
   }
 
   // FNV-1a, with one word for every NaN.
   void take_in(double number) {
     digest_ = (digest_ ^ (number == number ? word_of(number) : kNanWord)) * 0x100000001b3;
     digest_ ^= digest_ >> 32;
-    ++cells_;
+    ++elements_;
   }
 
   void take_in(const Array& array) {
-    for (Index i = 0; i < array.cells(); ++i) take_in(static_cast<const T*>(array.data())[i]);
+    for (Index i = 0; i < array.elements(); ++i) take_in(static_cast<const T*>(array.data())[i]);
   }
 
   void print(const char* name) {
-    std::printf("%s %s %s: %lld cells, %016" PRIx64 "\n", name, name_of(kDtype),
-                profile_ == Profile::fast ? "fast" : "strict", std::exchange(cells_, 0),
+    std::printf("%s %s %s: %lld elements, %016" PRIx64 "\n", name, name_of(kDtype),
+                profile_ == Profile::fast ? "fast" : "strict", std::exchange(elements_, 0),
                 std::exchange(digest_, 0));
   }
 
   void print_op(const char* name, const Op& op, const Shapes& trials) {
     for (const std::vector<Shape>& shapes : trials) {
-      for (Climate climate : {Climate::moderate, Climate::wide, Climate::special}) {
+      for (Distribution climate : {Distribution::moderate, Distribution::wide, Distribution::special}) {
         Tape tape(device_, profile_);
         std::vector<NodeId> leaves;
         for (const Shape& shape : shapes)
           tape.hold(leaves.emplace_back(tape.source(array(shape, climate), false)));
         const NodeId output = tape.record(op, {leaves.data(), leaves.size()});
-        tape.backward(output, array(tape.value(output).shape(), Climate::moderate));
+        tape.backward(output, array(tape.value(output).shape(), Distribution::moderate));
         take_in(tape.value(output));
         for (NodeId leaf : leaves) {
           if (tape.grad(leaf)) take_in(tape.grad(leaf));
@@ -103,7 +103,7 @@ class Trials {
 #define BINARY(name, trials) \
   print_op(#name, [](const Call& c) { return ops::name(c.profile, c[0], c[1]); }, trials)
 
-  void print_cell_ops() {
+  void print_element_ops() {
     const Shapes one{{{20011}}}, two{{{4099}, {4099}}, {{37, 1, 131}, {5, 1}}};
     BINARY(add, two), BINARY(sub, two), BINARY(mul, two), BINARY(div, two), BINARY(mse_loss, two);
     UNARY(neg, one), UNARY(relu, one), UNARY(sqrt, one), UNARY(exp, one), UNARY(log, one), UNARY(tanh, one);
@@ -143,23 +143,23 @@ class Trials {
              {{{40, 131}, {131}, {131}}});
   }
 
-  void print_rules() {
+  void print_optimizers() {
     using optim::Kind;
 #define X(name, ...) {#name, Kind::name},
     const std::pair<const char*, Kind> kinds[] = {TAPELAWS_OPTIMIZERS(X)};
 #undef X
     for (const auto& [name, kind] : kinds) {
-      optim::Rule rule{kind};
-      rule.weight_decay = 0.01, rule.eps = 1e-8, rule.alpha = 0.99, rule.beta1 = 0.9, rule.beta2 = 0.999;
-      rule.momentum = kind == Kind::sgd || kind == Kind::rmsprop ? 0.9 : 0;
-      rule.momentum_schedule = true, rule.momentum_decay = 0.004;
+      optim::Optimizer optimizer{kind};
+      optimizer.weight_decay = 0.01, optimizer.eps = 1e-8, optimizer.alpha = 0.99, optimizer.beta1 = 0.9, optimizer.beta2 = 0.999;
+      optimizer.momentum = kind == Kind::sgd || kind == Kind::rmsprop ? 0.9 : 0;
+      optimizer.momentum_schedule = true, optimizer.momentum_decay = 0.004;
       const auto member = std::make_shared<optim::Member>();
-      member->parameter = std::make_shared<Parameter>(Parameter{array({4131}, Climate::special), {}});
+      member->parameter = std::make_shared<Parameter>(Parameter{array({4131}, Distribution::special), {}});
       for (int steps = 0; steps < 12; ++steps) {
-        const Array gradient = array({4131}, Climate::moderate);
+        const Array gradient = array({4131}, Distribution::moderate);
         take_in(optim::sum_of_squares({gradient}));
         optim::Step step(1);
-        step.add(rule, member, gradient, 0.03);
+        step.add(optimizer, member, gradient, 0.03);
         step.commit();
         take_in(member->parameter->value);
       }
@@ -171,7 +171,7 @@ class Trials {
   const Profile profile_;
   std::mt19937_64 random_;
   uint64_t digest_ = 0;
-  Index cells_ = 0;
+  Index elements_ = 0;
 };
 
 }  // namespace

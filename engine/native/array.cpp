@@ -17,8 +17,8 @@ size_t block_bytes(const Device& device, size_t bytes) { return kHeaderBytes + (
 
 Array::Array(Device& device, Dtype dtype, const Shape& shape) {
   static_assert(sizeof(Header) <= kHeaderBytes);
-  const Index cells = shape.cells();
-  const size_t bytes = cells * size_of(dtype);
+  const Index elements = shape.elements();
+  const size_t bytes = elements * size_of(dtype);
   char* block = static_cast<char*>(host_allocate(block_bytes(device, bytes)));
   Allocation memory{device.is_host ? block + kHeaderBytes : nullptr, nullptr};
   try {
@@ -27,7 +27,7 @@ Array::Array(Device& device, Dtype dtype, const Shape& shape) {
     host_release(block, kHeaderBytes);
     throw;
   }
-  header_ = new (block) Header{1, nullptr, &device, memory, cells, dtype, shape};
+  header_ = new (block) Header{1, nullptr, &device, memory, elements, dtype, shape};
 }
 
 Array Array::reshaped(const Shape& shape) const {
@@ -35,12 +35,12 @@ Array Array::reshaped(const Shape& shape) const {
   Array view;
   Header* base = header_->base ? header_->base : header_;
   view.header_ =
-      new (host_allocate(kHeaderBytes)) Header{1, base, &device(), base->memory, cells(), dtype(), shape};
+      new (host_allocate(kHeaderBytes)) Header{1, base, &device(), base->memory, elements(), dtype(), shape};
   ++base->references;
   return view;
 }
 
-Array Array::without_cells() const {
+Array Array::without_elements() const {
   Array outline;
   outline.header_ = new (host_allocate(kHeaderBytes)) Header{1, nullptr, &device(), {}, 0, dtype(), shape()};
   return outline;
@@ -56,23 +56,23 @@ void Array::destroy() noexcept {
   host_release(header_, block_bytes(device(), bytes()));
 }
 
-Array Array::from_host(Device& device, Dtype dtype, const Shape& shape, const void* cells) {
+Array Array::from_host(Device& device, Dtype dtype, const Shape& shape, const void* elements) {
   Array array(device, dtype, shape);
-  if (array.cells() == 0) return array;
+  if (array.elements() == 0) return array;
   if (device.is_host) {
-    std::memcpy(array.data(), cells, array.bytes());
+    std::memcpy(array.data(), elements, array.bytes());
   } else {
-    device.upload(array.header_->memory.owner, cells, array.bytes());
+    device.upload(array.header_->memory.owner, elements, array.bytes());
   }
   return array;
 }
 
-void Array::copy_to_host(void* cells) const {
+void Array::copy_to_host(void* elements) const {
   if (bytes() == 0) return;
   if (device().is_host) {
-    std::memcpy(cells, data(), bytes());
+    std::memcpy(elements, data(), bytes());
   } else {
-    device().download(header_->memory.owner, cells, bytes());
+    device().download(header_->memory.owner, elements, bytes());
   }
 }
 

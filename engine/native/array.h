@@ -1,4 +1,4 @@
-// A counted reference to a row-major tensor on a device. Cells may be written only through the sole
+// A counted reference to a row-major tensor on a device. Elements may be written only through the sole
 // reference, so sharing an array is as good as copying it.
 #pragma once
 
@@ -12,9 +12,9 @@ namespace tapelaws {
 class Array {
  public:
   Array() = default;
-  // The cells are not yet written.
+  // The elements are not yet written.
   Array(Device& device, Dtype dtype, const Shape& shape);
-  static Array from_host(Device& device, Dtype dtype, const Shape& shape, const void* cells);
+  static Array from_host(Device& device, Dtype dtype, const Shape& shape, const void* elements);
 
   Array(const Array& other) : header_(other.header_) {
     if (header_) ++header_->references;
@@ -33,7 +33,7 @@ class Array {
     return header_->references == 1 && (!header_->base || header_->base->references == 1);
   }
 
-  // The header, and the first cells of a host array.
+  // The header, and the first elements of a host array.
   void prefetch() const {
     for (size_t line = 0; line < 3; ++line)
       __builtin_prefetch(reinterpret_cast<const char*>(header_) + 64 * line);
@@ -42,28 +42,28 @@ class Array {
   Device& device() const { return *header_->device; }
   Dtype dtype() const { return header_->dtype; }
   const Shape& shape() const { return header_->shape; }
-  Index cells() const { return header_->cells; }
-  size_t bytes() const { return cells() * size_of(dtype()); }
+  Index elements() const { return header_->elements; }
+  size_t bytes() const { return elements() * size_of(dtype()); }
   void* data() const { return header_->memory.address; }
 
   // A new array on the same device with the same dtype.
   Array sibling(const Shape& shape) const { return Array(device(), dtype(), shape); }
-  // The same cells, in another shape that has as many.
+  // The same elements, in another shape that has as many.
   Array reshaped(const Shape& shape) const;
   // Only the device, dtype and shape.
-  Array without_cells() const;
-  bool has_cells() const { return cells() || !shape().cells(); }
+  Array without_elements() const;
+  bool has_elements() const { return elements() || !shape().elements(); }
   // This array if it is on `target` already, else a copy there.
   Array on(Device& target) const;
-  void copy_to_host(void* cells) const;
+  void copy_to_host(void* elements) const;
 
  private:
   struct Header {
     Index references;
-    Header* base;  // The array whose cells these are, or null if they are its own.
+    Header* base;  // The array whose elements these are, or null if they are its own.
     Device* device;
     Allocation memory;
-    Index cells;
+    Index elements;
     Dtype dtype;
     Shape shape;
   };

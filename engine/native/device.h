@@ -33,12 +33,12 @@ class Device {
   virtual ~Device() = default;
 
   const std::string name;
-  // Host arrays keep their cells beside their header, and so need none of the four memory functions.
+  // Host arrays keep their elements beside their header, and so need none of the four memory functions.
   const bool is_host;
-  // By dtype and map. A map of few cells goes straight to these, since setting one up would cost more than
+  // By dtype and map. A map of few elements goes straight to these, since setting one up would cost more than
   // it.
   const FlatMap* flat_maps[2] = {};
-  Index most_flat_cells = 0;
+  Index most_flat_elements = 0;
 
   virtual Allocation allocate(size_t) { return {}; }
   virtual void release(void* /*owner*/) noexcept {}
@@ -56,7 +56,7 @@ class Device {
   virtual void gather(Dtype dtype, const IndexArgs& args) = 0;
   virtual void scatter_add(Dtype dtype, const IndexArgs& args) = 0;
   virtual void at_targets(Dtype dtype, const AtTargetsArgs& args) = 0;
-  virtual void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) = 0;
+  virtual void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index elements) = 0;
   // This only saves launches, so the host does without it.
   virtual void on_list(ListKernel, Dtype, const ListArgs&) {}
 };

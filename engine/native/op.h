@@ -11,7 +11,7 @@ namespace tapelaws {
 using Integers = std::vector<Index>;
 class Pullback;
 
-// The contribution to one operand reads the cells of another value. Both are given by position.
+// The contribution to one operand reads the elements of another value. Both are given by position.
 struct Read {
   int operand, value;
 };

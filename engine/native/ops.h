@@ -5,7 +5,7 @@
 
 namespace tapelaws::ops {
 
-// ops/cells.cpp
+// ops/elementwise.cpp
 Recorded add(Profile, const Array& a, const Array& b);
 // The same, for an `a` that nothing else will read: the sum may take its place.
 Recorded add_over(Profile, const Array& a, const Array& b);

@@ -16,16 +16,16 @@ Shape batch_of(const Shape& shape) { return shape.leading(shape.rank() - 2); }
 
 Array reduce(Reduction reduction, const Array& x, AxisSet axes, const Shape& shape) {
   Array out = x.sibling(shape);
-  if (x.cells() == 0) {
+  if (x.elements() == 0) {
     map_into(out, Map::fill, {}, 0);
     return out;
   }
   for (Array terms = x;; axes = 1 << 1) {
-    const Index length = terms.cells() / out.cells();
+    const Index length = terms.elements() / out.elements();
     const Index blocks = reduction == Reduction::fold ? 1 : pieces(length, kSumBlock);
-    Array parts = blocks == 1 ? out : x.sibling({out.cells(), blocks});
+    Array parts = blocks == 1 ? out : x.sibling({out.elements(), blocks});
     x.device().reduce(reduction, x.dtype(),
-                      {parts.data(), terms.data(), out.cells(), length, blocks,
+                      {parts.data(), terms.data(), out.elements(), length, blocks,
                        axes_walk(terms.shape(), ~axes), axes_walk(terms.shape(), axes)});
     if (blocks == 1) return out;
     terms = std::move(parts);
@@ -36,28 +36,28 @@ const Index* integers_of(const Array& array) { return static_cast<const Index*>(
 
 IndexArgs index_args(const Array& out, const Array& in, int axis, const Index* picks, const Index* starts) {
   const Shape& shape = out.shape();
-  return {out.data(),       in.data(),         picks, starts, shape.leading(axis).cells(), shape[axis],
+  return {out.data(),       in.data(),         picks, starts, shape.leading(axis).elements(), shape[axis],
           in.shape()[axis], shape.stride(axis)};
 }
 
 }  // namespace
 
 void map_by_walk(const Array& out, Map map, std::initializer_list<Input> inputs, double scalar) {
-  if (out.cells() == 0) return;
+  if (out.elements() == 0) return;
   MapArgs args{};
   args.out = out.data();
   args.scalar = scalar;
-  args.cells = out.cells();
+  args.elements = out.elements();
   // Most maps are one flat loop, and on small tensors building a general walk would cost more than that.
   args.walk.rank = 1;
-  args.walk.extent[0] = out.cells();
+  args.walk.extent[0] = out.elements();
   bool flat = true;
   const Shape* shapes[kMaxInputs];
   int count = 0;
   for (const Input& input : inputs) {
-    flat &= input.array.cells() == out.cells() || input.array.cells() == 1;
+    flat &= input.array.elements() == out.elements() || input.array.elements() == 1;
     args.in[count] = input.array.data();
-    args.walk.stride[count][0] = input.array.cells() != 1;
+    args.walk.stride[count][0] = input.array.elements() != 1;
     shapes[count++] = &input.shape;
   }
   if (!flat) args.walk = broadcast_walk(out.shape(), shapes, count);
@@ -84,9 +84,9 @@ Array map_rows(RowFunction function, Profile profile, std::initializer_list<Inpu
 Array map_rows(Array out, RowFunction function, Profile profile, std::initializer_list<Input> inputs,
                double scalar) {
   const Array& x = inputs.begin()->array;
-  if (out.cells() == 0) return out;
+  if (out.elements() == 0) return out;
   const Index columns = x.shape().from_end(1);
-  RowArgs args{out.data(), {}, scalar, x.cells() / columns, columns};
+  RowArgs args{out.data(), {}, scalar, x.elements() / columns, columns};
   int count = 0;
   for (const Input& input : inputs) args.in[count++] = input.array.data();
   x.device().map_rows(function, profile, x.dtype(), args);
@@ -140,7 +140,7 @@ Shape product_shape(Matrices a, Matrices b) {
 Array product(Profile profile, Matrices a, Matrices b) {
   Array out = a.array.sibling(product_shape(a, b));
   const Index rows = rows_of(a), columns = columns_of(b), depth = columns_of(a);
-  if (out.cells() == 0 || depth == 0) {
+  if (out.elements() == 0 || depth == 0) {
     map_into(out, Map::fill, {}, 0);
     return out;
   }
@@ -153,15 +153,15 @@ Array product(Profile profile, Matrices a, Matrices b) {
     walk.stride[1][axis] *= depth * columns;
   }
   out.device().matmul(profile, out.dtype(),
-                      {out.data(), a.array.data(), b.array.data(), batch.cells(), rows, columns, depth,
+                      {out.data(), a.array.data(), b.array.data(), batch.elements(), rows, columns, depth,
                        row_stride(a), column_stride(a), row_stride(b), column_stride(b), walk});
   return out;
 }
 
-void copy_cells(const Shape& shape, const Array& out, const Strides& to, const Array& in,
-                const Strides& from) {
-  if (shape.cells() == 0) return;
-  out.device().copy(out.dtype(), {out.data(), in.data(), to.start, from.start, shape.cells(),
+void copy_elements(const Shape& shape, const Array& out, const Strides& to, const Array& in,
+                   const Strides& from) {
+  if (shape.elements() == 0) return;
+  out.device().copy(out.dtype(), {out.data(), in.data(), to.start, from.start, shape.elements(),
                                   strided_walk(shape, from, to)});
 }
 
@@ -169,7 +169,7 @@ Array integers_on(Device& device, const std::vector<Index>& integers) { return t
 
 Array gather(const Array& x, int axis, const std::vector<Index>& indices) {
   Array out = x.sibling(x.shape().with(axis, indices.size()));
-  if (out.cells() == 0) return out;
+  if (out.elements() == 0) return out;
   const Array picks = integers_on(x.device(), indices);
   x.device().gather(x.dtype(), index_args(out, x, axis, integers_of(picks), nullptr));
   return out;
@@ -177,7 +177,7 @@ Array gather(const Array& x, int axis, const std::vector<Index>& indices) {
 
 Array scatter_add(const Array& x, int axis, const std::vector<Index>& indices, Index extent) {
   Array out = x.sibling(x.shape().with(axis, extent));
-  if (out.cells() == 0) return out;
+  if (out.elements() == 0) return out;
   // A stable counting sort by target. One list holds the starts and then the picks, to be uploaded at once.
   std::vector<Index> plan(extent + 1 + indices.size());
   for (Index target : indices) ++plan[target];
@@ -191,7 +191,7 @@ Array scatter_add(const Array& x, int axis, const std::vector<Index>& indices, I
 
 Array at_targets(const Array& source, const Array& targets, const Shape& shape) {
   Array out = source.sibling(shape);
-  if (out.cells() == 0) return out;
+  if (out.elements() == 0) return out;
   out.device().at_targets(out.dtype(), {out.data(), source.data(), integers_of(targets), shape[0], shape[1],
                                         source.shape().rank() != 0});
   return out;

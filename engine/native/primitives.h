@@ -5,7 +5,7 @@
 
 namespace tapelaws {
 
-// An input of a map: an array, read in its own shape or in another with as many cells.
+// An input of a map: an array, read in its own shape or in another with as many elements.
 struct Input {
   Input(const Array& array) : array(array), shape(array.shape()) {}
   Input(const Array& array, const Shape& shape) : array(array), shape(shape) {}
@@ -19,15 +19,15 @@ void map_by_walk(const Array& out, Map map, std::initializer_list<Input> inputs,
 // The same. It is inline because a tape of small tensors spends its time here.
 TAPELAWS_METHOD void map_into(const Array& out, Map map, std::initializer_list<Input> inputs,
                               double scalar = 0) {
-  const Index cells = out.cells();
-  bool flat = 0 < cells && cells <= out.device().most_flat_cells;
+  const Index elements = out.elements();
+  bool flat = 0 < elements && elements <= out.device().most_flat_elements;
   const void* in[kMaxInputs] = {};
   for (size_t i = 0; i < inputs.size(); ++i) {
-    flat &= inputs.begin()[i].array.cells() == cells;
+    flat &= inputs.begin()[i].array.elements() == elements;
     in[i] = inputs.begin()[i].array.data();
   }
   if (!flat) return map_by_walk(out, map, inputs, scalar);
-  out.device().flat_maps[int(out.dtype())][int(map)](out.data(), in[0], in[1], in[2], scalar, cells);
+  out.device().flat_maps[int(out.dtype())][int(map)](out.data(), in[0], in[1], in[2], scalar, elements);
 }
 
 // Where a result like `array` may go: over it, if nobody else has it.
@@ -63,9 +63,9 @@ struct Matrices {
 Shape product_shape(Matrices a, Matrices b);
 Array product(Profile profile, Matrices a, Matrices b);
 
-// Copies the cells of `shape`, from where they lie in `in` to where they lie in `out`.
-void copy_cells(const Shape& shape, const Array& out, const Strides& to, const Array& in,
-                const Strides& from);
+// Copies the elements of `shape`, from where they lie in `in` to where they lie in `out`.
+void copy_elements(const Shape& shape, const Array& out, const Strides& to, const Array& in,
+                   const Strides& from);
 
 // Puts a kernel's list of items on its device.
 template <class Item>

@@ -1,4 +1,4 @@
-// A refusal, which reaches Python as the class of the same name in tapelaws.model.
+// An error, which reaches Python as the class of the same name in tapelaws.model.
 #pragma once
 
 #include <sstream>

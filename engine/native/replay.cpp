@@ -35,7 +35,7 @@ void Tape::evaluate(std::vector<Recorded>& next, const std::unordered_map<NodeId
   }
 }
 
-// The new values are made beside the old ones, so a refusal on the way changes nothing.
+// The new values are made beside the old ones, so an error on the way changes nothing.
 void Tape::replay(Changes changes) {
   require_fitting(changes);
   std::vector<Recorded> next(size());

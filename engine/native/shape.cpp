@@ -7,7 +7,7 @@
 namespace tapelaws {
 namespace {
 
-constexpr Index kMaxCells = Index(1) << 48;
+constexpr Index kMaxElements = Index(1) << 48;
 
 // Adds an inner axis. It merges with the one before where every input steps evenly over both.
 void append_axis(Walk& walk, Index extent, const Index (&strides)[kMaxInputs]) {
@@ -46,17 +46,17 @@ Shape Shape::checked(const std::vector<Index>& extents) {
 
 Shape Shape::holding(const std::vector<Index>& extents, Index count) {
   const Shape shape = checked(extents);
-  if (shape.cells() != count) {
-    refuse("ValueCountMismatch", "shape ", shape, " has ", shape.cells(), " cells, but there are ", count,
-           " values");
+  if (shape.elements() != count) {
+    refuse("ValueCountMismatch", "shape ", shape, " has ", shape.elements(), " elements, but there are ",
+           count, " values");
   }
   return shape;
 }
 
-Index Shape::cells() const {
-  Index cells = 1;
-  for (Index extent : *this) cells *= extent;
-  return cells;
+Index Shape::elements() const {
+  Index elements = 1;
+  for (Index extent : *this) elements *= extent;
+  return elements;
 }
 
 Shape Shape::leading(int rank) const {
@@ -81,8 +81,8 @@ Index Shape::stride(int axis) const {
 void Shape::require_capacity() const {
   Index span = 1;
   for (Index extent : *this) {
-    if (extent && (__builtin_mul_overflow(span, extent, &span) || span > kMaxCells)) {
-      refuse("CapacityExceeded", "shape ", *this, " spans more than 2^48 cells");
+    if (extent && (__builtin_mul_overflow(span, extent, &span) || span > kMaxElements)) {
+      refuse("CapacityExceeded", "shape ", *this, " spans more than 2^48 elements");
     }
   }
 }

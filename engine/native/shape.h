@@ -21,7 +21,7 @@ class Shape {
   }
   // Refuses a shape that no tensor may have.
   static Shape checked(const std::vector<Index>& extents);
-  // The same, and refuses one that does not have `count` cells.
+  // The same, and refuses one that does not have `count` elements.
   static Shape holding(const std::vector<Index>& extents, Index count);
 
   int rank() const { return rank_; }
@@ -30,12 +30,12 @@ class Shape {
   Index from_end(int count) const { return count <= rank_ ? extents_[rank_ - count] : 1; }
   const Index* begin() const { return extents_; }
   const Index* end() const { return extents_ + rank_; }
-  Index cells() const;
+  Index elements() const;
 
   void push(Index extent) { extents_[rank_++] = extent; }
   Shape leading(int rank) const;
   Shape with(int axis, Index extent) const;
-  // The number of cells in one step along `axis`.
+  // The number of elements in one step along `axis`.
   Index stride(int axis) const;
   void require_capacity() const;
 
@@ -61,16 +61,16 @@ int axis_index(Index axis, int rank);
 AxisSet axis_set(const std::vector<Index>& axes, int rank);
 Shape reduced(const Shape& shape, AxisSet axes, bool keep_axes);
 
-// Visits the cells of `shape`, and reads each of `count` inputs as broadcast to it.
+// Visits the elements of `shape`, and reads each of `count` inputs as broadcast to it.
 Walk broadcast_walk(const Shape& shape, const Shape* const* inputs, int count);
-// Where a tensor's cells lie in the memory of another.
+// Where a tensor's elements lie in the memory of another.
 struct Strides {
   Index start;
   Index along[kMaxRank];
 };
 
 Strides strides_of(const Shape& shape);
-// Visits the cells of `shape` in two tensors.
+// Visits the elements of `shape` in two tensors.
 Walk strided_walk(const Shape& shape, const Strides& first, const Strides& second);
 // Visits only the given axes of a tensor of this shape.
 Walk axes_walk(const Shape& shape, AxisSet axes);

@@ -4,10 +4,10 @@
 
 namespace tapelaws {
 
-void Tape::backward(NodeId output, Array seed) {
-  if (seed) require_fit("gradient", seed, value(output));
+void Tape::backward(NodeId output, Array cotangent) {
+  if (cotangent) require_fit("gradient", cotangent, value(output));
   std::vector<Array> working(output + 1);
-  working[output] = seed ? std::move(seed) : filled_like(value(output), 1);
+  working[output] = cotangent ? std::move(cotangent) : filled_like(value(output), 1);
   device.as_one_run([&] { push(working, output + 1, 0); });
   merge(working);
 }

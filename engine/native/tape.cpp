@@ -92,7 +92,7 @@ void Tape::prune_value(NodeId id, Array& value) const noexcept {
   if (nodes_[id].held || is_source(id) || value.bytes() < kLeastBytesToPrune) return;
   if (nodes_[id].read_by_a_vjp && !can_be_remade(id)) return;
   try {
-    value = value.without_cells();
+    value = value.without_elements();
   } catch (const Refusal&) {
     // There is no memory even for a shape, so the value stays.
   }

@@ -72,8 +72,8 @@ class Tape {
   NodeId source(std::shared_ptr<Parameter> parameter, bool constant);
   NodeId record(Op op, Operands operands, std::optional<Integers> indices = {});
 
-  // An empty seed means ones.
-  void backward(NodeId output, Array seed);
+  // An empty cotangent means ones.
+  void backward(NodeId output, Array cotangent);
   // `working` holds the starting slots. Only the nodes from `floor` to `count - 1` send.
   void sweep(std::vector<Array> working, NodeId count, NodeId floor);
   void zero_grad();

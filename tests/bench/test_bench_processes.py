@@ -9,8 +9,8 @@ import pytest
 from tapelaws.backends.opening import Address
 from tapelaws.bench import catalogue
 from tapelaws.bench.contender import Contender
+from tapelaws.bench.implementations import Entrant
 from tapelaws.bench.measuring import Attempt
-from tapelaws.bench.sides import Entrant
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -28,7 +28,7 @@ class Telltale:
 """
 
 
-def test_a_side_has_the_threads_asked_for_and_is_stopped_between_requests(tmp_path, monkeypatch):
+def test_an_implementation_has_the_threads_asked_for_and_is_stopped_between_requests(tmp_path, monkeypatch):
     (source := tmp_path / "telltale.py").write_text(TELLTALE)
     monkeypatch.setenv("TAPELAWS_THREADS", "7")
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
@@ -39,8 +39,8 @@ def test_a_side_has_the_threads_asked_for_and_is_stopped_between_requests(tmp_pa
 
 
 @pytest.mark.parametrize("side", ["cpu", "numpy"])
-def test_the_peak_is_the_inputs_and_the_result_whatever_ran_before(side):
-    with closing(Contender(Entrant(side), threads=1)) as contender:
+def test_the_peak_is_the_inputs_and_the_result_whatever_ran_before(implementation):
+    with closing(Contender(Entrant(implementation), threads=1)) as contender:
         for name, arrays in (("cells.add", 3), ("cells.relu", 2)):
             with ExitStack() as sessions:
                 peak = Attempt(contender, catalogue.workloads("normal")[name], sessions).ask("peak_bytes")

@@ -1,4 +1,4 @@
-"""The stored report, the table, and the rule for regressions."""
+"""The stored report, the table, and what counts as a regression."""
 
 import json
 from functools import reduce

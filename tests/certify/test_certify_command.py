@@ -26,7 +26,7 @@ def test_our_engine_is_bitwise_in_everything(cli):
 def test_a_failure_is_shrunk_located_and_measured(cli):
     status, output, _ = cli("certify", *FAULTY, "--junit", "r.xml")
     assert status == 1
-    assert re.search(r"first difference: gradient of . \(node \d\), cell 0\n.*\n +off by ", output)
+    assert re.search(r"first difference: gradient of . \(node \d\), element 0\n.*\n +off by ", output)
     assert len(json.loads(Path("failures/op.mul.correct.json").read_text())["nodes"]) == 3
     assert ElementTree.parse("r.xml").getroot().get("failures") == "1"
 

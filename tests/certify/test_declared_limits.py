@@ -14,8 +14,8 @@ from tapelaws.certify.probes import conventions
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
+from tapelaws.drivers.tapes import shapes_of
 from tapelaws.model import OptimizerCase, TapeCase
-from tapelaws.playback.tapes import shapes_of
 
 
 @pytest.fixture

@@ -25,6 +25,7 @@ from tapelaws.reference.arithmetic import Arithmetic, fold, tree
 from tapelaws.reference.backend import ReferenceBackend
 
 OTHER_MUTANTS = {"tape.graphs": "overwritten_contribution", "tape.order": "dropped_contribution"}
+OTHER_MUTANTS |= {f"op.{name}": f"{name}_passes_g_on" for name in ("less", "less_equal", "equal")}
 
 
 def is_not_correct(backend, law):

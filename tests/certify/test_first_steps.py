@@ -53,8 +53,8 @@ def test_a_slip_in_the_adapter_is_named(certify, old, new, advice):
     assert advice in certify(old, new)[1]
 
 
-def test_a_saved_case_is_judged_until_it_is_mended(cli):
-    for command, mended in (
+def test_a_saved_case_is_judged_until_it_is_fixed(cli):
+    for command, fixed in (
         (("check", "--backend", "mutant:dropped_contribution", "--law", "backward.chain_rule"), "cpu"),
         (("certify", "mutant:dropped_contribution", "--law", "op.mul"), "cpu"),
     ):
@@ -64,7 +64,7 @@ def test_a_saved_case_is_judged_until_it_is_mended(cli):
         judged = (*shlex.split(replay), "--judge", law)
         status, output, _ = cli(*judged)
         assert (status, "first difference" in output) == (1, True)
-        assert cli(*judged, "--backend", mended)[:2] == (0, f"{law} holds on this case\n")
+        assert cli(*judged, "--backend", fixed)[:2] == (0, f"{law} holds on this case\n")
     assert "no case of rule.adam" in cli(*judged, "--judge", "rule.adam.correct")[2]
     assert "did you mean 'op.mul.correct'" in cli(*judged, "--judge", "op.mul.corect")[2]
 

@@ -10,6 +10,7 @@ import pytest
 from support import certified, planted
 from tapelaws.backends import plans
 from tapelaws.certify import tape_levels
+from tapelaws.certify.catalogue import chosen
 
 
 def test_an_op_that_is_declared_and_then_declined_does_not_pass(cli):
@@ -47,7 +48,7 @@ def test_the_verdict_and_the_reports_say_what_was_left_out(cli):
     more = ("--in-process", "--junit", "r.xml", "--html", "r.html")
     status, output, report = certified(cli, "Right", "op.neg", "op.tanh", more=more)
     assert status == 0
-    assert output.endswith("left out: 44 laws by --law; 1 law not listed in its hello\n")
+    assert output.endswith(f"left out: {len(chosen()) - 2} laws by --law; 1 law not listed in its hello\n")
     assert report["left_out"]["not_covered"] == ["op.tanh"]
     assert "op.add" in report["left_out"]["not_chosen"]
     for page in ("r.xml", "r.html"):

@@ -39,7 +39,7 @@ def test_a_failure_says_where_to_look_and_replays(cli):
     assert (
         """
   x = leaf 1.0;  a = x + x;  backward(a)
-  first difference: gradient of x (node 0), cell 0
+  first difference: gradient of x (node 0), element 0
     expected 2.0 (40000000)   got 1.0 (3f800000)
   looks like: the second contribution of `x + x` is missing
 """
@@ -155,7 +155,7 @@ def test_bad_arguments_get_one_line_and_exit_2(cli, arguments, cause):
     assert cause in error
 
 
-def test_a_long_vector_is_shrunk_to_the_cell_that_fails(cli):
+def test_a_long_vector_is_shrunk_to_the_element_that_fails(cli):
     _, output, _ = cli(
         "check", "--backend", "mutant:tanh_saturates_early", "--law", "edges.functions", "--seed", 1
     )

@@ -105,7 +105,7 @@ def test_a_bad_line_is_answered_and_the_others_still_run(run):
         ("1" * 5000, "refused", "too many digits"),
         ('{"kind": "tape", "nodes": [], "nodes": []}', "refused", "'nodes' appears twice"),
         ('{"nodes": []}', "refused", "'kind' is missing"),
-        (with_nodes(format=2), "unsupported", "format 2"),
+        (with_nodes(format=3), "unsupported", "format 3"),
         (with_nodes(backwards=[]), "refused", "did you mean 'backward'"),
         (with_nodes(dtype="float16"), "refused", "unknown dtype"),
         (with_nodes(profile="Fast"), "refused", "did you mean 'fast'"),

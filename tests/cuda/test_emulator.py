@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from support import check_law, python
+from tapelaws.drivers.gpt import initial_weights
+from tapelaws.drivers.training import Trainer
 from tapelaws.engine import Parameter, _native
 from tapelaws.engine.backend import EngineBackend
 from tapelaws.engine.cuda import emulator, source
@@ -14,8 +16,6 @@ from tapelaws.engine.optim import Adam, AdamW, MultiOptimizer, clip_grad_norm
 from tapelaws.laws import Violation, select
 from tapelaws.model import OutOfMemory, Unavailable
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback.gpt import initial_weights
-from tapelaws.playback.training import Trainer
 
 PLANTED = {
     "no barrier after the stores": (("matmul.cuh", "__syncthreads();", ""), ("edges.products", Violation)),
@@ -28,7 +28,7 @@ PLANTED = {
         ("feed.cuh", "aligned_ && left", "left"),
         ("edges.products", KernelFault),
     ),
-    "a write past the end": (("map.cuh", "cell < end", "cell <= end"), ("value.relu", KernelFault)),
+    "a write past the end": (("map.cuh", "element < end", "element <= end"), ("value.relu", KernelFault)),
     "a read past the end": (
         ("warp.cuh", "begin + i * kStep < end", "begin + i * kStep <= end"),
         ("sum.fast_order", Violation),

@@ -1,4 +1,4 @@
-"""The GPU's driver without a GPU: its refusals, and its calls against a stand-in for CuPy and libcuda."""
+"""The GPU's driver without a GPU: its errors, and its calls against a stand-in for CuPy and libcuda."""
 
 import ctypes
 import sys
@@ -15,6 +15,8 @@ import pytest
 
 from support import assert_holds, python
 from tapelaws import backends
+from tapelaws.drivers.gpt import digest_of, initial_weights
+from tapelaws.drivers.training import Trainer
 from tapelaws.engine import _native
 from tapelaws.engine.backend import EngineBackend
 from tapelaws.engine.cuda.emulator import Emulator
@@ -22,8 +24,6 @@ from tapelaws.engine.cuda.gpu import DRIVER_LIBRARY, Gpu
 from tapelaws.laws import select
 from tapelaws.model import OutOfMemory, Unavailable
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback.gpt import digest_of, initial_weights
-from tapelaws.playback.training import Trainer
 
 CHECK = "from tapelaws.cli.main import main; sys.exit(main(['check', '--backend', 'cuda', '--in-process']))"
 
@@ -105,7 +105,7 @@ class StandIn:
         return block
 
     def held(self):
-        return sum(block.memory.cells.nbytes for block in self.blocks)
+        return sum(block.memory.elements.nbytes for block in self.blocks)
 
     def error_name(self, status, name):
         name[0] = ctypes.cast(b"CUDA_ERROR_PLANTED", c_void_p).value
@@ -204,8 +204,8 @@ def gpu(monkeypatch):
     return stand_in
 
 
-def ones_on(gpu, cells):
-    return gpu.backend.new_tape("fast").leaf(np.ones(cells, np.float32))
+def ones_on(gpu, elements):
+    return gpu.backend.new_tape("fast").leaf(np.ones(elements, np.float32))
 
 
 def test_the_laws_hold_through_the_driver_calls_and_the_context_is_given_back(gpu):
@@ -266,8 +266,8 @@ def test_old_graphs_are_destroyed(gpu):
 
 
 def test_idle_blocks_do_not_pile_up_when_sizes_keep_changing(gpu):
-    for cells in range(1000, 100_000, 1000):
-        ones_on(gpu, cells)
+    for elements in range(1000, 100_000, 1000):
+        ones_on(gpu, elements)
     assert gpu.held() < 3 * 4 * 100_000
 
 
@@ -280,7 +280,7 @@ def test_idle_blocks_are_given_up_before_memory_is_refused(gpu):
     assert kept.sum().value == 20_000
 
 
-def test_a_failed_launch_is_a_refusal_that_names_the_error(gpu):
+def test_a_failed_launch_is_an_error_that_names_the_error(gpu):
     x = ones_on(gpu, 3)
     gpu.status = 1
     with pytest.raises(Unavailable, match="the GPU failed: CUDA_ERROR_PLANTED"):
@@ -288,7 +288,7 @@ def test_a_failed_launch_is_a_refusal_that_names_the_error(gpu):
     assert gpu.contexts == [ANOTHER]
 
 
-def test_an_error_in_loading_is_a_refusal_too():
+def test_an_error_in_loading_is_an_error_too():
     pytest.importorskip("cupy")
     device = "type('Device', (contextlib.nullcontext,), dict(compute_capability='90', attributes=counts))"
     prelude = (

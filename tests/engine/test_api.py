@@ -158,9 +158,9 @@ def test_what_a_leaf_reads(tape, given, expected):
         (lambda t, x: Tape(device="cpus"), model.InvalidArgument, "did you mean 'cpu'"),
     ],
 )
-def test_a_refusal_names_its_cause_and_changes_nothing(tape, attempt, refusal, cause):
+def test_an_error_names_its_cause_and_changes_nothing(tape, attempt, error, cause):
     x = tape.leaf(f32([[1, 2], [3, 4]]))
-    with pytest.raises(refusal, match=cause):
+    with pytest.raises(error, match=cause):
         attempt(tape, x)
     assert len(tape) == 1
     assert x.grad is None
@@ -183,7 +183,7 @@ def test_a_result_too_large_for_memory_is_refused(tape):
     assert len(tape) == 1
 
 
-def test_a_tensor_of_one_cell_is_a_float():
+def test_a_tensor_of_one_element_is_a_float():
     x = Tape().leaf([[1.5, 2]])
     assert float(x.sum(keepdims=True)) == 3.5
     with pytest.raises(model.ShapeMismatch, match=r"\[1, 2\]"):

@@ -116,7 +116,7 @@ class TestSameBitsAsTheReference:
 
 def test_a_gradient_norm_of_three_levels(device):
     rng = np.random.default_rng(0)
-    grads = [rng.random(cells, np.float32) for cells in (5, 4096 * 4096 + 4097, 0, 4097)]
+    grads = [rng.random(elements, np.float32) for elements in (5, 4096 * 4096 + 4097, 0, 4097)]
     norms = []
     for kit in (backends.load(device).kit, REFERENCE.kit):
         params = [kit.parameter(grad) for grad in grads]

@@ -11,7 +11,7 @@ from tapelaws.engine.optim import SGD
 from tapelaws.model import DtypeMismatch, InvalidArgument
 from tapelaws.model.tensors import same_bits
 
-CELLS = f32([[1, -0.0, 1e-45], [np.inf, 5, 6]])
+ELEMENTS = f32([[1, -0.0, 1e-45], [np.inf, 5, 6]])
 
 
 class OnlyDlpack:
@@ -29,19 +29,19 @@ def place(device):
     return "cuda" if device == "cuda" else "cpu"
 
 
-@pytest.mark.parametrize("cells", [CELLS, CELLS.astype(np.float64), f32(2), f32([[]])], ids=str)
-def test_a_round_trip_through_torch_keeps_every_bit(device, place, torch, cells):
-    theirs = torch.from_dlpack(Tape(device=device).leaf(torch.tensor(cells, device=place)))
+@pytest.mark.parametrize("elements", [ELEMENTS, ELEMENTS.astype(np.float64), f32(2), f32([[]])], ids=str)
+def test_a_round_trip_through_torch_keeps_every_bit(device, place, torch, elements):
+    theirs = torch.from_dlpack(Tape(device=device).leaf(torch.tensor(elements, device=place)))
     gc.collect()
     assert theirs.device.type == place
-    assert same_bits(theirs.cpu().numpy(), cells)
+    assert same_bits(theirs.cpu().numpy(), elements)
 
 
 def test_strides_and_shapes_are_honoured(device, place, torch):
-    theirs, tape = torch.tensor(CELLS, device=place).T[::2], Tape(device=device)
-    assert same_bits(tape.leaf(theirs).value, CELLS.T[::2])
-    assert same_bits(tape.leaf(OnlyDlpack(theirs), shape=[4]).value, CELLS.T[::2].ravel())
-    assert same_bits(Parameter(theirs).value, CELLS.T[::2])
+    theirs, tape = torch.tensor(ELEMENTS, device=place).T[::2], Tape(device=device)
+    assert same_bits(tape.leaf(theirs).value, ELEMENTS.T[::2])
+    assert same_bits(tape.leaf(OnlyDlpack(theirs), shape=[4]).value, ELEMENTS.T[::2].ravel())
+    assert same_bits(Parameter(theirs).value, ELEMENTS.T[::2])
 
 
 def test_what_comes_in_is_copied(device, place, torch):
@@ -64,17 +64,17 @@ def test_what_cannot_be_read_is_refused(device, place, torch):
     with pytest.raises(DtypeMismatch, match="float16"):
         tape.leaf(torch.ones(1, device=place, dtype=torch.float16))
     with pytest.raises(InvalidArgument, match="not a tensor"):
-        tape.leaf(tape.leaf(CELLS))
+        tape.leaf(tape.leaf(ELEMENTS))
 
 
 def test_numpy_reads_any_device(device):
-    x = Tape(device=device).leaf(CELLS)
-    assert same_bits(np.asarray(x), CELLS)
-    assert same_bits(np.from_dlpack(x, device="cpu"), CELLS)
+    x = Tape(device=device).leaf(ELEMENTS)
+    assert same_bits(np.asarray(x), ELEMENTS)
+    assert same_bits(np.from_dlpack(x, device="cpu"), ELEMENTS)
 
 
 def test_host_memory_is_shared_read_only_or_else_copied():
-    x = Tape().leaf(CELLS)
+    x = Tape().leaf(ELEMENTS)
     shared = np.from_dlpack(x)
     assert np.shares_memory(shared, x.value)
     assert not shared.flags.writeable
@@ -82,9 +82,9 @@ def test_host_memory_is_shared_read_only_or_else_copied():
 
 
 def test_a_consumer_of_old_capsules_gets_a_copy(torch):
-    x = Tape().leaf(CELLS)
+    x = Tape().leaf(ELEMENTS)
     torch.from_dlpack(x.__dlpack__()).zero_()
-    assert same_bits(x.value, CELLS)
+    assert same_bits(x.value, ELEMENTS)
 
 
 def test_a_step_leaves_a_lent_value_alone(device, torch):
@@ -97,7 +97,7 @@ def test_a_step_leaves_a_lent_value_alone(device, torch):
 
 def test_jax_both_ways():
     jnp = pytest.importorskip("jax.numpy")
-    assert same_bits(np.asarray(jnp.from_dlpack(Tape().leaf(jnp.asarray(CELLS)))), CELLS)
+    assert same_bits(np.asarray(jnp.from_dlpack(Tape().leaf(jnp.asarray(ELEMENTS)))), ELEMENTS)
 
 
 def test_cupy_both_ways_on_a_side_stream(device):
@@ -105,8 +105,8 @@ def test_cupy_both_ways_on_a_side_stream(device):
         pytest.skip("CuPy's arrays need a GPU")
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
-        x = Tape(device="cuda").leaf(cupy.asarray(CELLS).T)
+        x = Tape(device="cuda").leaf(cupy.asarray(ELEMENTS).T)
         shared, again = cupy.from_dlpack(-x), cupy.from_dlpack(x)
-        assert same_bits(shared.get(), -CELLS.T)
+        assert same_bits(shared.get(), -ELEMENTS.T)
         assert again.data.ptr == cupy.from_dlpack(x).data.ptr
         assert again.data.ptr != cupy.from_dlpack(x, copy=True).data.ptr

@@ -117,9 +117,9 @@ def test_operators_and_shorthands(tape):
         (lambda x: x.layer_norm([1.0] * 3, [1.0] * 3, eps="small"), InvalidArgument),
     ],
 )
-def test_a_bad_call_is_refused_and_records_nothing(tape, call, refusal):
+def test_a_bad_call_is_refused_and_records_nothing(tape, call, error):
     x = tape.leaf([1.0, 2.0, 3.0])
-    with pytest.raises(refusal):
+    with pytest.raises(error):
         call(x)
     assert len(tape) == 1
 

@@ -67,7 +67,7 @@ def test_a_step_leaves_an_old_tape_as_it_was_recorded(device):
     assert (w.value, x.value, x.grad) == (1.5, 3, 12)
 
 
-def test_a_strided_gradient_meets_the_right_cells(parameter):
+def test_a_strided_gradient_meets_the_right_elements(parameter):
     w = parameter(np.zeros((2, 2), np.float32), np.asfortranarray(f32([[1, 1], [-1, 1]])))
     Adam([w], lr=1).step()
     assert w.value == pytest.approx(f32([[-1, -1], [1, -1]]))
@@ -245,13 +245,13 @@ def raising(name, gradient):
         ({"late": [1], "new": [1]}, KeyError),
     ],
 )
-def test_a_refused_step_of_a_tree_changes_nothing(parameter, gradients, refusal):
+def test_a_refused_step_of_a_tree_changes_nothing(parameter, gradients, error):
     params = {name: parameter([1.0], [1]) for name in ("a", "b")}
     inner = MultiOptimizer([SGD(), Adam(amsgrad=True)], [raising])
     multi = MultiOptimizer([Adam(), inner], [lambda name, g: name in ("a", "late")], params)
     multi.step()
     before = everything(multi)
-    with pytest.raises(refusal):
+    with pytest.raises(error):
         multi.apply_gradients({"a": [1], **gradients}, {"late": parameter([1.0]), "new": parameter([1.0])})
     assert everything(multi) == before
 
@@ -304,6 +304,6 @@ W = Parameter([1.0])
         (lambda: schedules.warmup(0.1, 1, 1), model.InvalidArgument, "function of the step"),
     ],
 )
-def test_a_refusal_names_its_cause(attempt, refusal, cause):
-    with pytest.raises(refusal, match=cause):
+def test_an_error_names_its_cause(attempt, error, cause):
+    with pytest.raises(error, match=cause):
         attempt()

@@ -121,14 +121,14 @@ def test_a_replay_trains_as_fresh_tapes_do(device):
         (lambda x, w, hidden, loss: [x], "InvalidArgument"),
     ],
 )
-def test_a_refused_replay_changes_nothing(inputs, refusal):
+def test_a_refused_replay_changes_nothing(inputs, error):
     tape = Tape()
     x, w = tape.leaf(f32([[1, 2]])), tape.leaf(Parameter(f32([3, 4])))
     (loss := (hidden := x * w).cross_entropy([1])).backward()
     before = loss.value, x.grad.tolist()
     with pytest.raises(Refusal) as caught:
         tape.replay(inputs(x, w, hidden, loss))
-    assert type(caught.value).__name__ == refusal
+    assert type(caught.value).__name__ == error
     assert (loss.value, x.grad.tolist()) == before
     tape.replay()
     assert (loss.value, x.grad) == (before[0], None)

@@ -9,7 +9,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def refusal(cli):
+def error(cli):
     """Gives the one line of a command that must exit with 2, and must change no file."""
 
     def run(*arguments):

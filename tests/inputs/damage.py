@@ -1,4 +1,4 @@
-"""Strategies that spoil a valid input, and a loop that feeds what they make to a reader."""
+"""Strategies that corrupt a valid input, and a loop that feeds what they make to a reader."""
 
 import json
 from collections import Counter
@@ -16,13 +16,13 @@ ODD_VALUES = [None, True, -1, 0, 3, 2**31, 2**63, 0.5, 1e308, "", "nan", "\0", "
 @st.composite
 def damaged_bytes(draw, content, places=None):
     """Up to three bytes or runs changed, added or lost, or the end cut off."""
-    spoilt = bytearray(content)
+    corrupted = bytearray(content)
     for _ in range(draw(st.sampled_from([1, 1, 2, 3]))):
         at = draw(st.sampled_from(places or range(len(content))))
         piece = draw(st.sampled_from(PIECES) | st.binary(min_size=1, max_size=1))
         lost = draw(st.sampled_from([len(piece)] * 5 + [0, 1, len(content)]))
-        spoilt[at : at + lost] = piece
-    return bytes(spoilt)
+        corrupted[at : at + lost] = piece
+    return bytes(corrupted)
 
 
 @st.composite
@@ -50,7 +50,7 @@ def _places(value):
 
 
 def feed(strategy, read, examples=100):
-    """`read` may return, or raise a refusal. Anything else would reach a user as a traceback."""
+    """`read` may return, or raise an error. Anything else would reach a user as a traceback."""
     outcomes = Counter()
 
     @seed(0)

@@ -19,6 +19,8 @@ from tapelaws import backends, search
 from tapelaws.backends import pipe
 from tapelaws.certify.waivers import read_waivers
 from tapelaws.cli.sessions import corpus_in
+from tapelaws.drivers.gpt import initial_weights
+from tapelaws.drivers.shards import write_shard
 from tapelaws.formats import extras, fdlo, state_files
 from tapelaws.formats.answer_json import encode_hello
 from tapelaws.formats.case_json import case_texts, decode_case, encode_result, parse_case
@@ -26,8 +28,6 @@ from tapelaws.formats.training_json import read_settings
 from tapelaws.model import InvalidState
 from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback.gpt import initial_weights
-from tapelaws.playback.shards import write_shard
 from tapelaws.shards import ShardReader
 from tapelaws.training.checkpoints import Checkpoint, RunFolder
 from tapelaws.training.data import built_in_text
@@ -58,13 +58,13 @@ def test_cases(case):
         for _, text in case_texts(content):
             json.dumps(encode_result(both[backend].run(parse_case(text))), allow_nan=False)
 
-    spoilt = st.sampled_from([case, *others]).flatmap(damaged_json)
-    feed(st.tuples(st.sampled_from([0, 1]), spoilt), run, 200 if others else 60)
+    corrupted = st.sampled_from([case, *others]).flatmap(damaged_json)
+    feed(st.tuples(st.sampled_from([0, 1]), corrupted), run, 200 if others else 60)
 
 
 @pytest.mark.parametrize("part", ["plain", "gzipped", "extras"])
 def test_state_files(part):
-    def spoilt(path):
+    def corrupted(path):
         main, more = path.read_bytes(), Path(f"{path}.extras").read_bytes()
         if part == "plain":
             return st.tuples(st.none(), damaged_bytes(main), st.just(b""))
@@ -79,7 +79,7 @@ def test_state_files(part):
         encoded = extras.encode(state_files.load(io.BytesIO(main), io.BytesIO(more)))
         assert whole is None or encoded == whole
 
-    feed(st.sampled_from(STATES).flatmap(spoilt), load, 200)
+    feed(st.sampled_from(STATES).flatmap(corrupted), load, 200)
 
 
 def test_the_manifest_of_extras_behind_its_checksum():
@@ -183,8 +183,8 @@ def test_pipe_replies(case, monkeypatch):
 @pytest.mark.parametrize("name", ["waivers.toml", "un témoin.json"])
 def test_waivers(name):
     written("waivers.toml", WAIVERS), written("un témoin.json", TAPE)
-    spoilt = damaged_bytes(WAIVERS.encode()) if name == "waivers.toml" else damaged_json(TAPE)
-    feed(spoilt, in_place_of(name, lambda: read_waivers(Path("waivers.toml"))))
+    corrupted = damaged_bytes(WAIVERS.encode()) if name == "waivers.toml" else damaged_json(TAPE)
+    feed(corrupted, in_place_of(name, lambda: read_waivers(Path("waivers.toml"))))
 
 
 @pytest.mark.parametrize("law", ["op.mul", "vjp.mul"])

@@ -18,7 +18,7 @@ from support import ROOT
 from tapelaws import backends
 from tapelaws.formats import state_content, state_files
 from tapelaws.formats.case_json import decode_case, encode_result
-from tapelaws.formats.footprints import footprint
+from tapelaws.formats.kinds import kind_of
 from tapelaws.model import FileError, InvalidState, OutOfMemory, limits
 from tapelaws.shards import ShardReader
 
@@ -95,8 +95,8 @@ TOO_LARGE = {
 
 
 @pytest.mark.parametrize("case", TOO_LARGE.values(), ids=TOO_LARGE)
-def test_a_small_case_that_needs_too_much_memory(refusal, case):
-    assert "and the limit is 8 GiB" in refusal("run", written("case.json", case))
+def test_a_small_case_that_needs_too_much_memory(error, case):
+    assert "and the limit is 8 GiB" in error("run", written("case.json", case))
 
 
 @pytest.mark.parametrize(
@@ -122,15 +122,15 @@ def test_the_estimate_is_near_what_a_case_takes(case):
     decoded, reference = decode_case(json.loads(json.dumps(case))), backends.load("reference")
     with peak_memory() as peak:
         json.dumps(encode_result(reference.run(decoded))).encode()
-        assert 0.5 < peak() / footprint(decoded) < 1.25
+        assert 0.5 < peak() / kind_of(decoded).footprint(decoded) < 1.25
 
 
-def test_a_small_machine_has_a_lower_limit(refusal, monkeypatch):
+def test_a_small_machine_has_a_lower_limit(error, monkeypatch):
     monkeypatch.setattr(limits, "machine_memory", lambda: 1 << 20)
-    assert "this machine has 1 MiB" in refusal("run", written("case.json", tape(*LONG)))
-    assert "this machine has 1 MiB" in refusal("train", "--out", "run")
-    assert "this machine has 1 MiB" in refusal("shards", "make", sparse("text", M), "--out", "out")
-    assert "limit of 512 KiB" in refusal("run", "text")
+    assert "this machine has 1 MiB" in error("run", written("case.json", tape(*LONG)))
+    assert "this machine has 1 MiB" in error("train", "--out", "run")
+    assert "this machine has 1 MiB" in error("shards", "make", sparse("text", M), "--out", "out")
+    assert "limit of 512 KiB" in error("run", "text")
     assert not {"run", "out"} & {path.name for path in Path().iterdir()}
 
 
@@ -152,8 +152,8 @@ def test_large_shards_at_a_path(cli):
         (["--layers", 10**7], "at most 10,000 layers"),
     ],
 )
-def test_settings_that_need_too_much(refusal, arguments, complaint):
-    assert complaint in refusal("train", "--out", "run", *TINY_RUN, *arguments)
+def test_settings_that_need_too_much(error, arguments, complaint):
+    assert complaint in error("train", "--out", "run", *TINY_RUN, *arguments)
 
 
 @pytest.mark.parametrize(
@@ -165,35 +165,35 @@ def test_a_document_that_is_too_large(cli, command):
     assert (status, "big: it is larger than the limit" in errors) == (2, True)
 
 
-def test_an_input_without_end(refusal, monkeypatch):
+def test_an_input_without_end(error, monkeypatch):
     monkeypatch.setattr(limits, "MAX_DOCUMENT_BYTES", 1 << 20)
-    assert "larger than the limit of 1 MiB" in refusal("run", "/dev/zero")
-    assert "no FDLO header" in refusal("state", "show", "/dev/zero")
+    assert "larger than the limit of 1 MiB" in error("run", "/dev/zero")
+    assert "no FDLO header" in error("state", "show", "/dev/zero")
     with Path("/dev/zero").open() as endless:
         monkeypatch.setattr(sys, "stdin", endless)
-        assert "standard input: it is larger than the limit" in refusal("run", "-")
+        assert "standard input: it is larger than the limit" in error("run", "-")
 
 
-def test_nodes(cli, refusal, monkeypatch):
+def test_nodes(cli, error, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ENTRIES", 5)
     assert cli("run", written("case.json", tape(*[ones(9)] * 5)))[0] == 0
-    assert "nodes: it has 6 entries" in refusal("run", written("case.json", tape(*[ones(9)] * 6)))
+    assert "nodes: it has 6 entries" in error("run", written("case.json", tape(*[ones(9)] * 6)))
 
 
-def test_nesting(cli, refusal):
+def test_nesting(cli, error):
     def nested(depth):
         step = json.loads('{"try": ' * depth + json.dumps({"grads": [TENSOR]}) + "}" * depth)
         return written("case.json", OPTIMIZER | {"steps": [step]})
 
     assert cli("run", nested(limits.MAX_DEPTH - 2))[0] == 0
-    assert "more than 100 deep" in refusal("run", nested(limits.MAX_DEPTH))
-    assert "not TOML" in refusal("certify", "reference", "--waivers", written("w", "a = " + "[" * 10**4))
+    assert "more than 100 deep" in error("run", nested(limits.MAX_DEPTH))
+    assert "not TOML" in error("certify", "reference", "--waivers", written("w", "a = " + "[" * 10**4))
 
 
-def sgd(cells, legacy=False):
-    """The start of a file with one buffer of this many cells, up to the first of them."""
+def sgd(elements, legacy=False):
+    """The start of a file with one buffer of this many elements, up to the first of them."""
     head = struct.pack("<Id", 1, 0.1) if legacy else b"FDLO" + struct.pack("<IIIdd", 1, 1, 1, 0.1, 0)
-    return head + struct.pack("<BIqBQ", 1, 1, cells, 3, 4 * cells)
+    return head + struct.pack("<BIqBQ", 1, 1, elements, 3, 4 * elements)
 
 
 @pytest.mark.parametrize(
@@ -206,11 +206,11 @@ def sgd(cells, legacy=False):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_gzip_is_not_unpacked_beyond_what_the_state_declares(refusal, start, complaint):
+def test_gzip_is_not_unpacked_beyond_what_the_state_declares(error, start, complaint):
     Path("bomb").write_bytes(gzip.compress(start) + gzip.compress(bytes(1 << 20)) * 1024)
     with peak_memory() as peak:
-        assert complaint in refusal("state", "show", "bomb")
-        assert "bomb: " in refusal("state", "migrate", "bomb", "new", "--kind", "sgd")
+        assert complaint in error("state", "show", "bomb")
+        assert "bomb: " in error("state", "migrate", "bomb", "new", "--kind", "sgd")
         assert peak() < 4 * state_content.FIRST_BYTES
 
 

@@ -52,18 +52,18 @@ def test_every_key_and_name_in_a_case():
         ({"cases": TAPE}, "case"),
     ],
 )
-def test_capitals_and_swapped_letters(refusal, case, meant):
-    assert f"did you mean '{meant}'" in refusal("run", written("case.json", case))
+def test_capitals_and_swapped_letters(error, case, meant):
+    assert f"did you mean '{meant}'" in error("run", written("case.json", case))
 
 
-def test_the_same_slip_on_every_line(refusal):
-    assert "line 1: the key 'kind' is missing; did you mean 'kind' by 'knd'?" in refusal(
+def test_the_same_slip_on_every_line(error):
+    assert "line 1: the key 'kind' is missing; did you mean 'kind' by 'knd'?" in error(
         "run", written("cases.jsonl", '{"knd": "tape"}\n' * 2)
     )
 
 
-def test_a_long_name_is_cut_short(refusal):
-    assert len(refusal("run", written("case.json", TAPE | {"x" * 10**5: 1}))) < 300
+def test_a_long_name_is_cut_short(error):
+    assert len(error("run", written("case.json", TAPE | {"x" * 10**5: 1}))) < 300
 
 
 @pytest.mark.parametrize(
@@ -85,8 +85,8 @@ def test_a_long_name_is_cut_short(refusal):
         ("state migrate a b --kind rmsprp", "rmsprop"),
     ],
 )
-def test_on_the_command_line(refusal, command, meant):
-    assert f"did you mean '{meant}'" in refusal(*command.split())
+def test_on_the_command_line(error, command, meant):
+    assert f"did you mean '{meant}'" in error(*command.split())
 
 
 def test_a_file_may_be_named_like_a_flag(cli):
@@ -96,15 +96,15 @@ def test_a_file_may_be_named_like_a_flag(cli):
 @pytest.mark.parametrize(
     ("right", "wrong"), [("op.mul", "op.mull"), ("reason", "reasno"), ("waiver", "waivers")]
 )
-def test_in_waivers(refusal, right, wrong):
+def test_in_waivers(error, right, wrong):
     written("un témoin.json", TAPE)
     waivers = written("w.toml", WAIVERS.replace(right, wrong))
-    assert f"did you mean '{right}'" in refusal("certify", "reference", "--waivers", waivers)
+    assert f"did you mean '{right}'" in error("certify", "reference", "--waivers", waivers)
 
 
 @pytest.mark.parametrize(("settings", "meant"), [({"widht": 8}, "width"), ({"schedule": "cosin"}, "cosine")])
-def test_in_settings(refusal, settings, meant):
-    complaint = refusal("train", "--out", "run", "--settings", written("s.json", {"settings": settings}))
+def test_in_settings(error, settings, meant):
+    complaint = error("train", "--out", "run", "--settings", written("s.json", {"settings": settings}))
     assert ("s.json" in complaint, f"did you mean '{meant}'" in complaint) == (True, True)
 
 
@@ -118,9 +118,9 @@ def test_in_settings(refusal, settings, meant):
         ({"law": "op.mul", "case": SHARDS}, "no case of op.mul"),
     ],
 )
-def test_in_a_corpus(refusal, command, record, complaint):
+def test_in_a_corpus(error, command, record, complaint):
     written("kept/record.json", record)
-    assert complaint in refusal(*command.split(), "--corpus", "kept")
+    assert complaint in error(*command.split(), "--corpus", "kept")
 
 
 def answering(*replies):
@@ -136,8 +136,8 @@ def answering(*replies):
         ([{"name": "x"}, {"unsuported": "mul"}], "unsupported"),
     ],
 )
-def test_on_the_pipe(refusal, replies, meant):
-    assert f"did you mean '{meant}'" in refusal(
+def test_on_the_pipe(error, replies, meant):
+    assert f"did you mean '{meant}'" in error(
         "run", written("c.json", TAPE), "--command", answering(*replies)
     )
 

@@ -16,9 +16,9 @@ from support import python
 from tapelaws.backends.process import Died, Process
 from tapelaws.certify.waivers import read_waivers
 from tapelaws.cli.sessions import corpus_in
+from tapelaws.drivers.shards import write_shard
 from tapelaws.formats.case_json import encode_case
 from tapelaws.formats.training_json import read_settings
-from tapelaws.playback.shards import write_shard
 from tapelaws.shards import ShardReader
 
 SAVINGS = [
@@ -106,25 +106,23 @@ def test_other_ways_to_write_cases(cli, text, times):
         ('{"kind": "tape", "nodes": [], "format": 1.5}', "integer, not 1.5"),
     ],
 )
-def test_what_is_not_a_case_file_is_told_why(refusal, text, cause):
-    assert cause in refusal("run", written("case.json", text))
+def test_what_is_not_a_case_file_is_told_why(error, text, cause):
+    assert cause in error("run", written("case.json", text))
 
 
-def test_another_encoding_is_refused_and_not_guessed(refusal):
+def test_another_encoding_is_refused_and_not_guessed(error):
     Path("old.txt").write_text("café au lait", "cp1252")
-    assert "old.txt: not UTF-8 or UTF-16 text (byte 3)" in refusal(
-        "shards", "make", "old.txt", "--out", "out"
-    )
+    assert "old.txt: not UTF-8 or UTF-16 text (byte 3)" in error("shards", "make", "old.txt", "--out", "out")
 
 
-def test_a_setting_that_is_given_twice(refusal):
+def test_a_setting_that_is_given_twice(error):
     settings = written("s.json", '{"settings": {"lr": 1, "lr": 2}}')
-    assert "'lr' appears twice" in refusal("train", "--out", "run", "--settings", settings)
+    assert "'lr' appears twice" in error("train", "--out", "run", "--settings", settings)
 
 
-def test_a_waiver_in_single_brackets(refusal):
+def test_a_waiver_in_single_brackets(error):
     waivers = written("w.toml", WAIVERS.replace("[[waiver]]", "[waiver]"))
-    assert "[[waiver]]" in refusal("certify", "reference", "--waivers", waivers)
+    assert "[[waiver]]" in error("certify", "reference", "--waivers", waivers)
 
 
 @pytest.mark.parametrize("layout", ["u32", "llmc", "npy", "megatron"])
@@ -151,9 +149,9 @@ def test_a_manifest_outlasts_capitals_and_a_stray_array(cli):
     assert bytes(next(ShardReader("shards", 1, 5)).targets[0].tolist()) == b"tored"
 
 
-def test_a_pipe_with_the_name_of_a_shard_is_not_waited_for(refusal):
+def test_a_pipe_with_the_name_of_a_shard_is_not_waited_for(error):
     os.mkfifo("s.bin")
-    assert "not a plain file" in refusal("shards", "info", ".")
+    assert "not a plain file" in error("shards", "info", ".")
 
 
 def test_a_gzipped_state_file_under_another_name(cli):

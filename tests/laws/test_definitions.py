@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support import f32
-from tapelaws.laws.chain import chained, seeds
+from tapelaws.laws.chain import chained, starting_slots
 from tapelaws.laws.log import Sent, gather, take
 from tapelaws.laws.sums import fold, nearest, tree
 
@@ -35,7 +35,7 @@ def test_chained_pulls_through_the_entries_and_gathers_below_them():
         return lambda g: [(target, 3 * g)]
 
     assert chained([thrice_to(0), thrice_to(1)], [f32(1), None, f32(1), f32(5)], 3) == [10, 3, 1, 5]
-    assert chained([thrice_to(1)], seeds(2, f32(1), 0), 3) == [None, 3, 1]
+    assert chained([thrice_to(1)], starting_slots(2, f32(1), 0), 3) == [None, 3, 1]
 
 
 def test_the_two_orders_differ_where_they_should():

@@ -1,15 +1,15 @@
-"""Fifty steps of each rule beside the real frameworks, each in its dialect."""
+"""Fifty steps of each optimizer beside the real frameworks, each in its dialect."""
 
 import numpy as np
 import pytest
 
 from tapelaws.engine import Parameter, optim
 
-STEPS, CELLS = 50, 40
+STEPS, ELEMENTS = 50, 40
 RNG = np.random.default_rng(0)
-START = RNG.uniform(-2, 2, CELLS)
+START = RNG.uniform(-2, 2, ELEMENTS)
 # Some are as small as eps, where its place in the formula matters.
-GRADS = RNG.standard_normal((STEPS, CELLS)) * 10.0 ** RNG.integers(-8, 2, CELLS)
+GRADS = RNG.standard_normal((STEPS, ELEMENTS)) * 10.0 ** RNG.integers(-8, 2, ELEMENTS)
 LR = [0.05] * 25 + [0.02] * 25
 
 

@@ -10,12 +10,12 @@ import pytest
 from tapelaws.engine.optim import schedules
 
 
-def tensor(*cells):
-    return {"shape": [len(cells)], "data": cells}
+def tensor(*elements):
+    return {"shape": [len(elements)], "data": elements}
 
 
 def grads(*each):
-    return {"grads": [None if cell is None else tensor(cell) for cell in each]}
+    return {"grads": [None if element is None else tensor(element) for element in each]}
 
 
 FLODL = {"dialect": "flodl", "params": [tensor(1, 2)]}
@@ -37,7 +37,7 @@ EXAMPLES = {
         [{"grads": [tensor(1), tensor()]}],
         [0.9],
     ),
-    "decay scaled by the rate": (
+    "decay scaled by the learning rate": (
         {"rule": "adamw", "options": {"lr": 0.1, "weight_decay": 0.5}, "params": [tensor(1)]},
         [grads(0)],
         [0.95],
@@ -57,7 +57,7 @@ EXAMPLES = {
         [grads("inf"), grads(2)],
         [0.9],
     ),
-    "a rate for every child": (
+    "a learning rate for every child": (
         {
             "children": [{"rule": "sgd"}, {"rule": "sgd"}],
             "filters": [{"among": [0]}],
@@ -66,7 +66,7 @@ EXAMPLES = {
         [{"set_lr": 0.5}, grads(1, 1)],
         [-0.5, -0.5],
     ),
-    "a replaced rate is not scaled, so it cannot overflow": (
+    "a replaced learning rate is not scaled, so it cannot overflow": (
         {"rule": "sgd", "options": {"lr": 1e308}},
         [{"set_group_lr": {"group": 0, "lr": 0.25}}, {"scale_lr": 2}, grads(1)],
         [-0.5],
@@ -112,8 +112,8 @@ def test_the_last_values(cli, backend_name, name):
     result = run(cli, backend_name, case, steps)
     assert set(result) == {"params", *["scales"] * ("scaler" in case)}
     assert len(result["params"]) == len(steps)
-    cells = np.frombuffer(bytes.fromhex("".join(param["hex"] for param in result["params"][-1])), ">f4")
-    assert cells == pytest.approx(expected, abs=1e-6)
+    elements = np.frombuffer(bytes.fromhex("".join(param["hex"] for param in result["params"][-1])), ">f4")
+    assert elements == pytest.approx(expected, abs=1e-6)
 
 
 def test_the_scale_has_no_floor_in_a_case_and_survives_a_reset(cli, backend_name):

@@ -113,9 +113,9 @@ def test_the_oldest_sgd_layout_gains_a_weight_decay_of_zero(cli):
     assert gzip.decompress(Path("new.gz").read_bytes()) == expected
 
 
-def buffer(*cells, code=3, size=None):
-    data = np.array(cells, "<f4").tobytes()
-    return struct.pack("<BIqBQ", 1, 1, len(cells), code, len(data) if size is None else size) + data
+def buffer(*elements, code=3, size=None):
+    data = np.array(elements, "<f4").tobytes()
+    return struct.pack("<BIqBQ", 1, 1, len(elements), code, len(data) if size is None else size) + data
 
 
 def adam_file(version=1, tag=2, count=1, lr=0.02, m=None, steps=7, table=()):
@@ -129,12 +129,12 @@ def adam_file(version=1, tag=2, count=1, lr=0.02, m=None, steps=7, table=()):
 LEGACY_ADAM = struct.pack("<Idq", 1, 0.02, 7) + buffer(0.1, 0.2) + buffer(0.3, 0.4) + bytes(4)
 
 
-def test_the_message_for_a_legacy_file_holds_the_command_that_mends_it(cli):
+def test_the_message_for_a_legacy_file_holds_the_command_that_fixes_it(cli):
     Path("-my old's").write_bytes(LEGACY_ADAM)
     optimizer = Adam([Parameter([1, 2])])
-    with pytest.raises(model.InvalidState, match="no FDLO header") as refusal:
+    with pytest.raises(model.InvalidState, match="no FDLO header") as error:
         optimizer.load("-my old's")
-    assert cli(*shlex.split(str(refusal.value).partition("convert it: tapelaws")[2]))[0] == 0
+    assert cli(*shlex.split(str(error.value).partition("convert it: tapelaws")[2]))[0] == 0
     optimizer.load("-my old's")
     assert stored(optimizer) == (adam_file(), None)
 
@@ -232,7 +232,7 @@ class TestWhatFdloCannotHold:
         fresh.load(ROOT / "tests/stored/state-1" / f"{name}.optim")
         assert stored(fresh) == stored(stepped(NEEDING_EXTRAS[name]()))
 
-    def test_damage_anywhere_is_a_refusal_or_harmless(self, name):
+    def test_damage_anywhere_is_an_error_or_harmless(self, name):
         optimizer, rng = stepped(NEEDING_EXTRAS[name]()), random.Random(0)
         main, more = before = stored(optimizer)
         for _ in range(400):

@@ -47,7 +47,7 @@ def test_fma_rounds_once(dtype):
         (near_one, (2 - near_one) * info.eps / 2, near_one[::-1]),  # A hair below a tie.
     ]
     for a, b, c in triples:
-        assert same_bits(fma(a, b, c), np.array([fused(*cells) for cells in zip(a, b, c, strict=True)]))
+        assert same_bits(fma(a, b, c), np.array([fused(*elements) for elements in zip(a, b, c, strict=True)]))
 
 
 # Of all float32 inputs, those whose results lie nearest to a tie.
@@ -75,7 +75,7 @@ def test_float32_functions_are_correctly_rounded(name, backend):
         "tanh": [*rng.uniform(-10, 10, 2000), *anywhere[anywhere < 20], 9.010913, 9.010914, 1e-45],
     }
     x = np.array([*inputs[name], *map(float.fromhex, NEAREST_TO_TIES[name].split())], np.float32)
-    right = np.array([nearest(true_value(name, cell), "float32") for cell in x])
+    right = np.array([nearest(true_value(name, element), "float32") for element in x])
     assert same_bits(backend.run(TapeCase((leaf(x), Node(name, (0,))))).values[1], right)
 
 
@@ -88,8 +88,8 @@ def test_float64_functions_are_within_one_ulp():
         "tanh": [*rng.uniform(-20, 20, 2000), *rng.uniform(-0.6, 0.6, 4000), *positive[positive < 1], 5e-324],
     }
     for name, x in inputs.items():
-        for cell, got in zip(x, getattr(elementary, name)(np.array(x)), strict=True):
-            assert abs(Fraction(got) - true_value(name, cell)) < Fraction(np.spacing(abs(got)))
+        for element, got in zip(x, getattr(elementary, name)(np.array(x)), strict=True):
+            assert abs(Fraction(got) - true_value(name, element)) < Fraction(np.spacing(abs(got)))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -18,7 +18,7 @@ from tapelaws.checking.workers import Workers, workers
 from tapelaws.formats.case_json import encode_case
 from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.searchers.hunt import Hunt
-from tapelaws.searchers.hunt_trial import Quarry, trial_of
+from tapelaws.searchers.hunt_trial import TrialSettings, trial_of
 from tapelaws.searchers.moves import any_move, moved, tensors_of
 from tapelaws.searchers.steering import Enough, Measured, climb
 
@@ -79,24 +79,24 @@ def test_a_climb_nears_a_peak_only_if_it_is_steered():
     assert 5 * steered < blind
 
 
-def test_a_trial_climbs_on_from_an_earlier_summit():
+def test_a_trial_climbs_on_from_an_earlier_best_case():
     near = replace(TAPE, nodes=(leaf([1e-13, 2e-13, 3e-13]), Node("sqrt", (0,))))
 
-    def gets_farther(seed, summit):
-        quarry = Quarry("op.sqrt", 0, "correct", seed, 60, True, summit, fresh_share=0.05)
-        stats = trial_of(Address("mutant:sqrt_vjp_guarded", in_process=True), quarry).stats
+    def gets_farther(seed, best):
+        settings = TrialSettings("op.sqrt", 0, "correct", seed, 60, True, best, fresh_share=0.05)
+        stats = trial_of(Address("mutant:sqrt_vjp_guarded", in_process=True), settings).stats
         return "cause" in stats or ("summit" in stats and stats["summit"]["distance"] > 0.6)
 
-    summits = (None, {"case": encode_case(near), "distance": 0.55})
-    anew, going_on = (sum(gets_farther(seed, summit) for seed in range(3)) for summit in summits)
+    bests = (None, {"case": encode_case(near), "distance": 0.55})
+    anew, going_on = (sum(gets_farther(seed, best) for seed in range(3)) for best in bests)
     assert going_on >= anew + 2
 
 
-def test_a_trial_is_given_the_higher_of_its_own_laws_last_summits():
+def test_a_trial_is_given_the_higher_of_its_own_laws_last_best_cases():
     hunt, laws, settings = Hunt(20), ["op.div", "op.mul"], SETTINGS | {"seed": 0, "cases": 1}
     history = [search.TrialResult(stats={"summit": {"distance": d}}) for d in (9, 9, 3, 8, 2, 8, 9, 9)]
     work = hunt.propose(8, history[: hunt.horizon(8, laws, **settings)], {}, laws, **settings)
-    assert work.args[1].summit == {"distance": 3}
+    assert work.args[1].best == {"distance": 3}
 
 
 def test_trials_are_the_same_whenever_they_are_proposed_or_resumed(tmp_path):

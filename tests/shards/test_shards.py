@@ -9,8 +9,8 @@ import pytest
 
 from support import ROOT, output_of
 from tapelaws import model
+from tapelaws.drivers.shards import write_shard
 from tapelaws.model.shard_cases import LAYOUTS
-from tapelaws.playback.shards import write_shard
 from tapelaws.shards import LMBatch, Position, ShardReader, reader
 
 TEXT = "Naïve tokens, one for each byte of this text.\nAnd a second line, to have enough of them.\n"

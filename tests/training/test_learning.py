@@ -10,8 +10,8 @@ import pytest
 
 from support import output_of
 from tapelaws import backends
+from tapelaws.drivers import gpt
 from tapelaws.model.training_cases import Settings, TrainingCase
-from tapelaws.playback import gpt
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,7 @@ def train(cli):
 
 
 @pytest.fixture
-def refusal(cli, tmp_path):
+def error(cli, tmp_path):
     """Gives the message of a tiny run that must be refused, and must change no file."""
 
     def run(*arguments):
@@ -145,28 +145,28 @@ def test_a_signal_keeps_the_steps_so_far(train, number, status):
     assert train("--steps", steps)[0] == train("--steps", steps, out="whole")[0]
 
 
-def test_other_settings_or_data_are_refused_by_name(train, refusal):
+def test_other_settings_or_data_are_refused_by_name(train, error):
     ids = np.arange(500, dtype=np.uint16) % 50
     np.save("a.npy", ids)
     train("a.npy", "--steps", 2)
-    assert "--seed 0, not 1; --lr 0.003, not 0.1" in refusal("a.npy", "--seed", 1, "--lr", 0.1)
-    assert "other data (500 tokens from a.npy" in refusal()
-    assert "already at step 2" in refusal("a.npy", "--steps", 1)
+    assert "--seed 0, not 1; --lr 0.003, not 0.1" in error("a.npy", "--seed", 1, "--lr", 0.1)
+    assert "other data (500 tokens from a.npy" in error()
+    assert "already at step 2" in error("a.npy", "--steps", 1)
     ids.astype("<u4").tofile("same.bin")
     ids[-1] += 1
     np.save("a.npy", ids)
-    assert "other data" in refusal("a.npy")
+    assert "other data" in error("a.npy")
     assert "resuming from step 2" in train("same.bin", "--layout", "u32", "--steps", 3)[1]
 
 
 @pytest.mark.parametrize("name", ["../run.json", *checkpoints.FILES])
-def test_a_damaged_checkpoint_is_refused(train, refusal, name):
+def test_a_damaged_checkpoint_is_refused(train, error, name):
     train("--steps", 2)
     path = Path("run/step-00000002", name)
     content = path.read_bytes()
     for damaged in (b"", content[:-9], content.replace(b"0", b"1", 1), content[::-1]):
         path.write_bytes(damaged)
-        assert path.name in refusal("--steps", 3)
+        assert path.name in error("--steps", 3)
 
 
 @pytest.mark.parametrize(
@@ -185,16 +185,16 @@ def test_a_damaged_checkpoint_is_refused(train, refusal, name):
         (["nowhere"], "nowhere"),
     ],
 )
-def test_bad_arguments(refusal, arguments, complaint):
-    assert complaint in refusal(*arguments)
+def test_bad_arguments(error, arguments, complaint):
+    assert complaint in error(*arguments)
 
 
-def test_a_folder_that_is_not_ours_is_left_alone(refusal):
+def test_a_folder_that_is_not_ours_is_left_alone(error):
     Path("run").mkdir()
     with holding(Path("run")):
-        assert "another run" in refusal()
+        assert "another run" in error()
     Path("run/sample.txt").write_text("mine")
-    assert "sample.txt" in refusal()
+    assert "sample.txt" in error()
 
 
 def test_divergence_is_an_error(cli):

@@ -10,7 +10,7 @@ from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported, nearest
 
 HELLO = {"kind": "hello", "format": 1}
-_REFUSALS = ("refused", "unsupported")
+_ERROR_KEYS = ("refused", "unsupported")
 _LISTS = ("dtypes", "ops", "features", "layouts")
 _OTHER_KEYS = ("dialect", "rules", "versions", "limits", "kind", "format")
 
@@ -40,13 +40,13 @@ def decode_hello(document: object) -> Hello:
 
 
 def decode_answer(document: object, case: Case) -> Result:
-    """Raises the backend's refusal, if that is its answer."""
+    """Raises the backend's error, if that is its answer."""
     answer = Json(document)
     try:
         said = answer.members()
-        if said.keys().isdisjoint(_REFUSALS):
-            if len(said) == 1 and nearest(next(iter(said)), _REFUSALS):
-                answer.record([], _REFUSALS)  # It raises, and suggests the right spelling.
+        if said.keys().isdisjoint(_ERROR_KEYS):
+            if len(said) == 1 and nearest(next(iter(said)), _ERROR_KEYS):
+                answer.record([], _ERROR_KEYS)  # It raises, and suggests the right spelling.
             return kind_of(case).decode_result(answer, case)
     except Refusal as error:
         raise BackendFault(f"its answer is no result: {error}") from None

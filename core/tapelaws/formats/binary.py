@@ -90,8 +90,8 @@ class Reader:
             raise InvalidState(f"{what} has the unknown dtype code {code}")
         try:
             shapes.allowed(shape)
-        except Refusal as refusal:
-            raise InvalidState(f"{what}: {refusal}") from None
+        except Refusal as error:
+            raise InvalidState(f"{what}: {error}") from None
         dtype = TENSOR_DTYPES[code - 1]
         if size != prod(shape) * dtype.itemsize:
             raise InvalidState(f"{what} has {size} bytes, which do not fit its shape {list(shape)}")

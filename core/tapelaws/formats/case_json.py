@@ -44,10 +44,10 @@ def encode_result(result: Result) -> dict[str, Any]:
     return kind_of(result).encode_result(result)
 
 
-def encode_refusal(refusal: Refusal) -> dict[str, str]:
-    if isinstance(refusal, Unsupported):
-        return {"unsupported": str(refusal)}
-    return {"refused": f"{type(refusal).__name__}: {refusal}"}
+def encode_error(error: Refusal) -> dict[str, str]:
+    if isinstance(error, Unsupported):
+        return {"unsupported": str(error)}
+    return {"refused": f"{type(error).__name__}: {error}"}
 
 
 def case_texts(content: bytes) -> Iterator[tuple[int, str]]:

@@ -6,7 +6,7 @@ from math import inf, prod
 from typing import Any
 
 from tapelaws.model.cases import Node
-from tapelaws.model.shapes import MAX_CELLS, MAX_RANK
+from tapelaws.model.shapes import MAX_ELEMENTS, MAX_RANK
 from tapelaws.model.tensors import Shape
 from tapelaws.ops.registry import op_of
 
@@ -30,7 +30,7 @@ class Limits:
     min_rank: int = 0
     max_rank: int = MAX_RANK
     empty: bool = True
-    max_elements: int = MAX_CELLS
+    max_elements: int = MAX_ELEMENTS
     broadcast: bool = True
     max_nodes: float = inf
     fields: Mapping[str, Allowed] = field(default_factory=dict)

@@ -21,10 +21,10 @@ from tapelaws.model.states import (
     Child,
     Group,
     Kept,
+    LeafState,
     OptimizerState,
     Progress,
     RoutedState,
-    RuleState,
     State,
     leaves,
 )
@@ -38,7 +38,7 @@ _READING_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, Runtime
 def what_fdlo_lacks(state: State) -> list[str]:
     if isinstance(state, RoutedState):
         return ["a MultiOptimizer's tree"]
-    if not isinstance(state, RuleState):
+    if not isinstance(state, LeafState):
         return []
     lacking = []
     if state.has_extra:
@@ -56,7 +56,7 @@ def encode(state: State) -> tuple[bytes, bytes | None]:
     main = fdlo.encode(next(leaves(state)) if isinstance(state, RoutedState) else state)
     if not what_fdlo_lacks(state):
         return main, None
-    assert isinstance(state, RuleState | RoutedState)
+    assert isinstance(state, LeafState | RoutedState)
     members: dict[str, bytes] = {}
     tree = _encode_tree(state, members, itertools.count())
     return main, _archive(main, tree, members)
@@ -144,7 +144,7 @@ class Extras:
         if "children" not in node.members():
             number = next(numbers)
             state = fdlo.decode(self._member(f"{number}.optim"), f"{number}.optim") if number else first
-            if not isinstance(state, RuleState):
+            if not isinstance(state, LeafState):
                 raise node.invalid("a scaler stands where an optimizer should")
             return self._rule(node.record(["extra_buffer", "groups", "schedules"]), state, number)
         children = []
@@ -156,7 +156,7 @@ class Extras:
             raise node.invalid("it has no children")
         return RoutedState(_count(node.member("step_count")), children)
 
-    def _rule(self, node: dict[str, Json], state: RuleState, number: int) -> RuleState:
+    def _rule(self, node: dict[str, Json], state: LeafState, number: int) -> LeafState:
         if groups := [_group(one) for one in node["groups"].items()]:
             fdlo.require_partition(groups, len(state.kept))
             state = replace(state, groups=groups)

@@ -9,28 +9,28 @@ from tapelaws.formats.binary import Reader, pack, size_of, tensor_parts
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.ranges import COUNT_LIMIT
 from tapelaws.model.refusals import InvalidState
-from tapelaws.model.states import Group, Kept, RuleState, ScalerState
+from tapelaws.model.states import Group, Kept, LeafState, ScalerState
 
 MAGIC = b"FDLO"
 VERSION = 1
 # In the order of their tags, from 1.
 KINDS = ("sgd", "adam", "adamw", "rmsprop", "adagrad", "radam", "nadam", "scaler")
 WITHOUT_LEGACY = ("adagrad", "radam", "nadam")
-# As `struct` has them: the number of parameters and the rate; and a group's rate, start and end.
+# As `struct` has them: the number of parameters and lr; and a group's lr, start and end.
 _HEAD = "Id"
 _GROUP = "dqq"
 
 
-def encode(state: RuleState | ScalerState) -> bytes:
+def encode(state: LeafState | ScalerState) -> bytes:
     """What FDLO can hold of `state`. The extras file holds the rest."""
-    kind = state.rule if isinstance(state, RuleState) else "scaler"
+    kind = state.rule if isinstance(state, LeafState) else "scaler"
     header = MAGIC + pack("II", VERSION, KINDS.index(kind) + 1)
     if isinstance(state, ScalerState):
         return header + pack("dq", state.scale, state.clean_steps)
     return b"".join([header, *_payload(state)])
 
 
-def _payload(state: RuleState) -> Iterable[bytes | memoryview]:
+def _payload(state: LeafState) -> Iterable[bytes | memoryview]:
     rule = OPTIMIZERS[state.rule]
     settings = [pack("d", state.settings[name]) for name in rule.stored]
     head = [pack(_HEAD, len(state.kept), state.lr)]
@@ -45,7 +45,7 @@ def _payload(state: RuleState) -> Iterable[bytes | memoryview]:
     yield from (pack(_GROUP, *group) for group in groups)
 
 
-def decode(content: bytes, name: str, kind_wanted: str | None = None) -> RuleState | ScalerState:
+def decode(content: bytes, name: str, kind_wanted: str | None = None) -> LeafState | ScalerState:
     """`name` and `kind_wanted` serve only the message for a file without a header."""
     if content.startswith(b"PK\3\4"):
         raise InvalidState("this is a ZIP archive, such as an extras file, and not an FDLO file")
@@ -54,7 +54,7 @@ def decode(content: bytes, name: str, kind_wanted: str | None = None) -> RuleSta
     return _read_with_header(Reader(content))
 
 
-def _read_with_header(reader: Reader) -> RuleState | ScalerState:
+def _read_with_header(reader: Reader) -> LeafState | ScalerState:
     _, version, tag = reader.unpack("4sII", "the header")
     if version > VERSION:
         raise InvalidState(
@@ -74,7 +74,7 @@ def _no_header(name: str, kind: str | None) -> InvalidState:
     )
 
 
-def decode_legacy(content: bytes, kind: str) -> RuleState | ScalerState:
+def decode_legacy(content: bytes, kind: str) -> LeafState | ScalerState:
     """A file from before the header, which does not say what wrote it."""
     if kind in WITHOUT_LEGACY:
         raise InvalidState(
@@ -115,28 +115,28 @@ def _legacy_layouts(content: bytes, kind: str) -> Iterator[bytes]:
         yield content[:gap] + pack("d", 0) + content[gap:]
 
 
-def _read_legacy(reader: Reader, kind: str) -> RuleState | ScalerState:
+def _read_legacy(reader: Reader, kind: str) -> LeafState | ScalerState:
     """Another kind's bytes can happen to have the right length, but then its numbers make no sense."""
     state = _read_whole(reader, kind, one_step_count=True)
-    numbers = {"lr": state.lr, **state.settings} if isinstance(state, RuleState) else {"scale": state.scale}
+    numbers = {"lr": state.lr, **state.settings} if isinstance(state, LeafState) else {"scale": state.scale}
     for name, number in numbers.items():
         if number != 0 and not sys.float_info.min <= abs(number) <= sys.float_info.max:
             raise InvalidState(f"its {name} would be {number}")
     return state
 
 
-def _read_whole(reader: Reader, kind: str, one_step_count: bool = False) -> RuleState | ScalerState:
-    state: RuleState | ScalerState
+def _read_whole(reader: Reader, kind: str, one_step_count: bool = False) -> LeafState | ScalerState:
+    state: LeafState | ScalerState
     if kind == "scaler":
         [scale] = reader.unpack("d", "the scale")
         state = ScalerState(scale, _read_count(reader, "the count of clean steps"))
     else:
-        state = _read_rule(reader, kind, one_step_count)
+        state = _read_leaf(reader, kind, one_step_count)
     reader.require_end()
     return state
 
 
-def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
+def _read_leaf(reader: Reader, kind: str, one_step_count: bool) -> LeafState:
     rule, names = OPTIMIZERS[kind], OPTIMIZERS[kind].stored
     if kind == "adamw":
         *settings, size, lr = reader.unpack("d" + _HEAD, "the settings")
@@ -156,7 +156,7 @@ def _read_rule(reader: Reader, kind: str, one_step_count: bool) -> RuleState:
     if groups and not rule.has_group_table:
         raise InvalidState(f"it has a group table, which an FDLO file of {rule.title} may not")
     require_partition(groups, size)
-    return RuleState(kind, lr, dict(zip(names, settings, strict=True)), kept, groups)
+    return LeafState(kind, lr, dict(zip(names, settings, strict=True)), kept, groups)
 
 
 def _read_count(reader: Reader, what: str) -> int:

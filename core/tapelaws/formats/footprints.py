@@ -18,7 +18,7 @@ from tapelaws.ops.tracing import recorded_shapes, traced
 COPIES = 8
 """Of each tensor in a result: itself, and its hex digits as a string, in a line and in that line's bytes."""
 OBJECT_BYTES = 500
-"""What a tensor or a record costs beside its cells."""
+"""What a tensor or a record costs beside its elements."""
 NUMBER_BYTES = 64
 """What a number in a list costs, with its digits."""
 INSPECTED = 5
@@ -55,27 +55,29 @@ def of_reading(case: ShardCase, tokens: int | None = None) -> int:
 
 def of_tape(case: TapeCase) -> int:
     has_gradients = bool(case.steps or case.dense_grads)
-    kept_bytes = working_cells = 0
+    kept_bytes = working_elements = 0
     for node, operands, result in recorded_shapes(case):
         kept_bytes += _tensor_bytes(prod(result), case.dtype) * (1 + has_gradients)
-        working_cells = max(working_cells, _working_cells(node, operands, result, has_gradients))
-        kept_bytes += _tensor_bytes(_inner_cells(node, operands), case.dtype) // COPIES * (1 + has_gradients)
-    return kept_bytes + _tensor_bytes(working_cells, case.dtype)
+        working_elements = max(working_elements, _working_elements(node, operands, result, has_gradients))
+        kept_bytes += (
+            _tensor_bytes(_inner_elements(node, operands), case.dtype) // COPIES * (1 + has_gradients)
+        )
+    return kept_bytes + _tensor_bytes(working_elements, case.dtype)
 
 
-def _inner_cells(node: Node, operands: Sequence[Shape]) -> int:
+def _inner_elements(node: Node, operands: Sequence[Shape]) -> int:
     """Of the nodes inside a composite that has no bound of its own, and so is expanded everywhere."""
     if (op := op_of(node)).has_own_bound:
         return 0
     definition = traced(op, operands, node.fields)
     return sum(
-        prod(shape) + _inner_cells(inner, [program.shapes[k] for k in inner.args])
+        prod(shape) + _inner_elements(inner, [program.shapes[k] for k in inner.args])
         for program in filter(None, (definition.body, definition.derivative))
         for inner, shape in zip(program.nodes, program.shapes[program.inputs :], strict=True)
     )
 
 
-def _working_cells(node: Node, operands: Sequence[Shape], result: Shape, has_gradients: bool) -> int:
+def _working_elements(node: Node, operands: Sequence[Shape], result: Shape, has_gradients: bool) -> int:
     """Of the largest array that an op makes on the way, where that can outgrow its operands and result."""
     samples = op_of(node).samples
     if not operands:  # The memory behind a strided source is never written out, so it has no copies.
@@ -108,5 +110,5 @@ def _spread(layout: Layout | None) -> int:
     return abs(prod(layout.steps)) if layout else 0
 
 
-def _tensor_bytes(cells: int, dtype: str) -> int:
-    return OBJECT_BYTES + COPIES * cells * np.dtype(dtype).itemsize
+def _tensor_bytes(elements: int, dtype: str) -> int:
+    return OBJECT_BYTES + COPIES * elements * np.dtype(dtype).itemsize

@@ -1,4 +1,4 @@
-"""Typed access to parsed JSON. Each refusal says where in the document the fault is."""
+"""Typed access to parsed JSON. Each error says where in the document the fault is."""
 
 import json
 from collections.abc import Callable, Collection, Sequence

@@ -30,7 +30,7 @@ def decode_node(node: Json, dtype: Dtype, is_tried: bool = False) -> Node:
         raise node.invalid(f"{name} is {SHORTHANDS[name].statement}")
     if not (op := OPS.get(name) or SHORTHANDS.get(name)):
         if "body" not in node.members():
-            raise Unsupported(f"{node.path}: {no_such('op', name, OPS)}")
+            raise Unsupported(f"{node.path}: {no_such('op', name, [*OPS, *SHORTHANDS])}")
         notes = {key: field.raw for key, field in node.members().items() if key not in KEYS_OF_A_NODE}
         return Node(name, args, notes, definition=_decode_definition(node, len(args)))
     others = ["layout"] if not op.arity else [] if op.is_built_in else ["body", "derivative"]

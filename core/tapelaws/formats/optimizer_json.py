@@ -9,7 +9,7 @@ import numpy as np
 from tapelaws.formats import tensor_json
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.node_json import decode_layout
-from tapelaws.formats.tape_json import decode_refusals
+from tapelaws.formats.tape_json import decode_errors
 from tapelaws.formats.tensor_json import decode_number, decode_numbers, decode_slot, decode_tensor
 from tapelaws.model.cases import Layout
 from tapelaws.model.optimizer_cases import (
@@ -29,7 +29,7 @@ from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS
 from tapelaws.model.refusals import Unsupported, no_such
 from tapelaws.model.tensors import DTYPES, Array, Dtype
 
-_RULE_KEYS = ("rule", "dialect", "options", "groups")
+_LEAF_KEYS = ("rule", "dialect", "options", "groups")
 _ROUTED_KEYS = ("children", "filters")
 _FLAGS = ("inspect", "hold")
 _OPTIONAL = ("scaler", "plateau", *_FLAGS, "layouts")
@@ -43,7 +43,7 @@ _FILTERS: Mapping[str, Callable[[Json], object]] = {
 
 
 def decode(case: Json) -> OptimizerCase:
-    spec_keys = (*_RULE_KEYS, *_ROUTED_KEYS)
+    spec_keys = (*_LEAF_KEYS, *_ROUTED_KEYS)
     members = case.record(["kind", "params", "steps"], ["format", "dtype", *_OPTIONAL, *spec_keys])
     dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
     spec = _decode_spec(replace(case, raw={key: members[key].raw for key in spec_keys if key in members}))
@@ -77,7 +77,7 @@ def decode_result(answer: Json, case: OptimizerCase) -> OptimizerResult:
         [decode_tensor(p, case.dtype) for p in step.items()] for step in answer.member("params").items()
     ]
     scales = decode_numbers(answer.member("scales")) if case.scaler else None
-    return OptimizerResult(params, scales, decode_refusals(answer))
+    return OptimizerResult(params, scales, decode_errors(answer))
 
 
 def _numbers(members: Mapping[str, Json]) -> dict[str, float]:
@@ -94,12 +94,12 @@ def _only_member(value: Json, what: str, known: Mapping[str, object]) -> tuple[s
 
 
 def _decode_spec(spec: Json) -> Spec:
-    if "children" in spec.record([], [*_RULE_KEYS, *_ROUTED_KEYS]):
+    if "children" in spec.record([], [*_LEAF_KEYS, *_ROUTED_KEYS]):
         members = spec.record(_ROUTED_KEYS)
         tests = [_only_member(one, "a filter", _FILTERS) for one in members["filters"].items()]
         filters = tuple(Filter(test, _FILTERS[test](argument)) for test, argument in tests)
         return RoutedSpec(tuple(map(_decode_spec, members["children"].items())), filters)
-    members = spec.record(["rule"], _RULE_KEYS)
+    members = spec.record(["rule"], _LEAF_KEYS)
     if (rule := members["rule"].text()) not in OPTIMIZERS:
         raise Unsupported(no_such("rule", rule, OPTIMIZERS))
     given = members.get("options", Json({})).record([], ["lr", *OPTIMIZERS[rule].defaults])

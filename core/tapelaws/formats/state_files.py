@@ -59,7 +59,7 @@ def migrate(source: Path, target: Path, kind: str) -> State:
 
 
 def naming(place: Place) -> AbstractContextManager[None]:
-    """Puts the file's name before any refusal. A stream has none."""
+    """Puts the file's name before any error. A stream has none."""
     return located(os.fspath(place)) if isinstance(place, str | os.PathLike) else nullcontext()
 
 

@@ -70,8 +70,8 @@ def _encode_action(action: Node | Step) -> dict[str, Any]:
     match action:
         case Node():
             return encode_node(action)
-        case Backward(output, seed):
-            return {"output": output} if seed is None else {"output": output, "seed": encode_slot(seed)}
+        case Backward(output, cotangent):
+            return {"output": output} | ({} if cotangent is None else {"seed": encode_slot(cotangent)})
         case Sweep(slots, count, floor):
             return {"slots": [encode_slot(slot) for slot in slots], "count": count, "floor": floor}
         case ZeroGrad():
@@ -92,8 +92,8 @@ def decode_result(answer: Json, case: TapeCase) -> TapeResult:
     values, grads = (
         [decode_slot(slot, case.dtype) for slot in answer.member(key).items()] for key in ("values", "grads")
     )
-    return TapeResult(values, grads, decode_refusals(answer))
+    return TapeResult(values, grads, decode_errors(answer))
 
 
-def decode_refusals(answer: Json) -> list[str | None]:
+def decode_errors(answer: Json) -> list[str | None]:
     return [name.unless_null(Json.text) for name in answer.members().get("refusals", Json([])).items()]

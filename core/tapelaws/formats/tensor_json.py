@@ -1,4 +1,4 @@
-"""A tensor as JSON: its shape, and its cells as IEEE words or as numbers."""
+"""A tensor as JSON: its shape, and its elements as IEEE words or as numbers."""
 
 import math
 from typing import Any
@@ -29,9 +29,9 @@ def decode_tensor(tensor: Json, dtype: Dtype) -> Array:
     if ("hex" in members) == ("data" in members):
         raise tensor.invalid("a tensor needs exactly one of the keys 'hex' and 'data'")
     shape = members["shape"].integers()
-    cells = _words(members["hex"], dtype) if "hex" in members else _numbers(members["data"], dtype)
+    elements = _words(members["hex"], dtype) if "hex" in members else _numbers(members["data"], dtype)
     with located(tensor.path):
-        return cells.reshape(shapes.holding(shape, cells.size))
+        return elements.reshape(shapes.holding(shape, elements.size))
 
 
 def _words(digits: Json, dtype: Dtype) -> Array:
@@ -39,18 +39,18 @@ def _words(digits: Json, dtype: Dtype) -> Array:
     try:
         return np.frombuffer(bytes.fromhex(digits.text()), word).astype(dtype)
     except ValueError:
-        raise digits.invalid(f"expected {2 * word.itemsize} hex digits for each {dtype} cell") from None
+        raise digits.invalid(f"expected {2 * word.itemsize} hex digits for each {dtype} element") from None
 
 
 def _numbers(data: Json, dtype: Dtype) -> Array:
     wide = np.array(decode_numbers(data), np.float64)
     with np.errstate(over="ignore", under="ignore"):
-        cells = wide.astype(dtype)
-    for index in np.flatnonzero(np.isinf(cells) & np.isfinite(wide)):
+        elements = wide.astype(dtype)
+    for index in np.flatnonzero(np.isinf(elements) & np.isfinite(wide)):
         raise data.item(int(index)).invalid(
             f'{wide[index]} is too large for {dtype}; for an infinity, write "inf"'
         )
-    return cells
+    return elements
 
 
 def decode_numbers(numbers: Json) -> list[float]:

@@ -1,4 +1,4 @@
-"""The vocabulary that every layer shares: cases, backends and refusals."""
+"""The vocabulary that every layer shares: cases, backends and errors."""
 
 from tapelaws.model.backend import Backend, Hello
 from tapelaws.model.cases import Attempt, Backward, Layout, Node, Sweep, TapeCase, TapeResult, ZeroGrad

@@ -31,7 +31,7 @@ class Hello:
     features: tuple[str, ...] = ()
     dialect: str = "torch"
     rules: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The options that it takes, for each rule that it has."""
+    """The options that it takes, for each optimizer that it has."""
     layouts: tuple[str, ...] = ()
     versions: Mapping[str, str] = field(default_factory=dict)
     """Of the libraries behind it, for reports."""

@@ -1,4 +1,4 @@
-"""Ball arithmetic: every correct evaluation of a cell lies within `rad` of `mid`, a float64."""
+"""Ball arithmetic: every correct evaluation of an element lies within `rad` of `mid`, a float64."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -83,7 +83,7 @@ class Precision:
         terms: float = 1,
         infinite: Array | None = None,
     ) -> "Ball":
-        """Cells that may overflow or be NaN are lost: nothing is known of them. The `infinite` ones are
+        """Elements that may overflow or be NaN are lost: nothing is known of them. The `infinite` ones are
         kept."""
         mid = np.asarray(mid)
         rad = rad if np.shape(rad) == mid.shape else rad + np.zeros(mid.shape)
@@ -105,7 +105,8 @@ class Ball:
     mid: Array
     rad: Array
     mass: Array
-    """A cell is a chain of additions of at most `terms` terms, whose magnitudes add up to at most this."""
+    """An element is a chain of additions of at most `terms` terms, whose magnitudes add up to at most
+    this."""
     terms: float
 
     @property

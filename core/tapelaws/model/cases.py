@@ -26,7 +26,7 @@ class Layout:
         return any(step != 1 for step in self.steps)
 
     def store(self, value: Array) -> Array:
-        """A view that equals `value`, with NaN in the gaps between its cells."""
+        """A view that equals `value`, with NaN in the gaps between its elements."""
         extents = [value.shape[axis] * abs(self.steps[axis]) for axis in self.order]
         memory = np.full(extents, np.nan, value.dtype).transpose(np.argsort(self.order))
         every_step: Any = (*(slice(None, None, step) for step in self.steps), ...)
@@ -94,7 +94,7 @@ class ZeroGrad:
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """Record a node or take a step; if that is refused, note the refusal and go on."""
+    """Record a node or take a step; if that is refused, note the error and go on."""
 
     action: Node | Backward | Sweep
 
@@ -117,4 +117,4 @@ class TapeResult:
     values: Sequence[Slot]
     grads: Sequence[Slot]
     refusals: Sequence[str | None] = ()
-    """For each attempt, the name of its refusal, or None if it went through."""
+    """For each attempt, the name of its error, or None if it went through."""

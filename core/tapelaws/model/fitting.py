@@ -1,10 +1,10 @@
-"""Whether stored state fits the optimizer that is to load it. Each refusal names the difference."""
+"""Whether stored state fits the optimizer that is to load it. Each error names the difference."""
 
 from collections.abc import Mapping, Sequence
 
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import StateMismatch
-from tapelaws.model.states import RuleState, State, title_of
+from tapelaws.model.states import LeafState, State, title_of
 from tapelaws.model.tensors import Shape, dtype_name
 
 
@@ -13,7 +13,7 @@ def wrong_kind(state: State, title: str) -> StateMismatch:
 
 
 def require_fit(
-    state: RuleState, options: Mapping[str, object], parameters: Sequence[tuple[str, Shape, str]]
+    state: LeafState, options: Mapping[str, object], parameters: Sequence[tuple[str, Shape, str]]
 ) -> None:
     """`parameters` has the name, shape and dtype of each."""
     if len(state.kept) != len(parameters):
@@ -36,20 +36,20 @@ def require_fit(
                 )
 
 
-def require_groups(state: RuleState, grouped: bool) -> None:
+def require_groups(state: LeafState, grouped: bool) -> None:
     if grouped and not state.groups and not OPTIMIZERS[state.rule].has_group_table:
         raise StateMismatch(
             "the state has no groups: it was saved without them, or its extras file is missing"
         )
 
 
-def require_schedules(state: RuleState, scheduled: Sequence[bool]) -> None:
+def require_schedules(state: LeafState, scheduled: Sequence[bool]) -> None:
     """`scheduled` says of each of the optimizer's groups whether it has a schedule. Schedules are not
     stored."""
     if state.schedules is None and any(scheduled):
         raise StateMismatch(
-            "the state has no position for this optimizer's schedule: it was saved with a fixed rate, or its "
-            "extras file is missing. Load it at a fixed rate, and give the schedule to set_lr afterwards"
+            "the state has no position for this optimizer's schedule: it was saved with a fixed learning "
+            "rate, or its extras file is missing. Load it with a fixed lr, and then give set_lr the schedule"
         )
     stored = state.schedules or ()
     for group, progress in enumerate(stored):

@@ -11,7 +11,8 @@ from tapelaws.model.tensors import Array, Dtype, Slot
 
 @dataclass(frozen=True)
 class Schedule:
-    """A named schedule. `table` stands for any callable: it gives its listed rates, and raises at a None."""
+    """A named schedule. `table` stands for any callable: it gives its listed learning rates, and raises at a
+    None."""
 
     name: str
     arguments: Mapping[str, Any]
@@ -47,7 +48,8 @@ class RuleSpec:
 
 
 class Filter(NamedTuple):
-    """`among` some parameters; of `min_rank` axes or more; `positive` in the first cell; `raises_at_nan`."""
+    """`among` some parameters; of `min_rank` axes or more; `positive` in the first element;
+    `raises_at_nan`."""
 
     test: str
     argument: Any

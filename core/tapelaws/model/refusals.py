@@ -14,7 +14,7 @@ _MOST_LISTED_AFTER_A_GUESS = 4
 
 
 class Refusal(Exception):
-    """The base of all refusals. The class names the cause and the message gives the particulars."""
+    """The base of all errors. The class names the cause and the message gives the particulars."""
 
 
 class InvalidArgument(Refusal):
@@ -54,7 +54,7 @@ class CapacityExceeded(Refusal):
 
 
 class ValueCountMismatch(Refusal):
-    """The number of values is not the number of cells in the shape."""
+    """The number of values is not the number of elements in the shape."""
 
 
 class IncompatibleBroadcast(Refusal):
@@ -147,7 +147,7 @@ class InternalError(Unavailable):
 
 @contextmanager
 def our_own_code(*expected: type[Exception]) -> Iterator[None]:
-    """Marks what this block raises, but for a refusal, as no fault of the backend around it."""
+    """Marks what this block raises, but for an error, as no fault of the backend around it."""
     try:
         yield
     except Exception as error:
@@ -165,11 +165,11 @@ def internal_error(error: Exception) -> InternalError:
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Puts `place` before the message of any refusal."""
+    """Puts `place` before the message of any error."""
     try:
         yield
-    except Refusal as refusal:
-        raise type(refusal)(f"{place}: {refusal}") from None
+    except Refusal as error:
+        raise type(error)(f"{place}: {error}") from None
 
 
 def error_name(attempt: Callable[[], object]) -> str | None:
@@ -181,10 +181,10 @@ def error_name(attempt: Callable[[], object]) -> str | None:
     return None
 
 
-def require_format(found: int, known: int, refusal: type[Refusal] = Unsupported) -> None:
+def require_format(found: int, known: int, error: type[Refusal] = Unsupported) -> None:
     if found != known:
         advice = "; upgrade it" if found > known else ""
-        raise refusal(f"it has format {found}, and this tapelaws reads {known}{advice}")
+        raise error(f"it has format {found}, and this tapelaws reads {known}{advice}")
 
 
 def no_such(what: str, name: object, known: Iterable[str]) -> str:

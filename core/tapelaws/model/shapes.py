@@ -19,7 +19,7 @@ from tapelaws.model.refusals import (
 from tapelaws.model.tensors import Shape
 
 MAX_RANK = 8
-MAX_CELLS = 2**48
+MAX_ELEMENTS = 2**48
 
 
 def allowed(shape: Sequence[int]) -> Shape:
@@ -29,16 +29,16 @@ def allowed(shape: Sequence[int]) -> Shape:
     if any(extent < 0 for extent in shape):
         raise InvalidArgument(f"shape {list(shape)} has a negative extent")
     # Zeros are left out, since a sum over the empty axis would bring the other extents to life.
-    if prod(extent for extent in shape if extent) > MAX_CELLS:
-        raise CapacityExceeded(f"shape {list(shape)} spans more than 2^48 cells")
+    if prod(extent for extent in shape if extent) > MAX_ELEMENTS:
+        raise CapacityExceeded(f"shape {list(shape)} spans more than 2^48 elements")
     return tuple(shape)
 
 
 def holding(shape: Sequence[int], count: int) -> Shape:
-    """`shape` itself, if it is allowed and has `count` cells."""
-    cells = prod(allowed(shape))
-    if cells != count:
-        raise ValueCountMismatch(f"shape {list(shape)} has {cells} cells, but there are {count} values")
+    """`shape` itself, if it is allowed and has `count` elements."""
+    elements = prod(allowed(shape))
+    if elements != count:
+        raise ValueCountMismatch(f"shape {list(shape)} has {elements} elements, but there are {count} values")
     return tuple(shape)
 
 

@@ -9,7 +9,7 @@ from tapelaws.model.tensors import Slot
 
 
 class Group(NamedTuple):
-    """The parameters from `start` up to but not including `end`, and their rate."""
+    """The parameters from `start` up to but not including `end`, and their learning rate."""
 
     lr: float
     start: int
@@ -17,21 +17,21 @@ class Group(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """A scheduled rate is `factor * schedule(position)`."""
+    """A scheduled learning rate is `factor * schedule(position)`."""
 
     position: int
     factor: float
 
 
 class Kept(NamedTuple):
-    """What a rule keeps for one parameter. A buffer is absent until the parameter's first step."""
+    """What an optimizer keeps for one parameter. A buffer is absent until the parameter's first step."""
 
     steps: int
     buffers: tuple[Slot, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class RuleState:
+class LeafState:
     rule: str
     lr: float
     settings: Mapping[str, float]
@@ -49,7 +49,7 @@ class RuleState:
 
 
 class Child(NamedTuple):
-    state: "RuleState | RoutedState"
+    state: "LeafState | RoutedState"
     names: Sequence[str]
     step_count: int
 
@@ -66,7 +66,7 @@ class ScalerState:
     clean_steps: int
 
 
-OptimizerState: TypeAlias = RuleState | RoutedState
+OptimizerState: TypeAlias = LeafState | RoutedState
 State: TypeAlias = OptimizerState | ScalerState
 
 
@@ -85,13 +85,13 @@ def with_settings(options: Mapping[str, object], settings: Mapping[str, float]) 
 
 
 def title_of(state: State) -> str:
-    if isinstance(state, RuleState):
+    if isinstance(state, LeafState):
         return OPTIMIZERS[state.rule].title
     return "MultiOptimizer" if isinstance(state, RoutedState) else "GradScaler"
 
 
-def leaves(state: OptimizerState) -> Iterator[RuleState]:
-    if isinstance(state, RuleState):
+def leaves(state: OptimizerState) -> Iterator[LeafState]:
+    if isinstance(state, LeafState):
         yield state
     else:
         for child in state.children:

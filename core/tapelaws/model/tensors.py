@@ -16,19 +16,19 @@ DTYPES: tuple[Dtype, ...] = ("float32", "float64")
 PROFILES: tuple[Profile, ...] = ("strict", "fast")
 
 
-def differing_cells(a: Array, b: Array) -> Array:
+def differing_elements(a: Array, b: Array) -> Array:
     """The flat indices at which two like arrays differ. All NaNs are equal; +0.0 and -0.0 are not."""
     same = ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
     return np.flatnonzero(~same)
 
 
 def same_bits(a: Slot, b: Slot) -> bool:
-    """Whether two slots are both empty, or hold the same dtype, shape and cells."""
+    """Whether two slots are both empty, or hold the same dtype, shape and elements."""
     if a is None or b is None:
         return a is b
     if (a.dtype, a.shape) != (b.dtype, b.shape):
         return False
-    return a.tobytes() == b.tobytes() or differing_cells(a, b).size == 0
+    return a.tobytes() == b.tobytes() or differing_elements(a, b).size == 0
 
 
 def hex_words(array: Array) -> str:

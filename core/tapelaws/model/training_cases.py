@@ -10,7 +10,7 @@ from tapelaws.model.ranges import count, number
 from tapelaws.model.refusals import InvalidArgument, no_such
 
 SCHEDULES = ("cosine", "linear", "constant")
-_CELL_BYTES = 4
+_ELEMENT_BYTES = 4
 
 
 def _setting(default: object, meaning: str, least: int = 0, choices: Sequence[str] | None = None) -> Any:
@@ -34,7 +34,7 @@ class Settings:
 
     seed: int = _setting(0, "fixes the initial weights and the sample")
     layers: int = _setting(2, "transformer blocks")
-    width: int = _setting(64, "cells for each token", least=1)
+    width: int = _setting(64, "elements for each token", least=1)
     heads: int = _setting(4, "attention heads, which must divide the width", least=1)
     context: int = _setting(32, "tokens in a window", least=1)
     batch_size: int = _setting(8, "windows in a step", least=1)
@@ -42,10 +42,14 @@ class Settings:
     lr: float = _setting(3e-3, "the peak learning rate")
     weight_decay: float = _setting(0.1, "the decay of matrices, where the optimizer is adamw")
     clip: float = _setting(1.0, "the largest norm of the gradients; 0 turns clipping off")
-    warmup_steps: int = _setting(50, "steps in which the rate rises; unless given, at most half the schedule")
-    schedule_steps: int = _setting(1000, "the step at which the rate has fallen to a tenth", least=1)
-    optimizer: str = _setting("adamw", "the rule for matrices; the rest has Adam", choices=tuple(OPTIMIZERS))
-    schedule: str = _setting("cosine", "how the rate falls after the warm-up", choices=SCHEDULES)
+    warmup_steps: int = _setting(
+        50, "steps in which the learning rate rises; unless given, at most half the schedule"
+    )
+    schedule_steps: int = _setting(1000, "the step at which the learning rate has fallen to a tenth", least=1)
+    optimizer: str = _setting(
+        "adamw", "the optimizer for matrices; the rest has Adam", choices=tuple(OPTIMIZERS)
+    )
+    schedule: str = _setting("cosine", "how the learning rate falls after the warm-up", choices=SCHEDULES)
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -62,7 +66,7 @@ class Settings:
             raise InvalidArgument(f"a width of {self.width} cannot be shared among {self.heads} heads")
         if self.layers > limits.MAX_LAYERS:
             raise InvalidArgument(f"there may be at most {limits.MAX_LAYERS:,} layers, not {self.layers:,}")
-        if self._matrix_cells() > limits.MAX_WEIGHTS:
+        if self._matrix_elements() > limits.MAX_WEIGHTS:
             raise InvalidArgument(
                 f"{self.layers} layers of width {self.width}, a context of {self.context} and "
                 f"{self.vocab_size} token ids would take more than 2^31 weights"
@@ -71,7 +75,7 @@ class Settings:
 
     def weight_bytes(self) -> int:
         """Of the weights, their gradients and two buffers of the optimizer."""
-        return 4 * _CELL_BYTES * self._matrix_cells()
+        return 4 * _ELEMENT_BYTES * self._matrix_elements()
 
     def tape_bytes(self) -> int:
         """Of all the values in one step, without their gradients."""
@@ -85,9 +89,9 @@ class Settings:
         """For each token, a block holds so many rows of the width, and so many rows of attention a head."""
         a_block = widths * self.width + attentions * self.heads * self.context
         a_token = self.layers * a_block + 2 * self.vocab_size
-        return _CELL_BYTES * (self.batch_size * self.context * a_token + self.context**2)
+        return _ELEMENT_BYTES * (self.batch_size * self.context * a_token + self.context**2)
 
-    def _matrix_cells(self) -> int:
+    def _matrix_elements(self) -> int:
         """The embeddings, the head, and in each block 4 squares for attention and 8 for the MLP."""
         return self.width * (2 * self.vocab_size + self.context + 12 * self.layers * self.width)
 

@@ -114,11 +114,11 @@ class ShardReader:
         rows = self._rows[start:end].astype(np.int64)
         # Seen as unsigned, a negative id is huge.
         if self._needs_check and rows.view(np.uint64).max() >= (limit := self._vocab_size or 2**63):
-            cell = int(np.argmax(rows.view(np.uint64) >= limit))
+            element = int(np.argmax(rows.view(np.uint64) >= limit))
             bound = f"a vocabulary of {self._vocab_size}" if self._vocab_size else "any vocabulary"
             raise InvalidShard(
-                f"{self._shards[self._shard].path}: token {self._first + start * self._window + cell} "
-                f"is {self._rows[start:end].flat[cell]}, which is outside {bound}"
+                f"{self._shards[self._shard].path}: token {self._first + start * self._window + element} "
+                f"is {self._rows[start:end].flat[element]}, which is outside {bound}"
             )
         return rows
 

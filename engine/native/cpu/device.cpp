@@ -11,8 +11,8 @@
 namespace tapelaws::cpu {
 namespace {
 
-// A multiply-add costs about this many times less than a cell of a map.
-constexpr Index kMultiplyAddsPerCell = 16;
+// A multiply-add costs about this many times less than an element of a map.
+constexpr Index kMultiplyAddsPerElement = 16;
 
 struct InstructionSet {
   const char* name;
@@ -44,28 +44,28 @@ MatmulArgs oriented(MatmulArgs args) {
   return args;
 }
 
-// Threads only ever share out whole result cells, or whole blocks of a tree, so they change no bit.
+// Threads only ever share out whole result elements, or whole blocks of a tree, so they change no bit.
 class CpuDevice final : public Device {
  public:
   CpuDevice(const Kernels& kernels, int threads, Index grain)
       : Device("cpu", true), kernels_(kernels), threads_(threads), grain_(grain) {
     flat_maps[int(Dtype::float32)] = kernels.float32.map_flat;
     flat_maps[int(Dtype::float64)] = kernels.float64.map_flat;
-    most_flat_cells = grain;
+    most_flat_elements = grain;
   }
 
   void map(Map map, Dtype dtype, const MapArgs& args) override {
     const auto kernel = typed(dtype).map[int(map)];
-    share(args.cells, args.cells, [&](Range cells, int) { kernel(args, cells); });
+    share(args.elements, args.elements, [&](Range elements, int) { kernel(args, elements); });
   }
 
   void reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) override {
     const auto kernel = typed(dtype).reduce[int(reduction)];
-    const Index work = args.cells * args.length;
-    if (args.blocks >= std::min<Index>(args.cells, 4 * threads_)) {
-      share(args.blocks, work, [&](Range blocks, int) { kernel(args, {0, args.cells}, blocks); });
+    const Index work = args.elements * args.length;
+    if (args.blocks >= std::min<Index>(args.elements, 4 * threads_)) {
+      share(args.blocks, work, [&](Range blocks, int) { kernel(args, {0, args.elements}, blocks); });
     } else {
-      share(args.cells, work, [&](Range cells, int) { kernel(args, cells, {0, args.blocks}); });
+      share(args.elements, work, [&](Range elements, int) { kernel(args, elements, {0, args.blocks}); });
     }
   }
 
@@ -73,7 +73,7 @@ class CpuDevice final : public Device {
     const MatmulArgs args = oriented(given);
     const auto kernel = typed(dtype).matmul[int(profile)];
     const double work = double(args.batches * std::max(args.rows, kFewRows) * args.columns) * args.depth /
-                        kMultiplyAddsPerCell;
+                        kMultiplyAddsPerElement;
     const Index longest = std::max(args.rows, args.columns);
     const bool by_batch = args.batches >= std::min<Index>(longest, 4 * threads_);
     const Index count = by_batch ? args.batches : longest;
@@ -96,11 +96,11 @@ class CpuDevice final : public Device {
     const Walk& walk = args.walk;
     const Index last = walk.rank - 1;
     if (last > 0 && walk.stride[0][last - 1] == 1 && walk.stride[1][last] == 1) {
-      const Index rows = walk.extent[last - 1], matrices = args.cells / (rows * walk.extent[last]);
-      share(matrices * pieces(rows, kTurnedSide), args.cells,
+      const Index rows = walk.extent[last - 1], matrices = args.elements / (rows * walk.extent[last]);
+      share(matrices * pieces(rows, kTurnedSide), args.elements,
             [&](Range bands, int) { typed(dtype).copy_turned(args, bands); });
     } else {
-      share(args.cells, args.cells, [&](Range cells, int) { typed(dtype).copy(args, cells); });
+      share(args.elements, args.elements, [&](Range elements, int) { typed(dtype).copy(args, elements); });
     }
   }
 
@@ -118,8 +118,8 @@ class CpuDevice final : public Device {
     share(args.rows, args.rows * args.columns, [&](Range rows, int) { typed(dtype).at_targets(args, rows); });
   }
 
-  void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) override {
-    share(args.chunks, cells, [&](Range chunks, int) { typed(dtype).update[int(kernel)](args, chunks); });
+  void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index elements) override {
+    share(args.chunks, elements, [&](Range chunks, int) { typed(dtype).update[int(kernel)](args, chunks); });
   }
 
  private:
@@ -131,7 +131,7 @@ class CpuDevice final : public Device {
     return work < 2 * grain_ ? 1 : std::min<double>({work / grain_, double(count), double(threads_)});
   }
 
-  // Calls `task(range, part)` on even shares of `count` things, which together are `work` cells of work.
+  // Calls `task(range, part)` on even shares of `count` things, which together are `work` elements of work.
   template <class Task>
   void share(Index count, double work, const Task& task) const {
     const int shares = parts(count, work);
@@ -168,7 +168,7 @@ std::vector<Index> kernel_edges() {
                            kStreamedDepth, kExponentialsAtOnce, kTurnedSide,        kSumColumns};
   for (const InstructionSet& set : compiled_sets()) {
     for (const TypedKernels* typed : {&set.kernels.float32, &set.kernels.float64}) {
-      edges.insert(edges.end(), {typed->vector_cells, typed->tile_rows, typed->tile_columns});
+      edges.insert(edges.end(), {typed->vector_elements, typed->tile_rows, typed->tile_columns});
     }
   }
   return edges;

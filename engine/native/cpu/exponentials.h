@@ -9,7 +9,7 @@ namespace tapelaws::cpu {
 namespace {
 
 constexpr int kBundleVectors = 4;
-constexpr int kBundleCells = kBundleVectors * kVectorCells<double>;
+constexpr int kBundleElements = kBundleVectors * kVectorElements<double>;
 
 struct Bundle {
   Vector<double> parts[kBundleVectors];
@@ -45,12 +45,12 @@ TAPELAWS_INLINE Bundle power_of_two(const Bundle& shifted) {
 }
 
 // A masked row has long stretches whose exponentials are 0.
-TAPELAWS_INLINE bool all_vanish(const float* cells) {
-  if (!(cells[0] <= kLeastExponent)) return false;
+TAPELAWS_INLINE bool all_vanish(const float* elements) {
+  if (!(elements[0] <= kLeastExponent)) return false;
   int vanishing = 0;
 #pragma omp simd reduction(+ : vanishing)
-  for (int i = 0; i < kBundleCells; ++i) vanishing += cells[i] <= kLeastExponent;
-  return vanishing == kBundleCells;
+  for (int i = 0; i < kBundleElements; ++i) vanishing += elements[i] <= kLeastExponent;
+  return vanishing == kBundleElements;
 }
 
 TAPELAWS_INLINE Vector<float> clamped(Vector<float> x) {
@@ -59,21 +59,21 @@ TAPELAWS_INLINE Vector<float> clamped(Vector<float> x) {
   return least > x ? least : x;
 }
 
-__attribute__((noinline, flatten)) void exponentiate(float* cells, Index count) {
-  const Index whole = count - count % kBundleCells;
-  for (Index i = 0; i < whole; i += kVectorCells<float>) store(cells + i, clamped(load(cells + i)));
-  for (float* bundle = cells; bundle < cells + whole; bundle += kBundleCells) {
+__attribute__((noinline, flatten)) void exponentiate(float* elements, Index count) {
+  const Index whole = count - count % kBundleElements;
+  for (Index i = 0; i < whole; i += kVectorElements<float>) store(elements + i, clamped(load(elements + i)));
+  for (float* bundle = elements; bundle < elements + whole; bundle += kBundleElements) {
     if (all_vanish(bundle)) {
-      for (int i = 0; i < kBundleCells; i += kVectorCells<float>) store(bundle + i, Vector<float>{});
+      for (int i = 0; i < kBundleElements; i += kVectorElements<float>) store(bundle + i, Vector<float>{});
       continue;
     }
-    const Bundle results =
-        short_exponential(bundle_of([&](int v) { return load_widened(bundle + v * kVectorCells<double>); }));
+    const Bundle results = short_exponential(
+        bundle_of([&](int v) { return load_widened(bundle + v * kVectorElements<double>); }));
     for (int v = 0; v < kBundleVectors; ++v)
-      store_narrowed(bundle + v * kVectorCells<double>, results.parts[v]);
+      store_narrowed(bundle + v * kVectorElements<double>, results.parts[v]);
   }
 #pragma omp simd
-  for (Index i = whole; i < count; ++i) cells[i] = exponential(cells[i]);
+  for (Index i = whole; i < count; ++i) elements[i] = exponential(elements[i]);
 }
 
 // out[i] = exponential(exponent(i))

@@ -1,4 +1,4 @@
-// Kernels that move cells.
+// Kernels that move elements.
 #pragma once
 
 #include "cpu/runs.h"
@@ -11,14 +11,14 @@ namespace {
 template <class T>
 TAPELAWS_INLINE void copy_run(T* __restrict out, const T* __restrict in, Index length) {
   Index i = 0;
-  for (; i + kVectorCells<T> <= length; i += kVectorCells<T>) store(out + i, load(in + i));
+  for (; i + kVectorElements<T> <= length; i += kVectorElements<T>) store(out + i, load(in + i));
   for (; i < length; ++i) out[i] = in[i];
 }
 
 template <class T>
-void copy_cells(const CopyArgs& args, Range cells) {
+void copy_elements(const CopyArgs& args, Range elements) {
   const Index in_step = inner_stride(args.walk, 0), out_step = inner_stride(args.walk, 1);
-  for_each_run<2>(args.walk, cells, [&](Index, Index length, const Index* offsets) {
+  for_each_run<2>(args.walk, elements, [&](Index, Index length, const Index* offsets) {
     const T* in = static_cast<const T*>(args.in) + args.in_start + offsets[0];
     T* out = static_cast<T*>(args.out) + args.out_start + offsets[1];
     if (in_step == 1 && out_step == 1) return copy_run(out, in, length);
@@ -79,8 +79,8 @@ void at_targets(const AtTargetsArgs& args, Range rows) {
   T* out = static_cast<T*>(args.out);
   __builtin_memset(out + rows.begin * args.columns, 0, (rows.end - rows.begin) * args.columns * sizeof(T));
   for (Index row = rows.begin; row < rows.end; ++row) {
-    const Index cell = row * args.columns + args.targets[row];
-    out[cell] = static_cast<const T*>(args.in)[cell * args.step];
+    const Index element = row * args.columns + args.targets[row];
+    out[element] = static_cast<const T*>(args.in)[element * args.step];
   }
 }
 

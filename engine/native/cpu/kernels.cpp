@@ -14,24 +14,25 @@ namespace {
 
 template <class T>
 constexpr TypedKernels typed_kernels() {
-#define MAP(name, ...) map_cells<T, Map::name>,
+#define MAP(name, ...) map_elements<T, Map::name>,
 #define FLAT_MAP(name, ...) map_flat<T, Map::name>,
 #define ROWS(name) {map_rows<T, RowFunction::name, false>, map_rows<T, RowFunction::name, true>},
-  return {{TAPELAWS_MAPS(MAP)},
-          {TAPELAWS_MAPS(FLAT_MAP)},
-          {reduce_cells<T, Plus, false>, reduce_cells<T, Plus, true>, reduce_cells<T, Greatest, true>},
-          {matmul_region<T, false>, matmul_region<T, true>},
-          {TAPELAWS_ROW_FUNCTIONS(ROWS)},
-          copy_cells<T>,
-          copy_bands<T>,
-          gather<T>,
-          scatter_add<T>,
-          at_targets<T>,
-          {update_chunks<T, UpdateKernel::sgd>, update_chunks<T, UpdateKernel::rmsprop>,
-           update_chunks<T, UpdateKernel::adagrad>, update_chunks<T, UpdateKernel::adam>},
-          kVectorCells<T>,
-          kTileRows,
-          kTileColumns<T>};
+  return {
+      {TAPELAWS_MAPS(MAP)},
+      {TAPELAWS_MAPS(FLAT_MAP)},
+      {reduce_elements<T, Plus, false>, reduce_elements<T, Plus, true>, reduce_elements<T, Greatest, true>},
+      {matmul_region<T, false>, matmul_region<T, true>},
+      {TAPELAWS_ROW_FUNCTIONS(ROWS)},
+      copy_elements<T>,
+      copy_bands<T>,
+      gather<T>,
+      scatter_add<T>,
+      at_targets<T>,
+      {update_chunks<T, UpdateKernel::sgd>, update_chunks<T, UpdateKernel::rmsprop>,
+       update_chunks<T, UpdateKernel::adagrad>, update_chunks<T, UpdateKernel::adam>},
+      kVectorElements<T>,
+      kTileRows,
+      kTileColumns<T>};
 #undef MAP
 #undef FLAT_MAP
 #undef ROWS

@@ -25,23 +25,23 @@ constexpr Index kExponentialsAtOnce = 256;
 // A transpose goes by squares of this side.
 constexpr Index kTurnedSide = 32;
 
-// A sum across memory takes this many neighbouring cells at a time.
+// A sum across memory takes this many neighbouring elements at a time.
 constexpr Index kSumColumns = 128;
 
 struct TypedKernels {
-  void (*map[int(Map::count)])(const MapArgs&, Range cells);
+  void (*map[int(Map::count)])(const MapArgs&, Range elements);
   FlatMap map_flat[int(Map::count)];
-  void (*reduce[3])(const ReduceArgs&, Range cells, Range blocks);
+  void (*reduce[3])(const ReduceArgs&, Range elements, Range blocks);
   // The last index of these two is the profile.
   void (*matmul[2])(const MatmulArgs&, Index batch, Range rows, Range columns, void* panels);
   void (*map_rows[int(RowFunction::count)][2])(const RowArgs&, Range rows);
-  void (*copy)(const CopyArgs&, Range cells);
+  void (*copy)(const CopyArgs&, Range elements);
   void (*copy_turned)(const CopyArgs&, Range bands);
   void (*gather)(const IndexArgs&, Range rows);
   void (*scatter_add)(const IndexArgs&, Range rows);
   void (*at_targets)(const AtTargetsArgs&, Range rows);
   void (*update[4])(const UpdateArgs&, Range chunks);
-  Index vector_cells, tile_rows, tile_columns;
+  Index vector_elements, tile_rows, tile_columns;
 };
 
 struct Kernels {

@@ -1,4 +1,4 @@
-// Cell-by-cell kernels.
+// Element-by-element kernels.
 #pragma once
 
 #include "cpu/exponentials.h"
@@ -7,11 +7,13 @@
 namespace tapelaws::cpu {
 namespace {
 
-// Bit i of kMoving says whether input i moves along the run, or is one cell repeated.
+// Bit i of kMoving says whether input i moves along the run, or is one element repeated.
 template <class T, Map kMap, unsigned kMoving>
 TAPELAWS_INLINE void map_run(T* out, const T* a, const T* b, const T* c, T k, Index length) {
-  using Function = Cell<kMap>;
-  const auto repeated = [](int input, const T* cell) { return input < Function::kInputs ? *cell : T(); };
+  using Function = Element<kMap>;
+  const auto repeated = [](int input, const T* element) {
+    return input < Function::kInputs ? *element : T();
+  };
   [[maybe_unused]] const T a0 = repeated(0, a), b0 = repeated(1, b), c0 = repeated(2, c);
   if constexpr (Function::kExponential) {
     for (Index done = 0; done < length; done += kExponentialsAtOnce) {
@@ -37,10 +39,10 @@ TAPELAWS_INLINE void map_run(T* out, const T* a, const T* b, const T* c, T k, In
 }
 
 template <class T, Map kMap, unsigned kMoving>
-void map_runs(const MapArgs& args, Range cells) {
-  constexpr int kInputs = Cell<kMap>::kInputs;
+void map_runs(const MapArgs& args, Range elements) {
+  constexpr int kInputs = Element<kMap>::kInputs;
   const T scalar = T(args.scalar);
-  for_each_run<kInputs>(args.walk, cells, [&](Index position, Index length, const Index* offsets) {
+  for_each_run<kInputs>(args.walk, elements, [&](Index position, Index length, const Index* offsets) {
     const auto input = [&](int i) {
       return i < kInputs ? static_cast<const T*>(args.in[i]) + offsets[i] : nullptr;
     };
@@ -51,21 +53,21 @@ void map_runs(const MapArgs& args, Range cells) {
 
 // Picks the loop that fits the inputs' strides, one input at a time. Every inner stride is 0 or 1.
 template <class T, Map kMap, int kInput = 0, unsigned kMoving = 0>
-void map_cells(const MapArgs& args, Range cells) {
-  if constexpr (kInput == Cell<kMap>::kInputs) {
-    map_runs<T, kMap, kMoving>(args, cells);
+void map_elements(const MapArgs& args, Range elements) {
+  if constexpr (kInput == Element<kMap>::kInputs) {
+    map_runs<T, kMap, kMoving>(args, elements);
   } else if (inner_stride(args.walk, kInput)) {
-    map_cells<T, kMap, kInput + 1, kMoving | 1 << kInput>(args, cells);
+    map_elements<T, kMap, kInput + 1, kMoving | 1 << kInput>(args, elements);
   } else {
-    map_cells<T, kMap, kInput + 1, kMoving>(args, cells);
+    map_elements<T, kMap, kInput + 1, kMoving>(args, elements);
   }
 }
 
 template <class T, Map kMap>
-void map_flat(void* out, const void* a, const void* b, const void* c, double scalar, Index cells) {
-  map_run<T, kMap, (1u << Cell<kMap>::kInputs) - 1>(static_cast<T*>(out), static_cast<const T*>(a),
-                                                    static_cast<const T*>(b), static_cast<const T*>(c),
-                                                    T(scalar), cells);
+void map_flat(void* out, const void* a, const void* b, const void* c, double scalar, Index elements) {
+  map_run<T, kMap, (1u << Element<kMap>::kInputs) - 1>(static_cast<T*>(out), static_cast<const T*>(a),
+                                                       static_cast<const T*>(b), static_cast<const T*>(c),
+                                                       T(scalar), elements);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ void pack(T* __restrict panel, const T* __restrict in, Index width, Index depth,
   for (Index first = 0; first < depth; first += kStreamedDepth) {
     const Index last = lesser(depth, first + kStreamedDepth);
     for (Index k = last; k < lesser(depth, last + kStreamedDepth); ++k) {
-      for (Index i = 0; i < width; i += kLineCells<T>) __builtin_prefetch(in + k * depth_stride + i);
+      for (Index i = 0; i < width; i += kLineElements<T>) __builtin_prefetch(in + k * depth_stride + i);
     }
     for (Index start = 0; start < whole; start += kStrip) {
 #pragma GCC unroll 8

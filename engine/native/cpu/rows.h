@@ -27,7 +27,7 @@ struct Lanes {
 
   template <class Term>
   TAPELAWS_INLINE T block_sum(Index begin, Index end, Term term) {
-    constexpr int kWidth = kVectorCells<T>, kVectors = kSumLanes / kWidth;
+    constexpr int kWidth = kVectorElements<T>, kVectors = kSumLanes / kWidth;
     Vector<T> totals[kVectors];
     for (Vector<T>& total : totals) total = Vector<T>{};
     for (; begin + kSumLanes <= end; begin += kSumLanes) {

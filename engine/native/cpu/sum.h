@@ -1,4 +1,5 @@
-// Reductions. Vectors run across result cells or across the lanes of the tree, so they never reorder a fold.
+// Reductions. Vectors run across result elements or across the lanes of the tree, so they never reorder a
+// fold.
 #pragma once
 
 #include "cpu/lanes.h"
@@ -8,7 +9,7 @@
 namespace tapelaws::cpu {
 namespace {
 
-// One fold waits on its own additions, so several cells' folds are interleaved.
+// One fold waits on its own additions, so several elements' folds are interleaved.
 constexpr int kInterleavedFolds = 8;
 constexpr int kRowsAhead = 6;
 
@@ -22,29 +23,31 @@ TAPELAWS_INLINE void join_run(T* totals, const T* terms, Index count) {
   for (Index i = 0; i < count; ++i) totals[i] = Combine::of(totals[i], terms[i]);
 }
 
-template <class T, int kCells>
-void fold_along(const ReduceArgs& args, const T* in, Index cell_stride, T* out) {
-  T totals[kCells] = {};
+template <class T, int kElements>
+void fold_along(const ReduceArgs& args, const T* in, Index element_stride, T* out) {
+  T totals[kElements] = {};
   for_each_run<1>(args.summed, {0, args.length}, [&](Index, Index length, const Index* offset) {
     const T* terms = in + *offset;
     for (Index i = 0; i < length; ++i) {
 #pragma GCC unroll 8
-      for (int cell = 0; cell < kCells; ++cell) totals[cell] += terms[cell * cell_stride + i];
+      for (int element = 0; element < kElements; ++element)
+        totals[element] += terms[element * element_stride + i];
     }
   });
-  for (int cell = 0; cell < kCells; ++cell) out[cell] = totals[cell];
+  for (int element = 0; element < kElements; ++element) out[element] = totals[element];
 }
 
 template <class Combine, class T>
 TAPELAWS_INLINE void join_whole_rounds(T* lanes, const T* terms, Index rounds) {
-  constexpr int kVectors = kSumLanes / kVectorCells<T>;
+  constexpr int kVectors = kSumLanes / kVectorElements<T>;
   Vector<T> totals[kVectors];
-  for (int v = 0; v < kVectors; ++v) totals[v] = load(lanes + v * kVectorCells<T>);
+  for (int v = 0; v < kVectors; ++v) totals[v] = load(lanes + v * kVectorElements<T>);
   for (Index round = 0; round < rounds; ++round, terms += kSumLanes) {
 #pragma GCC unroll 16
-    for (int v = 0; v < kVectors; ++v) totals[v] = Combine::of(totals[v], load(terms + v * kVectorCells<T>));
+    for (int v = 0; v < kVectors; ++v)
+      totals[v] = Combine::of(totals[v], load(terms + v * kVectorElements<T>));
   }
-  for (int v = 0; v < kVectors; ++v) store(lanes + v * kVectorCells<T>, totals[v]);
+  for (int v = 0; v < kVectors; ++v) store(lanes + v * kVectorElements<T>, totals[v]);
 }
 
 template <class Combine, class T>
@@ -61,7 +64,7 @@ T tree_along(const ReduceArgs& args, const T* in, Index block) {
   return halved<Combine>(lanes);
 }
 
-// Reduces `width` neighbouring cells at once. A fold is a tree with one lane and one block.
+// Reduces `width` neighbouring elements at once. A fold is a tree with one lane and one block.
 template <class Combine, int kLanes, class T>
 void reduce_across(const ReduceArgs& args, const T* in, Index width, Range terms, T* out) {
   T lanes[kLanes][kSumColumns];
@@ -89,9 +92,9 @@ void reduce_across(const ReduceArgs& args, const T* in, Index width, Range terms
 }
 
 template <class T, class Combine, bool kTree>
-void reduce_cells(const ReduceArgs& args, Range cells, Range blocks) {
+void reduce_elements(const ReduceArgs& args, Range elements, Range blocks) {
   const Index stride = inner_stride(args.kept, 0);
-  for_each_run<1>(args.kept, cells, [&](Index first, Index count, const Index* offset) {
+  for_each_run<1>(args.kept, elements, [&](Index first, Index count, const Index* offset) {
     const T* in = static_cast<const T*>(args.in) + *offset;
     for (Index block = blocks.begin; block < blocks.end; ++block) {
       T* out = static_cast<T*>(args.out) + first * args.blocks + block;

@@ -1,5 +1,5 @@
 // The inner loops of a matrix product. Totals are stored and loaded again between stretches of k, so each
-// cell is still one fold in ascending k.
+// element is still one fold in ascending k.
 #pragma once
 
 #include "cpu/turning.h"
@@ -8,14 +8,14 @@
 namespace tapelaws::cpu {
 namespace {
 
-// As many totals as the registers hold, beside a row of b, a cell of a and an unfused product.
+// As many totals as the registers hold, beside a row of b, an element of a and an unfused product.
 constexpr int kTileRows = TAPELAWS_VECTOR_BYTES == 64 ? 12 : TAPELAWS_VECTOR_BYTES == 32 ? 6 : 4;
 constexpr int kTileVectors = 2;
 // Packed rows of a lie together in so many, which whole vectors can copy.
 constexpr int kPackedRows = 24;
 
 template <class T>
-constexpr int kTileColumns = kTileVectors * kVectorCells<T>;
+constexpr int kTileColumns = kTileVectors * kVectorElements<T>;
 
 template <bool kFused, class Value>
 TAPELAWS_INLINE Value plus_product(Value total, Value p, Value q) {
@@ -43,7 +43,7 @@ TAPELAWS_INLINE void multiply_tile(const Strip<T>& strip, const T* b, T* out, In
 #pragma GCC unroll 24
   for (int n = 0; n < kRows * kTileVectors; ++n) {
     const int i = n / kTileVectors, v = n % kTileVectors;
-    totals[i][v] = strip.resumes ? load(out + i * out_row + v * kVectorCells<T>) : Vector<T>{};
+    totals[i][v] = strip.resumes ? load(out + i * out_row + v * kVectorElements<T>) : Vector<T>{};
   }
   const Index a_row = kPacked ? 1 : strip.a_row, b_depth = strip.b_depth;
   const T* a = strip.a;
@@ -52,13 +52,14 @@ TAPELAWS_INLINE void multiply_tile(const Strip<T>& strip, const T* b, T* out, In
 #pragma GCC unroll 24
     for (int n = 0; n < kRows * kTileVectors; ++n) {
       const int i = n / kTileVectors, v = n % kTileVectors;
-      totals[i][v] = plus_product<kFused>(totals[i][v], splat(a[i * a_row]), load(b + v * kVectorCells<T>));
+      totals[i][v] =
+          plus_product<kFused>(totals[i][v], splat(a[i * a_row]), load(b + v * kVectorElements<T>));
     }
   }
 #pragma GCC unroll 24
   for (int n = 0; n < kRows * kTileVectors; ++n) {
     const int i = n / kTileVectors, v = n % kTileVectors;
-    store(out + i * out_row + v * kVectorCells<T>, totals[i][v]);
+    store(out + i * out_row + v * kVectorElements<T>, totals[i][v]);
   }
 }
 
@@ -88,7 +89,7 @@ void multiply_strip(const Strip<T>& given) {
 // One tile of one row, where k is contiguous in both operands. b is turned on its way through the registers.
 template <class T, bool kFused>
 void multiply_row_by_rows(T* out, const T* a, const T* b, Index b_column, Index depth) {
-  constexpr int kLine = kLineCells<T>;
+  constexpr int kLine = kLineElements<T>;
   Vector<T> totals[kTileVectors] = {};
   // Where b's rows all share a few sets of the cache, each vector keeps some lines behind the one before.
   const Index lag = b_column * sizeof(T) % 2048 ? 0 : 8 * kLine, k = depth - depth % kLine;
@@ -97,19 +98,19 @@ void multiply_row_by_rows(T* out, const T* a, const T* b, Index b_column, Index 
     for (int v = 0; v < kTileVectors; ++v) {
       const Index line = lead - v * lag;
       if (line < 0 || line >= k) continue;
-      const T* corner = b + v * kVectorCells<T> * b_column + line;
+      const T* corner = b + v * kVectorElements<T> * b_column + line;
       asm("" : "+r"(corner));  // Or the compiler keeps a pointer for every row, and runs out of registers.
 #pragma GCC unroll 4
-      for (int step = 0; step < kLine; step += kLaneCells<T>) {
+      for (int step = 0; step < kLine; step += kLaneElements<T>) {
         const Turned<T> turned = load_turned(corner + step, b_column);
 #pragma GCC unroll 4
-        for (int n = 0; n < kLaneCells<T>; ++n) {
+        for (int n = 0; n < kLaneElements<T>; ++n) {
           totals[v] = plus_product<kFused>(totals[v], splat(a[line + step + n]), turned.columns[n]);
         }
       }
     }
   }
-  for (int v = 0; v < kTileVectors; ++v) store(out + v * kVectorCells<T>, totals[v]);
+  for (int v = 0; v < kTileVectors; ++v) store(out + v * kVectorElements<T>, totals[v]);
   if (k == depth) return;
   T rest[kLine * kTileColumns<T>];
   copy_turned(rest, kTileColumns<T>, b + k, b_column, kTileColumns<T>, depth - k);

@@ -7,11 +7,11 @@
 namespace tapelaws::cpu {
 namespace {
 
-// Shuffles are cheap only within a lane of 16 bytes, which has this many cells.
+// Shuffles are cheap only within a lane of 16 bytes, which has this many elements.
 template <class T>
-constexpr int kLaneCells = 16 / sizeof(T);
+constexpr int kLaneElements = 16 / sizeof(T);
 
-// `load_lanes` fills lane i from `from + i * step`. Within each lane, `zip` alternates the cells of the
+// `load_lanes` fills lane i from `from + i * step`. Within each lane, `zip` alternates the elements of the
 // low or the high halves of a and b.
 #if TAPELAWS_VECTOR_BYTES == 64
 TAPELAWS_INLINE __m512 load_lanes(const float* from, Index step) {
@@ -54,18 +54,18 @@ TAPELAWS_INLINE Vector<double> zip(bool high, Vector<double> a, Vector<double> b
 }
 #endif
 
-// As many rows as a vector has cells, and as many columns as a lane has, with a vector for each column.
+// As many rows as a vector has elements, and as many columns as a lane has, with a vector for each column.
 template <class T>
 struct Turned {
-  Vector<T> columns[kLaneCells<T>];
+  Vector<T> columns[kLaneElements<T>];
 };
 
 template <class T>
 TAPELAWS_INLINE Turned<T> load_turned(const T* corner, Index row_stride) {
   const auto rows = [&](int first) {
-    return load_lanes(corner + first * row_stride, kLaneCells<T> * row_stride);
+    return load_lanes(corner + first * row_stride, kLaneElements<T> * row_stride);
   };
-  if constexpr (kLaneCells<T> == 2) {
+  if constexpr (kLaneElements<T> == 2) {
     const Vector<T> a = rows(0), b = rows(1);
     return {{zip(false, a, b), zip(true, a, b)}};
   } else {
@@ -81,11 +81,12 @@ TAPELAWS_INLINE Turned<T> load_turned(const T* corner, Index row_stride) {
 template <class T>
 TAPELAWS_INLINE void copy_turned(T* out, Index out_stride, const T* in, Index in_stride, Index rows,
                                  Index columns) {
-  const Index whole_rows = rows - rows % kVectorCells<T>, whole_columns = columns - columns % kLaneCells<T>;
-  for (Index i = 0; i < whole_rows; i += kVectorCells<T>) {
-    for (Index j = 0; j < whole_columns; j += kLaneCells<T>) {
+  const Index whole_rows = rows - rows % kVectorElements<T>,
+              whole_columns = columns - columns % kLaneElements<T>;
+  for (Index i = 0; i < whole_rows; i += kVectorElements<T>) {
+    for (Index j = 0; j < whole_columns; j += kLaneElements<T>) {
       const Turned<T> turned = load_turned(in + i * in_stride + j, in_stride);
-      for (int n = 0; n < kLaneCells<T>; ++n) store(out + (j + n) * out_stride + i, turned.columns[n]);
+      for (int n = 0; n < kLaneElements<T>; ++n) store(out + (j + n) * out_stride + i, turned.columns[n]);
     }
   }
   for (Index i = whole_columns < columns ? 0 : whole_rows; i < rows; ++i) {

@@ -1,4 +1,4 @@
-// Optimizer steps: each cell of each tensor is read once and written once.
+// Optimizer steps: each element of each tensor is read once and written once.
 #pragma once
 
 #include "cpu/kernels.h"
@@ -9,7 +9,7 @@ namespace tapelaws::cpu {
 namespace {
 
 template <class T>
-struct VectorOfCells {
+struct VectorOfElements {
   using Value = Vector<T>;
   TAPELAWS_INLINE Value load(const T* from) { return cpu::load(from); }
   TAPELAWS_INLINE void store(T* to, Value value) { cpu::store(to, value); }
@@ -22,11 +22,11 @@ template <class T>
 constexpr Index kAhead = 2048 / sizeof(T);
 
 template <class T>
-TAPELAWS_INLINE void prefetch_item(const UpdateItem& item, Index cell) {
-  if (cell >= item.cells) return;
-  __builtin_prefetch(static_cast<const T*>(item.gradient) + cell);
+TAPELAWS_INLINE void prefetch_item(const UpdateItem& item, Index element) {
+  if (element >= item.elements) return;
+  __builtin_prefetch(static_cast<const T*>(item.gradient) + element);
   for (const void* tensor : item.in) {
-    if (tensor) __builtin_prefetch(static_cast<const T*>(tensor) + cell);
+    if (tensor) __builtin_prefetch(static_cast<const T*>(tensor) + element);
   }
 }
 
@@ -35,18 +35,18 @@ void update_chunks(const UpdateArgs& args, Range chunks) {
   const UpdateItem* const last = item_of(args, chunks.end - 1);
   for (const UpdateItem* item = item_of(args, chunks.begin); item <= last; ++item) {
     const Update<T> update = typed_update<T>(*item);
-    const Index end = lesser(item->cells, (chunks.end - item->first_chunk) * kChunk);
-    Index cell = (chunks.begin - lesser(item->first_chunk, chunks.begin)) * kChunk;
-    for (; cell + kVectorCells<T> <= end; cell += kVectorCells<T>) {
-      const Index ahead = cell + lesser(kAhead<T>, item->cells);
-      if (ahead < item->cells) {
+    const Index end = lesser(item->elements, (chunks.end - item->first_chunk) * kChunk);
+    Index element = (chunks.begin - lesser(item->first_chunk, chunks.begin)) * kChunk;
+    for (; element + kVectorElements<T> <= end; element += kVectorElements<T>) {
+      const Index ahead = element + lesser(kAhead<T>, item->elements);
+      if (ahead < item->elements) {
         prefetch_item<T>(*item, ahead);
       } else if (item < last) {
-        prefetch_item<T>(item[1], ahead - item->cells);
+        prefetch_item<T>(item[1], ahead - item->elements);
       }
-      Rules<VectorOfCells<T>, T>::template apply<kKernel>(update, cell);
+      Updates<VectorOfElements<T>, T>::template apply<kKernel>(update, element);
     }
-    for (; cell < end; ++cell) Rules<OneCell<T>, T>::template apply<kKernel>(update, cell);
+    for (; element < end; ++element) Updates<OneElement<T>, T>::template apply<kKernel>(update, element);
   }
 }
 

@@ -19,10 +19,10 @@ template <class T>
 using Vector = typename VectorOf<T>::type;
 
 template <class T>
-constexpr int kVectorCells = TAPELAWS_VECTOR_BYTES / sizeof(T);
+constexpr int kVectorElements = TAPELAWS_VECTOR_BYTES / sizeof(T);
 
 template <class T>
-constexpr int kLineCells = 64 / sizeof(T);
+constexpr int kLineElements = 64 / sizeof(T);
 
 template <class T>
 TAPELAWS_INLINE Vector<T> load(const T* from) {
@@ -32,8 +32,8 @@ TAPELAWS_INLINE Vector<T> load(const T* from) {
 }
 
 template <class T>
-TAPELAWS_INLINE void prefetch(const T* cells, long long count) {
-  for (long long i = 0; i < count; i += kLineCells<T>) __builtin_prefetch(cells + i);
+TAPELAWS_INLINE void prefetch(const T* elements, long long count) {
+  for (long long i = 0; i < count; i += kLineElements<T>) __builtin_prefetch(elements + i);
 }
 
 template <class T>
@@ -76,19 +76,19 @@ TAPELAWS_INLINE __m256 square_root(__m256 x) { return _mm256_sqrt_ps(x); }
 TAPELAWS_INLINE __m256d square_root(__m256d x) { return _mm256_sqrt_pd(x); }
 #else
 TAPELAWS_INLINE Vector<float> square_root(Vector<float> x) {
-  for (int i = 0; i < kVectorCells<float>; ++i) x[i] = __builtin_sqrtf(x[i]);
+  for (int i = 0; i < kVectorElements<float>; ++i) x[i] = __builtin_sqrtf(x[i]);
   return x;
 }
 TAPELAWS_INLINE Vector<double> square_root(Vector<double> x) {
-  for (int i = 0; i < kVectorCells<double>; ++i) x[i] = __builtin_sqrt(x[i]);
+  for (int i = 0; i < kVectorElements<double>; ++i) x[i] = __builtin_sqrt(x[i]);
   return x;
 }
 TAPELAWS_INLINE Vector<float> fused(Vector<float> a, Vector<float> b, Vector<float> c) {
-  for (int i = 0; i < kVectorCells<float>; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
+  for (int i = 0; i < kVectorElements<float>; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
   return c;
 }
 TAPELAWS_INLINE Vector<double> fused(Vector<double> a, Vector<double> b, Vector<double> c) {
-  for (int i = 0; i < kVectorCells<double>; ++i) c[i] = __builtin_fma(a[i], b[i], c[i]);
+  for (int i = 0; i < kVectorElements<double>; ++i) c[i] = __builtin_fma(a[i], b[i], c[i]);
   return c;
 }
 #endif

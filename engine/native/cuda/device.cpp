@@ -62,22 +62,22 @@ void CudaDevice::start(const char* kernel, Dtype dtype, Index blocks, const Args
 }
 
 void CudaDevice::map(Map map, Dtype dtype, const MapArgs& args) {
-  start(kMapKernels[int(map)], dtype, a_thread_each(pieces(args.cells, kQuad)), args);
+  start(kMapKernels[int(map)], dtype, a_thread_each(pieces(args.elements, kQuad)), args);
 }
 
 void CudaDevice::reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) {
   const bool across = args.kept.stride[0][args.kept.rank - 1] == 1, is_max = reduction == Reduction::max;
   if (reduction == Reduction::fold && (across || args.length < kWarp)) {
-    start("fold_across", dtype, a_thread_each(args.cells), args);
+    start("fold_across", dtype, a_thread_each(args.elements), args);
   } else if (reduction == Reduction::fold) {
-    start("fold_along", dtype, a_warp_each(args.cells), args);
+    start("fold_along", dtype, a_warp_each(args.elements), args);
   } else if (args.length <= kSumLanes && args.summed.rank == 1) {
-    start(is_max ? "max_short" : "tree_short", dtype, a_thread_each(args.cells), args);
+    start(is_max ? "max_short" : "tree_short", dtype, a_thread_each(args.elements), args);
   } else if (across) {
-    start(is_max ? "max_across" : "tree_across", dtype, pieces(args.cells, kTreeColumns) * args.blocks, args,
-          kSumLanes * kTreeColumns);
+    start(is_max ? "max_across" : "tree_across", dtype, pieces(args.elements, kTreeColumns) * args.blocks,
+          args, kSumLanes * kTreeColumns);
   } else {
-    start(is_max ? "max_along" : "tree_along", dtype, a_warp_each(args.cells * args.blocks), args);
+    start(is_max ? "max_along" : "tree_along", dtype, a_warp_each(args.elements * args.blocks), args);
   }
 }
 
@@ -94,27 +94,28 @@ void CudaDevice::copy(Dtype dtype, const CopyArgs& args) {
   const Walk& walk = args.walk;
   const Index columns = walk.extent[walk.rank - 1], rows = walk.rank > 1 ? walk.extent[walk.rank - 2] : 1;
   if (lies_in_quads(walk, 0, args.in_start) && lies_in_quads(walk, 1, args.out_start)) {
-    start("copy_quads", dtype, a_thread_each(args.cells / kQuad), args);
+    start("copy_quads", dtype, a_thread_each(args.elements / kQuad), args);
   } else if (lesser(rows, columns) >= kLeastSideToTurn && walk.stride[0][walk.rank - 2] == 1) {
-    start("copy_turned", dtype, args.cells / (rows * columns) * pieces(rows, kWarp) * pieces(columns, kWarp),
-          args);
+    start("copy_turned", dtype,
+          args.elements / (rows * columns) * pieces(rows, kWarp) * pieces(columns, kWarp), args);
   } else {
-    start("copy_cells", dtype, a_thread_each(args.cells), args);
+    start("copy_elements", dtype, a_thread_each(args.elements), args);
   }
 }
 
-void CudaDevice::index(const char* by_cells, const char* by_quads, Dtype dtype, const IndexArgs& args) {
-  const Index cells = args.outer * args.out_extent * args.inner;
+void CudaDevice::index(const char* by_elements, const char* by_quads, Dtype dtype, const IndexArgs& args) {
+  const Index elements = args.outer * args.out_extent * args.inner;
   const bool in_quads = args.inner % kQuad == 0;
-  start(in_quads ? by_quads : by_cells, dtype, a_thread_each(in_quads ? cells / kQuad : cells), args);
+  start(in_quads ? by_quads : by_elements, dtype, a_thread_each(in_quads ? elements / kQuad : elements),
+        args);
 }
 
 void CudaDevice::gather(Dtype dtype, const IndexArgs& args) {
-  index("gather_cells", "gather_quads", dtype, args);
+  index("gather_elements", "gather_quads", dtype, args);
 }
 
 void CudaDevice::scatter_add(Dtype dtype, const IndexArgs& args) {
-  index("scatter_add_cells", "scatter_add_quads", dtype, args);
+  index("scatter_add_elements", "scatter_add_quads", dtype, args);
 }
 
 void CudaDevice::at_targets(Dtype dtype, const AtTargetsArgs& args) {

@@ -26,7 +26,7 @@ class CudaDevice : public Device {
   void gather(Dtype dtype, const IndexArgs& args) final;
   void scatter_add(Dtype dtype, const IndexArgs& args) final;
   void at_targets(Dtype dtype, const AtTargetsArgs& args) final;
-  void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index cells) final;
+  void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index elements) final;
   void on_list(ListKernel kernel, Dtype dtype, const ListArgs& args) final;
 
  protected:
@@ -35,7 +35,7 @@ class CudaDevice : public Device {
  private:
   template <class Args>
   void start(const char* kernel, Dtype dtype, Index blocks, const Args& args, int threads = kBlockThreads);
-  void index(const char* by_cells, const char* by_quads, Dtype dtype, const IndexArgs& args);
+  void index(const char* by_elements, const char* by_quads, Dtype dtype, const IndexArgs& args);
 
   const Index processors_, max_blocks_;
 };

@@ -24,7 +24,7 @@ Driver::Driver(const std::function<void*(const char*)>& function_named, void* co
   bind(destroy_graph, "cuGraphDestroy");
 }
 
-// An error may come from any earlier launch and spoils all later ones, so it ends the run.
+// An error may come from any earlier launch and corrupts all later ones, so it ends the run.
 void Driver::require_success(int status) const {
   if (status == 0) return;
   const char* name = nullptr;

@@ -12,12 +12,12 @@ Array total_over(Profile profile, const Array& terms, Index count) {
   return unary(Map::div_scalar, tapelaws::sum(profile, terms, kAllAxes, {}), count);
 }
 
-// The terms of the loss: each row's cell at its target, among zeros that place it in the `fast` tree.
+// The terms of the loss: each row's element at its target, among zeros that place it in the `fast` tree.
 Array terms_at_targets(Profile profile, const Array& log_p, const Array& classes, Integers targets) {
   if (profile == Profile::fast) return at_targets(log_p, classes, log_p.shape());
   // A fold is never -0.0, so adding the zeros would change nothing, and it is slow.
   for (size_t row = 0; row < targets.size(); ++row) targets[row] += row * log_p.shape()[1];
-  return gather(log_p.reshaped({log_p.cells()}), 0, targets);
+  return gather(log_p.reshaped({log_p.elements()}), 0, targets);
 }
 
 void require_targets(const Shape& logits, const Integers& targets) {
@@ -75,13 +75,13 @@ Recorded mse_loss(Profile profile, const Array& a, const Array& b) {
     for (int side : {0, 1}) {
       p.send(side, [&] {
         return map(Map::squared_error_vjp, shape, {p.operand(side), p.operand(1 - side), p.gradient},
-                   2.0 / shape.cells());
+                   2.0 / shape.elements());
       });
     }
   };
   static const Reads reads{{0, 0}, {0, 1}, {1, 0}, {1, 1}};
   const Array squares = binary(Map::squared_error, a, b);
-  return {total_over(profile, squares, squares.cells()), vjp, &reads};
+  return {total_over(profile, squares, squares.elements()), vjp, &reads};
 }
 
 Recorded cross_entropy(Profile profile, const Array& logits, const Integers& targets) {

@@ -1,4 +1,4 @@
-// Ops that rearrange cells and do not change them.
+// Ops that rearrange elements and do not change them.
 #include "ops.h"
 #include "pullback.h"
 #include "refusal.h"
@@ -6,7 +6,7 @@
 namespace tapelaws::ops {
 namespace {
 
-// A tensor that is read out of another's cells.
+// A tensor that is read out of another's elements.
 struct View {
   Shape shape;
   Strides strides;
@@ -15,18 +15,18 @@ struct View {
 // Whether the view is all of `x` in order, as a whole slice is, or a transpose that moves only extents of 1.
 bool moves_nothing(const Array& x, const View& view) {
   const Walk walk = strided_walk(view.shape, view.strides, strides_of(view.shape));
-  return view.shape.cells() == x.cells() && walk.rank == 1 && walk.stride[0][0] == walk.stride[1][0];
+  return view.shape.elements() == x.elements() && walk.rank == 1 && walk.stride[0][0] == walk.stride[1][0];
 }
 
 Array taken(const Array& x, const View& view) {
   if (moves_nothing(x, view)) return x.reshaped(view.shape);
   Array out = x.sibling(view.shape);
-  copy_cells(view.shape, out, strides_of(view.shape), x, view.strides);
+  copy_elements(view.shape, out, strides_of(view.shape), x, view.strides);
   return out;
 }
 
 void put(const Array& out, const View& view, const Array& x) {
-  copy_cells(view.shape, out, view.strides, x, strides_of(view.shape));
+  copy_elements(view.shape, out, view.strides, x, strides_of(view.shape));
 }
 
 View stretch_of(const Shape& shape, int axis, Index start, Index count, Index step = 1) {
@@ -66,13 +66,13 @@ void require_within(Index extent, const Integers& indices) {
   }
 }
 
-// For each cell of the source, the flat position of the cell of the base that it lands on.
+// For each element of the source, the flat position of the element of the base that it lands on.
 Integers landing_places(const Shape& base, const Shape& source, int axis, Integers indices) {
   const Strides strides = strides_of(base);
-  for (Index cell = 0; cell < source.cells(); ++cell) {
-    indices[cell] *= strides.along[axis];
-    for (Index rest = cell, other = source.rank() - 1; other >= 0; rest /= source[other--]) {
-      if (other != axis) indices[cell] += rest % source[other] * strides.along[other];
+  for (Index element = 0; element < source.elements(); ++element) {
+    indices[element] *= strides.along[axis];
+    for (Index rest = element, other = source.rank() - 1; other >= 0; rest /= source[other--]) {
+      if (other != axis) indices[element] += rest % source[other] * strides.along[other];
     }
   }
   return indices;
@@ -89,7 +89,7 @@ Recorded broadcast_to(Profile, const Array& x, const Integers& extents) {
 }
 
 Recorded reshape(Profile, const Array& x, const Integers& extents) {
-  return {x.reshaped(Shape::holding(extents, x.cells())),
+  return {x.reshaped(Shape::holding(extents, x.elements())),
           [](Pullback& p) { p.send(0, [&] { return p.gradient.reshaped(p.shape(0)); }); }};
 }
 
@@ -98,7 +98,7 @@ Recorded transpose(Profile, const Array& x, const Integers& given) {
   if (Index(given.size()) != rank) {
     refuse("RankMismatch", "a transpose of shape ", x.shape(), " lists ", rank, " axes, not ", given.size());
   }
-  axis_set(given, rank);  // For its refusals.
+  axis_set(given, rank);  // For its errors.
   Integers axes(rank), inverse(rank);
   for (int place = 0; place < rank; ++place) inverse[axes[place] = axis_index(given[place], rank)] = place;
   return {taken(x, permuted(x.shape(), axes)), [inverse](Pullback& p) {
@@ -158,16 +158,18 @@ Recorded scatter_add(Profile, const Array& base, const Array& source, Index give
   for (int other = 0; fits && other < part.rank(); ++other)
     fits = other == axis || part[other] <= whole[other];
   if (!fits) refuse("ShapeMismatch", "shape ", part, " does not lie within ", whole, " beside axis ", axis);
-  if (Index(indices.size()) != source.cells()) {
-    refuse("ValueCountMismatch", "there are ", indices.size(), " indices for ", source.cells(), " cells");
+  if (Index(indices.size()) != source.elements()) {
+    refuse("ValueCountMismatch", "there are ", indices.size(), " indices for ", source.elements(),
+           " elements");
   }
   require_within(whole[axis], indices);
   const Integers places = landing_places(whole, part, axis, indices);
-  const Array totals = tapelaws::scatter_add(source.reshaped({source.cells()}), 0, places, base.cells());
+  const Array totals =
+      tapelaws::scatter_add(source.reshaped({source.elements()}), 0, places, base.elements());
   return {binary(Map::add, base, totals.reshaped(whole)), [places](Pullback& p) {
             const Array& g = p.gradient;
             p.send(0, [&] { return g; });
-            p.send(1, [&] { return gather(g.reshaped({g.cells()}), 0, places).reshaped(p.shape(1)); });
+            p.send(1, [&] { return gather(g.reshaped({g.elements()}), 0, places).reshaped(p.shape(1)); });
           }};
 }
 

@@ -1,4 +1,4 @@
-// Ops that combine many cells into one: reductions and matrix products.
+// Ops that combine many elements into one: reductions and matrix products.
 #include "ops.h"
 #include "pullback.h"
 #include "refusal.h"
@@ -6,7 +6,7 @@
 namespace tapelaws::ops {
 namespace {
 
-Index terms_in_each(const Shape& shape, AxisSet axes) { return reduced(shape, ~axes, false).cells(); }
+Index terms_in_each(const Shape& shape, AxisSet axes) { return reduced(shape, ~axes, false).elements(); }
 
 // Copies a reduction's gradient along the axes that it removed.
 Array spread(const Array& gradient, const Shape& shape, AxisSet axes) {

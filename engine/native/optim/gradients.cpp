@@ -9,14 +9,14 @@
 namespace tapelaws::optim {
 namespace {
 
-// The positions of the gradients that one launch can take: they have cells, and share a GPU and a dtype.
+// The positions of the gradients that one launch can take: they have elements, and share a GPU and a dtype.
 struct Group {
   Device& device;
   Dtype dtype;
   std::vector<size_t> positions = {};
 };
 
-bool is_for_a_group(const Array& gradient) { return !gradient.device().is_host && gradient.cells(); }
+bool is_for_a_group(const Array& gradient) { return !gradient.device().is_host && gradient.elements(); }
 
 std::vector<Group> groups_of(const std::vector<Array>& gradients) {
   std::vector<Group> groups;
@@ -35,7 +35,7 @@ std::vector<Group> groups_of(const std::vector<Array>& gradients) {
 // Gives each item its first chunk, and returns the number of chunks.
 Index number_chunks(std::vector<ListItem>& items) {
   Index chunks = 0;
-  for (ListItem& item : items) chunks = (item.first_chunk = chunks) + pieces(item.cells, kChunk);
+  for (ListItem& item : items) chunks = (item.first_chunk = chunks) + pieces(item.elements, kChunk);
   return chunks;
 }
 
@@ -51,24 +51,24 @@ void launch(ListKernel kernel, const Group& group, std::vector<ListItem> items, 
 Array sums_of(const Group& group, const std::vector<Array>& gradients, ListKernel kernel) {
   std::vector<ListItem> items;
   for (size_t position : group.positions) {
-    items.push_back({nullptr, gradients[position].data(), gradients[position].cells(), 0});
+    items.push_back({nullptr, gradients[position].data(), gradients[position].elements(), 0});
   }
   for (Array terms;; kernel = ListKernel::sum) {
     Array parts(group.device, group.dtype, {number_chunks(items)});
     for (ListItem& item : items)
       item.out = static_cast<char*>(parts.data()) + item.first_chunk * size_of(group.dtype);
     launch(kernel, group, items);
-    if (parts.cells() == Index(items.size())) return parts;
-    for (ListItem& item : items) item = {nullptr, item.out, pieces(item.cells, kChunk), 0};
+    if (parts.elements() == Index(items.size())) return parts;
+    for (ListItem& item : items) item = {nullptr, item.out, pieces(item.elements, kChunk), 0};
     terms = std::move(parts);
   }
 }
 
 template <class T>
 std::vector<double> read_as(const Array& array) {
-  std::vector<T> cells(array.cells());
-  array.copy_to_host(cells.data());
-  return {cells.begin(), cells.end()};
+  std::vector<T> elements(array.elements());
+  array.copy_to_host(elements.data());
+  return {elements.begin(), elements.end()};
 }
 
 std::vector<double> read(const Array& array) {
@@ -76,7 +76,7 @@ std::vector<double> read(const Array& array) {
 }
 
 // Each gradient's terms are a `fast` sum. Those are folded in order for each dtype, and the two added.
-// A term is `term` of a cell with itself, and `on_list` is the same for a group.
+// A term is `term` of an element with itself, and `on_list` is the same for a group.
 double total(const std::vector<Array>& gradients, Map term, ListKernel on_list) {
   std::vector<double> sums(gradients.size());
   for (const Group& group : groups_of(gradients)) {
@@ -87,7 +87,7 @@ double total(const std::vector<Array>& gradients, Map term, ListKernel on_list) 
   double wide = 0;
   for (size_t position = 0; position < gradients.size(); ++position) {
     const Array& g = gradients[position];
-    if (!g || !g.cells()) continue;
+    if (!g || !g.elements()) continue;
     const double own =
         is_for_a_group(g) ? sums[position] : read(sum(Profile::fast, binary(term, g, g), kAllAxes, {}))[0];
     if (g.dtype() == Dtype::float32) {
@@ -120,7 +120,8 @@ std::vector<Array> scaled(const std::vector<Array>& gradients, double factor) {
   for (const Group& group : groups_of(gradients)) {
     std::vector<ListItem> items;
     for (size_t position : group.positions) {
-      items.push_back({results[position].data(), gradients[position].data(), gradients[position].cells(), 0});
+      items.push_back(
+          {results[position].data(), gradients[position].data(), gradients[position].elements(), 0});
     }
     launch(ListKernel::scale, group, std::move(items), factor);
   }

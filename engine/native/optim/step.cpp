@@ -35,38 +35,38 @@ Step::Batch& Step::batch_for(Device& device, Dtype dtype, UpdateKernel kernel) {
   return batches_.back();
 }
 
-const Prescription& Step::prescription_for(const Rule& rule, Progress progress, double lr) {
-  if (&rule != last_rule_ || progress.steps != last_steps_ || word_of(lr) != word_of(last_lr_)) {
-    last_prescription_ = rule.prescribe(progress, lr);
-    last_rule_ = &rule;
+const Prescription& Step::prescription_for(const Optimizer& optimizer, Progress progress, double lr) {
+  if (&optimizer != last_optimizer_ || progress.steps != last_steps_ || word_of(lr) != word_of(last_lr_)) {
+    last_prescription_ = optimizer.prescribe(progress, lr);
+    last_optimizer_ = &optimizer;
     last_steps_ = progress.steps;
     last_lr_ = lr;
   }
   return last_prescription_;
 }
 
-void Step::add(const Rule& rule, std::shared_ptr<Member> member, const Array& gradient, double lr) {
+void Step::add(const Optimizer& optimizer, std::shared_ptr<Member> member, const Array& gradient, double lr) {
   require_fit("gradient", gradient, member->parameter->value);
-  const Prescription& prescription = prescription_for(rule, member->progress, lr);
+  const Prescription& prescription = prescription_for(optimizer, member->progress, lr);
   Device& device = member->parameter->value.device();
   Change& change = changes_.emplace_back(Change{std::move(member), prescription.after, gradient.on(device)});
   const Array& like = change.gradient;
-  UpdateItem item{{}, {}, like.data(), like.cells(), 0, prescription.flags, prescription.scalars};
+  UpdateItem item{{}, {}, like.data(), like.elements(), 0, prescription.flags, prescription.scalars};
   for (int tensor = 0; tensor < kUpdateTensors; ++tensor) {
-    if (!rule.writes(tensor)) continue;
+    if (!optimizer.writes(tensor)) continue;
     const Array& held = tensor_of(*change.member, tensor);
-    // A tape or a NumPy view may still hold the old cells. Then the same single pass writes new ones.
+    // A tape or a NumPy view may still hold the old elements. Then the same single pass writes new ones.
     const bool in_place = held && held.is_sole_reference();
     change.in[tensor] = Array(held).on(device);
     change.out[tensor] = in_place ? change.in[tensor] : like.sibling(like.shape());
     item.in[tensor] = change.in[tensor] ? change.in[tensor].data() : nullptr;
     item.out[tensor] = change.out[tensor].data();
   }
-  if (item.cells == 0) return;
-  Batch& batch = batch_for(device, like.dtype(), rule.kernel());
+  if (item.elements == 0) return;
+  Batch& batch = batch_for(device, like.dtype(), optimizer.kernel());
   item.first_chunk = batch.chunks;
-  batch.chunks += pieces(item.cells, kChunk);
-  batch.cells += item.cells;
+  batch.chunks += pieces(item.elements, kChunk);
+  batch.elements += item.elements;
   batch.items.push_back(item);
 }
 
@@ -77,7 +77,7 @@ void Step::commit() {
   for (const Batch& batch : batches_) {
     const auto* items = batch.table ? static_cast<const UpdateItem*>(batch.table.data()) : batch.items.data();
     batch.device->update(batch.kernel, batch.dtype, {nullptr, items, Index(batch.items.size()), batch.chunks},
-                         batch.cells);
+                         batch.elements);
   }
   for (Change& change : changes_) {
     change.member->progress = change.progress;

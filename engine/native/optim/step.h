@@ -1,11 +1,11 @@
-// One optimizer step, over any number of rules. All that can fail happens before any cell is written.
+// One optimizer step, over any number of optimizers. All that can fail happens before any element is written.
 #pragma once
 
 #include <memory>
 #include <vector>
 
 #include "../parameter.h"
-#include "optim/rule.h"
+#include "optim/optimizer.h"
 
 namespace tapelaws::optim {
 
@@ -24,7 +24,7 @@ void prefetch_ahead(const std::vector<std::shared_ptr<Member>>& members, size_t 
 class Step {
  public:
   explicit Step(size_t most_members) { changes_.reserve(most_members); }
-  void add(const Rule& rule, std::shared_ptr<Member> member, const Array& gradient, double lr);
+  void add(const Optimizer& optimizer, std::shared_ptr<Member> member, const Array& gradient, double lr);
   // One kernel runs for each device, dtype and kind of kernel that occurs.
   void commit();
 
@@ -34,7 +34,7 @@ class Step {
     Dtype dtype;
     UpdateKernel kernel;
     std::vector<UpdateItem> items = {};
-    Index cells = 0, chunks = 0;
+    Index elements = 0, chunks = 0;
     Array table = {};
   };
 
@@ -46,12 +46,12 @@ class Step {
   };
 
   Batch& batch_for(Device& device, Dtype dtype, UpdateKernel kernel);
-  const Prescription& prescription_for(const Rule& rule, Progress progress, double lr);
+  const Prescription& prescription_for(const Optimizer& optimizer, Progress progress, double lr);
 
   std::vector<Batch> batches_;
   std::vector<Change> changes_;
   // Neighbouring parameters nearly always share their scalars, which cost more than a small update.
-  const Rule* last_rule_ = nullptr;
+  const Optimizer* last_optimizer_ = nullptr;
   Index last_steps_ = 0;
   double last_lr_ = 0;
   Prescription last_prescription_;

@@ -65,14 +65,14 @@ Array to_array(nb::handle value, Device& device, std::optional<Dtype> beside,
   if (beside && PyFloat_Check(value.ptr())) {
     const double wide = PyFloat_AS_DOUBLE(value.ptr());
     const float narrow = wide;
-    const void* cell = plain_dtype == Dtype::float32 ? static_cast<const void*>(&narrow) : &wide;
-    return Array::from_host(device, plain_dtype, {}, cell);
+    const void* element = plain_dtype == Dtype::float32 ? static_cast<const void*>(&narrow) : &wide;
+    return Array::from_host(device, plain_dtype, {}, element);
   }
   if (device.name == "cuda" && nb::hasattr(value, "__dlpack_device__")) {
     const auto allocate = [&](const std::vector<Index>& extents, bool is_wide) {
       const Shape given = Shape::checked(extents);
       return DeviceArray{Array(device, is_wide ? Dtype::float64 : Dtype::float32,
-                               shape ? Shape::holding(*shape, given.cells()) : given)};
+                               shape ? Shape::holding(*shape, given.elements()) : given)};
     };
     const nb::object copy = exchange_helper("copied_on_gpu")(value, nb::cpp_function(allocate));
     if (!copy.is_none()) return nb::cast<DeviceArray>(copy).array;

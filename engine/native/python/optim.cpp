@@ -19,15 +19,15 @@ namespace {
 
 using optim::Kind;
 using optim::Member;
-using optim::Rule;
+using optim::Optimizer;
 
-Rule rule_of(const std::string& name, const nb::dict& options) {
+Optimizer optimizer_of(const std::string& name, const nb::dict& options) {
 #define X(name, ...) {#name, Kind::name},
   static const std::unordered_map<std::string, Kind> kinds = {TAPELAWS_OPTIMIZERS(X)};
 #undef X
-  Rule rule{kinds.at(name)};
+  Optimizer optimizer{kinds.at(name)};
 #define READ(option) \
-  if (options.contains(#option)) rule.option = nb::cast<decltype(rule.option)>(options[#option])
+  if (options.contains(#option)) optimizer.option = nb::cast<decltype(optimizer.option)>(options[#option])
   READ(weight_decay);
   READ(momentum);
   READ(dampening);
@@ -50,13 +50,13 @@ Rule rule_of(const std::string& name, const nb::dict& options) {
   READ(momentum_schedule);
 #undef READ
   if (options.contains("betas"))
-    std::tie(rule.beta1, rule.beta2) = nb::cast<std::pair<double, double>>(options["betas"]);
-  return rule;
+    std::tie(optimizer.beta1, optimizer.beta2) = nb::cast<std::pair<double, double>>(options["betas"]);
+  return optimizer;
 }
 
-// One rule's members, in order.
+// One optimizer's members, in order.
 struct Updater {
-  Rule rule;
+  Optimizer optimizer;
   std::vector<std::shared_ptr<Member>> members = {};
 };
 
@@ -71,7 +71,7 @@ void add_member(Updater& self, std::shared_ptr<Parameter> parameter, size_t grou
   const IeeeMode mode;
   const bool like_last = !self.members.empty() && self.members.back()->progress.steps == steps;
   Member member{
-      parameter, group, like_last ? self.members.back()->progress : self.rule.progress_after(steps), {}};
+      parameter, group, like_last ? self.members.back()->progress : self.optimizer.progress_after(steps), {}};
   for (size_t i = 0; i < std::min(buffers.size(), std::size(member.buffers)); ++i) {
     if (!buffers[i].is_none()) member.buffers[i] = fitted("buffer", buffers[i], *parameter);
   }
@@ -85,7 +85,8 @@ std::pair<Index, std::vector<nb::object>> kept(const Updater& self, size_t posit
   return {member.progress.steps, buffers};
 }
 
-// An updater, its groups' rates, and the gradients by position. Without those, each member's own is used.
+// An updater, its groups' learning rates, and the gradients by position. Without those, each member's own is
+// used.
 using Work = std::tuple<const Updater*, std::vector<double>,
                         std::optional<std::vector<std::pair<size_t, DeviceArray>>>>;
 
@@ -101,7 +102,7 @@ void step(const std::vector<Work>& work) {
       std::shared_ptr<Member> member = updater->members.at(position);
       const double lr = rates.at(member->group);
       const Array gradient = given ? (*given)[i].second.array : member->parameter->grad;
-      if (gradient) step.add(updater->rule, std::move(member), gradient, lr);
+      if (gradient) step.add(updater->optimizer, std::move(member), gradient, lr);
     }
   }
   step.commit();
@@ -146,8 +147,8 @@ void bind_gradients(nb::module_& module) {
 void bind_optim(nb::module_& module) {
   bind_gradients(module);
   nb::class_<Updater>(module, "Updater")
-      .def("__init__", [](Updater* self, const std::string& rule,
-                          const nb::dict& options) { new (self) Updater{rule_of(rule, options)}; })
+      .def("__init__", [](Updater* self, const std::string& optimizer,
+                          const nb::dict& options) { new (self) Updater{optimizer_of(optimizer, options)}; })
       .def("add", add_member)
       .def("kept", kept)
       .def("truncate",

@@ -98,11 +98,12 @@ Tensor reshape(const Tensor& self, nb::handle shape) {
   if (const auto open = std::find(extents.begin(), extents.end(), -1); open != extents.end()) {
     if (std::count(open, extents.end(), -1) > 1) refuse("InvalidArgument", "only one extent may be -1");
     *open = 1;
-    const Index others = Shape::checked(extents).cells(), cells = self.tape->value(self.id).cells();
-    if (others == 0 || cells % others) {
-      refuse("ValueCountMismatch", "no one extent in place of -1 makes ", cells, " cells from ", others);
+    const Index others = Shape::checked(extents).elements(), elements = self.tape->value(self.id).elements();
+    if (others == 0 || elements % others) {
+      refuse("ValueCountMismatch", "no one extent in place of -1 makes ", elements, " elements from ",
+             others);
     }
-    *open = cells / others;
+    *open = elements / others;
   }
   return unary<ops::reshape>(self, extents);
 }
@@ -219,8 +220,8 @@ void backward(const Tensor& self, nb::handle seed) {
 Array value_of(const Tensor& self) { return self.tape->value(self.id); }
 
 nb::object to_float(const Array& value) {
-  if (value.cells() != 1)
-    refuse("ShapeMismatch", "only a tensor of one cell is a float, not one of shape ", value.shape());
+  if (value.elements() != 1)
+    refuse("ShapeMismatch", "only a tensor of one element is a float, not one of shape ", value.shape());
   return to_numpy(value).attr("item")();
 }
 

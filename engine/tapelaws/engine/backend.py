@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from tapelaws.drivers import optimizers, searches, shards, tapes, training
+from tapelaws.drivers.backend import CompleteBackend
 from tapelaws.engine import _native, optim
 from tapelaws.engine.composites import apply_op
-from tapelaws.engine.optim.rules import RuleOptimizer
+from tapelaws.engine.optim.classes import LeafOptimizer
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
@@ -17,8 +19,6 @@ from tapelaws.model.tensors import Array, Profile, Slot
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
 from tapelaws.ops.registry import op_of
 from tapelaws.ops.tracing import written_out
-from tapelaws.playback import optimizers, searches, shards, tapes, training
-from tapelaws.playback.backend import CompleteBackend
 from tapelaws.shards import ShardReader
 
 
@@ -65,8 +65,8 @@ def _reader(*arguments: Any, start: int, **settings: Any) -> ShardReader:
     return reader
 
 
-def _optimizer(rule: str, params: Any, **options: Any) -> RuleOptimizer:
-    optimizer: RuleOptimizer = getattr(optim, OPTIMIZERS[rule].title)(params, **options)
+def _optimizer(rule: str, params: Any, **options: Any) -> LeafOptimizer:
+    optimizer: LeafOptimizer = getattr(optim, OPTIMIZERS[rule].title)(params, **options)
     return optimizer
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 DEVICES = ("cpu", "cuda", "cuda-emulated")
 INSTRUCTION_SETS = ("portable", "avx2", "avx512")
 MAX_THREADS = 1024
-# With fewer cells than this to each, a second thread costs more than it saves.
+# With fewer elements than this to each, a second thread costs more than it saves.
 GRAIN = 2**15
 
 

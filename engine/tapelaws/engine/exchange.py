@@ -12,31 +12,31 @@ from tapelaws.model.tensors import DTYPES, Shape
 HOST, CUDA = 1, 2
 
 
-def array_of(cells: DeviceArray, dtype: Any = None, copy: bool | None = None) -> Any:
-    if copy is False and not cells.on_host:
-        raise ValueError(f"an array on {cells.device} cannot be read on the host without a copy")
-    return np.asarray(cells.array, dtype, copy=copy)
+def array_of(elements: DeviceArray, dtype: Any = None, copy: bool | None = None) -> Any:
+    if copy is False and not elements.on_host:
+        raise ValueError(f"an array on {elements.device} cannot be read on the host without a copy")
+    return np.asarray(elements.array, dtype, copy=copy)
 
 
-def place_of(cells: DeviceArray) -> tuple[int, int]:
-    return (CUDA, gpu().index) if cells.device == "cuda" else (HOST, 0)
+def place_of(elements: DeviceArray) -> tuple[int, int]:
+    return (CUDA, gpu().index) if elements.device == "cuda" else (HOST, 0)
 
 
 def capsule_of(
-    cells: DeviceArray,
+    elements: DeviceArray,
     *,
     stream: Any = None,
     max_version: tuple[int, int] | None = None,
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    if cells.device == "cuda" and (dl_device is None or dl_device[0] != HOST):
-        return gpu().lend(cells, bool(copy), stream=stream, max_version=max_version, dl_device=dl_device)
-    if copy is False and not cells.on_host:
-        raise BufferError(f"an array on {cells.device} cannot be read on the host without a copy")
+    if elements.device == "cuda" and (dl_device is None or dl_device[0] != HOST):
+        return gpu().lend(elements, bool(copy), stream=stream, max_version=max_version, dl_device=dl_device)
+    if copy is False and not elements.on_host:
+        raise BufferError(f"an array on {elements.device} cannot be read on the host without a copy")
     # Before version 1, a capsule cannot say that its memory is read-only.
-    can_share = cells.on_host and (copy is False or (copy is None and (max_version or (0, 0)) >= (1, 0)))
-    array: Any = cells.array if can_share else cells.array.copy()
+    can_share = elements.on_host and (copy is False or (copy is None and (max_version or (0, 0)) >= (1, 0)))
+    array: Any = elements.array if can_share else elements.array.copy()
     return array.__dlpack__(max_version=max_version, dl_device=dl_device)
 
 
@@ -55,7 +55,7 @@ def on_the_host(value: Any) -> Any:
 
 
 def copied_on_gpu(value: Any, allocate: Callable[[Shape, bool], DeviceArray]) -> DeviceArray | None:
-    """None for what must go through the host, which is also where the reasons for a refusal are given."""
+    """None for what must go through the host, which is also where the reasons for an error are given."""
     try:
         source = gpu().borrow(value) if is_on_a_gpu(value) else None
     except (TypeError, ValueError, BufferError, RuntimeError):

@@ -44,7 +44,7 @@ def _require_no_node(value: Any, depth: int = 0) -> None:
 
 def _require_no_mask(value: Any) -> None:
     if np.ma.is_masked(value):
-        raise InvalidArgument("a masked array has cells with no value; fill them first")
+        raise InvalidArgument("a masked array has elements with no value; fill them first")
 
 
 def _is_plain(value: Any) -> bool:

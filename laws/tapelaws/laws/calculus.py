@@ -8,7 +8,7 @@ import numpy as np
 from tapelaws.laws.expect import Mismatch, Place, Unjudged, expect
 from tapelaws.laws.meanings import BITS, derivatives, true_value
 from tapelaws.laws.registry import add_law, law
-from tapelaws.laws.twins import operands, the_seed
+from tapelaws.laws.twins import operands, the_cotangent
 from tapelaws.model.backend import Backend
 from tapelaws.model.balls import SECOND_ORDER, Precision
 from tapelaws.model.cases import TapeCase
@@ -20,16 +20,16 @@ from tapelaws.strategies.numbers import EXACT, MODERATE
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.single_ops import every_magnitude, one_op, smooth_points
 
-MAX_CELLS = 16
+MAX_ELEMENTS = 16
 
-# With at most 16 cells, each within ±3, a cell of a loss's gradient is wrong by less than this, in units of
-# |g| times the unit roundoff. mse_loss: its terms total at most 12 |g|, and each passes through 4 roundings
+# With at most 16 elements, each within ±3, a loss's gradient is wrong by less than this, in units of |g|
+# times the unit roundoff. mse_loss: its terms total at most 12 |g|, and each passes through 4 roundings
 # and at most 16 additions: 240. cross_entropy: lp is wrong by at most 6 (z) + 6 + 2 + 15 (the sum of exp)
 # + 6 (log) + 9 (the subtraction), which exp makes relative, and 6 more units follow: 50.
 ROUNDINGS = 256
 
 # The worst of the smooth ops is layer_norm. Its scale is at most 1 / sqrt(1e-5) < 2^9, and enters twice: it
-# magnifies the error of the mean, and then that of the gradient. Terms stay below 2^5, and a cell passes
+# magnifies the error of the mean, and then that of the gradient. Terms stay below 2^5, and an element passes
 # through fewer than 2^7 roundings of 2^-53. So 2^(18 + 5 + 7 - 53).
 SMOOTH_ERROR = 2.0**-23
 
@@ -42,29 +42,37 @@ SMOOTH = [op.name for op in _OURS if op.name not in POLYNOMIAL + LOSSES]
 def expect_derivatives(backend: Backend, case: TapeCase, within: Callable[[int, int], float]) -> None:
     """`within` gives the tolerance of a node's element. An empty slot reads as zeros."""
     grads = backend.run(case).grads
-    for k, cell, derivative in derivatives(case):
-        got = 0.0 if (grad := grads[k]) is None else float(grad.flat[cell])
-        is_judged = not np.isnan(derivative) and np.isfinite(within(k, cell))
-        complaint = f"the derivative at node {k}, cell {cell} is {derivative!r}, but the gradient is {got!r}"
-        expect(not is_judged or abs(got - derivative) <= within(k, cell), complaint)
+    for k, element, derivative in derivatives(case):
+        got = 0.0 if (grad := grads[k]) is None else float(grad.flat[element])
+        is_judged = not np.isnan(derivative) and np.isfinite(within(k, element))
+        complaint = (
+            f"the derivative at node {k}, element {element} is {derivative!r}, but the gradient is {got!r}"
+        )
+        expect(not is_judged or abs(got - derivative) <= within(k, element), complaint)
 
 
-@law("calculus.exact", given=one_op(*POLYNOMIAL, climates=[EXACT], max_cells=MAX_CELLS), examples=200)
+@law(
+    "calculus.exact",
+    given=one_op(*POLYNOMIAL, distributions=[EXACT], max_elements=MAX_ELEMENTS),
+    examples=200,
+)
 def exact(backend: Backend, case: TapeCase) -> None:
     """On small non-zero integers, where nothing rounds, the VJP of each polynomial op, each op that moves
-    cells, and `relu` equals the derivative."""
+    elements, and `relu` equals the derivative."""
     expect_derivatives(backend, case, lambda *_: 0)
 
 
-@law("calculus.losses", given=one_op(*LOSSES, climates=[MODERATE], max_cells=MAX_CELLS))
+@law("calculus.losses", given=one_op(*LOSSES, distributions=[MODERATE], max_elements=MAX_ELEMENTS))
 def losses(backend: Backend, case: TapeCase) -> None:
     """The VJP of each loss is the derivative, to within the sum of its roundings."""
     unit_roundoff = float(np.finfo(case.dtype).eps) / 2
     if all(x.size for x in operands(case)):
-        expect_derivatives(backend, case, lambda *_: ROUNDINGS * unit_roundoff * abs(float(the_seed(case))))
+        expect_derivatives(
+            backend, case, lambda *_: ROUNDINGS * unit_roundoff * abs(float(the_cotangent(case)))
+        )
 
 
-@law("calculus.smooth", given=smooth_points(*SMOOTH, max_cells=8), examples=150)
+@law("calculus.smooth", given=smooth_points(*SMOOTH, max_elements=8), examples=150)
 def smooth(backend: Backend, case: TapeCase) -> None:
     """In float64, away from poles and ties, the VJP of every other op is the derivative, to within the sum of
     its roundings."""
@@ -75,9 +83,9 @@ def expect_value(case: TapeCase, got: Slot, true: Array, within: Array) -> None:
     place = Place("value", len(case.nodes) - 1)
     expect(got is not None and got.shape == true.shape, f"{place} does not have shape {list(true.shape)}")
     assert got is not None
-    for cell, (mine, right, bound) in enumerate(zip(got.flat, true.flat, within.flat, strict=True)):
+    for element, (mine, right, bound) in enumerate(zip(got.flat, true.flat, within.flat, strict=True)):
         if np.isfinite(bound) and not abs(float(mine) - right) <= bound:
-            raise Mismatch(place, true.astype(np.float64), got, cell=cell, bound=float(bound))
+            raise Mismatch(place, true.astype(np.float64), got, element=element, bound=float(bound))
 
 
 def is_within_an_ulp(backend: Backend, case: TapeCase) -> None:
@@ -92,7 +100,7 @@ def is_within_an_ulp(backend: Backend, case: TapeCase) -> None:
 def is_within_its_bound(backend: Backend, case: TapeCase) -> None:
     node, precision = case.nodes[-1], Precision.rounding(case.dtype, rescaled=True)
     value, vjp = bounded(op_of(node), list(map(precision.given, operands(case))), node.fields)
-    sent = [(node.args[position], part) for position, part in vjp(precision.given(the_seed(case)))]
+    sent = [(node.args[position], part) for position, part in vjp(precision.given(the_cotangent(case)))]
     totals = {k: sum((part for target, part in sent if target == k), precision.given(0)) for k in node.args}
     radii = {k: np.broadcast_to(ball.rad, case.nodes[k].fields["value"].shape) for k, ball in totals.items()}
     try:
@@ -101,7 +109,7 @@ def is_within_its_bound(backend: Backend, case: TapeCase) -> None:
             true.astype(np.float64)  # It raises unless all are real.
             expect_value(case, backend.run(case).values[-1], true, value.rad * SECOND_ORDER)
         expect_derivatives(
-            backend, case, lambda k, cell: radii[k].flat[cell] * SECOND_ORDER if k in radii else 0
+            backend, case, lambda k, element: radii[k].flat[element] * SECOND_ORDER if k in radii else 0
         )
     except (ArithmeticError, TypeError, ValueError) as error:
         raise Unjudged(f"its meaning has no real value here: {type(error).__name__}: {error}") from None
@@ -114,7 +122,7 @@ def _(op: Op) -> None:
     name = f"meaning.{op.name}"
     if op.body:
         statement = f"The value and gradients of `{op.name}` are within its bound of those of its meaning."
-        add_law(name, statement, smooth_points(op.name, max_cells=8), is_within_its_bound, examples=20)
+        add_law(name, statement, smooth_points(op.name, max_elements=8), is_within_its_bound, examples=20)
     elif op.has_a_meaning_law:
         given = every_magnitude(op.name, scope=Scope(("float64",)), size=128)
         statement = f"In float64, `{op.name}` is within 1 ulp of the true value, at every magnitude."

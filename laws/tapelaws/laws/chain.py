@@ -33,9 +33,9 @@ def chained(entries: Sequence[Entry], slots: Sequence[Slot], count: int) -> list
     return gather(gradients, count, log)
 
 
-def seeds(older: int, seed: Array, newer: int) -> list[Slot]:
-    """The starting slots of a backward pass: the seed at the output, and nothing anywhere else."""
-    return [*[None] * older, seed, *[None] * newer]
+def starting_slots(older: int, cotangent: Array, newer: int) -> list[Slot]:
+    """The starting slots of a backward pass: the cotangent at the output, and nothing anywhere else."""
+    return [*[None] * older, cotangent, *[None] * newer]
 
 
 def merged(lasting: Sequence[Slot], working: Sequence[Slot]) -> list[Slot]:
@@ -46,9 +46,11 @@ def merged(lasting: Sequence[Slot], working: Sequence[Slot]) -> list[Slot]:
 
 
 def as_sweep(step: Backward, values: Sequence[Array]) -> Sweep:
-    """A backward pass is a sweep of the whole tape, newer nodes included, from the seeds."""
-    seed = np.ones_like(values[step.output]) if step.seed is None else step.seed
-    return Sweep(tuple(seeds(step.output, seed, len(values) - 1 - step.output)), count=len(values))
+    """A backward pass is a sweep of the whole tape, newer nodes included, from the cotangents."""
+    cotangent = np.ones_like(values[step.output]) if step.seed is None else step.seed
+    return Sweep(
+        tuple(starting_slots(step.output, cotangent, len(values) - 1 - step.output)), count=len(values)
+    )
 
 
 def by_the_chain_rule(case: TapeCase) -> TapeResult:

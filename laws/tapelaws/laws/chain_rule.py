@@ -18,7 +18,7 @@ def sweep_is_the_chain_rule(backend: Backend, case: TapeCase) -> None:
 @law("backward.chain_rule", given=tapes(), examples=28 * len(computed()))
 def backward_is_the_chain_rule(backend: Backend, case: TapeCase) -> None:
     """A backward pass from any output, newer entries or not, adds to each node the gradient chained from
-    the seeds."""
+    the cotangents."""
     expect_same_bits(backend.run(case), by_the_chain_rule(case))
 
 

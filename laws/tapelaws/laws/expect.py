@@ -46,9 +46,9 @@ class Mismatch(Violation):
     got: Any
     beside: str = ""
     """What gave the expected bits, where the law does not say."""
-    cell: int | None = None
+    element: int | None = None
     bound: float | None = None
-    """How far that cell may be from the expected one. None where the very bits are owed."""
+    """How far that element may be from the expected one. None where the very bits are owed."""
 
     def __str__(self) -> str:
         return f"{self.place}: expected {self.expected!r}, got {self.got!r}"
@@ -72,14 +72,14 @@ def expect(condition: bool, complaint: str) -> None:
 
 
 def expect_values(result: TapeResult, expected: Sequence[Slot] | Mapping[int, Slot]) -> None:
-    """Oldest node first, since a wrong value spoils the newer ones."""
+    """Oldest node first, since a wrong value corrupts the newer ones."""
     for node, value in sorted(_by_node(result.values, expected).items()):
         if not same_bits(result.values[node], value):
             raise Mismatch(Place("value", node), value, result.values[node])
 
 
 def expect_grads(result: TapeResult, expected: Sequence[Slot] | Mapping[int, Slot]) -> None:
-    """Newest node first, since a wrong gradient spoils the older ones."""
+    """Newest node first, since a wrong gradient corrupts the older ones."""
     for node, grad in sorted(_by_node(result.grads, expected).items(), reverse=True):
         if not same_bits(result.grads[node], grad):
             raise Mismatch(Place("gradient", node), grad, result.grads[node])

@@ -17,7 +17,7 @@ Log: TypeAlias = list[Sent]
 
 
 def accumulate(slot: Slot, gradient: Array) -> Array:
-    """An empty slot takes the gradient unchanged. A full one adds it, cell by cell."""
+    """An empty slot takes the gradient unchanged. A full one adds it, element by element."""
     return gradient if slot is None else np.asarray(slot + gradient)
 
 

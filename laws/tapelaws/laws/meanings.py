@@ -7,7 +7,7 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from tapelaws.laws.twins import the_seed
+from tapelaws.laws.twins import the_cotangent
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.tensors import Array, Shape
 from tapelaws.ops.fields import Fields
@@ -58,7 +58,7 @@ def true_value(case: TapeCase, shifted: tuple[int, int, Any] = (-1, 0, 0)) -> Ar
 
 def derivatives(case: TapeCase) -> Iterator[tuple[int, int, float]]:
     """For each element of each leaf, the derivative of sum(cotangent * output). At a kink it is NaN."""
-    cotangent = precise(the_seed(case))
+    cotangent = precise(the_cotangent(case))
     with mpmath.workprec(BITS):
         here = np.sum(cotangent * true_value(case))
     for k, source in enumerate(case.nodes):

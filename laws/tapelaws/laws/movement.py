@@ -1,4 +1,5 @@
-"""The ops that only move cells. Each is a map from a cell of its result to the cell that it is read from."""
+"""The ops that only move elements. Each is a map from an element of its result to the element that it is read
+from."""
 
 from collections.abc import Callable, Mapping
 from math import prod
@@ -12,7 +13,7 @@ from tapelaws.ops.registry import OPS
 
 At: TypeAlias = tuple[int, ...]
 Origin: TypeAlias = tuple[int, At]
-"""An operand's position, and a cell of it."""
+"""An operand's position, and an element of it."""
 
 
 def _with(at: At, axis: int, index: int) -> At:

@@ -1,4 +1,4 @@
-"""What holds of every optimizer, whatever its rule computes."""
+"""What holds of every optimizer, whatever its step computes."""
 
 import math
 from dataclasses import replace
@@ -15,7 +15,7 @@ from tapelaws.laws.readings import (
     with_calls,
 )
 from tapelaws.laws.registry import law
-from tapelaws.laws.rules import the_rule
+from tapelaws.laws.steps import the_optimizer
 from tapelaws.laws.sums import fold, tree
 from tapelaws.laws.textbook import rate_of
 from tapelaws.model.backend import Backend
@@ -27,7 +27,7 @@ from tapelaws.strategies.recipes import mapped
 
 
 def stored_rates(state: OptimizerState) -> list[float]:
-    """The rate of each group in the tree. An optimizer without groups counts as one."""
+    """The learning rate of each group in the tree. An optimizer without groups counts as one."""
     return [rate for leaf in leaves(state) for rate in [group.lr for group in leaf.groups] or [leaf.lr]]
 
 
@@ -43,9 +43,9 @@ def no_gradient_no_change(backend: Backend, case: OptimizerCase) -> None:
 
 @law("optimizer.independent", given=runs.steps(), examples=60)
 def parameters_are_independent(backend: Backend, case: OptimizerCase) -> None:
-    """Each parameter ends where it would alone, at its group's rate, taking only the steps in which it has a
-    gradient. So each has a step count of its own."""
-    spec, result = the_rule(case), backend.run(case)
+    """Each parameter ends where it would alone, at its group's learning rate, taking only the steps in which
+    it has a gradient. So each has a step count of its own."""
+    spec, result = the_optimizer(case), backend.run(case)
     for k, param in enumerate(case.params):
         ungrouped = replace(spec, groups=None, options={**spec.options, "lr": rate_of(spec, k)})
         steps = [Call("grads", (grads[k],)) for _, grads in steps_of(case) if grads[k] is not None]
@@ -87,7 +87,7 @@ def apply_is_a_step(backend: Backend, case: OptimizerCase) -> None:
 @law("optimizer.rates", given=runs.rate_changes(), examples=60)
 def rates(backend: Backend, case: OptimizerCase) -> None:
     """Throughout a tree, `set_lr` sets every group, `set_group_lr` one, and `scale_lr` multiplies each
-    group's own rate. `lr` is the first group's."""
+    group's own learning rate. `lr` is the first group's."""
     expected = [rate for rate in group_rates(case.spec) if isinstance(rate, float)]
     for number, (call, seen) in enumerate(zip(case.calls, backend.run(case).inspections, strict=True)):
         if call.name == "set_group_lr":
@@ -96,7 +96,7 @@ def rates(backend: Backend, case: OptimizerCase) -> None:
             expected = [call.argument] * len(expected)
         else:
             expected = [rate * call.argument for rate in expected]
-        expect_reading(number, "the groups' rates", stored_rates(seen.state), expected)
+        expect_reading(number, "the groups' learning rates", stored_rates(seen.state), expected)
         expect_reading(number, "lr", seen.lr, expected[0])
 
 

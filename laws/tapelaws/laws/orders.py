@@ -7,7 +7,7 @@ import numpy as np
 from tapelaws.laws.expect import expect_grads, expect_same_bits, expect_values
 from tapelaws.laws.registry import law
 from tapelaws.laws.sums import fold, tree
-from tapelaws.laws.twins import leaf, operands, the_seed, with_node
+from tapelaws.laws.twins import leaf, operands, the_cotangent, with_node
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import Node, TapeCase
 from tapelaws.model.tensors import Array, Slot
@@ -42,7 +42,7 @@ def axes_wrap(backend: Backend, case: TapeCase) -> None:
 @law("vjp.negation", given=distinct_leaves("sub", same_shape=True))
 def negation(backend: Backend, case: TapeCase) -> None:
     """The negation in `sub` flips the sign bit of g, a zero's too, whatever the operands hold."""
-    g = the_seed(case)
+    g = the_cotangent(case)
     expect_grads(backend.run(case), {1: np.copysign(g, np.where(np.signbit(g), 1, -1).astype(g.dtype))})
 
 
@@ -55,6 +55,6 @@ def reads_transpose(backend: Backend, case: TapeCase) -> None:
         nodes = (leaf(a.copy()), leaf(b.copy()), Node("matmul", (0, 1)))
         return backend.run(replace(case, nodes=nodes, steps=())).values[2]
 
-    (x, w), g, result = operands(case), the_seed(case), backend.run(case)
+    (x, w), g, result = operands(case), the_cotangent(case), backend.run(case)
     expect_values(result, {2: plain(x, w.T)})
     expect_grads(result, {0: plain(g, w), 1: plain(g.T, x)})

@@ -8,9 +8,9 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from tapelaws.laws.chain import chained, seeds
+from tapelaws.laws.chain import chained, starting_slots
 from tapelaws.laws.movement import ORIGINS, moved, scattered
-from tapelaws.laws.sums import Float, Order, nearest, per_cell
+from tapelaws.laws.sums import Float, Order, nearest, per_element
 from tapelaws.model.cases import Program
 from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.fields import Fields
@@ -43,7 +43,7 @@ def elementary_function(name: str, is_ordinary: Callable[[Float], bool], x: Arra
 
 def reduced(reduce: Callable[[list[Float]], Float], x: Array, axes: Shape | None, keepdims: bool) -> Array:
     gone = [axis % max(x.ndim, 1) for axis in axes or range(x.ndim)]
-    kept = per_cell(reduce, x, tuple(1 if axis in gone else extent for axis, extent in enumerate(x.shape)))
+    kept = per_element(reduce, x, tuple(1 if axis in gone else extent for axis, extent in enumerate(x.shape)))
     return kept if keepdims else kept.reshape([n for axis, n in enumerate(x.shape) if axis not in gone])
 
 
@@ -101,4 +101,4 @@ class ByTheLaws(Interpreter[Array]):
 
         size, [output] = body.inputs + len(body.nodes), body.outputs
         entries = [partial(sent, k) for k in range(body.inputs, size)]
-        return chained(entries, seeds(output, g, size - 1 - output), size)
+        return chained(entries, starting_slots(output, g, size - 1 - output), size)

@@ -40,7 +40,7 @@ def state_readings(state: OptimizerState, owner: str = "") -> Iterator[tuple[str
             yield f"{owner}child {index}'s step count", child.step_count
             yield from state_readings(child.state, f"{owner}child {index}'s ")
         return
-    yield f"{owner}stored rate", state.lr
+    yield f"{owner}stored learning rate", state.lr
     yield f"{owner}groups", [tuple(group) for group in state.groups]
     yield f"{owner}settings", dict(state.settings)
     yield f"{owner}schedules", state.schedules and list(state.schedules)

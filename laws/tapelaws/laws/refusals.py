@@ -27,7 +27,9 @@ def _raises(error: str, name: str, invalid_step: Any, what: str) -> None:
 
 
 _raises("RankExceeded", "rank", invalid.too_many_axes, "more than 8 axes, whatever else is wrong.")
-_raises("CapacityExceeded", "capacity", invalid.too_many_cells, "over 2^48 elements. No size wraps around.")
+_raises(
+    "CapacityExceeded", "capacity", invalid.too_many_elements, "over 2^48 elements. No size wraps around."
+)
 _raises("ValueCountMismatch", "value_count", invalid.wrong_value_count, "more or fewer values than elements.")
 _raises("IncompatibleBroadcast", "broadcast", invalid.clashing_operands, "operands, or leading axes, clash.")
 _raises("AxisOutOfBounds", "axis", invalid.missing_axis, "no such axis. Only to a reduction is 0-d like 1-d.")
@@ -58,6 +60,6 @@ def wiring(backend: Backend, case: TapeCase) -> None:
     try:
         backend.run(case)
         got = "no error"
-    except (refusals.UnknownNode, refusals.DanglingOperand) as refusal:
-        got = type(refusal).__name__
+    except (refusals.UnknownNode, refusals.DanglingOperand) as error:
+        got = type(error).__name__
     expect(got == expected, f"expected {expected}, got {got}")

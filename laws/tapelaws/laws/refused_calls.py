@@ -25,11 +25,12 @@ def expect_error(backend: Backend, case: OptimizerCase, error: str) -> None:
 
 @law("refusal.rate", given=trying(invalid_calls.edge_rate), examples=50)
 def rate(backend: Backend, case: OptimizerCase) -> None:
-    """A rate is `InvalidLearningRate` exactly when it is below zero or not finite. So -0.0 is accepted."""
+    """A learning rate is `InvalidLearningRate` exactly when it is below zero or not finite. So -0.0 is
+    accepted."""
     [tried] = [call.argument.argument for call in case.calls if call.name == "try"]
     lr = tried["lr"] if isinstance(tried, dict) else tried
     if 0 <= lr < math.inf:
-        expect(list(backend.run(case).refusals) == [None], f"the rate {lr!r} was refused")
+        expect(list(backend.run(case).refusals) == [None], f"the learning rate {lr!r} was refused")
     else:
         expect_error(backend, case, "InvalidLearningRate")
 

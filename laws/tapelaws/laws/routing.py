@@ -93,8 +93,8 @@ def init_routes_and_clears(backend: Backend, case: OptimizerCase) -> None:
 
 @law("routing.all_or_nothing", given=invalid_calls.failing_trees(), examples=80)
 def a_refused_step_changes_nothing(backend: Backend, case: OptimizerCase) -> None:
-    """If any descendant's rate is not finite, or a schedule or a filter raises, the step is refused and no
-    parameter, buffer or counter changes."""
+    """If any descendant's learning rate is not finite, or a schedule or a filter raises, the step is refused
+    and no parameter, buffer or counter changes."""
     result = backend.run(case)
     expect(None not in result.refusals, "the step was not refused")
     expect_after(result, -1, readings(result, -2))

@@ -13,7 +13,7 @@ from tapelaws.strategies import invalid_calls, runs
 
 
 def unscaled_steps(case: OptimizerCase, result: OptimizerResult) -> Iterator[tuple[int, list[Any] | None]]:
-    """Each step's gradients times 1 / scale, or None if any cell of those is not finite."""
+    """Each step's gradients times 1 / scale, or None if any element of those is not finite."""
     assert result.scales
     for call, grads in steps_of(case):
         unscaled = [g if g is None else np.asarray(g * (1 / result.scales[call - 1])) for g in grads]

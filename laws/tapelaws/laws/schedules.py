@@ -1,4 +1,4 @@
-"""Schedules: their rates, and when they are asked."""
+"""Schedules: their learning rates, and when they are asked."""
 
 import math
 from dataclasses import replace
@@ -8,7 +8,7 @@ import mpmath
 from tapelaws.laws.expect import expect
 from tapelaws.laws.readings import expect_after, expect_reading, numbered, steps_of, with_calls
 from tapelaws.laws.registry import law
-from tapelaws.laws.rules import the_rule
+from tapelaws.laws.steps import the_optimizer
 from tapelaws.laws.textbook import rate_at
 from tapelaws.model.backend import Backend
 from tapelaws.model.optimizer_cases import Call, OptimizerCase
@@ -21,14 +21,16 @@ def textbook(backend: Backend, case: OptimizerCase) -> None:
     phases of no length."""
     for step, seen in enumerate(backend.run(case).inspections):
         with mpmath.workprec(100):
-            right = float(rate_at(the_rule(case).options["lr"], step))
-        expect(abs(seen.lr - right) <= 1e-14, f"the rate of step {step} is {seen.lr!r}, not {right!r}")
+            right = float(rate_at(the_optimizer(case).options["lr"], step))
+        expect(
+            abs(seen.lr - right) <= 1e-14, f"the learning rate of step {step} is {seen.lr!r}, not {right!r}"
+        )
 
 
 @law("schedule.drives_the_step", given=runs.scheduled_runs(), examples=40)
 def drives_the_step(backend: Backend, case: OptimizerCase) -> None:
-    """Step number s, counted from 0, runs at the rate that the schedule gives for s."""
-    spec, calls = the_rule(case), []
+    """Step number s, counted from 0, runs at the learning rate that the schedule gives for s."""
+    spec, calls = the_optimizer(case), []
     for rate, step in zip(spec.options["lr"].arguments["rates"], case.calls, strict=False):
         calls += [Call("set_lr", rate), step]
     by_set_lr = backend.run(with_calls(case, calls, spec=replace(spec, options={**spec.options, "lr": 0.0})))
@@ -48,7 +50,7 @@ def once_a_step(backend: Backend, case: OptimizerCase) -> None:
 @law("schedule.plateau", given=runs.plateaus())
 def plateau(backend: Backend, case: OptimizerCase) -> None:
     """After `patience` observations in a row that are not strictly below the best, a plateau multiplies the
-    rate by `factor`, down to `min_lr`, and starts to wait again."""
+    learning rate by `factor`, down to `min_lr`, and starts to wait again."""
     assert case.plateau
     result, lr, best, waited = backend.run(case), case.plateau["lr"], math.inf, 0
     for number, call in enumerate(case.calls):

@@ -76,7 +76,7 @@ def positions_have_64_bits(backend: Backend, case: ShardCase) -> None:
     expect_result(backend.run(case), batched(case))
 
 
-@law("shards.no_window", given=shards.without_a_window(), examples=25)
+@law("shards.no_window", given=shards.readings(has_window=False), examples=25)
 def no_window_is_refused(backend: Backend, case: ShardCase) -> None:
     """If no shard is as long as one window, that is `InvalidShard`, and not an empty or endless read."""
     expect(is_refused(backend, case), "shards without a window were not refused")

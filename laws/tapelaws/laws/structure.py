@@ -43,8 +43,8 @@ def newer_nodes_get_nothing(backend: Backend, case: TapeCase) -> None:
 
 @law("structure.seeded_sweep", given=short_tapes(Backward))
 def backward_is_a_seeded_sweep(backend: Backend, case: TapeCase) -> None:
-    """A backward pass is the sweep that starts with the seed at the output (ones, by default) and with every
-    other slot empty, followed by the merge."""
+    """A backward pass is the sweep that starts with the cotangent at the output (ones, by default) and with
+    every other slot empty, followed by the merge."""
     sweep = as_sweep(the_backward(case), recorded(case).values())
     expect_same_bits(backend.run(case), backend.run(with_steps(case, sweep)))
 

@@ -52,15 +52,18 @@ def fused(a: Float, b: Float, c: Float) -> Float:
     return nearest(exact, c.dtype.name) if exact else c.dtype.type(0)
 
 
-def per_cell(reduce: Callable[[list[Float]], Float], x: Array, shape: Shape) -> Array:
-    """For each cell of `shape`, `reduce` of the cells of `x` that it broadcasts to, in row-major order."""
-    cells = math.prod(shape)
-    owners = np.broadcast_to(np.arange(cells).reshape(shape), x.shape)
-    return np.array([reduce(list(x[owners == cell])) for cell in range(cells)], x.dtype).reshape(shape)
+def per_element(reduce: Callable[[list[Float]], Float], x: Array, shape: Shape) -> Array:
+    """For each element of `shape`, `reduce` of the elements of `x` that it broadcasts to, in row-major
+    order."""
+    elements = math.prod(shape)
+    owners = np.broadcast_to(np.arange(elements).reshape(shape), x.shape)
+    return np.array([reduce(list(x[owners == element])) for element in range(elements)], x.dtype).reshape(
+        shape
+    )
 
 
 class Order:
-    """Sums and products of whole tensors, a cell at a time, in one dtype and profile."""
+    """Sums and products of whole tensors, an element at a time, in one dtype and profile."""
 
     def __init__(self, dtype: Dtype, profile: Profile) -> None:
         self.number = np.dtype(dtype).type
@@ -76,15 +79,16 @@ class Order:
         return total
 
     def sums(self, x: Array, shape: Shape) -> Array:
-        """Each cell of `shape` is one sum, in row-major order, of the cells of `x` that it broadcasts to."""
-        return per_cell(self.total, x, shape)
+        """Each element of `shape` is one sum, in row-major order, of the elements of `x` that it broadcasts
+        to."""
+        return per_element(self.total, x, shape)
 
     def shrink(self, x: Array, shape: Shape) -> Array:
         """S(x, shape): a plain copy if the shapes are equal, and otherwise `sums`."""
         return np.asarray(x) if x.shape == shape else self.sums(x, shape)
 
     def product(self, rows: Array, columns: Array) -> Array:
-        """Cell [..., i, j] is the dot of rows[..., i, :] and columns[..., j, :]."""
+        """Element [..., i, j] is the dot of rows[..., i, :] and columns[..., j, :]."""
         left, right = np.broadcast_arrays(rows[..., :, None, :], columns[..., None, :, :])
         shape = left.shape[:-1]
         dots = [self.dot(left[at], right[at]) for at in np.ndindex(shape)]

@@ -17,13 +17,13 @@ def options_of(spec: RuleSpec) -> SimpleNamespace:
 
 
 def rate_of(spec: RuleSpec, k: int) -> Rate:
-    """The rate that parameter k starts with."""
+    """The learning rate that parameter k starts with."""
     rates = [group.lr for group in spec.groups or () for _ in range(group.size)]
     return rates[k] if rates else spec.options.get("lr", OPTIMIZERS[spec.rule].lr)
 
 
 def trajectory(spec: RuleSpec, start: float, gradients: Sequence[float]) -> list[float]:
-    """One cell's value after each step, worked out in 100 bits."""
+    """One element's value after each step, worked out in 100 bits."""
     with workprec(100):
         options = {name: mpf(x) if isinstance(x, float) else x for name, x in vars(options_of(spec)).items()}
         o, s = SimpleNamespace(**options), SimpleNamespace(m=0, v=0, top=0, velocity=0, product=1)

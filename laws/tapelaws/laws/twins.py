@@ -72,10 +72,10 @@ def the_backward(case: TapeCase) -> Backward:
     return step
 
 
-def the_seed(case: TapeCase) -> Array:
-    seed = the_backward(case).seed
-    assert seed is not None
-    return seed
+def the_cotangent(case: TapeCase) -> Array:
+    cotangent = the_backward(case).seed
+    assert cotangent is not None
+    return cotangent
 
 
 def the_sweep(case: TapeCase) -> Sweep:

@@ -1,4 +1,4 @@
-"""Faults in how an optimizer treats its parameters, its rates and its state."""
+"""Faults in how an optimizer treats its parameters, its learning rates and its state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument, UnknownGroup
-from tapelaws.model.states import RuleState, State
+from tapelaws.model.states import LeafState, State
 from tapelaws.model.tensors import Array
 from tapelaws.mutants.registry import mutant
+from tapelaws.reference.learning_rates import ANSWERS, Rate
 from tapelaws.reference.optimizers import Base, Grads, Member, Optimizer, Parameters
 from tapelaws.reference.parameters import Parameter
-from tapelaws.reference.rates import ANSWERS, Rate
 
 
 @mutant("absent_gradient_is_zero", caught_by="optimizer.no_gradient")
@@ -77,7 +77,7 @@ class ApplySetsGradients(Base):
 
 @mutant("scale_lr_flattens", caught_by="optimizer.rates")
 class ScaleLrFlattens(Base):
-    """`scale_lr` gives every group the first group's scaled rate."""
+    """`scale_lr` gives every group the first group's scaled learning rate."""
 
     def scale_lr(self, factor: float) -> None:
         self.set_lr(self.lr * factor)
@@ -93,7 +93,7 @@ class ResetKeepsStepCounts(Optimizer):
 
 @mutant("schedule_one_ahead", caught_by="schedule.drives_the_step")
 class ScheduleOneAhead(Optimizer):
-    """The step count rises before the schedule is asked, so the rate of step 0 is never used."""
+    """The step count rises before the schedule is asked, so the learning rate of step 0 is never used."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -133,7 +133,7 @@ class ExtraBufferDropped(Optimizer):
     """What FDLO has no place for, amsgrad's maximum or centered RMSprop's mean, is lost in a load."""
 
     def load(self, state: State) -> None:
-        if isinstance(state, RuleState) and state.has_extra:
+        if isinstance(state, LeafState) and state.has_extra:
             state = replace(
                 state, kept=[kept._replace(buffers=(*kept.buffers[:-1], None)) for kept in state.kept]
             )
@@ -144,11 +144,11 @@ class ExtraBufferDropped(Optimizer):
 class SnapshotAliased(Optimizer):
     """Restoring keeps the snapshot's own buffers, and later steps write into them."""
 
-    restored: RuleState | None = None
+    restored: LeafState | None = None
 
     def load(self, state: State) -> None:
         super().load(state)
-        self.restored = state if isinstance(state, RuleState) else None
+        self.restored = state if isinstance(state, LeafState) else None
 
     def update(self, grads: Grads, known: Parameters) -> None:
         super().update(grads, known)
@@ -162,7 +162,7 @@ class SnapshotAliased(Optimizer):
 
 @mutant("nan_rate_accepted", caught_by="refusal.rate")
 class NanRateAccepted(Base):
-    """A rate is refused only if it is below zero, which NaN and infinity are not."""
+    """A learning rate is refused only if it is below zero, which NaN and infinity are not."""
 
     def set_lr(self, lr: float) -> None:
         super().set_lr(lr if lr < 0 else 0.0)
@@ -211,11 +211,8 @@ class ShapesCheckedAsItGoes(Base):
     """The gradients before a misshapen one are applied before it is refused."""
 
     def apply_gradients(self, grads: Grads) -> None:
-        fitting = {
-            n: g
-            for n, g in grads.items()
-            if n in self.parameters and g.shape == self.parameters[n].value.shape
-        }
+        shapes = {name: parameter.value.shape for name, parameter in self.parameters.items()}
+        fitting = {name: grad for name, grad in grads.items() if grad.shape == shapes.get(name)}
         if len(fitting) < len(grads):
             super().apply_gradients(fitting)
         super().apply_gradients(grads)
@@ -242,7 +239,8 @@ class HalfLoaded(Base):
 
 @mutant("children_commit_in_turn", caught_by="routing.all_or_nothing")
 class ChildrenCommitInTurn(Base):
-    """Rates are checked first, but a filter that raises deeper down finds the earlier children updated."""
+    """Learning rates are checked first, but a filter that raises deeper down finds the earlier children
+    updated."""
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
@@ -251,7 +249,7 @@ class ChildrenCommitInTurn(Base):
 
 @mutant("nested_rates_unchecked", caught_by="routing.all_or_nothing")
 class NestedRatesUnchecked(ChildrenCommitInTurn):
-    """Each child checks its rate only when its turn comes."""
+    """Each child checks its learning rate only when its turn comes."""
 
     def preflight(self) -> None:
         pass

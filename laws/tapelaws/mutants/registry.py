@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
+from tapelaws.drivers.optimizers import Kit
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import Node
 from tapelaws.model.tensors import Array
 from tapelaws.ops.registry import OPS
-from tapelaws.playback.optimizers import Kit
 from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.backend import KIT, ReferenceBackend
 from tapelaws.reference.optimizers import Base, Optimizer
@@ -57,12 +57,9 @@ def _kit_with(part: type) -> Kit:
     """A subclass of the optimizers' common base goes into both of them."""
     places = {"optimizer": Optimizer, "multi_optimizer": MultiOptimizer, "scaler": Scaler}
     parts: dict[str, Any] = {place: part for place, usual in places.items() if issubclass(part, usual)}
-    both = {
-        place: type(part.__name__, (part, usual), {})
-        for place, usual in places.items()
-        if usual is not Scaler and not parts
-    }
-    return replace(KIT, **(parts or both))
+    for place in () if parts else ("optimizer", "multi_optimizer"):
+        parts[place] = type(part.__name__, (part, places[place]), {})
+    return replace(KIT, **parts)
 
 
 def backend_with(part: Any, op: str | None, name: str) -> Backend:

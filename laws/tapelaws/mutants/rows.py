@@ -26,12 +26,12 @@ def log_softmax_with_its_offset(x: Tensor) -> Tensor:
     return x - (x.max(-1, keepdims=True) + row_sums(shifted_exp(x)).log())
 
 
-def _offset_added_back(logits: Tensor, targets: Sequence[int]) -> Tensor:
+def offset_added_back(logits: Tensor, targets: Sequence[int]) -> Tensor:
     at_targets = logits.new_tensor(np.arange(logits.shape[1]) == np.array(targets)[:, None])
     return at_targets.where(-log_softmax_with_its_offset(logits), 0).sum() / len(targets)
 
 
-def _variance_in_one_pass(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+def variance_in_one_pass(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
     mean, squares = (terms.mean(-1, keepdims=True) for terms in (x, x * x))
     return (x - mean) * (1 / (squares - mean * mean + eps).sqrt()) * weight + bias
 
@@ -45,12 +45,15 @@ def _ties_take_all(g: Tensor, y: Tensor, x: Tensor, axes: Any, keepdims: bool) -
     return x.equal(x).where(x.equal(spread(y, x.shape, axes)), 1).where(spread(g, x.shape, axes), 0)
 
 
-wrong_value(
-    "mean",
-    "mean_divides_first",
-    "It divides each term, and then sums.",
-    lambda x, axes, keepdims: (x / terms_in_each(x.shape, axes)).sum(axes, keepdims),
-)
+def _divided_by_all(g: Tensor, y: Tensor, x: Tensor, axes: Any, keepdims: bool) -> Tensor:
+    return spread(g / x.size, x.shape, axes)
+
+
+def _divided_first(x: Tensor, axes: Any, keepdims: bool) -> Tensor:
+    return (x / terms_in_each(x.shape, axes)).sum(axes, keepdims)
+
+
+wrong_value("mean", "mean_divides_first", "It divides each term, and then sums.", _divided_first)
 wrong_value("max", "max_skips_nan", "It skips a NaN.", lambda x, **at: x.equal(x).where(x, -np.inf).max(**at))
 wrong_value("max", "max_starts_at_zero", "It is never below zero.", lambda x, **at: x.max(**at).relu())
 wrong_value("softmax", "softmax_unshifted", "The maximum stays on.", lambda x: x.exp() / row_sums(x.exp()))
@@ -64,26 +67,12 @@ wrong_value(
 wrong_value(
     "mse_loss", "mean_by_reciprocal", "It is by 1/N.", lambda a, b: ((a - b) ** 2).sum() * (1 / (a - b).size)
 )
-offset_added_back = wrong_value(
-    "cross_entropy",
-    "offset_added_back",
-    "A large maximum rounds the log of the sum away.",
-    _offset_added_back,
-)
-variance_in_one_pass = wrong_value(
-    "layer_norm", "variance_in_one_pass", "Its variance is mean(x * x) - mean(x)^2.", _variance_in_one_pass
-)
+wrong_value("cross_entropy", "offset_added_back", "A large maximum rounds the log away.", offset_added_back)
+wrong_value("layer_norm", "variance_in_one_pass", "It is mean(x * x) - mean(x)^2.", variance_in_one_pass)
 
-wrong_vjp(
-    "mean",
-    "mean_vjp_over_all",
-    "N is all of x.",
-    lambda g, y, x, axes, **_: spread(g / x.size, x.shape, axes),
-)
+wrong_vjp("mean", "mean_vjp_over_all", "N counts all of x.", _divided_by_all)
 ties_take_all = wrong_vjp("max", "ties_take_all", "Each element of a tie is sent all of g.", _ties_take_all)
-wrong_vjp(
-    "softmax", "softmax_vjp_distributed", "y is multiplied in.", lambda g, y, x: g * y - y * row_sums(g * y)
-)
+wrong_vjp("softmax", "softmax_vjp_distributed", "y is inside.", lambda g, y, x: g * y - y * row_sums(g * y))
 wrong_vjp(
     "softmax",
     "softmax_vjp_diagonal",

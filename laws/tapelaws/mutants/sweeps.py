@@ -126,7 +126,7 @@ class SeedIgnored(ReferenceTape):
 
 @mutant("mean_seed", caught_by="backward.chain_rule")
 class MeanSeed(ReferenceTape):
-    """The default seed is 1/N in each of the output's N cells."""
+    """The default cotangent is 1/N in each of the output's N elements."""
 
     def starting_slots(self, step: Backward) -> tuple[Slot, ...]:
         slots = super().starting_slots(step)

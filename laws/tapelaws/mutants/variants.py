@@ -10,7 +10,7 @@ from tapelaws.model.cases import Backward, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
 from tapelaws.model.optimizers.record import Buffers, Options
 from tapelaws.model.tensors import Array, Slot
-from tapelaws.mutants import regrouped_ops, regrouped_rules
+from tapelaws.mutants import regrouped_ops, regrouped_steps
 from tapelaws.mutants.elementwise import flushed
 from tapelaws.mutants.in_one_op import altered
 from tapelaws.mutants.registry import backend_with, tape_with
@@ -62,7 +62,7 @@ class Wide(ReferenceBackend):
 
 
 class NarrowScalars(Optimizer):
-    """It rounds the rate and every option to the tensor's dtype first."""
+    """It rounds the learning rate and every option to the tensor's dtype first."""
 
     def new_value(self, p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:
         def narrow(x: Any) -> Any:
@@ -91,8 +91,8 @@ VARIANTS: dict[str, Backend] = {
         "pytorch-ops": regrouped_ops.AS_PYTORCH,
         "jax-ops": regrouped_ops.AS_JAX,
         "mlx-ops": regrouped_ops.AS_MLX,
-        "pytorch-rules": regrouped_rules.AsPyTorch,
-        "optax-rules": regrouped_rules.AsOptax,
-        "mlx-rules": regrouped_rules.AsMlx,
+        "pytorch-rules": regrouped_steps.AsPyTorch,
+        "optax-rules": regrouped_steps.AsOptax,
+        "mlx-rules": regrouped_steps.AsMlx,
     }.items()
 }

@@ -156,7 +156,7 @@ class Builder(Draws):
             joint = shapes.broadcast(*operands) if op.samples.own_axes == 0 else op.shape(*operands, **fields)
         except Refusal:
             return False
-        return prod(max(n, 1) for n in joint) <= self.max_cells
+        return prod(max(n, 1) for n in joint) <= self.max_elements
 
     def grow(self, most: int) -> None:
         """Add from 1 to `most` computed nodes."""
@@ -176,7 +176,7 @@ class Builder(Draws):
             total = self.add("add", total, end if fits else self.total(end))
 
     def total(self, k: int) -> int:
-        """The sum of node k's cells, with no fewer axes than the limits ask."""
+        """The sum of node k's elements, with no fewer axes than the limits ask."""
         with suppress(NoCase):
             if not self.scope.limits.of_op("add").min_rank:
                 return self.add("sum", k)

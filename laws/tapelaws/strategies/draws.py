@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tapelaws.model.cases import Layout
 from tapelaws.model.tensors import Array, Shape
-from tapelaws.strategies.numbers import CLIMATES, Climate
+from tapelaws.strategies.numbers import DISTRIBUTIONS, Distribution
 from tapelaws.strategies.recipes import NoCase, up_to
 from tapelaws.strategies.scope import EVERYTHING, Scope
 
@@ -18,22 +18,22 @@ Option = TypeVar("Option")
 
 RANKS = (0, 1, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7, 8)
 EXTENTS = (1, 2, 3, 1, 2, 3, 2, 3, 2, 3, 4, 4, 5, 5, 6, 7, 8, 9, 15, 17, 33, 0)
-# From this rank on, extents and strides stay tiny, or the cells would be too many.
+# From this rank on, extents and strides stay tiny, or the elements would be too many.
 HIGH_RANK = 5
 
 
 @dataclass(eq=False)
 class Draws:
     draw: st.DrawFn
-    climates: Sequence[Climate] = CLIMATES
-    max_cells: int = 192
+    distributions: Sequence[Distribution] = DISTRIBUTIONS
+    max_elements: int = 192
     scope: Scope = EVERYTHING
 
     def __post_init__(self) -> None:
         self.corners, self.limits = self.scope.corners, self.scope.limits
         """The limits are the backend's, or those of the op that is being placed."""
-        self.max_cells = min(self.max_cells, self.limits.max_elements)
-        self.dtype, self.climate = self.pick(self.scope.dtypes), self.pick(self.climates)
+        self.max_elements = min(self.max_elements, self.limits.max_elements)
+        self.dtype, self.distribution = self.pick(self.scope.dtypes), self.pick(self.distributions)
 
     def between(self, low: int, high: int) -> int:
         return low if low == high else low + self.draw(up_to(high - low))
@@ -53,11 +53,11 @@ class Draws:
         return np.random.default_rng(0 if self.one_in(8, shrinks_to=True) else self.between(0, 2**24 - 1))
 
     def tensor(self, shape: Shape) -> Array:
-        return self.pick(self.climate)(self.generator(), prod(shape), self.dtype).reshape(shape)
+        return self.pick(self.distribution)(self.generator(), prod(shape), self.dtype).reshape(shape)
 
     def extent(self, beside: Shape = ()) -> int:
-        """An extent that keeps a tensor within `max_cells` when it joins the extents `beside` it."""
-        room = max(1, self.max_cells // prod(max(n, 1) for n in beside))
+        """An extent that keeps a tensor within `max_elements` when it joins the extents `beside` it."""
+        room = max(1, self.max_elements // prod(max(n, 1) for n in beside))
         return min(self.pick(EXTENTS) or int(not self.limits.empty), room)
 
     def shape(self, ranks: Sequence[int] = RANKS) -> Shape:

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from math import inf, nan, prod
 from typing import TypeAlias
 
-from hypothesis import strategies as st
-
 from tapelaws.model.cases import Attempt, Backward, Node, Sweep, TapeCase
-from tapelaws.model.shapes import MAX_CELLS, MAX_RANK
+from tapelaws.model.shapes import MAX_ELEMENTS, MAX_RANK
 from tapelaws.model.tensors import Shape
 from tapelaws.ops.registry import computed
 from tapelaws.ops.samples import some_axis
 from tapelaws.strategies.builder import Builder
-from tapelaws.strategies.recipes import composite
+from tapelaws.strategies.recipes import drawn_with
 from tapelaws.strategies.tapes import grown
 
 Action: TypeAlias = Node | Backward | Sweep
@@ -22,9 +20,8 @@ _BROADCASTING = [op.name for op in _BUILT_IN if op.samples.own_axes == 0 and op.
 _REDUCTIONS = [op.name for op in _BUILT_IN if op.samples.group == "sums"]
 
 
-@composite
-def attempting(draw: st.DrawFn, invalid: Callable[[Builder], Action]) -> TapeCase:
-    builder = grown(draw, 2)
+@drawn_with(grown, 2)
+def attempting(builder: Builder, invalid: Callable[[Builder], Action]) -> TapeCase:
     output = len(builder.nodes) - 1
     action = invalid(builder)
     return builder.case(builder.backward(output), Attempt(action), builder.backward(output))
@@ -44,10 +41,12 @@ def too_many_axes(builder: Builder) -> Action:
     return _source_of_shape(builder, builder.between(1, 2), shape)
 
 
-def too_many_cells(builder: Builder) -> Action:
+def too_many_elements(builder: Builder) -> Action:
     long = builder.pick((2**24 + 1, 2**31, 2**32, 2**40))
     if builder.one_in(3):
-        return _source_of_shape(builder, 0, builder.pick(((long, long), (MAX_CELLS + 1,), (0, long, long))))
+        return _source_of_shape(
+            builder, 0, builder.pick(((long, long), (MAX_ELEMENTS + 1,), (0, long, long)))
+        )
     op = builder.pick(("matmul", *_BROADCASTING))
     operands = [(long, 0), (0, long)] if op == "matmul" else [(0, long, 1), (0, 1, long)]
     return Node(op, tuple(builder.add("leaf", value=builder.tensor(shape)) for shape in operands))
@@ -55,8 +54,8 @@ def too_many_cells(builder: Builder) -> Action:
 
 def wrong_value_count(builder: Builder) -> Action:
     shape = builder.shape()
-    cells = prod(shape)
-    count = builder.pick([n for n in (cells + 1, cells - 1, 0, 1, 2 * cells) if 0 <= n != cells])
+    elements = prod(shape)
+    count = builder.pick([n for n in (elements + 1, elements - 1, 0, 1, 2 * elements) if 0 <= n != elements])
     if builder.one_in(3):
         return Node("reshape", (builder.source((count,)),), {"shape": shape})
     return _source_of_shape(builder, count, shape)
@@ -228,10 +227,9 @@ def linear_with_clashing_bias(builder: Builder) -> Action:
     return Node("linear", tuple(builder.source(shape) for shape in operands))
 
 
-@composite
-def freely_wired(draw: st.DrawFn) -> TapeCase:
+@drawn_with(Builder)
+def freely_wired(builder: Builder) -> TapeCase:
     """Scalar nodes whose operands, and whose output, may be any id at all."""
-    builder = Builder(draw)
     builder.source(())
     size = builder.between(2, 6)
 

@@ -5,19 +5,17 @@ from dataclasses import replace
 from math import inf, nan
 
 import numpy as np
-from hypothesis import strategies as st
 
 from tapelaws.model.optimizer_cases import Call, Filter, OptimizerCase, RoutedSpec, RuleSpec, Schedule, Spec
 from tapelaws.strategies.numbers import MODERATE
 from tapelaws.strategies.optimizer_builder import OptimizerBuilder, group_rates
-from tapelaws.strategies.recipes import composite
+from tapelaws.strategies.recipes import drawn_with
 
 EDGE_RATES = (-1.0, 0.0, -0.0, 0.01, -5e-324, -(2.0**-149), -0.25, -3.4e38, -inf, inf, nan, 1e300)
 
 
-@composite
-def trying(draw: st.DrawFn, doubtful: Callable[[OptimizerBuilder, Spec], Call]) -> OptimizerCase:
-    builder = OptimizerBuilder(draw, [MODERATE], most=3)
+@drawn_with(OptimizerBuilder, [MODERATE], most=3)
+def trying(builder: OptimizerBuilder, doubtful: Callable[[OptimizerBuilder, Spec], Call]) -> OptimizerCase:
     spec = builder.any_spec()
     before = [Call("snapshot"), *builder.updates(1, 2), builder.rate_call(spec)]
     return builder.case(spec, [*before, Call("try", doubtful(builder, spec)), *builder.updates(1, 2)])
@@ -58,10 +56,10 @@ def misshapen_state(builder: OptimizerBuilder, spec: Spec) -> Call:
     return Call("restore", "misshapen")
 
 
-@composite
-def failing_trees(draw: st.DrawFn) -> OptimizerCase:
-    """A tree whose last step fails in its last and deepest part: in a rate, a schedule or a filter."""
-    builder = OptimizerBuilder(draw, [MODERATE], fewest=2)
+@drawn_with(OptimizerBuilder, [MODERATE], fewest=2)
+def failing_trees(builder: OptimizerBuilder) -> OptimizerCase:
+    """A tree whose last step fails in its last and deepest part: in a learning rate, a schedule or a
+    filter."""
     builder.shapes[-1] = (2,)
     calls, grads = builder.updates(1, 2), builder.grads(all_present=True)
     last: Spec = builder.rule()
@@ -80,10 +78,9 @@ def failing_trees(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(last, [*calls, Call("try", Call("apply", grads))])
 
 
-@composite
-def failing_under_a_scaler(draw: st.DrawFn) -> OptimizerCase:
-    """The second step's gradients are finite, and its rate is not."""
-    builder = OptimizerBuilder(draw, [MODERATE])
+@drawn_with(OptimizerBuilder, [MODERATE])
+def failing_under_a_scaler(builder: OptimizerBuilder) -> OptimizerCase:
+    """The second step's gradients are finite, and its learning rate is not."""
     spec = RuleSpec("adam", {"lr": Schedule("table", {"rates": (0.5, nan)})})
     first, second = builder.updates(2, 2)
     return builder.case(spec, [first, Call("try", second)], scaler=builder.scaler())

@@ -9,9 +9,9 @@ from numpy.random import Generator
 from tapelaws.model.tensors import Array, Dtype
 
 Style: TypeAlias = Callable[[Generator, int, Dtype], Array]
-Climate: TypeAlias = tuple[Style, ...]
-"""The styles that the tensors of one case draw from, plainest first. Most climates have no inf or NaN,
-since a few of those soon turn every cell of a tape into NaN."""
+Distribution: TypeAlias = tuple[Style, ...]
+"""The styles that the tensors of one case draw from, plainest first. Most value distributions have no inf or
+NaN, since a few of those soon turn every element of a tape into NaN."""
 
 FEW = 6
 SMALL = 64
@@ -52,8 +52,8 @@ def tiny(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Subnormals, or numbers whose products are. A large tensor has only a few: they are slow to check."""
     info = np.finfo(dtype)
     exponent = rng.choice([info.minexp, info.minexp - info.nmant + 2, info.minexp // 2 - 3])
-    cells = np.asarray(np.ldexp(rough(rng, size, dtype), exponent), dtype)
-    return cells if size <= SMALL else _sprinkle(rng, rough(rng, size, dtype), cells)
+    elements = np.asarray(np.ldexp(rough(rng, size, dtype), exponent), dtype)
+    return elements if size <= SMALL else _sprinkle(rng, rough(rng, size, dtype), elements)
 
 
 def offset(rng: Generator, size: int, dtype: Dtype) -> Array:
@@ -96,8 +96,8 @@ def any_magnitude(rng: Generator, size: int, dtype: Dtype) -> Array:
 
 def of_magnitude(share: float, negative: bool, rng: Generator, size: int, dtype: Dtype) -> Array:
     """All of about one size: the dtype's largest number to the power `share`."""
-    cells = np.ldexp(apart(rng, size, dtype), round(share * np.finfo(dtype).maxexp))
-    return np.asarray(-abs(cells) if negative else cells, dtype)
+    elements = np.ldexp(apart(rng, size, dtype), round(share * np.finfo(dtype).maxexp))
+    return np.asarray(-abs(elements) if negative else elements, dtype)
 
 
 def close(rng: Generator, size: int, dtype: Dtype) -> Array:
@@ -115,19 +115,19 @@ def extreme(rng: Generator, size: int, dtype: Dtype) -> Array:
     return _sprinkle(rng, rough(rng, size, dtype), specials)
 
 
-def _sprinkle(rng: Generator, cells: Array, specials: Array) -> Array:
-    count = min(FEW, (cells.size + 3) // 4)
-    cells[rng.permutation(cells.size)[:count]] = rng.choice(specials, count)
-    return cells
+def _sprinkle(rng: Generator, elements: Array, specials: Array) -> Array:
+    count = min(FEW, (elements.size + 3) // 4)
+    elements[rng.permutation(elements.size)[:count]] = rng.choice(specials, count)
+    return elements
 
 
-EXACT: Climate = (integers,)
-APART: Climate = (apart,)
-ZEROS: Climate = (grid,)
-ROUGH: Climate = (integers, *[rough] * 5)
-SPREAD: Climate = (integers, rough, spread, spread, cancelling)
-MODERATE: Climate = (integers, rough, rough, rough)
-CLIMATES: tuple[Climate, ...] = (
+EXACT: Distribution = (integers,)
+APART: Distribution = (apart,)
+ZEROS: Distribution = (grid,)
+ROUGH: Distribution = (integers, *[rough] * 5)
+SPREAD: Distribution = (integers, rough, spread, spread, cancelling)
+MODERATE: Distribution = (integers, rough, rough, rough)
+DISTRIBUTIONS: tuple[Distribution, ...] = (
     MODERATE,
     (integers, rough, rough, spread, spread),
     (integers, rough, spread, offset, offset),

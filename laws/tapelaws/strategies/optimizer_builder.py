@@ -22,21 +22,16 @@ from tapelaws.model.optimizer_cases import (
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import Shape, Slot
 from tapelaws.strategies.draws import Draws
-from tapelaws.strategies.numbers import CLIMATES, MODERATE, Climate
+from tapelaws.strategies.numbers import DISTRIBUTIONS, MODERATE, Distribution
 from tapelaws.strategies.scope import EVERYTHING, Scope
 
 RATES = (0.5, 0.1, 1.0, 0.03, 1e-3, 0.3, 0.0)
 # A low second beta ends RAdam's unrectified phase in a few steps. A large eps shows where it is added.
 SETTINGS: Mapping[str, Sequence[Any]] = {
     "weight_decay": (0.5, 0.1, 0.01, 0.0),
-    "momentum": (0.5, 0.9, 0.9),
-    "dampening": (0.5, 0.1),
     "betas": ((0.5, 0.75), (0.9, 0.8), (0.0, 0.0), (0.3, 0.99), (0.95, 0.9999)),
     "eps": (0.1, 1e-3, 1e-8, 0.0),
-    "alpha": (0.5, 0.9, 0.0, 1.0),
-    "lr_decay": (0.5, 0.01),
-    "initial_accumulator_value": (1.0, 0.1, 0.0),
-    "momentum_decay": (1.0, 0.1, 0.0),
+    **{name: values for record in OPTIMIZERS.values() for name, values in record.values_to_try.items()},
 }
 LENGTHS = (1, 0, 2, 3, 5, 7)
 STATIC_FILTERS = ("among", "min_rank")
@@ -47,12 +42,12 @@ class OptimizerBuilder(Draws):
     def __init__(
         self,
         draw: st.DrawFn,
-        climates: Sequence[Climate] = (*CLIMATES, MODERATE, MODERATE),
+        distributions: Sequence[Distribution] = (*DISTRIBUTIONS, MODERATE, MODERATE),
         fewest: int = 1,
         most: int = 4,
         scope: Scope = EVERYTHING,
     ) -> None:
-        super().__init__(draw, climates, max_cells=40, scope=scope)
+        super().__init__(draw, distributions, max_elements=40, scope=scope)
         self.shapes: list[Shape] = [self.shape((0, 1, 1, 2, 2, 3)) for _ in range(self.between(fewest, most))]
 
     def options(self, rule: str, settings: Mapping[str, Sequence[Any]] = SETTINGS) -> dict[str, Any]:
@@ -144,7 +139,7 @@ class OptimizerBuilder(Draws):
         return Call("set_group_lr", {"group": group, "lr": self.pick(RATES)})
 
     def calls(self, spec: Spec, most: int = 9) -> list[Call]:
-        """Mostly steps, with now and then a change of rate or a reset."""
+        """Mostly steps, with now and then a change of learning rate or a reset."""
         return [self._call(spec) for _ in range(self.between(1, most))]
 
     def _call(self, spec: Spec) -> Call:
@@ -164,7 +159,7 @@ class OptimizerBuilder(Draws):
 
 
 def group_rates(spec: Spec) -> list[Rate]:
-    """The rate of each group in the tree, in order."""
+    """The learning rate of each group in the tree, in order."""
     return [
         rate
         for leaf in leaf_specs(spec)

@@ -7,13 +7,15 @@ bytes give the same case either way, and Hypothesis can take over a failing one 
 import io
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from hypothesis import strategies as st
 
 Arguments = ParamSpec("Arguments")
 Drawn = TypeVar("Drawn")
 Mapped = TypeVar("Mapped")
+Drawing = TypeVar("Drawing")
+StrategyMaker: TypeAlias = Callable[Arguments, st.SearchStrategy[Drawn]]
 
 
 class NoCase(Exception):
@@ -54,9 +56,7 @@ def up_to(most: int) -> st.SearchStrategy[int]:
     return _with_recipe(st.integers(0, most), lambda source: source.up_to(most))
 
 
-def composite(
-    build: Callable[Concatenate[st.DrawFn, Arguments], Drawn],
-) -> Callable[Arguments, st.SearchStrategy[Drawn]]:
+def composite(build: Callable[Concatenate[st.DrawFn, Arguments], Drawn]) -> StrategyMaker[Arguments, Drawn]:
     """Like `st.composite`, for a function that draws only `up_to` and other strategies made here."""
 
     @wraps(build)
@@ -82,3 +82,10 @@ def mapped(draw: st.DrawFn, strategy: st.SearchStrategy[Drawn], change: Callable
 def plainest() -> Any:
     """Stands in for Hypothesis's `draw`, and takes the first option of every choice."""
     return Bytes(bytes(8192))
+
+
+def drawn_with(
+    builder: Callable[..., Drawing], *given: Any, **named: Any
+) -> Callable[[Callable[Concatenate[Drawing, Arguments], Drawn]], StrategyMaker[Arguments, Drawn]]:
+    """Like `composite`, but the function is given `builder(draw, *given, **named)` in place of `draw`."""
+    return lambda build: composite(lambda draw, *a, **k: build(builder(draw, *given, **named), *a, **k))

@@ -11,24 +11,22 @@ from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import Slot
 from tapelaws.strategies.numbers import MODERATE, rough
 from tapelaws.strategies.optimizer_builder import RATES, SETTINGS, STATIC_FILTERS, OptimizerBuilder
-from tapelaws.strategies.recipes import composite
+from tapelaws.strategies.recipes import composite, drawn_with
 from tapelaws.strategies.single_ops import LONG_EDGES, TILE_EDGES, around
 
 LOOK = Call("zero_grad")
 """A first call that changes nothing, so that the result shows how things began."""
 
 
-@composite
-def runs(draw: st.DrawFn, rule: str) -> OptimizerCase:
-    builder = OptimizerBuilder(draw, most=3)
+@drawn_with(OptimizerBuilder, most=3)
+def runs(builder: OptimizerBuilder, rule: str) -> OptimizerCase:
     spec = builder.rule(rule, grouped=True)
     return builder.case(spec, builder.calls(spec, most=OPTIMIZERS[rule].calls_to_try))
 
 
-@composite
-def well_conditioned_runs(draw: st.DrawFn) -> OptimizerCase:
+@drawn_with(OptimizerBuilder, [(rough,)], most=1)
+def well_conditioned_runs(builder: OptimizerBuilder) -> OptimizerCase:
     """One float64 parameter, with no zeros and no settings under which a difference cancels."""
-    builder = OptimizerBuilder(draw, [(rough,)], most=1)
     builder.dtype, builder.shapes = "float64", [builder.pick(((), (2,)))]
     rule = builder.pick(list(OPTIMIZERS))
     options = builder.options(rule, {**SETTINGS, "alpha": (0.5, 0.9), "eps": (0.1, 1e-3, 1e-8)})
@@ -38,16 +36,14 @@ def well_conditioned_runs(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(spec, builder.updates(1, 9, all_present=True))
 
 
-@composite
-def plain_sgd(draw: st.DrawFn) -> OptimizerCase:
-    builder = OptimizerBuilder(draw)
+@drawn_with(OptimizerBuilder)
+def plain_sgd(builder: OptimizerBuilder) -> OptimizerCase:
     return builder.case(RuleSpec("sgd", {"lr": builder.pick(RATES)}), builder.updates(1, 1, all_present=True))
 
 
-@composite
-def steady_gradients(draw: st.DrawFn) -> OptimizerCase:
+@drawn_with(OptimizerBuilder, [(rough,)], most=1)
+def steady_gradients(builder: OptimizerBuilder) -> OptimizerCase:
     """Centered RMSprop under one gradient, for so long that its two averages meet."""
-    builder = OptimizerBuilder(draw, [(rough,)], most=1)
     builder.shapes = [(builder.pick((1, 19)),)]
     options = {"lr": 1e-3, "centered": True, "alpha": builder.pick((0.5, 0.1, 0.3))}
     spec = RuleSpec("rmsprop", options, builder.pick(("torch", "optax")))
@@ -55,10 +51,9 @@ def steady_gradients(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(spec, [Call("grads", (grad,))] * builder.pick((30, 60, 120)), inspect=False)
 
 
-@composite
-def at_edges(draw: st.DrawFn) -> OptimizerCase:
+@drawn_with(OptimizerBuilder, fewest=0, most=2)
+def at_edges(builder: OptimizerBuilder) -> OptimizerCase:
     """Sizes at the edges of vectors and chunks, with empty and 0-d parameters in any place."""
-    builder = OptimizerBuilder(draw, fewest=0, most=2)
     for edges in (TILE_EDGES, LONG_EDGES if builder.one_in(3) else TILE_EDGES):
         builder.shapes.insert(builder.between(0, len(builder.shapes)), (builder.pick(around(edges)),))
     builder.shapes.insert(builder.between(0, len(builder.shapes)), builder.pick(((0,), ())))
@@ -69,72 +64,64 @@ def at_edges(draw: st.DrawFn) -> OptimizerCase:
 def steps(
     draw: st.DrawFn, *ending: Call, routed: bool = False, hold: bool = False, most: int = 4
 ) -> OptimizerCase:
-    """Fixed rates, and nothing but steps until the `ending`."""
+    """Fixed learning rates, and nothing but steps until the `ending`."""
     builder = OptimizerBuilder(draw, fewest=min(most, 1), most=most)
     spec = builder.any_spec(scheduled=False) if routed else builder.rule(grouped=True)
     return builder.case(spec, [LOOK, *builder.updates(2), *ending], hold=hold)
 
 
-@composite
-def resets(draw: st.DrawFn) -> OptimizerCase:
-    builder = OptimizerBuilder(draw)
+@drawn_with(OptimizerBuilder)
+def resets(builder: OptimizerBuilder) -> OptimizerCase:
     return builder.case(builder.rule(grouped=True), [*builder.updates(), Call("reset"), *builder.updates()])
 
 
-@composite
-def rate_changes(draw: st.DrawFn) -> OptimizerCase:
-    builder = OptimizerBuilder(draw)
+@drawn_with(OptimizerBuilder)
+def rate_changes(builder: OptimizerBuilder) -> OptimizerCase:
     spec = builder.any_spec(scheduled=False)
     return builder.case(spec, [builder.rate_call(spec) for _ in range(builder.between(1, 4))])
 
 
-@composite
-def clips(draw: st.DrawFn) -> OptimizerCase:
-    builder = OptimizerBuilder(draw, fewest=0)
+@drawn_with(OptimizerBuilder, fewest=0)
+def clips(builder: OptimizerBuilder) -> OptimizerCase:
     builder.shapes += [(builder.pick(around((32, 4096))),)] * builder.one_in(4)
     max_norm = builder.pick((1.0, 0.1, 100.0, 0.0, math.inf))
     return builder.case(RuleSpec("sgd"), [Call("clip", {"grads": builder.grads(), "max_norm": max_norm})])
 
 
-@composite
-def routed_runs(draw: st.DrawFn) -> OptimizerCase:
+@drawn_with(OptimizerBuilder)
+def routed_runs(builder: OptimizerBuilder) -> OptimizerCase:
     """Any tree and any calls. Its filters may send one parameter to different children in turn."""
-    builder = OptimizerBuilder(draw)
     spec = builder.tree(lambda: builder.rule(grouped=builder.one_in(3), scheduled=True, size=0))
     return builder.case(spec, [LOOK, *builder.calls(spec, most=5)])
 
 
-@composite
-def routed_sgd(draw: st.DrawFn) -> OptimizerCase:
-    """A tree of plain SGD, each at a rate of its own, which shows where each gradient went."""
-    builder = OptimizerBuilder(draw, [MODERATE])
+@drawn_with(OptimizerBuilder, [MODERATE])
+def routed_sgd(builder: OptimizerBuilder) -> OptimizerCase:
+    """A tree of plain SGD, each at a learning rate of its own, which shows where each gradient went."""
     rates = (float(n) for n in range(1, 100))
     return builder.case(
         builder.tree(lambda: RuleSpec("sgd", {"lr": next(rates)})), [LOOK, *builder.updates()]
     )
 
 
-@composite
-def routed_for_good(draw: st.DrawFn, reinitialised: bool = False) -> OptimizerCase:
+@drawn_with(OptimizerBuilder)
+def routed_for_good(builder: OptimizerBuilder, reinitialised: bool = False) -> OptimizerCase:
     """A tree whose filters always send a parameter to the same child."""
-    builder = OptimizerBuilder(draw)
     spec = builder.tree(lambda: builder.rule(scheduled=True), STATIC_FILTERS)
     ending = Call("init", tuple(k for k in range(len(builder.shapes)) if not builder.one_in(4)))
     rates = [Call(builder.pick(("set_lr", "scale_lr")), 0.25)] * builder.one_in(2)
     return builder.case(spec, [*builder.updates(), *rates, *builder.updates(), *[ending] * reinitialised])
 
 
-@composite
-def schedules(draw: st.DrawFn) -> OptimizerCase:
+@drawn_with(OptimizerBuilder, fewest=0, most=0)
+def schedules(builder: OptimizerBuilder) -> OptimizerCase:
     """No parameters, and steps from 0 to past the end of every phase."""
-    builder = OptimizerBuilder(draw, fewest=0, most=0)
     return builder.case(RuleSpec("sgd", {"lr": builder.schedule()}), [Call("grads", ())] * 18)
 
 
-@composite
-def scheduled_runs(draw: st.DrawFn, preflights: bool = False) -> OptimizerCase:
-    """One optimizer whose rates come from a table, on its own or in every place of a tree."""
-    builder = OptimizerBuilder(draw, most=2)
+@drawn_with(OptimizerBuilder, most=2)
+def scheduled_runs(builder: OptimizerBuilder, preflights: bool = False) -> OptimizerCase:
+    """One optimizer whose learning rates come from a table, on its own or in every place of a tree."""
     table = Schedule("table", {"rates": tuple(builder.pick(RATES) for _ in range(8))})
     rule = builder.rule()
     rule = replace(rule, options={**rule.options, "lr": table})
@@ -148,9 +135,8 @@ def scheduled_runs(draw: st.DrawFn, preflights: bool = False) -> OptimizerCase:
     return builder.case(spec, mixed)
 
 
-@composite
-def plateaus(draw: st.DrawFn) -> OptimizerCase:
-    builder = OptimizerBuilder(draw, fewest=0, most=0)
+@drawn_with(OptimizerBuilder, fewest=0, most=0)
+def plateaus(builder: OptimizerBuilder) -> OptimizerCase:
     plateau = {"lr": 1.0, "patience": builder.between(0, 3), "factor": builder.pick((0.5, 0.1))}
     plateau["min_lr"] = builder.pick((0.0, 0.2))
     metrics = [builder.pick((3.0, 2.0, 2.0, 1.0, math.nan, math.inf)) for _ in range(builder.between(1, 10))]
@@ -166,18 +152,16 @@ def _maybe_overflowed(builder: OptimizerBuilder) -> tuple[Slot, ...]:
     return grads
 
 
-@composite
-def scaled_runs(draw: st.DrawFn) -> OptimizerCase:
+@drawn_with(OptimizerBuilder, [MODERATE], most=3)
+def scaled_runs(builder: OptimizerBuilder) -> OptimizerCase:
     """Any step may overflow, the very first included."""
-    builder = OptimizerBuilder(draw, [MODERATE], most=3)
     calls = [Call("grads", _maybe_overflowed(builder)) for _ in range(builder.between(1, 7))]
     return builder.case(builder.any_spec(), [LOOK, *calls], scaler=builder.scaler())
 
 
-@composite
-def reloaded_runs(draw: st.DrawFn) -> OptimizerCase:
+@drawn_with(OptimizerBuilder, [MODERATE], most=3)
+def reloaded_runs(builder: OptimizerBuilder) -> OptimizerCase:
     """Any optimizer, with or without a scaler, saved and loaded at one or more points."""
-    builder = OptimizerBuilder(draw, [MODERATE], most=3)
     spec, scaler = builder.any_spec(), builder.scaler() if builder.one_in(3) else None
     calls = builder.calls(spec, most=5)
     if scaler:
@@ -187,10 +171,9 @@ def reloaded_runs(draw: st.DrawFn) -> OptimizerCase:
     return builder.case(spec, [*calls, *builder.updates()], scaler=scaler)
 
 
-@composite
-def snapshots(draw: st.DrawFn) -> OptimizerCase:
+@drawn_with(OptimizerBuilder, [MODERATE], most=3)
+def snapshots(builder: OptimizerBuilder) -> OptimizerCase:
     """A snapshot, and then twice over: more steps, and a return to it."""
-    builder = OptimizerBuilder(draw, [MODERATE], most=3)
     returns = [call for _ in range(2) for call in (*builder.updates(1, 2), Call("restore", "whole"))]
     return builder.case(builder.any_spec(), [*builder.updates(1, 2), Call("snapshot"), *returns])
 

@@ -17,8 +17,8 @@ class Scope:
     """By default all of them, those that are registered later too."""
     features: tuple[str, ...] = FEATURES
     corners: bool = True
-    """Also what only our specification settles: huge exponents and steps, crossed bounds, rows of no cells,
-    and the axes of a 0-d tensor."""
+    """Also what only our specification settles: huge exponents and steps, crossed bounds, rows of no
+    elements, and the axes of a 0-d tensor."""
     limits: Limits = NO_LIMITS
 
     @staticmethod

@@ -1,16 +1,13 @@
 """Short scripted searches."""
 
-from hypothesis import strategies as st
-
 from tapelaws.model.search_cases import SearchCase
 from tapelaws.strategies.draws import Draws
-from tapelaws.strategies.recipes import composite
+from tapelaws.strategies.recipes import drawn_with
 
 
-@composite
-def searches(draw: st.DrawFn, other_version: bool = False) -> SearchCase:
+@drawn_with(Draws)
+def searches(draws: Draws, other_version: bool = False) -> SearchCase:
     """Each is stopped at least once, and has at least one stat."""
-    draws = Draws(draw)
     scores = tuple(draws.pick((1.0, -1.0, 0.25, None)) for _ in range(draws.between(2, 6)))
     stops = sorted(draws.between(0, len(scores) - 1) for _ in range(draws.between(1, 3)))
     stats = {

@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from hypothesis import strategies as st
-
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.strategies.draws import Draws
-from tapelaws.strategies.recipes import composite
+from tapelaws.strategies.recipes import drawn_with
 
 # In name order "10" comes before "9", and "Z" before "a".
 NAMES = ("a", "9", "10", "Z", "b1")
@@ -38,44 +36,34 @@ def _case(
     return ShardCase(tokens, layout, draws.between(1, 4), seq_length, wrap, draws.between(1, 12))
 
 
-@composite
-def readings(draw: st.DrawFn, wrap: bool, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
-    return _case(Draws(draw), wrap=wrap, layouts=layouts)
+readings = drawn_with(Draws)(_case)
 
 
-@composite
-def reloaded_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
-    draws = Draws(draw)
+@drawn_with(Draws)
+def reloaded_readings(draws: Draws, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
     case = _case(draws, layouts=layouts)
     return replace(case, reload_after=draws.between(0, case.batches))
 
 
-@composite
-def reloaded_before_a_wrap(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
+@drawn_with(Draws)
+def reloaded_before_a_wrap(draws: Draws, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
     """Reloaded after one window, and read on into the next epoch."""
-    case = _case(Draws(draw), wrap=True, layouts=layouts)
+    case = _case(draws, wrap=True, layouts=layouts)
     most_windows = sum(map(len, tokens_of(case).values())) // case.seq_length
     return replace(case, batch_size=1, batches=most_windows + 2, reload_after=1)
 
 
-@composite
-def without_a_window(draw: st.DrawFn) -> ShardCase:
-    return _case(Draws(draw), has_window=False)
-
-
-@composite
-def with_a_vocabulary(draw: st.DrawFn) -> ShardCase:
+@drawn_with(Draws)
+def with_a_vocabulary(draws: Draws) -> ShardCase:
     """Its size is at or just above an id that occurs."""
-    draws = Draws(draw)
     case = _case(draws)
     ids = sorted({token for tokens in tokens_of(case).values() for token in tokens}, reverse=True)
     return replace(case, vocab_size=max(1, draws.pick(ids[:3]) + draws.between(0, 1)))
 
 
-@composite
-def far_readings(draw: st.DrawFn, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
+@drawn_with(Draws)
+def far_readings(draws: Draws, layouts: Sequence[str] = LAYOUTS) -> ShardCase:
     """The tokens lie just past 2 GiB or 4 GiB of zeros. Two layouts cannot count 2^31 tokens."""
-    draws = Draws(draw)
     case = _case(draws, wrap=False, layouts=layouts)
     farthest = () if case.layout in ("llmc", "megatron") else (2**31, 2**32)
     longest = max(tokens_of(case).values(), key=len)

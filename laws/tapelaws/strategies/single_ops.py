@@ -13,8 +13,8 @@ from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, SHORTHANDS, computed
 from tapelaws.strategies.builder import Builder
-from tapelaws.strategies.numbers import APART, CLIMATES, MODERATE, Climate, any_magnitude
-from tapelaws.strategies.recipes import composite, mapped
+from tapelaws.strategies.numbers import APART, DISTRIBUTIONS, MODERATE, Distribution, any_magnitude
+from tapelaws.strategies.recipes import composite, drawn_with, mapped
 from tapelaws.strategies.scope import EVERYTHING, Scope
 
 # Where a vector, a tile, a panel, a warp, a thread block or the lanes of a sum end.
@@ -29,62 +29,61 @@ def around(edges: Sequence[int]) -> list[int]:
 
 @composite
 def one_op(
-    draw: st.DrawFn, *names: str, climates: Sequence[Climate] = CLIMATES, max_cells: int = 96
+    draw: st.DrawFn,
+    *names: str,
+    distributions: Sequence[Distribution] = DISTRIBUTIONS,
+    max_elements: int = 96,
 ) -> TapeCase:
-    """One op, and a backward pass from it with a drawn seed."""
-    builder = Builder(draw, climates, max_cells=max_cells)
+    """One op, and a backward pass from it with a drawn cotangent."""
+    builder = Builder(draw, distributions, max_elements=max_elements)
     output = builder.apply(OPS[builder.pick(names)], reuse=1)
-    return _seeded(builder, output)
+    return _swept(builder, output)
 
 
-@composite
-def one_op_with_slots(draw: st.DrawFn, name: str) -> TapeCase:
+@drawn_with(Builder, max_elements=96)
+def one_op_with_slots(builder: Builder, name: str) -> TapeCase:
     """One op that holds a gradient. Its operands' slots may be full, which shows how contributions arrive."""
-    builder = Builder(draw, max_cells=96)
     output = builder.apply(OPS[name], reuse=1)
     slots = (*builder.slots(odds=2)[:-1], builder.tensor(builder.shapes[output]))
     return builder.case(Sweep(slots, count=output + 1))
 
 
-@composite
-def self_differences(draw: st.DrawFn) -> TapeCase:
+@drawn_with(Builder)
+def self_differences(builder: Builder) -> TapeCase:
     """`x - x`, where the slot of x is full."""
-    builder = Builder(draw)
     shape = builder.shape()
     x = builder.source(shape, "leaf")
     builder.add("sub", x, x)
     return builder.case(Sweep((builder.tensor(shape), builder.tensor(shape)), count=2))
 
 
-@composite
+@drawn_with(Builder)
 def distinct_leaves(
-    draw: st.DrawFn, *names: str, same_shape: bool = False, strided: bool = False
+    builder: Builder, *names: str, same_shape: bool = False, strided: bool = False
 ) -> TapeCase:
     """One op, by default any, whose operands are leaves of their own, and a backward pass from it."""
-    builder = Builder(draw)
     op = OPS[builder.pick(names)] if names else builder.pick(builder.ops)
     operands, fields = builder.sample(op, builder.first_shape(op))
     operands = operands[:1] * len(operands) if same_shape else operands
     layout = builder.layout if strided else lambda rank: None
     args = [builder.add("leaf", value=builder.tensor(x), layout=layout(len(x))) for x in operands]
-    return _seeded(builder, builder.add(op.name, *args, **fields))
+    return _swept(builder, builder.add(op.name, *args, **fields))
 
 
-@composite
-def one_frozen_operand(draw: st.DrawFn) -> TapeCase:
+@drawn_with(Builder)
+def one_frozen_operand(builder: Builder) -> TapeCase:
     """One op on one constant and leaves, and a backward pass from it."""
-    builder = Builder(draw)
     op = builder.pick([op for op in builder.ops if op.arity > 1 or op.most_operands == inf])
     operands, fields = builder.sample(op, builder.first_shape(op))
     operands *= 1 + (len(operands) == 1)
     frozen = builder.between(0, len(operands) - 1)
     args = [builder.source(shape, "constant" if k == frozen else "leaf") for k, shape in enumerate(operands)]
-    return _seeded(builder, builder.add(op.name, *args, **fields))
+    return _swept(builder, builder.add(op.name, *args, **fields))
 
 
-def smooth_points(*names: str, max_cells: int) -> st.SearchStrategy[TapeCase]:
+def smooth_points(*names: str, max_elements: int) -> st.SearchStrategy[TapeCase]:
     """One op in float64, at a point where it is smooth and well conditioned."""
-    return mapped(one_op(*names, climates=[APART], max_cells=max_cells), _tamed)
+    return mapped(one_op(*names, distributions=[APART], max_elements=max_elements), _tamed)
 
 
 def _tamed(case: TapeCase) -> TapeCase:
@@ -103,19 +102,17 @@ def _tamed(case: TapeCase) -> TapeCase:
     return replace(case, nodes=(*sources, replace(node, fields=fields)), steps=steps, dtype="float64")
 
 
-@composite
-def matrix_products(draw: st.DrawFn) -> TapeCase:
+@drawn_with(Builder)
+def matrix_products(builder: Builder) -> TapeCase:
     """`x.matmul_nt(w)` on two matrices."""
-    builder = Builder(draw)
     rows, depth, columns = builder.extent(), builder.extent(), builder.extent()
     x, w = builder.source((rows, depth), "leaf"), builder.source((columns, depth), "leaf")
-    return _seeded(builder, builder.add("matmul_nt", x, w))
+    return _swept(builder, builder.add("matmul_nt", x, w))
 
 
-@composite
-def linears(draw: st.DrawFn) -> TapeCase:
+@drawn_with(Builder)
+def linears(builder: Builder) -> TapeCase:
     """Three sources, then `linear` on them, then a backward pass from its second node."""
-    builder = Builder(draw)
     product = OPS["matmul_nt"]
     operands, _ = builder.sample(product, builder.first_shape(product))
     operands.append(builder.broadcast_partner(product.shape(*operands)))
@@ -134,20 +131,19 @@ def vector_sums(draw: st.DrawFn, profile: Profile) -> TapeCase:
 @composite
 def every_magnitude(draw: st.DrawFn, *names: str, scope: Scope = EVERYTHING, size: int = 512) -> TapeCase:
     """One function, by default any, of numbers of every size. Some of its ranges have paths of their own."""
-    builder = Builder(draw, climates=[MODERATE], scope=scope)
+    builder = Builder(draw, distributions=[MODERATE], scope=scope)
     name = builder.pick(names or [op.name for op in builder.ops if "magnitudes" in op.samples.hazards])
     x = builder.add("leaf", value=any_magnitude(builder.generator(), size, builder.dtype))
-    return _seeded(builder, builder.add(name, x))
+    return _swept(builder, builder.add(name, x))
 
 
-@composite
-def at_edges(draw: st.DrawFn, *groups: str) -> TapeCase:
+@drawn_with(Builder)
+def at_edges(builder: Builder, *groups: str) -> TapeCase:
     """An op of these groups with an extent at or beside an edge of the kernels, and a backward pass."""
-    builder = Builder(draw)
     op = builder.pick(computed(*groups))
     operands, fields = _edge_sample(builder, op)
     args = [builder.source(shape, "leaf") for shape in operands]
-    return _seeded(builder, builder.add(op.name, *args, **fields))
+    return _swept(builder, builder.add(op.name, *args, **fields))
 
 
 def _edge_sample(builder: Builder, op: Op) -> tuple[list[Shape], Fields]:
@@ -157,7 +153,7 @@ def _edge_sample(builder: Builder, op: Op) -> tuple[list[Shape], Fields]:
         return [(2, *first) if op.samples.own_axes and builder.one_in(6) else first, *others], {}
     rank = builder.pick([rank for rank in (1, 2, 3) if rank in op.samples.ranks] or [min(op.samples.ranks)])
     shape = _edge_extents(builder, rank, TILE_EDGES + LONG_EDGES, 2**17 if builder.one_in(8) else 2**14)
-    builder.max_cells = 2 * prod(shape)
+    builder.max_elements = 2 * prod(shape)
     operands, fields = builder.sample(op, shape)
     if op.samples.own_axes == 0:
         partners = [tuple(1 if builder.one_in(3) else extent for extent in shape) for _ in operands[1:]]
@@ -173,5 +169,5 @@ def _edge_extents(builder: Builder, count: int, edges: Sequence[int], volume: in
     return tuple(extents)
 
 
-def _seeded(builder: Builder, output: int) -> TapeCase:
+def _swept(builder: Builder, output: int) -> TapeCase:
     return builder.case(Backward(output, builder.tensor(builder.shapes[output])))

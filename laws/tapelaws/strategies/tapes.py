@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tapelaws.model.cases import Backward, Step, Sweep, TapeCase, ZeroGrad
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.numbers import MODERATE
-from tapelaws.strategies.recipes import composite
+from tapelaws.strategies.recipes import drawn_with
 
 LONG = 32
 SHORT = 8
@@ -23,55 +23,48 @@ def grown(draw: st.DrawFn, most: int = SHORT) -> Builder:
     return builder
 
 
-@composite
-def tapes(draw: st.DrawFn) -> TapeCase:
+@drawn_with(grown, LONG)
+def tapes(builder: Builder) -> TapeCase:
     """From one to three backward passes, from any outputs."""
-    builder = grown(draw, LONG)
     return builder.case(*[builder.backward() for _ in range(builder.pick((1, 1, 1, 2, 2, 3)))])
 
 
-@composite
-def tapes_with_slots(draw: st.DrawFn) -> TapeCase:
+@drawn_with(grown, LONG)
+def tapes_with_slots(builder: Builder) -> TapeCase:
     """One sweep, from any starting slots over any stretch of the tape."""
-    builder = grown(draw, LONG)
     return builder.case(builder.sweep())
 
 
-@composite
-def short_tapes(draw: st.DrawFn, *pattern: type[Step], dense_grads: bool = False) -> TapeCase:
+@drawn_with(grown)
+def short_tapes(builder: Builder, *pattern: type[Step], dense_grads: bool = False) -> TapeCase:
     """A step of each type in `pattern`."""
-    builder = grown(draw)
     makers: dict[type, Any] = {Backward: builder.backward, Sweep: builder.sweep, ZeroGrad: ZeroGrad}
     return builder.case(*(makers[kind]() for kind in pattern), dense_grads=dense_grads)
 
 
-@composite
-def deposits(draw: st.DrawFn, times: int) -> TapeCase:
+@drawn_with(Builder)
+def deposits(builder: Builder, times: int) -> TapeCase:
     """One leaf, and sweeps that put a tensor straight into its slot."""
-    builder = Builder(draw)
     shape = builder.shapes[builder.source(builder.shape(), "leaf")]
     return builder.case(*[Sweep((builder.tensor(shape),), count=0) for _ in range(times)])
 
 
-@composite
-def slots_at_sources(draw: st.DrawFn) -> TapeCase:
-    builder = grown(draw)
+@drawn_with(grown)
+def slots_at_sources(builder: Builder) -> TapeCase:
     slots = [None if node.args else builder.tensor(node.fields["value"].shape) for node in builder.nodes]
     return builder.case(Sweep(tuple(slots), len(slots)))
 
 
-@composite
-def one_sender(draw: st.DrawFn) -> TapeCase:
+@drawn_with(grown)
+def one_sender(builder: Builder) -> TapeCase:
     """A sweep in which only the last node sends, and it does hold a gradient."""
-    builder = grown(draw)
     slots = (*builder.slots(odds=2)[:-1], builder.tensor(builder.shapes[-1]))
     return builder.case(Sweep(slots, count=len(slots), floor=len(slots) - 1))
 
 
-@composite
-def chains(draw: st.DrawFn) -> TapeCase:
+@drawn_with(Builder, distributions=[MODERATE])
+def chains(builder: Builder) -> TapeCase:
     """A chain of 5,000 nodes or more (or a short one, to shrink to), whose values stay moderate."""
-    builder = Builder(draw, climates=[MODERATE])
     shape = builder.pick(((), (3,)))
     x, rng = builder.source(shape, "leaf"), builder.generator()
     near_one = builder.add("constant", value=np.asarray(rng.uniform(0.999, 1.001, shape), builder.dtype))

@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-from hypothesis import strategies as st
-
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.training_cases import SCHEDULES, Settings, TrainingCase
 from tapelaws.strategies.draws import Draws
-from tapelaws.strategies.recipes import composite
+from tapelaws.strategies.recipes import drawn_with
 
 
 def _case(draws: Draws) -> TrainingCase:
@@ -32,13 +30,10 @@ def _case(draws: Draws) -> TrainingCase:
     return TrainingCase(tokens, settings, steps=draws.between(2, 4))
 
 
-@composite
-def runs(draw: st.DrawFn) -> TrainingCase:
-    return _case(Draws(draw))
+runs = drawn_with(Draws)(_case)
 
 
-@composite
-def reloaded_runs(draw: st.DrawFn) -> TrainingCase:
-    draws = Draws(draw)
+@drawn_with(Draws)
+def reloaded_runs(draws: Draws) -> TrainingCase:
     case = _case(draws)
     return replace(case, reload_after=draws.between(1, case.steps - 1))

@@ -75,19 +75,22 @@ def _of_node(case: TapeCase, k: int, values: list[Array]) -> Iterator[tuple[str,
 
 
 def _cancels(value: Array, operands: list[Array], is_sum: bool) -> bool:
-    """Whether some cell is a thousand times smaller than a term that went into it."""
+    """Whether some element is a thousand times smaller than a term that went into it."""
     scale = np.abs(operands[0])
     if is_sum:
         return value.size == 1 and bool(np.abs(value).item() < scale.max(initial=0) / 1000)
     return bool((np.abs(value) < scale / 1000).any())
 
 
-def _of_numbers(cells: Array) -> Iterator[tuple[str, bool]]:
-    yield "+0.0", bool(((cells == 0) & ~np.signbit(cells)).any())
-    yield "-0.0", bool(((cells == 0) & np.signbit(cells)).any())
-    yield "subnormal", bool(((cells != 0) & (np.abs(cells) < np.finfo(cells.dtype).smallest_normal)).any())
-    yield "inf", bool(np.isinf(cells).any())
-    yield "NaN", bool(np.isnan(cells).any())
+def _of_numbers(elements: Array) -> Iterator[tuple[str, bool]]:
+    yield "+0.0", bool(((elements == 0) & ~np.signbit(elements)).any())
+    yield "-0.0", bool(((elements == 0) & np.signbit(elements)).any())
+    yield (
+        "subnormal",
+        bool(((elements != 0) & (np.abs(elements) < np.finfo(elements.dtype).smallest_normal)).any()),
+    )
+    yield "inf", bool(np.isinf(elements).any())
+    yield "NaN", bool(np.isnan(elements).any())
 
 
 def _of_outcome(leaf_grads: list[Array | None]) -> Iterator[tuple[str, bool]]:

@@ -52,7 +52,7 @@ class Arithmetic:
         return total + a * b if self.profile == "strict" else fma(a, b, total)
 
     def sum(self, x: Array, axes: Sequence[int] | None = None) -> Array:
-        """Each result cell is one sum over its source cells in row-major order, not a sum of sums."""
+        """Each result element is one sum over its source elements in row-major order, not a sum of sums."""
         gone = range(x.ndim) if axes is None else axes
         kept = [axis for axis in range(x.ndim) if axis not in gone]
         shape = [x.shape[axis] for axis in kept]
@@ -68,7 +68,7 @@ class Arithmetic:
         return self.sum(x, [axis for axis, n in enumerate(padded) if n == 1]).reshape(shape)
 
     def matmul(self, a: Array, b: Array) -> Array:
-        """Each result cell starts at +0.0 and takes in a[i, k] * b[k, j] for ascending k."""
+        """Each result element starts at +0.0 and takes in a[i, k] * b[k, j] for ascending k."""
         total = np.zeros(shapes.product(a.shape, b.shape), a.dtype)
         for k in range(a.shape[-1] if total.size else 0):
             total = self.multiply_add(a[..., :, k, None], b[..., None, k, :], total)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tapelaws.drivers import optimizers, searches, shards, tapes, training
+from tapelaws.drivers.backend import CompleteBackend
 from tapelaws.formats.footprints import NUMBER_BYTES, require_case_memory
 from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
@@ -15,8 +17,6 @@ from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.tensors import Profile
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
-from tapelaws.playback import optimizers, searches, shards, tapes, training
-from tapelaws.playback.backend import CompleteBackend
 from tapelaws.reference import tensors
 from tapelaws.reference.environment import require_ieee_arithmetic
 from tapelaws.reference.optimizers import Optimizer

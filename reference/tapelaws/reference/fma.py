@@ -24,12 +24,12 @@ def _fma64(a: Array, b: Array, c: Array) -> Array:
     total, total_error = _two_sum(c, product)
     result: Array = total + _add_to_odd(total_error, product_error)
 
-    # The lines above hold where nothing overflows or underflows. These mend the other cells.
+    # The lines above hold where nothing overflows or underflows. These fix the other elements.
     product_is_exact = (a == 0) | (b == 0) | ~np.isfinite(a) | ~np.isfinite(b)
     result = np.where(product_is_exact, product + c, np.where(np.isfinite(c), result, c))
     in_range = _within(a, 400) & _within(b, 400) & (_within(c, 900) | (c == 0))
-    for cell in np.flatnonzero(~product_is_exact & np.isfinite(c) & ~in_range):
-        result.flat[cell] = _in_rationals(a.flat[cell], b.flat[cell], c.flat[cell])
+    for element in np.flatnonzero(~product_is_exact & np.isfinite(c) & ~in_range):
+        result.flat[element] = _in_rationals(a.flat[element], b.flat[element], c.flat[element])
     return result
 
 

@@ -17,16 +17,16 @@ from tapelaws.model.refusals import DuplicateParameter, NotLeaf, UnknownGroup, U
 from tapelaws.model.states import (
     Group,
     Kept,
+    LeafState,
     Progress,
     RoutedState,
-    RuleState,
     State,
     settings_of,
     with_settings,
 )
 from tapelaws.model.tensors import Array
+from tapelaws.reference.learning_rates import Rate
 from tapelaws.reference.parameters import Parameter, gradients
-from tapelaws.reference.rates import Rate
 from tapelaws.reference.scalars import real_power
 
 Parameters: TypeAlias = Mapping[str, Parameter]
@@ -35,7 +35,7 @@ Grads: TypeAlias = Mapping[str, Array]
 
 @dataclass(frozen=True)
 class Member:
-    """A parameter's place in an optimizer: its group, and what the rule keeps for it."""
+    """A parameter's place in an optimizer: its group, and what the optimizer keeps for it."""
 
     group: int
     steps: int = 0
@@ -144,7 +144,7 @@ class Base:
         """One step. `known` has every parameter of the tree, since routing may bring a new one here."""
         raise NotImplementedError
 
-    def snapshot(self) -> RuleState | RoutedState:
+    def snapshot(self) -> LeafState | RoutedState:
         raise NotImplementedError
 
     def load(self, state: State) -> None:
@@ -160,7 +160,7 @@ class Optimizer(Base):
         groups = params if self.grouped else [{"params": params}]
         self.rates = [Rate.of(group["lr"]) if self.grouped else default for group in groups]
         self.base_lr = self.rates[0].lr
-        """The rate that a state file keeps beside those of the groups. No step uses it."""
+        """The learning rate that a state file keeps beside those of the groups. No step uses it."""
         self.had_schedule = any(rate.schedule for rate in self.rates)
         self.parameters = {name: p for group in groups for name, p in group["params"].items()}
         self.members = {name: Member(index) for index, group in enumerate(groups) for name in group["params"]}
@@ -194,7 +194,7 @@ class Optimizer(Base):
         p, g = decayed(p, g, lr, o)
         return self.rule.step(p, g, kept, t, lr, o)
 
-    def snapshot(self) -> RuleState:
+    def snapshot(self) -> LeafState:
         extra = [buffer for option, buffer in self.rule.extra.items() if self.options[option]]
         buffer_names = [*self.rule.buffers, *extra]
         kept = [member.kept(buffer_names) for member in self.members.values()]
@@ -204,7 +204,7 @@ class Optimizer(Base):
             Group(rate.lr, start, end) for rate, start, end in zip(self.rates, starts, ends, strict=True)
         ]
         schedules = [Progress(rate.position, rate.factor) if rate.schedule else None for rate in self.rates]
-        return RuleState(
+        return LeafState(
             self.rule.name,
             self.base_lr if self.grouped else self.rates[0].lr,
             settings_of(self.rule.name, self.options),
@@ -215,7 +215,7 @@ class Optimizer(Base):
         )
 
     def load(self, state: State) -> None:
-        if not isinstance(state, RuleState) or state.rule != self.rule.name:
+        if not isinstance(state, LeafState) or state.rule != self.rule.name:
             raise wrong_kind(state, self.rule.title)
         described = [(name, p.value.shape, p.value.dtype.name) for name, p in self.parameters.items()]
         require_fit(state, self.options, described)
@@ -235,7 +235,7 @@ class Optimizer(Base):
         # A state file has no count of its own, so the furthest that anything has got stands for it.
         self.step_count = max([kept.steps for kept in state.kept] + [rate.position for rate in self.rates])
 
-    def stored_rate(self, state: RuleState, group: int, lr: float) -> Rate:
+    def stored_rate(self, state: LeafState, group: int, lr: float) -> Rate:
         """The position in a schedule is stored. The schedule itself is this optimizer's."""
         if state.schedules and (progress := state.schedules[group]):
             return Rate(lr, self.rates[group].schedule, progress.position, progress.factor)

@@ -65,8 +65,8 @@ class ReferenceTape:
 
     def starting_slots(self, step: Backward) -> tuple[Slot, ...]:
         output = self.entry(step.output).value
-        seed = np.ones_like(output) if step.seed is None else step.seed
-        return tuple(seed if k == step.output else None for k in range(len(self.entries)))
+        cotangent = np.ones_like(output) if step.seed is None else step.seed
+        return tuple(cotangent if k == step.output else None for k in range(len(self.entries)))
 
     def sweep(self, step: Sweep) -> None:
         self.check_slots(step)

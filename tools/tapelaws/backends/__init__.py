@@ -34,7 +34,7 @@ def load(name: str) -> Backend:
         return EngineBackend(device_named(name))
     framework, _, device = name.partition("@")
     if framework in FRAMEWORKS:
-        from tapelaws.backends.frameworks import adapter
+        from tapelaws.backends.frameworks import framework_backend
 
-        return adapter(framework, device or None)
+        return framework_backend(framework, device or None)
     return InProcess(users_own(name, [*BUILT_IN, *FRAMEWORKS]))

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 from tapelaws.backends.results import plain_result
 from tapelaws.backends.support import broken_limit, limits_of
+from tapelaws.drivers.shards import on_disk
 from tapelaws.formats.answer_json import decode_answer, decode_hello
 from tapelaws.formats.case_json import encode_case
 from tapelaws.formats.declared_limits import Limits
@@ -31,7 +32,6 @@ from tapelaws.model.refusals import (
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.model.tensors import DTYPES
 from tapelaws.ops.registry import OPS
-from tapelaws.playback.shards import on_disk
 
 HINTS = ("compiles",)
 """Features that add nothing to a case, and only say how to be asked."""
@@ -83,7 +83,7 @@ class Foreign:
 
 @contextmanager
 def backends_own_code() -> Iterator[None]:
-    """What this block raises is the backend's fault, be it an exit or a panic. A refusal is its answer."""
+    """What this block raises is the backend's fault, be it an exit or a panic. An error is its answer."""
     try:
         yield
     except (Refusal, KeyboardInterrupt):

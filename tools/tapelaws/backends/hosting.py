@@ -47,10 +47,10 @@ class _Hosted:
         try:
             with our_own_code():
                 answer = self.answer(*pickle.loads(question))
-        except Refusal as refusal:
+        except Refusal as error:
             # A backend's own subclass would not be found at the other end.
-            ours = next(kind for kind in type(refusal).__mro__ if kind.__module__.startswith("tapelaws."))
-            answer = ours(str(refusal))
+            ours = next(kind for kind in type(error).__mro__ if kind.__module__.startswith("tapelaws."))
+            answer = ours(str(error))
         except KeyboardInterrupt:  # Ctrl-C does not reach this process, so the backend has raised it.
             answer = BackendFault("it raised KeyboardInterrupt")
         try:

@@ -56,7 +56,7 @@ def load_extensions(modules: Sequence[str]) -> None:
 
 
 def _meant(error: BaseException, module: str, attribute: str) -> str | None:
-    """The name with its misspelt half mended, if the error is about either half."""
+    """The name with its misspelt half fixed, if the error is about either half."""
     if isinstance(error, ModuleNotFoundError) and error.name == module:
         meant = nearest(module, ["mutant", *(found.name for found in pkgutil.iter_modules(["."]))])
         return meant and f"{meant}:{attribute}"

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from tapelaws.backends.results import as_array
+from tapelaws.drivers.tapes import shapes_of
 from tapelaws.model.backend import Hello
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.refusals import BackendFault, Unsupported, our_own_code
 from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.registry import op_of
-from tapelaws.playback.tapes import shapes_of
 
 
 @dataclass(frozen=True)
 class Plan:
     leaves: list[int]
     outputs: list[int]
-    seeds: list[Array]
+    cotangents: list[Array]
     shapes: list[Shape]
     fields: list[dict[str, Any]]
     """Each node's, with every default filled in and the axes of a reduction always listed."""

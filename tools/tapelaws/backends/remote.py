@@ -38,9 +38,9 @@ class Remote(Foreign):
         if self.process is None and not self._cannot_start:
             try:
                 self.greeting()
-            except Refusal as refusal:
+            except Refusal as error:
                 self.close(grace=0)
-                self._cannot_start = f"it could not be started again: {refusal}"
+                self._cannot_start = f"it could not be started again: {error}"
         if self._cannot_start:
             raise Unsupported(self._cannot_start)
 

@@ -41,9 +41,5 @@ def plain_result(result: Any, case: Case) -> Result:
 
 def _slots(tensors: Any, owed: set[int]) -> list[Slot]:
     """A tensor that is not owed is kept only if it is an array already."""
-    return [
-        as_array(tensor)
-        if isinstance(tensor, np.ndarray | np.generic) or (k in owed and tensor is not None)
-        else None
-        for k, tensor in enumerate(tensors)
-    ]
+    kept = {k: x for k, x in enumerate(tensors) if k in owed or isinstance(x, np.ndarray | np.generic)}
+    return [None if kept.get(k) is None else as_array(kept[k]) for k in range(len(tensors))]

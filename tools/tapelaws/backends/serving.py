@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from tapelaws.backends.foreign import run_guarded
 from tapelaws.formats.answer_json import encode_hello
-from tapelaws.formats.case_json import decode_case, encode_refusal, encode_result
+from tapelaws.formats.case_json import decode_case, encode_error, encode_result
 from tapelaws.formats.json_text import parse_json, require_line
 from tapelaws.model import limits
 from tapelaws.model.backend import Backend
@@ -25,8 +25,8 @@ def served(backend: Backend, lines: Iterable[bytes]) -> Iterator[dict[str, Any]]
     for line in filter(bytes.strip, lines):
         try:
             yield _answer(backend, line)
-        except Refusal as refusal:
-            yield encode_refusal(refusal)
+        except Refusal as error:
+            yield encode_error(error)
 
 
 def _answer(backend: Backend, line: bytes) -> dict[str, Any]:
@@ -41,6 +41,6 @@ def answer_line(answer: dict[str, Any]) -> str:
     line = json.dumps(answer)
     try:
         require_line(len(line), "the answer")
-    except Refusal as refusal:
-        return json.dumps(encode_refusal(refusal))
+    except Refusal as error:
+        return json.dumps(encode_error(error))
     return line

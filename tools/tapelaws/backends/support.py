@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tapelaws.drivers.tapes import shapes_of
 from tapelaws.formats.declared_limits import NO_LIMITS, Limits
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.kinds import features_of
@@ -11,7 +12,6 @@ from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase, leaf_specs
 from tapelaws.model.refusals import Unsupported
 from tapelaws.model.shard_cases import ShardCase
-from tapelaws.playback.tapes import shapes_of
 
 
 class LibraryTooOld(Unsupported):

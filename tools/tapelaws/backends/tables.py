@@ -66,7 +66,7 @@ class _Table:
                     tensors[k] = source(k)
             return [tensors[k] for k in plan.outputs]
 
-        answer = self.gradients(forward, [source(k) for k in plan.leaves], plan.seeds)
+        answer = self.gradients(forward, [source(k) for k in plan.leaves], plan.cotangents)
         try:
             outputs, grads = answer
             len(outputs), len(grads)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def workloads(size: str) -> dict[str, Workload]:
-    families = (_graphs, _cells, _reductions, _products, _steps, _updates)
+    families = (_graphs, _elements, _reductions, _products, _steps, _updates)
     return {workload.name: workload for family in families for workload in family(size)}
 
 
@@ -29,6 +29,7 @@ def chosen(size: str, globs: Sequence[str]) -> list[Workload]:
     return [known[name] for name in known if not globs or any(fnmatchcase(name, glob) for glob in globs)]
 
 
+# A stored report knows a workload by its name and its description, so neither may change.
 def chain(name: str, nodes: int, shape: Shape, timed: Literal["both", "backward"] = "both") -> Formula:
     what = "record and sweep" if timed == "both" else "backward alone,"
     about = f"{what} {nodes:,} " + (f"nodes of {_by(shape)} cells" if shape else "scalar nodes")
@@ -37,7 +38,7 @@ def chain(name: str, nodes: int, shape: Shape, timed: Literal["both", "backward"
     return Formula(name, about, partial(_chain, nodes), (shape, shape), timed, span, nodes, tolerance=1e-3)
 
 
-def cell_sweep(name: str, shape: Shape) -> Formula:
+def element_sweep(name: str, shape: Shape) -> Formula:
     about = f"sum(tanh(x * y + x) * y) and back, {_by(shape)}"
     return Formula(name, about, _summed_mixture, (shape, shape), "both", nodes=5)
 
@@ -54,7 +55,7 @@ def _graphs(size: str) -> Iterator[Workload]:
     )
 
 
-def _cells(size: str) -> Iterator[Workload]:
+def _elements(size: str) -> Iterator[Workload]:
     square = _square(size)
     on, row = _by(square), square[1:]
     yield Formula("cells.add", f"x + y, {on}", _add, (square, square))
@@ -65,7 +66,7 @@ def _cells(size: str) -> Iterator[Workload]:
     transpose = partial(_op, "transpose", {"axes": (1, 0)})
     yield Formula("cells.transpose", f"a transposed copy, {on}", transpose, (square,))
     yield Formula("cells.mixture", f"tanh(x * y + x) * y, {on}", _mixture, (square, square), nodes=4)
-    yield cell_sweep("cells.sweep", square)
+    yield element_sweep("cells.sweep", square)
 
 
 def _reductions(size: str) -> Iterator[Workload]:
@@ -119,7 +120,7 @@ def _steps(size: str) -> Iterator[Workload]:
 def _gpt(
     name: str, layers: int, width: int, heads: int, batch_size: int, context: int, vocab_size: int
 ) -> Gpt:
-    # The rate is constant, and the limit is so low that every step clips.
+    # The learning rate is constant, and the limit is so low that every step clips.
     shared: dict[str, Any] = {"lr": 1e-4, "warmup_steps": 0, "schedule": "constant", "clip": 0.01}
     settings = Settings(0, layers, width, heads, context, batch_size, vocab_size, **shared)
     about = f"{layers} layer{'s' * (layers > 1)}, width {width}, {batch_size} x {context} tokens"
@@ -127,11 +128,11 @@ def _gpt(
 
 
 def _updates(size: str) -> Iterator[Workload]:
-    cells, tensors = _at(size, (100, 3), (100_000, 100), (10**7, 1000), (10**7, 1000))
+    elements, tensors = _at(size, (100, 3), (100_000, 100), (10**7, 1000), (10**7, 1000))
     options = {"sgd": {"momentum": 0.9}, "adamw": {"weight_decay": 0.1}}
     for name, rule in OPTIMIZERS.items():
-        about = f"{rule.title}{' with momentum' * (name == 'sgd')}, {cells:,} parameters"
-        yield Update(f"optimizer.{name}", about, name, options.get(name, {}), 1, cells)
+        about = f"{rule.title}{' with momentum' * (name == 'sgd')}, {elements:,} parameters"
+        yield Update(f"optimizer.{name}", about, name, options.get(name, {}), 1, elements)
     yield Update("optimizer.adam-many", f"Adam, {tensors:,} tensors of 256", "adam", {}, tensors, 256)
 
 

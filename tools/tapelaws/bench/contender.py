@@ -10,7 +10,7 @@ from multiprocessing import Pipe
 from typing import Any
 
 from tapelaws.bench import machine
-from tapelaws.bench.sides import Entrant
+from tapelaws.bench.implementations import Entrant
 from tapelaws.bench.worker import Ended
 from tapelaws.model.refusals import BackendFault, Refusal
 
@@ -26,8 +26,8 @@ STANDARD_ERROR = 2
 
 
 class Contender:
-    """Idle threads of OpenMP, OpenBLAS and XLA spin, and would slow the next side's turn. So between requests
-    the whole process is stopped."""
+    """Idle threads of OpenMP, OpenBLAS and XLA spin, and would slow the next implementation's turn. So
+    between requests the whole process is stopped."""
 
     def __init__(self, entrant: Entrant, threads: int) -> None:
         self.entrant, self._in_session = entrant, False

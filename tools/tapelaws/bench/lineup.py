@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tapelaws.backends import BUILT_IN, FRAMEWORKS
 from tapelaws.backends.opening import Address
+from tapelaws.bench.implementations import PEERS, Entrant
 from tapelaws.bench.report import Conditions
-from tapelaws.bench.sides import PEERS, Entrant
 from tapelaws.model.refusals import InvalidArgument, no_such
 
 

@@ -1,4 +1,5 @@
-"""Runs workloads on a lineup: checks the results, measures the memory, and then times the sides in turns."""
+"""Runs workloads on a lineup: checks the results, measures the memory, and then times the implementations in
+turns."""
 
 import os
 import platform
@@ -10,9 +11,9 @@ from typing import Any
 from tapelaws.backends.opening import Address
 from tapelaws.bench import catalogue
 from tapelaws.bench.contender import Contender
+from tapelaws.bench.implementations import Entrant
 from tapelaws.bench.lineup import Lineup
 from tapelaws.bench.report import Outcome, Report, Row, Status
-from tapelaws.bench.sides import Entrant
 from tapelaws.bench.workloads import Results, Workload, agree
 from tapelaws.model.machine import processor
 from tapelaws.model.refusals import Refusal, Unsupported
@@ -22,7 +23,8 @@ JUDGE = Entrant("judge", address=Address("cpu"))
 
 
 class Attempt:
-    """One side on one workload, in a fresh process. Its first refusal ends it, and becomes its outcome."""
+    """One implementation on one workload, in a fresh process. Its first error ends it, and becomes its
+    outcome."""
 
     def __init__(self, contender: Contender, workload: Workload, sessions: ExitStack) -> None:
         self._contender, self.outcome, self.results = contender, Outcome(), Results()
@@ -34,8 +36,8 @@ class Attempt:
     def ask(self, method: str, *arguments: object) -> Any:
         try:
             return self._contender.ask(method, *arguments) if self.outcome.timed else None
-        except Refusal as refusal:
-            self.end("left_out" if isinstance(refusal, Unsupported) else "failed", str(refusal))
+        except Refusal as error:
+            self.end("left_out" if isinstance(error, Unsupported) else "failed", str(error))
             return None
 
     def end(self, status: Status, why: str) -> None:
@@ -68,8 +70,8 @@ class Bench:
         for peer in lineup.peers:
             try:
                 self._greet(peer)
-            except Refusal as refusal:
-                self.report.absent[peer.name] = str(refusal)
+            except Refusal as error:
+                self.report.absent[peer.name] = str(error)
 
     def measure(self, workload: Workload, rounds: int) -> Row:
         with ExitStack() as sessions:

@@ -24,7 +24,7 @@ class Spread(NamedTuple):
 
 @dataclass
 class Outcome:
-    """Of one side on one workload."""
+    """Of one implementation on one workload."""
 
     status: Status = "timed"
     why: str = ""

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tapelaws.bench.implementations import COMPILERS
 from tapelaws.bench.report import Outcome, Report, Row, Spread
-from tapelaws.bench.sides import COMPILERS
 
 WHAT_IS_TIMED = {
     "calls": "Each time is of one call from Python, on inputs that the library already holds.",
@@ -122,13 +122,17 @@ def _notes(report: Report) -> Iterator[str]:
         yield f"{peer} is absent: {why}"
     alike = defaultdict(list)
     for row in report.rows:
-        for side, outcome in ((report.backend, row.backend), ("strict", row.strict), *row.peers.items()):
+        for implementation, outcome in (
+            (report.backend, row.backend),
+            ("strict", row.strict),
+            *row.peers.items(),
+        ):
             if outcome and not outcome.timed:
-                alike[side, outcome.status, outcome.why].append(row.name)
-    for (side, status, why), names in alike.items():
+                alike[implementation, outcome.status, outcome.why].append(row.name)
+    for (implementation, status, why), names in alike.items():
         verb = {"left_out": "is left out of", "failed": "FAILED on", "wrong": "is WRONG on"}[status]
-        brief = status == "left_out" and side != report.backend
-        yield f"{side} {verb} {_listed(names) if brief else ', '.join(names)}: {why}"
+        brief = status == "left_out" and implementation != report.backend
+        yield f"{implementation} {verb} {_listed(names) if brief else ', '.join(names)}: {why}"
     without_it = (row for row in report.rows if "reference" not in row.peers)
     if alone := [row.name for row in without_it if row.checked_against == ["reference"]]:
         yield f"no peer ran {_listed(alone)}, so the reference checked the same work at the tiny size"

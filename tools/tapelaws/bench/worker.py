@@ -1,4 +1,5 @@
-"""The process of one side. It imports its library once, and forks a fresh process for each workload."""
+"""The process of one implementation. It imports its library once, and forks a fresh process for each
+workload."""
 
 import gc
 import os
@@ -11,8 +12,8 @@ from time import perf_counter
 
 from tapelaws.backends.foreign import described
 from tapelaws.bench import machine, memory
-from tapelaws.bench.sides import Entrant
-from tapelaws.bench.sides.side import Side
+from tapelaws.bench.implementations import Entrant
+from tapelaws.bench.implementations.base import Implementation
 from tapelaws.bench.workloads import Results, Workload
 from tapelaws.model.refusals import BackendFault, Refusal, Unavailable, Unsupported
 
@@ -32,15 +33,15 @@ class Session:
     """Its methods are what the command may ask for, in this order."""
 
     def __init__(self, entrant: Entrant) -> None:
-        self._entrant, self.side = entrant, Side()
+        self._entrant, self.implementation = entrant, Implementation()
 
     def open(self) -> tuple[dict[str, str], dict[str, str]]:
-        self.side = self._entrant.open()
-        return self.side.versions(), self.side.hardware()
+        self.implementation = self._entrant.open()
+        return self.implementation.versions(), self.implementation.hardware()
 
     def prepare(self, workload: Workload) -> tuple[Results, float]:
         self._held_before = memory.held_bytes()
-        self._trial = self.side.trial(workload)
+        self._trial = self.implementation.trial(workload)
         return self._trial.first_calls(workload)
 
     def peak_bytes(self) -> int | None:
@@ -97,11 +98,11 @@ def _answer(connection: Connection, session: Session) -> None:
         try:
             connection.send(getattr(session, method)(*arguments))
         except (Exception, SystemExit) as error:
-            connection.send(_as_refusal(error))
-    session.side.close()
+            connection.send(_as_error(error))
+    session.implementation.close()
 
 
-def _as_refusal(error: BaseException) -> Refusal:
+def _as_error(error: BaseException) -> Refusal:
     """On one line, and of a class that the command can unpickle without the library."""
     if isinstance(error, ModuleNotFoundError):
         return Unavailable(f"{error.name} is not installed")

@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 from numpy.random import default_rng
 
+from tapelaws.drivers import gpt
 from tapelaws.model.tensors import Array, Shape
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback import gpt
 
 Results: TypeAlias = list[tuple[Array, float]]
-"""Each array with the error allowed in it, as a share of its largest cell."""
+"""Each array with the error allowed in it, as a share of its largest element."""
 History: TypeAlias = Sequence[Sequence[Array]]
 """What was read after each of the first calls."""
 
@@ -27,10 +27,10 @@ def agree(one: Results, other: Results) -> bool:
 
 
 def uniform(stream: int, shape: Shape, low: float, high: float) -> Array:
-    cells = np.asarray(default_rng(stream).random(shape, np.float32))
-    cells *= high - low
-    cells += low
-    return cells
+    elements = np.asarray(default_rng(stream).random(shape, np.float32))
+    elements *= high - low
+    elements += low
+    return elements
 
 
 @dataclass(frozen=True)
@@ -125,16 +125,16 @@ class Update(Workload):
     rule: str
     options: Mapping[str, float]
     tensors: int
-    cells: int
+    elements: int
     lr: ClassVar[float] = 0.01
     checked_calls = 3
 
     def values(self) -> Array:
-        return uniform(0, (self.tensors, self.cells), -1, 1)
+        return uniform(0, (self.tensors, self.elements), -1, 1)
 
     def gradients(self) -> Array:
         # Far from zero, where it does not matter on which side of the root a library puts its eps.
-        return uniform(1, (self.tensors, self.cells), 0.5, 1.5)
+        return uniform(1, (self.tensors, self.elements), 0.5, 1.5)
 
     def results(self, history: History) -> Results:
         return [(np.stack(history[-1]) - np.stack(history[0]), 1e-3)]

@@ -69,7 +69,7 @@ def _of_op(name: str) -> GradedLaw:
 
 def _of_optimizer(name: str) -> GradedLaw:
     statement = f"Steps of {OPTIMIZERS[name].title}, under every option that the backend lists."
-    return _of_runs(f"rule.{name}", statement, [name], families.OF_EACH_RULE)
+    return _of_runs(f"rule.{name}", statement, [name], families.OF_EACH_OPTIMIZER)
 
 
 def _of_feature(feature: str) -> GradedLaw:

@@ -70,11 +70,8 @@ class Certificate:
 
     def faults_of(self, law: str, level: str | None = None) -> list[Reported]:
         """Those that are blamed on the law."""
-        return [
-            fault
-            for fault in self.faults
-            if level in (None, fault.finding.level) and any(one.law == law for one in fault.finding.sightings)
-        ]
+        blamed = (fault for fault in self.faults if any(one.law == law for one in fault.finding.sightings))
+        return [fault for fault in blamed if level in (None, fault.finding.level)]
 
     def waivers_of(self, law: str, level: str) -> list[Waiver]:
         return [

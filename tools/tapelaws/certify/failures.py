@@ -74,10 +74,10 @@ def _script(subject: Subject, finding: Finding) -> str | None:
 
 
 def _ending(case: Case, error: Mismatch) -> str:
-    """The last line of a script, which prints the cell that is wrong."""
+    """The last line of a script, which prints the element that is wrong."""
     margin = f"from {error.beside}" if error.bound is None else f"+- {error.bound:.2g}"
-    words = f"expected {error.expected.flat[error.cell]:.17g} {margin}, got"
-    return f"print({words!r}, np.ravel({_name_in_script(case, error.place)})[{error.cell}])\n"
+    words = f"expected {error.expected.flat[error.element]:.17g} {margin}, got"
+    return f"print({words!r}, np.ravel({_name_in_script(case, error.place)})[{error.element}])\n"
 
 
 def _name_in_script(case: Case, place: Place) -> str:

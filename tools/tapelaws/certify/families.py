@@ -13,8 +13,8 @@ from tapelaws.checking.subject import Subject
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.ops.registry import OPS
-from tapelaws.strategies import numbers, scenes, shards, step_scenes
-from tapelaws.strategies.numbers import CLIMATES, EXACT, ROUGH, SPREAD, ZEROS
+from tapelaws.strategies import numbers, shards, step_samples, tape_samples
+from tapelaws.strategies.numbers import DISTRIBUTIONS, EXACT, ROUGH, SPREAD, ZEROS
 from tapelaws.strategies.recipes import mapped
 from tapelaws.strategies.scope import Scope
 
@@ -43,44 +43,44 @@ def of_op(name: str, subject: Subject) -> Iterator[Family]:
     scope, op = subject.scope, OPS[name]
     if not (scope.dtypes and scope.has("leaf", name)):
         return
-    yield Family("any shapes", 20, partial(scenes.alone, scope, name, [EXACT, ROUGH, SPREAD]))
-    yield Family("rough", 10, partial(scenes.filled, scope, name, ROUGH))
-    yield Family("zeros and ties", 8, partial(scenes.filled, scope, name, ZEROS))
-    yield Family("wired", 8, partial(scenes.wired, scope, name), ("add", "mul", "sum"))
-    yield Family("tile edges", 4, partial(scenes.long, scope, name, scenes.TILE_EXTENTS))
-    yield Family("long", 8, partial(scenes.long, scope, name, scenes.LONG_EXTENTS))
-    yield Family("wide", 3, partial(scenes.wide, scope, name))
-    yield Family("far from 1", 8, partial(scenes.filled, scope, name, (numbers.remote,)))
-    yield Family("any numbers", 8, partial(scenes.alone, scope, name, CLIMATES))
+    yield Family("any shapes", 20, partial(tape_samples.alone, scope, name, [EXACT, ROUGH, SPREAD]))
+    yield Family("rough", 10, partial(tape_samples.filled, scope, name, ROUGH))
+    yield Family("zeros and ties", 8, partial(tape_samples.filled, scope, name, ZEROS))
+    yield Family("wired", 8, partial(tape_samples.wired, scope, name), ("add", "mul", "sum"))
+    yield Family("tile edges", 4, partial(tape_samples.long, scope, name, tape_samples.TILE_EXTENTS))
+    yield Family("long", 8, partial(tape_samples.long, scope, name, tape_samples.LONG_EXTENTS))
+    yield Family("wide", 3, partial(tape_samples.wide, scope, name))
+    yield Family("far from 1", 8, partial(tape_samples.filled, scope, name, (numbers.remote,)))
+    yield Family("any numbers", 8, partial(tape_samples.alone, scope, name, DISTRIBUTIONS))
     if op.has_own_bound and op.samples.group == "elements":
-        yield Family("every magnitude", 8, partial(scenes.every_magnitude, scope, name))
+        yield Family("every magnitude", 8, partial(tape_samples.every_magnitude, scope, name))
     elif op.has_own_bound:
-        of_size = partial(scenes.of_magnitude, scope, name)
+        of_size = partial(tape_samples.of_magnitude, scope, name)
         for size, (share, negative) in _MAGNITUDES.items():
             milder = partial(of_size, copysign(0.3, share), negative)
             yield Family(size, 2, partial(of_size, share, negative), milder=milder)
     if op.samples.own_axes is not None and op.arity > 1:
-        yield Family("broadcast", 24, partial(scenes.stretched, scope, name))
+        yield Family("broadcast", 24, partial(tape_samples.stretched, scope, name))
     for fields in op.samples.settings:
         title = "{} {}".format(*next(iter(fields.items())))
-        yield Family(title, 2, partial(scenes.with_fields, scope, name, fields))
+        yield Family(title, 2, partial(tape_samples.with_fields, scope, name, fields))
     yield from (family for hazard, family in _by_hazard(scope, name) if hazard in op.samples.hazards)
 
 
 def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
     def filled(style: numbers.Style) -> Callable[[], SearchStrategy[Any]]:
-        return partial(scenes.filled, scope, name, (style,))
+        return partial(tape_samples.filled, scope, name, (style,))
 
-    peaked = partial(scenes.peaked, scope, name)
+    peaked = partial(tape_samples.peaked, scope, name)
     yield "offsets", Family("large offset", 16, filled(numbers.crowded), milder=filled(numbers.displaced))
     yield "common offset", Family("common offset", 6, filled(numbers.huddled))
     yield "masks", Family("masked", 12, filled(numbers.masked))
     yield "peaks", Family("peak past a tile", 3, partial(peaked, (33, 65, 257)))
-    yield "peaks", Family("peak past a block", 3, partial(peaked, scenes.LONG_EXTENTS))
+    yield "peaks", Family("peak past a block", 3, partial(peaked, tape_samples.LONG_EXTENTS))
     yield "peaks", Family("near ties", 4, filled(numbers.close))
     yield "ties", Family("ties", 4, filled(numbers.close))
-    yield "many parts", Family("many parts", 3, partial(scenes.many_parts, scope, name))
-    yield "zeros", Family("after a relu", 8, partial(scenes.guarded, scope, name), ("relu",))
+    yield "many parts", Family("many parts", 3, partial(tape_samples.many_parts, scope, name))
+    yield "zeros", Family("after a relu", 8, partial(tape_samples.guarded, scope, name), ("relu",))
 
 
 def of_graphs(subject: Subject) -> Iterator[Family]:
@@ -89,19 +89,19 @@ def of_graphs(subject: Subject) -> Iterator[Family]:
         return
     exact = replace(scope, ops=tuple(op for op in scope.ops if OPS[op].exact or not OPS[op].arity))
     if scope.has("leaf") and any(OPS[op].arity for op in exact.ops):
-        yield Family("integers", 100, partial(scenes.graphs, exact, [EXACT, EXACT, ZEROS]))
+        yield Family("integers", 100, partial(tape_samples.graphs, exact, [EXACT, EXACT, ZEROS]))
     if scope.has("leaf") and any(OPS[op].arity for op in scope.ops):
-        yield Family("rough", 150, partial(scenes.graphs, scope, [ROUGH, ROUGH, EXACT, SPREAD]))
+        yield Family("rough", 150, partial(tape_samples.graphs, scope, [ROUGH, ROUGH, EXACT, SPREAD]))
 
 
 def of_order(subject: Subject) -> Iterator[Family]:
     if subject.scope.dtypes:
-        yield Family("fans", 40, partial(scenes.fans, subject.scope), ("leaf", "add", "mul"))
+        yield Family("fans", 40, partial(tape_samples.fans, subject.scope), ("leaf", "add", "mul"))
 
 
 def of_depth(subject: Subject) -> Iterator[Family]:
     if subject.scope.dtypes:
-        yield Family("chain", 2, partial(scenes.chains, subject.scope), ("leaf", "add"))
+        yield Family("chain", 2, partial(tape_samples.chains, subject.scope), ("leaf", "add"))
 
 
 def of_steps(table: Sequence[StepFamily], rules: Sequence[str], subject: Subject) -> Iterator[Family]:
@@ -125,30 +125,30 @@ def of_shards(layout: str, subject: Subject) -> Iterator[Family]:
         yield Family("resumed, then wrapping", 6, filled(shards.reloaded_before_a_wrap), ("reload",))
 
 
-OF_EACH_RULE: Sequence[StepFamily] = [
-    StepFamily("any options", 12, step_scenes.any_options),
-    StepFamily("large eps", 3, step_scenes.large_eps),
-    StepFamily("slow averages", 6, step_scenes.slow_averages),
-    StepFamily("decay", 8, step_scenes.decayed),
-    StepFamily("absent gradients", 4, step_scenes.gaps),
-    StepFamily("zeros", 3, step_scenes.zeros),
-    StepFamily("many parameters", 1, step_scenes.many),
-    StepFamily("odd sizes", 8, step_scenes.odd_sizes),
-    StepFamily("steady gradient", 3, step_scenes.steady, milder=step_scenes.briefly_steady),
-    StepFamily("changes", 5, step_scenes.changing),
-    StepFamily("strided", 3, step_scenes.strided, ("strided_params",)),
-    StepFamily("transposed", 2, step_scenes.transposed, ("strided_params",)),
+OF_EACH_OPTIMIZER: Sequence[StepFamily] = [
+    StepFamily("any options", 12, step_samples.any_options),
+    StepFamily("large eps", 3, step_samples.large_eps),
+    StepFamily("slow averages", 6, step_samples.slow_averages),
+    StepFamily("decay", 8, step_samples.decayed),
+    StepFamily("absent gradients", 4, step_samples.gaps),
+    StepFamily("zeros", 3, step_samples.zeros),
+    StepFamily("many parameters", 1, step_samples.many),
+    StepFamily("odd sizes", 8, step_samples.odd_sizes),
+    StepFamily("steady gradient", 3, step_samples.steady, milder=step_samples.briefly_steady),
+    StepFamily("changes", 5, step_samples.changing),
+    StepFamily("strided", 3, step_samples.strided, ("strided_params",)),
+    StepFamily("transposed", 2, step_samples.transposed, ("strided_params",)),
 ]
 OF_FEATURES = {
     "scaler": [
-        StepFamily("overflows", 5, step_scenes.scaled),
-        StepFamily("with the rest", 4, step_scenes.scaled_with_the_rest),
+        StepFamily("overflows", 5, step_samples.scaled),
+        StepFamily("with the rest", 4, step_samples.scaled_with_the_rest),
     ],
-    "reload": [StepFamily("reload", 8, step_scenes.reloaded)],
-    "snapshots": [StepFamily("restore", 2, step_scenes.restored)],
-    "routing": [StepFamily("routed", 3, step_scenes.routed)],
+    "reload": [StepFamily("reload", 8, step_samples.reloaded)],
+    "snapshots": [StepFamily("restore", 2, step_samples.restored)],
+    "routing": [StepFamily("routed", 3, step_samples.routed)],
     "schedules": [
-        StepFamily("any", 3, step_scenes.any_schedule),
-        StepFamily("short phases", 4, step_scenes.short_phases),
+        StepFamily("any", 3, step_samples.any_schedule),
+        StepFamily("short phases", 4, step_samples.short_phases),
     ],
 }

@@ -9,9 +9,9 @@ from tapelaws.checking.graded import Verdict
 from tapelaws.checking.judging import SLIGHT
 from tapelaws.laws.expect import Mismatch, Place, Violation
 from tapelaws.model.balls import SECOND_ORDER, Ball
-from tapelaws.model.tensors import Array, Slot, differing_cells
+from tapelaws.model.tensors import Array, Slot, differing_elements
 
-# A bound tells something if it is within this share of the tensor's largest cell.
+# A bound tells something if it is within this share of the tensor's largest element.
 TELLING = 2.0**-6
 # A tensor that is all zero has no scale of its own. This is a small share of the inputs', which is about 1.
 SCALE_OF_ZEROS = 2.0**-6
@@ -55,7 +55,7 @@ def fitted(
 
 
 def within(pairs: Iterable[tuple[Reading, Ball]], faults: list[Violation]) -> Verdict:
-    """Cells outside their balls are added to `faults`. The verdict is conclusive if each tensor's is."""
+    """Elements outside their balls are added to `faults`. The verdict is conclusive if each tensor's is."""
     verdicts = [_within(reading, ball, faults) for reading, ball in pairs]
     conclusive = all(one.conclusive for one in verdicts)
     ulps = max((one.ulps or 0.0 for one in verdicts), default=0.0)
@@ -64,16 +64,16 @@ def within(pairs: Iterable[tuple[Reading, Ball]], faults: list[Violation]) -> Ve
 
 
 def _within(reading: Reading, ball: Ball, faults: list[Violation]) -> Verdict:
-    """Conclusive if the bounds of half the cells tell something."""
+    """Conclusive if the bounds of half the elements tell something."""
     got, known = reading.tensor, ball.is_bounded
     error, bound = np.asarray(abs(got.astype(np.float64) - ball.mid)), np.asarray(ball.rad * SECOND_ORDER)
     if (outside := known & ~(error <= bound)).any():
-        # A cell for each manner of failing, so that one which is waived does not hide another.
+        # An element for each manner of failing, so that one which is waived does not hide another.
         is_finite, is_slight = np.isfinite(got), error <= SLIGHT * abs(ball.mid)
         for manner in (is_finite & ~is_slight, ~is_finite, is_slight):
-            for cell in np.flatnonzero(outside & manner)[:1].tolist():
+            for element in np.flatnonzero(outside & manner)[:1].tolist():
                 faults.append(
-                    Mismatch(reading.place, ball.mid, got, cell=cell, bound=float(bound.flat[cell]))
+                    Mismatch(reading.place, ball.mid, got, element=element, bound=float(bound.flat[element]))
                 )
         return Verdict(conclusive=False)
     shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
@@ -89,6 +89,6 @@ def alike(
     for mine, other in zip(got, expected, strict=True):
         # Adding zero turns -0.0 into +0.0.
         a, b = (mine.tensor, other.tensor) if signed_zeros else (mine.tensor + 0, other.tensor + 0)
-        if a.tobytes() != b.tobytes() and len(cells := differing_cells(a, b)):
-            raise Mismatch(mine.place, other.tensor, mine.tensor, beside, int(cells[0]))
+        if a.tobytes() != b.tobytes() and len(elements := differing_elements(a, b)):
+            raise Mismatch(mine.place, other.tensor, mine.tensor, beside, int(elements[0]))
     return Verdict()

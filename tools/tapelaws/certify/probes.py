@@ -9,13 +9,13 @@ import numpy as np
 from tapelaws.certify.sum_tree import summation_order
 from tapelaws.certify.tape_levels import owed
 from tapelaws.checking.subject import REFERENCE, Subject
+from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.expect import Violation
 from tapelaws.laws.twins import leaf, with_steps
 from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.model.refusals import Refusal, Unavailable
 from tapelaws.model.tensors import Array
 from tapelaws.ops.registry import OPS
-from tapelaws.playback.tapes import shapes_of
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.recipes import plainest
 
@@ -89,7 +89,7 @@ class Probes:
         return f"flushed to zero in {', '.join(flushing)}" if flushing else "kept"
 
     def _flushes(self, name: str) -> bool:
-        """With subnormal operands, and then with a subnormal seed."""
+        """With subnormal operands, and then with a subnormal cotangent."""
         normal = np.finfo(self.dtype).tiny
         small, ordinary = normal / 64, np.array([[1, 2], [1.5, 0.5]])
         op, builder = OPS[name], Builder(plainest())
@@ -103,12 +103,12 @@ class Probes:
         scaled = [other * small for other in others] if name in ("add", "sub") else others
         cases = [self.case([ordinary * small, *scaled], node)]
         if self.subject.scope.has("seed"):
-            seed = np.resize(ordinary * small, shapes_of(plain)[-1]).astype(self.dtype)
-            cases.append(with_steps(plain, Backward(len(plain.nodes) - 1, seed)))
+            cotangent = np.resize(ordinary * small, shapes_of(plain)[-1]).astype(self.dtype)
+            cases.append(with_steps(plain, Backward(len(plain.nodes) - 1, cotangent)))
         return any(small / 16 < size < normal for case in cases for size in self._sizes_given_as_zero(case))
 
     def _sizes_given_as_zero(self, case: TapeCase) -> Iterator[float]:
-        """The true size of each cell for which the backend gives zero."""
+        """The true size of each element for which the backend gives zero."""
         got, right = owed(case, self.subject.run(case)), owed(case, REFERENCE.run(case))
         for mine, true in zip(got, right, strict=True):
             yield from np.abs(true.tensor[mine.tensor == 0])

@@ -38,8 +38,8 @@ class Plugin:
             self.certifying = (
                 Session(config) if options.tapelaws_backend or options.tapelaws_command else None
             )
-        except Refusal as refusal:
-            raise pytest.UsageError(f"tapelaws: {refusal}") from None
+        except Refusal as error:
+            raise pytest.UsageError(f"tapelaws: {error}") from None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(

@@ -37,7 +37,7 @@ def _in_bounds(case: OptimizerCase, result: OptimizerResult) -> Verdict:
     (balls, scales), faults, outside = enclosures(case), list[Violation](), list[Violation]()
     readings = _readings(case, result, faults)
     verdict = within([(one, balls[one.call or 0][one.index]) for one in readings], outside)
-    # The first wrong step spoils the later ones.
+    # The first wrong step corrupts the later ones.
     mismatches = [one for one in outside if isinstance(one, Mismatch)]
     faults += (one for one in mismatches if one.place.call == mismatches[0].place.call)
     if list(result.scales or []) != scales:

@@ -10,6 +10,7 @@ from tapelaws.certify.bounds.tapes import Enclosure, enclosure
 from tapelaws.certify.judging import Reading, alike, fitted, within
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
+from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.chain import as_sweep, chained
 from tapelaws.laws.expect import Place, Violation, expect, expect_none
 from tapelaws.laws.twins import leaf, passes, the_backward
@@ -17,8 +18,7 @@ from tapelaws.model import shapes
 from tapelaws.model.balls import ULPS, Precision
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.tensors import Array
-from tapelaws.playback.tapes import shapes_of
-from tapelaws.strategies.scenes import with_seeds_as_factors
+from tapelaws.strategies.tape_samples import with_cotangents_as_factors
 
 
 def owed(case: TapeCase, result: TapeResult) -> list[Reading]:
@@ -66,7 +66,7 @@ def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> list[Viola
 
 
 def _gradient_at_lone_max(case: TapeCase) -> Array | None:
-    """If the tape is the `max` of a leaf, seeded or else multiplied by its seed."""
+    """If the tape is the `max` of a leaf, seeded or else multiplied by its cotangent."""
     wiring = [(node.op, node.args) if node.args else "source" for node in case.nodes]
     if wiring[:2] != ["source", ("max", (0,))] or case.nodes[0].op != "leaf" or len(case.steps) != 1:
         return None
@@ -80,7 +80,7 @@ def _gradient_at_lone_max(case: TapeCase) -> Array | None:
 
 
 def _broken_shares(case: TapeCase, readings: list[Reading]) -> Iterator[Violation]:
-    """A ball allows each cell of a tie any share. Together the shares must be the whole."""
+    """A ball allows each element of a tie any share. Together the shares must be the whole."""
     if (g := _gradient_at_lone_max(case)) is None:
         return
     x = case.nodes[0].fields["value"]
@@ -90,10 +90,10 @@ def _broken_shares(case: TapeCase, readings: list[Reading]) -> Iterator[Violatio
     gone = shapes.reduced_axes(x.ndim, case.nodes[1].fields.get("axes"))
     total = Precision.rounding(case.dtype, rescaled=True).given(shares).rounded(2 * ULPS["div"]).sum(gone)
     if len(wrong := np.flatnonzero(abs(total.mid.ravel() - g.ravel()) > total.rad.ravel())):
-        cell = wrong[0]
+        element = wrong[0]
         yield Violation(
-            f"the shares of cell {cell} of the maximum (node 1) sum to {total.mid.flat[cell]:g}, "
-            f"and not to its gradient of {g.flat[cell]:g}"
+            f"the shares of element {element} of the maximum (node 1) sum to {total.mid.flat[element]:g}, "
+            f"and not to its gradient of {g.flat[element]:g}"
         )
 
 
@@ -114,7 +114,9 @@ def ordered(subject: Subject, case: TapeCase) -> Verdict:
         """The node's value, and then what it sends each operand."""
         count = len(node.args)
         nodes = (*(leaf(values[arg]) for arg in node.args), replace(node, args=tuple(range(count))))
-        one_op = with_seeds_as_factors(replace(case, nodes=nodes, steps=(Backward(count, g),)), subject.scope)
+        one_op = with_cotangents_as_factors(
+            replace(case, nodes=nodes, steps=(Backward(count, g),)), subject.scope
+        )
         return [one.tensor for one in owed(one_op, subject.run(one_op))[: 1 + count]]
 
     def sent(node: Node, g: Array) -> list[tuple[int, Array]]:

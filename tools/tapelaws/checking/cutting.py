@@ -8,7 +8,7 @@ import numpy as np
 from tapelaws.checking.reshaping import MAX_NODES
 from tapelaws.checking.sites import ops_in
 from tapelaws.checking.subject import REFERENCE
-from tapelaws.checking.traits import OF_CELLS, Sites, Traits, by_owner, in_brief, split
+from tapelaws.checking.traits import OF_ELEMENTS, Sites, Traits, by_owner, in_brief, split
 from tapelaws.checking.variations import ordinary
 from tapelaws.laws.twins import leaf, passes, with_node
 from tapelaws.model.backend import Case
@@ -30,19 +30,19 @@ def lone_nodes(case: Case) -> Iterator[TapeCase]:
             yield replace(case, nodes=(*sources, alone), steps=(Backward(len(operands), right.grads[k]),))
 
 
-def stepped_around(case: Case, sites: Sites, traits: Traits, may_seed: bool) -> TapeCase | None:
-    """What is left of a tape without the cells, or else the nodes, that have these traits."""
+def stepped_around(case: Case, sites: Sites, traits: Traits, takes_a_cotangent: bool) -> TapeCase | None:
+    """What is left of a tape without the elements, or else the nodes, that have these traits."""
     of_ops = [group for owner, group in by_owner(traits).items() if owner]
     if not (isinstance(case, TapeCase) and of_ops):
         return None
     most_particular = max(of_ops, key=len)
     faulty = {k for k in range(len(case.nodes)) if most_particular <= sites.get(k, frozenset())}
-    return _without_cells(case, faulty, most_particular) or _without_nodes(case, faulty, may_seed)
+    return _without_elements(case, faulty, most_particular) or _without_nodes(case, faulty, takes_a_cotangent)
 
 
-def _without_cells(case: TapeCase, faulty: set[int], traits: Traits) -> TapeCase | None:
-    """A large tensor has cells of every kind, so one fault in some of them would cover all the others."""
-    tests = [OF_CELLS[fact] for _, fact in map(split, in_brief(traits)) if fact in OF_CELLS]
+def _without_elements(case: TapeCase, faulty: set[int], traits: Traits) -> TapeCase | None:
+    """A large tensor has elements of every kind, so one fault in some of them would cover all the others."""
+    tests = [OF_ELEMENTS[fact] for _, fact in map(split, in_brief(traits)) if fact in OF_ELEMENTS]
     values = {arg: case.nodes[arg].fields.get("value") for k in faulty for arg in case.nodes[k].args}
     if not tests or any(value is None for value in values.values()):
         return None
@@ -50,17 +50,17 @@ def _without_cells(case: TapeCase, faulty: set[int], traits: Traits) -> TapeCase
         marked = {
             k: np.logical_and.reduce([test(np.asarray(x)) for test in chosen]) for k, x in values.items()
         }
-        if any(cells.any() for cells in marked.values()):
-            for k, cells in marked.items():
+        if any(elements.any() for elements in marked.values()):
+            for k, elements in marked.items():
                 x = np.asarray(values[k])
                 case = with_node(
-                    case, k, replace(case.nodes[k], fields={"value": np.where(cells, ordinary(x), x)})
+                    case, k, replace(case.nodes[k], fields={"value": np.where(elements, ordinary(x), x)})
                 )
             return case
     return None
 
 
-def _without_nodes(case: TapeCase, faulty: set[int], may_seed: bool) -> TapeCase | None:
+def _without_nodes(case: TapeCase, faulty: set[int], takes_a_cotangent: bool) -> TapeCase | None:
     """With a leaf of the right value for each. None if no op is left."""
     right = REFERENCE.run(case)
     nodes = tuple(
@@ -70,5 +70,5 @@ def _without_nodes(case: TapeCase, faulty: set[int], may_seed: bool) -> TapeCase
     if not (left and faulty):
         return None
     steps = tuple(step for step in passes(case) if nodes[step.output].args)
-    last = Backward(left[-1], right.grads[left[-1]] if may_seed else None)
+    last = Backward(left[-1], right.grads[left[-1]] if takes_a_cotangent else None)
     return replace(case, nodes=nodes, steps=steps or (last,))

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from tapelaws.checking.notation import Notation
+from tapelaws.drivers.tapes import play
 from tapelaws.laws.expect import Mismatch, Place
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.tensors import Array, Slot, differing_cells, same_bits
-from tapelaws.playback.tapes import play
+from tapelaws.model.tensors import Array, Slot, differing_elements, same_bits
 from tapelaws.reference.tape import Entry, ReferenceTape
 
 MAX_NODES = 64
@@ -31,8 +31,8 @@ def are_comparable(expected: object, got: object) -> bool:
 def guess_from_numbers(expected: Any, got: Any) -> str | None:
     if not are_comparable(expected, got):
         return None
-    cells = differing_cells(np.asarray(expected), np.asarray(got))
-    right, wrong = np.ravel(expected)[cells], np.ravel(got)[cells]
+    elements = differing_elements(np.asarray(expected), np.asarray(got))
+    right, wrong = np.ravel(expected)[elements], np.ravel(got)[elements]
     with np.errstate(all="ignore"):
         if (right == wrong).all():
             return "only the sign of a zero is wrong"

@@ -21,7 +21,7 @@ from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.refusals import FileError
-from tapelaws.model.tensors import differing_cells, hex_words
+from tapelaws.model.tensors import differing_elements, hex_words
 
 WIDTH = 100
 
@@ -96,17 +96,17 @@ def _complaint(case: Case, error: Exception) -> Iterator[str]:
     place = (
         Notation(case).place(what, index) if isinstance(case, TapeCase) and index is not None else error.place
     )
-    if error.cell is not None and error.bound is not None:
-        yield f"first difference: {place}, cell {error.cell}"
+    if error.element is not None and error.bound is not None:
+        yield f"first difference: {place}, element {error.element}"
         yield from _outside_its_bound(
-            error.expected.flat[error.cell], error.bound, error.got.flat[error.cell]
+            error.expected.flat[error.element], error.bound, error.got.flat[error.element]
         )
     elif are_comparable(error.expected, error.got):
         expected, got = np.asarray(error.expected), np.asarray(error.got)
-        cell = differing_cells(expected, got)[0] if error.cell is None else error.cell
+        element = differing_elements(expected, got)[0] if error.element is None else error.element
         beside = f" from {error.beside}" if error.beside else ""
-        yield f"first difference: {place}, cell {cell}"
-        yield f"  expected {_word(expected.flat[cell])}{beside}   got {_word(got.flat[cell])}"
+        yield f"first difference: {place}, element {element}"
+        yield f"  expected {_word(expected.flat[element])}{beside}   got {_word(got.flat[element])}"
     else:
         yield f"first difference: {place}"
         yield f"  expected {_whole(error.expected)}   got {_whole(error.got)}"
@@ -142,5 +142,5 @@ def _whole(value: object) -> str:
     return "none" if value is None else str(value)
 
 
-def _word(cell: np.floating) -> str:
-    return f"{cell!s} ({hex_words(np.asarray(cell))})"
+def _word(element: np.floating) -> str:
+    return f"{element!s} ({hex_words(np.asarray(element))})"

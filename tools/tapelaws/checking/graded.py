@@ -25,7 +25,7 @@ class Verdict:
 
     conclusive: bool = True
     ulps: float | None = None
-    """The largest error, in ulps of the largest cell of its tensor."""
+    """The largest error, in ulps of the largest element of its tensor."""
     error_ratio: float = 0
     """The largest share of its bound that an error has used."""
 
@@ -86,10 +86,10 @@ def graded(law: Law, level: str = HOLDS) -> GradedLaw:
     def judge(subject: Subject, case: Case) -> Verdict:
         try:
             law.check(subject, case)
-        except Unsupported as refusal:
-            if level != HOLDS or refusal not in subject.raised:
+        except Unsupported as error:
+            if level != HOLDS or error not in subject.raised:
                 raise
-            raise Violation(f"our backends support every case, but it declined this one: {refusal}") from None
+            raise Violation(f"our backends support every case, but it declined this one: {error}") from None
         except Unjudged:
             return Verdict(conclusive=False)
         except Violation:

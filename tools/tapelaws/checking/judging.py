@@ -26,7 +26,7 @@ from tapelaws.model.refusals import (
 from tapelaws.model.shard_cases import ShardCase
 
 SLIGHT = 2.0**-6
-"""A cell that is outside its bound, but within this share of its true value, is inexact and not wrong."""
+"""An element that is outside its bound, but within this share of its true value, is inexact and not wrong."""
 HANGS, DIES = "it hangs", "its process ends: "
 MAX_MANNER_CHARACTERS = 200
 # A backend that does not repeat itself may do so by chance.
@@ -85,8 +85,8 @@ class Failure:
 
 
 def complaint_of(error: Exception) -> str:
-    is_refusal = not isinstance(error, Violation | BackendFault)
-    return f"it refused this valid case: {error}" if is_refusal else str(error)
+    is_an_answer = not isinstance(error, Violation | BackendFault)
+    return f"it refused this valid case: {error}" if is_an_answer else str(error)
 
 
 def _in_general(message: str) -> str:
@@ -94,9 +94,9 @@ def _in_general(message: str) -> str:
 
 
 def _how_far_off(error: Mismatch) -> str:
-    if error.bound is None or error.cell is None:
+    if error.bound is None or error.element is None:
         return f"differs from {error.beside}" if error.beside else "differs"
-    expected, got = (float(x.flat[error.cell]) for x in (error.expected, error.got))
+    expected, got = (float(x.flat[error.element]) for x in (error.expected, error.got))
     if not np.isfinite(got):
         return "is not finite"
     return "is inexact" if abs(got - expected) <= SLIGHT * abs(expected) else "is wrong"
@@ -118,7 +118,7 @@ def judged(law: GradedLaw, level: str, subject: Subject, case: Case) -> Verdict 
         if not (isinstance(error, Violation) or error in subject.raised):
             raise internal_error(error) from error
         outcome = error
-    # A law that expects a refusal must not take a crash for one.
+    # A law that expects an error must not take a crash for one.
     outcome = next((fault for fault in subject.raised if isinstance(fault, BackendFault)), outcome)
     if isinstance(outcome, Unsupported):
         return Declined(str(outcome), isinstance(outcome, LibraryTooOld))

@@ -23,7 +23,7 @@ class Kind:
     unit: str
     """What its length counts."""
     size: Callable[[Any], tuple[int, int]]
-    """Its length, and its cells or tokens."""
+    """Its length, and its elements or tokens."""
     cost_of_a_unit: float
     setting: Callable[[Any], str]
     statements: Callable[[Any], list[str]]
@@ -101,5 +101,5 @@ def sites_of(case: Case) -> Sites:
 
 def cost(case: Case) -> float:
     """Roughly how long a law takes on `case`, in no particular unit."""
-    length, cells = size_of(case)
-    return 10 + kind_of(case).cost_of_a_unit * length + cells // 50
+    length, elements = size_of(case)
+    return 10 + kind_of(case).cost_of_a_unit * length + elements // 50

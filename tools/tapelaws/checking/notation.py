@@ -3,30 +3,30 @@
 import numpy as np
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase
-from tapelaws.model.tensors import Array, differing_cells
+from tapelaws.model.tensors import Array, differing_elements
 from tapelaws.ops.registry import OPS
 
-MAX_CELLS = 12
+MAX_ELEMENTS = 12
 MAX_STATEMENTS = 24
 LAST_STATEMENTS = 4
 
 
 def show_tensor(tensor: Array) -> str:
-    if not 0 < tensor.size <= MAX_CELLS:
+    if not 0 < tensor.size <= MAX_ELEMENTS:
         return f"<shape {list(tensor.shape)}{_summary(tensor.ravel()) if tensor.size else ''}>"
     if tensor.ndim == 0:
         return str(tensor[()])
     return "[" + ", ".join(show_tensor(np.asarray(part)) for part in tensor) + "]"
 
 
-def _summary(cells: Array) -> str:
-    """Shrinking leaves most cells of a large tensor alike, so the others are the ones that matter."""
-    values, counts = np.unique(cells, return_counts=True)
+def _summary(elements: Array) -> str:
+    """Shrinking leaves most elements of a large tensor alike, so the others are the ones that matter."""
+    values, counts = np.unique(elements, return_counts=True)
     usual = values[counts.argmax()]
-    others = differing_cells(cells, np.full_like(cells, usual))
-    if len(others) > MAX_CELLS // 2:
+    others = differing_elements(elements, np.full_like(elements, usual))
+    if len(others) > MAX_ELEMENTS // 2:
         return f", from {values[0]!s} to {values[-1]!s}"
-    return f", all {usual!s}" + "".join(f", cell {cell} is {cells[cell]!s}" for cell in others)
+    return f", all {usual!s}" + "".join(f", element {element} is {elements[element]!s}" for element in others)
 
 
 class Notation:
@@ -56,8 +56,9 @@ class Notation:
         match step:
             case Node():
                 return self.expression(step)
-            case Backward(output, seed):
-                return f"backward({self.name(output)}{'' if seed is None else f', seed={show_tensor(seed)}'})"
+            case Backward(output, cotangent):
+                given = "" if cotangent is None else f", seed={show_tensor(cotangent)}"
+                return f"backward({self.name(output)}{given})"
             case Sweep(slots, count, floor):
                 parts = [f"{self.name(k)}: {show_tensor(s)}" for k, s in enumerate(slots) if s is not None]
                 if count != len(self.names):
@@ -89,4 +90,4 @@ def abridged(lines: list[str], noun: str) -> list[str]:
 def _show_field(field: object) -> str:
     if not isinstance(field, tuple):
         return str(field)
-    return str(list(field)) if len(field) <= MAX_CELLS else f"<{len(field)} numbers>"
+    return str(list(field)) if len(field) <= MAX_ELEMENTS else f"<{len(field)} numbers>"

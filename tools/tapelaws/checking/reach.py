@@ -20,12 +20,8 @@ def cases_of(law: Law, count: int, seed: int) -> list[Case]:
 def shares(law: Law, count: int, seed: int) -> dict[str, float]:
     """The share of the tapes that have each trait, the commonest first."""
     run = ReferenceBackend().run_tape
-    found = Counter(
-        trait
-        for case in cases_of(law, count, seed)
-        if isinstance(case, TapeCase)
-        for trait in traits(case, run(case))
-    )
+    tapes = [case for case in cases_of(law, count, seed) if isinstance(case, TapeCase)]
+    found = Counter(trait for case in tapes for trait in traits(case, run(case)))
     return {trait: times / count for trait, times in found.most_common()}
 
 

@@ -1,4 +1,4 @@
-"""Tapes like a given one, whose tensors have other shapes. Fields and seeds are made to fit them."""
+"""Tapes like a given one, whose tensors have other shapes. Fields and cotangents are made to fit them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.twins import with_node
 from tapelaws.model.cases import Backward, Node, Step, TapeCase
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import Array, Shape
 from tapelaws.ops.registry import OPS, op_of
-from tapelaws.playback.tapes import shapes_of
 
 MAX_NODES = 100
 FEW = 8
@@ -27,7 +27,8 @@ def sources_of(case: TapeCase) -> dict[int, Array]:
 def with_tensors(
     case: TapeCase, change: Callable[[Array], Array], only: int | None = None, gone: int | None = None
 ) -> Iterator[TapeCase]:
-    """Changes every source and seed, or `only` one source. It gives nothing if no valid tape comes of that.
+    """Changes every source and cotangent, or `only` one source. It gives nothing if no valid tape comes of
+    that.
 
     `gone` is the axis, counted from the last, that the change removes.
     """
@@ -42,26 +43,28 @@ def with_tensors(
                 node = replace(node, fields={"value": value}, layout=node.layout if keeps_layout else None)
             nodes.append(node)
             shapes.append(op_of(node).shape(*(shapes[arg] for arg in node.args), **node.fields))
-        steps = tuple(_with_seed(step, shapes, change) for step in case.steps)
+        steps = tuple(_with_cotangent(step, shapes, change) for step in case.steps)
         yield replace(case, nodes=tuple(nodes), steps=steps)
 
 
-def with_fitting_seeds(case: TapeCase) -> Iterator[TapeCase]:
+def with_fitting_cotangents(case: TapeCase) -> Iterator[TapeCase]:
     """An invalid tape stays as it is, since some laws are about those."""
     try:
         shapes = shapes_of(case)
     except Refusal:
         yield case
     else:
-        yield replace(case, steps=tuple(_with_seed(step, shapes, np.asarray) for step in case.steps))
+        yield replace(case, steps=tuple(_with_cotangent(step, shapes, np.asarray) for step in case.steps))
 
 
-def _with_seed(step: Step, shapes: list[Shape], change: Callable[[Array], Array]) -> Step:
+def _with_cotangent(step: Step, shapes: list[Shape], change: Callable[[Array], Array]) -> Step:
     if not isinstance(step, Backward) or step.seed is None or not 0 <= step.output < len(shapes):
         return step
     shape = shapes[step.output]
-    seed = step.seed if step.seed.shape == shape else np.asarray(change(step.seed))
-    return replace(step, seed=np.resize(seed, shape) if seed.size else np.ones(shape, seed.dtype))
+    cotangent = step.seed if step.seed.shape == shape else np.asarray(change(step.seed))
+    return replace(
+        step, seed=np.resize(cotangent, shape) if cotangent.size else np.ones(shape, cotangent.dtype)
+    )
 
 
 def _refitted(node: Node, before: Shape, after: Shape, gone: int | None) -> dict[str, Any]:
@@ -136,7 +139,7 @@ def plainer_fields(case: TapeCase) -> Iterator[TapeCase]:
     """With an optional field left out, or a list of indices or extents shorter."""
     for k, node in enumerate(case.nodes if len(case.nodes) <= MAX_NODES else ()):
         for fields in _plainer_fields(node) if node.args and node.op in OPS else ():
-            yield from with_fitting_seeds(with_node(case, k, replace(node, fields=fields)))
+            yield from with_fitting_cotangents(with_node(case, k, replace(node, fields=fields)))
 
 
 def _plainer_fields(node: Node) -> Iterator[dict[str, Any]]:

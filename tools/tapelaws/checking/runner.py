@@ -109,7 +109,7 @@ class _Families:
 
 
 def _shuffled(case: TapeCase, rng: np.random.Generator) -> TapeCase:
-    """The same structure, with each source's cells in another order."""
+    """The same structure, with each source's elements in another order."""
 
     def shuffled(source: Node) -> Node:
         value = source.fields["value"]

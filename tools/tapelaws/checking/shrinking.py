@@ -21,7 +21,7 @@ from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.refusals import Unavailable
 from tapelaws.model.tensors import DTYPES
-from tapelaws.strategies.scenes import with_seeds_as_factors
+from tapelaws.strategies.tape_samples import with_cotangents_as_factors
 
 # Counted in the units of `cost` and not in seconds, so that a seed always ends in the same case.
 BUDGET = 25_000
@@ -135,7 +135,7 @@ class Shrinker:
     def _sendable(self, case: Case) -> Case | None:
         """In the form that the backend takes, if the law can judge it and the backend has declared it."""
         if self._law.kind and isinstance(case, TapeCase):
-            case = with_seeds_as_factors(case, self._subject.scope)
+            case = with_cotangents_as_factors(case, self._subject.scope)
         is_fit = not why_unjudgeable(self._law, self._level, case)
         return case if is_fit and (not self._law.kind or self._subject.admits(case)) else None
 

@@ -5,7 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from tapelaws.checking import plainer
-from tapelaws.checking.reshaping import MAX_NODES, fewer_axes, narrower, plainer_fields, with_fitting_seeds
+from tapelaws.checking.reshaping import (
+    MAX_NODES,
+    fewer_axes,
+    narrower,
+    plainer_fields,
+    with_fitting_cotangents,
+)
 from tapelaws.laws.twins import leaf, passes, renumbered, spliced, with_node, with_steps
 from tapelaws.model.cases import Backward, Step, Sweep, TapeCase
 from tapelaws.model.refusals import Refusal
@@ -26,7 +32,7 @@ def _smaller_tapes(case: TapeCase) -> Iterator[TapeCase]:
         others = [other for other in range(len(case.nodes)) if other != k]
         for stand_ins in ({}, *({k: arg} for arg in set(case.nodes[k].args))):
             with suppress(KeyError):  # Something still uses the node.
-                yield from with_fitting_seeds(renumbered(case, others, stand_ins))
+                yield from with_fitting_cotangents(renumbered(case, others, stand_ins))
     with suppress(Refusal):
         values = ReferenceBackend().run(with_steps(case)).values
         for k, value in enumerate(values):
@@ -56,8 +62,8 @@ def _plainer_numbers(case: TapeCase) -> Iterator[TapeCase]:
                 yield with_node(case, k, replace(node, fields={**node.fields, "value": value}))
         for index, step in enumerate(case.steps):
             if isinstance(step, Backward) and step.seed is not None:
-                for seed in change(step.seed):
-                    yield _with_step(case, index, replace(step, seed=seed))
+                for cotangent in change(step.seed):
+                    yield _with_step(case, index, replace(step, seed=cotangent))
             elif isinstance(step, Sweep):
                 for slots in plainer.plainer_slots(step.slots, change):
                     yield _with_step(case, index, replace(step, slots=slots))

@@ -117,8 +117,8 @@ def _of_shapes(given: Collection[Shape], *results: Shape) -> Iterator[str]:
 
 
 def _of_numbers(operands: Sequence[Array]) -> Iterator[str]:
-    cells = np.concatenate([x.ravel() for x in operands])
-    yield from (fact for fact, holds_at in traits.OF_CELLS.items() if holds_at(cells).any())
+    elements = np.concatenate([x.ravel() for x in operands])
+    yield from (fact for fact, holds_at in traits.OF_ELEMENTS.items() if holds_at(elements).any())
     if any(np.unique(x).size < x.size for x in operands):
         yield "tie"
 

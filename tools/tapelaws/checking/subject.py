@@ -54,8 +54,8 @@ class Subject:
             if self._avoids(case):
                 raise Unsupported("the case breaks the backend's limit without")
             return run_guarded(self.backend, case)
-        except Refusal as refusal:
-            self.raised.append(refusal)
+        except Refusal as error:
+            self.raised.append(error)
             raise
 
     def admits(self, case: Case) -> bool:

@@ -53,7 +53,7 @@ def _is_at_most(exponent: int, x: Array) -> Array:
     return np.asarray((x != 0) & (abs(x) <= np.float64(2) ** -exponent))
 
 
-OF_CELLS: Mapping[str, Callable[[Array], Array]] = {
+OF_ELEMENTS: Mapping[str, Callable[[Array], Array]] = {
     "zero": lambda x: x == 0,
     "negative": lambda x: x < 0,
     "not finite": lambda x: ~np.isfinite(x),
@@ -63,7 +63,7 @@ OF_CELLS: Mapping[str, Callable[[Array], Array]] = {
         for rung in LADDERS[ladder]
     },
 }
-"""An op has one of these if any cell of an operand does."""
+"""An op has one of these if any element of an operand does."""
 
 
 def split(trait: str) -> tuple[str, str]:
@@ -110,7 +110,7 @@ def _facts_about(owner: str) -> list[str]:
     facts = [*DTYPES, *FEATURES, *LAYOUTS, *_OF_CASES, *_COUNTED]
     if owner:
         fields = [name + ending for name in OPS[owner].fields for ending in ("", "=", " < 0", " > 1")]
-        facts = ["", *OF_SHAPES, *OF_WIRING, *OF_CELLS, "tie", *OF_LISTS, *fields]
+        facts = ["", *OF_SHAPES, *OF_WIRING, *OF_ELEMENTS, "tie", *OF_LISTS, *fields]
     return [fact.format(rung) for fact in facts for rung in LADDERS.get(fact, [0])]
 
 

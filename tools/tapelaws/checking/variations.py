@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tapelaws.checking import reshaping, simpler_runs
-from tapelaws.checking.reshaping import MAX_NODES, sources_of, with_fitting_seeds
+from tapelaws.checking.reshaping import MAX_NODES, sources_of, with_fitting_cotangents
 from tapelaws.checking.sites import settings_of
+from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.readings import with_calls
 from tapelaws.laws.twins import passes, with_node
 from tapelaws.model.cases import Node, TapeCase
@@ -18,7 +19,6 @@ from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.tensors import Array, Dtype
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, computed, op_of
-from tapelaws.playback.tapes import shapes_of
 
 MOST_STAND_INS = 3
 
@@ -91,7 +91,7 @@ def of_tape(case: TapeCase) -> Iterator[TapeCase]:
         if node.args:
             yield from _with_other_operands(case, k)
             for fields in _other_fields(node, len(shapes_of(case)[node.args[0]])):
-                yield from with_fitting_seeds(
+                yield from with_fitting_cotangents(
                     with_node(case, k, replace(node, fields={**node.fields, **fields}))
                 )
     yield from _with_other_ops(case)
@@ -140,14 +140,11 @@ def _with_other_ops(case: TapeCase) -> Iterator[TapeCase]:
     """Among several ops, one may only serve to wire the others up."""
     present = dict.fromkeys(node.op for node in case.nodes if node.args)
     for name in present if len(present) > 1 else ():
-        alike = [
-            other.name
-            for other in computed()
-            if name in OPS and _form(other) == _form(OPS[name]) and not other.required and other.name != name
-        ]
+        others = (op for op in computed() if name in OPS and not op.required and op.name != name)
+        alike = [op.name for op in others if _form(op) == _form(OPS[name])]
         for other in sorted(alike, key=present.__contains__)[:MOST_STAND_INS]:
             nodes = tuple(Node(other, node.args) if node.op == name else node for node in case.nodes)
-            yield from with_fitting_seeds(replace(case, nodes=nodes))
+            yield from with_fitting_cotangents(replace(case, nodes=nodes))
 
 
 def of_run(case: OptimizerCase) -> Iterator[OptimizerCase]:

@@ -17,8 +17,8 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from tapelaws.backends.opening import Address
 from tapelaws.checking.subject import Subject
+from tapelaws.drivers.scratch import blaming_the_machine
 from tapelaws.model.refusals import InvalidArgument, Unavailable
-from tapelaws.playback.scratch import blaming_the_machine
 
 Result = TypeVar("Result")
 # Hypothesis and the backends have state of their own, so a worker's threads take turns.

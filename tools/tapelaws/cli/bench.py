@@ -49,8 +49,8 @@ def execute(options: argparse.Namespace) -> int:
         raise InvalidArgument("give either --backend or --command, and not both")
     name = "cpu" if options.backend is None and options.command is None else options.backend
     address = Address(name, options.command, options.timeout)
-    sides = lineup(address, options.peer, options.size, options.threads)
-    workloads = catalogue.chosen(sides.conditions.size, options.workload)
+    entrants = lineup(address, options.peer, options.size, options.threads)
+    workloads = catalogue.chosen(entrants.conditions.size, options.workload)
     if options.list:
         print(*table.aligned([[workload.name, workload.about] for workload in workloads]), sep="\n")
         return 0
@@ -64,9 +64,9 @@ def execute(options: argparse.Namespace) -> int:
         if any(is_there(path) and path.samefile(options.compare) for path, _ in outputs):
             raise InvalidArgument(f"{options.compare} is given to --compare, and would be overwritten")
         with located(f"cannot compare with {options.compare}"):
-            regressions.require_comparable(old, sides.conditions, workloads)
+            regressions.require_comparable(old, entrants.conditions, workloads)
 
-    report = _measured(sides, workloads, options.rounds)
+    report = _measured(entrants, workloads, options.rounds)
     text, failed = table.as_text(report), any(row.broken for row in report.rows)
     if old:
         comparison = regressions.compare(old, report)
@@ -80,17 +80,17 @@ def execute(options: argparse.Namespace) -> int:
     return int(failed)
 
 
-def _measured(sides: "Lineup", workloads: "list[Workload]", rounds: int) -> "Report":
+def _measured(entrants: "Lineup", workloads: "list[Workload]", rounds: int) -> "Report":
     from tapelaws.bench.measuring import Bench
 
     with ExitStack() as workers:
-        bench = Bench(sides, workers)
+        bench = Bench(entrants, workers)
         for number, workload in enumerate(workloads, 1):
             print(f"[{number}/{len(workloads)}] {workload.name}", file=sys.stderr, flush=True)
             bench.report.rows.append(bench.measure(workload, rounds))
     if all(row.backend.status == "left_out" for row in bench.report.rows):
         first = bench.report.rows[0]
         raise Unsupported(
-            f"{sides.backend.name} can run none of the workloads ({first.name}: {first.backend.why})"
+            f"{entrants.backend.name} can run none of the workloads ({first.name}: {first.backend.why})"
         )
     return bench.report

@@ -1,4 +1,4 @@
-"""Parses the command line, and turns every refusal into one line and exit status 2."""
+"""Parses the command line, and turns every error into one line and exit status 2."""
 
 import io
 import os

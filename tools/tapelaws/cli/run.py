@@ -12,7 +12,7 @@ from tapelaws.backends.foreign import run_guarded
 from tapelaws.backends.opening import Address
 from tapelaws.cli.arguments import Parser, add_backend, add_command, add_isolation, address_in, standard_input
 from tapelaws.cli.sessions import printable, warn_of_unknown_names, with_a_backend
-from tapelaws.formats.case_json import case_texts, encode_refusal, encode_result, parse_case
+from tapelaws.formats.case_json import case_texts, encode_error, encode_result, parse_case
 from tapelaws.formats.files import read_bytes, read_stream
 from tapelaws.model import limits
 from tapelaws.model.backend import Backend
@@ -78,9 +78,9 @@ def _answer(backend: Backend, name: str, texts: list[tuple[int, str]], output: T
             answer = encode_result(run_guarded(backend, case))
         except Unavailable:
             raise
-        except Refusal as refusal:
-            answer = encode_refusal(refusal)
-            complaints.append(f"{name}, line {line}: {refusal}" if len(texts) > 1 else f"{name}: {refusal}")
+        except Refusal as error:
+            answer = encode_error(error)
+            complaints.append(f"{name}, line {line}: {error}" if len(texts) > 1 else f"{name}: {error}")
         print(json.dumps(answer), file=output)
     if complaints:
         others = f" ({len(complaints)} of {len(texts)} cases have no result)" if len(complaints) > 1 else ""

@@ -8,7 +8,7 @@ from tapelaws.cli.arguments import Parser
 from tapelaws.formats import fdlo, state_files
 from tapelaws.formats.extras import what_fdlo_lacks
 from tapelaws.model.optimizers import OPTIMIZERS
-from tapelaws.model.states import RoutedState, RuleState, ScalerState, State, title_of
+from tapelaws.model.states import LeafState, RoutedState, ScalerState, State, title_of
 from tapelaws.model.tensors import Slot, dtype_name
 
 
@@ -47,11 +47,11 @@ def _described(state: State, names: tuple[str, ...]) -> Iterator[str]:
             yield f"MultiOptimizer: {len(children)} optimizers, {step_count} steps"
             for child in children:
                 yield from ("  " + line for line in _described(child.state, tuple(child.names)))
-        case RuleState():
-            yield from _described_rule(state, names)
+        case LeafState():
+            yield from _described_leaf(state, names)
 
 
-def _described_rule(state: RuleState, names: tuple[str, ...]) -> Iterator[str]:
+def _described_leaf(state: LeafState, names: tuple[str, ...]) -> Iterator[str]:
     settings = "".join(f", {name} {value!r}" for name, value in state.settings.items())
     yield f"{title_of(state)}: {len(state.kept)} parameters, lr {state.lr!r}{settings}"
     for index, group in enumerate(state.groups):

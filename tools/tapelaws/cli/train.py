@@ -7,10 +7,10 @@ from typing import cast
 
 from tapelaws.backends import load
 from tapelaws.cli.arguments import Parser, add_backend, add_shards, folder, positive
+from tapelaws.drivers.training import Trainable
 from tapelaws.formats.training_json import read_settings
 from tapelaws.model.refusals import InvalidArgument, Unsupported
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback.training import Trainable
 
 
 def add_arguments(parser: Parser) -> None:

@@ -1,5 +1,5 @@
-"""Search the optimizer, rate and schedule for `tapelaws train`, by validation loss. It can be stopped and
-resumed."""
+"""Search the optimizer, learning rate and schedule for `tapelaws train`, by validation loss. It can be
+stopped and resumed."""
 
 import argparse
 import shlex
@@ -25,7 +25,7 @@ def add_arguments(parser: Parser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from tapelaws.checking.workers import workers
-    from tapelaws.playback.training import require_memory_to_train
+    from tapelaws.drivers.training import require_memory_to_train
     from tapelaws.searchers.tune import Tune, optuna, plot, split
     from tapelaws.training.data import built_in_text, surveyed
 

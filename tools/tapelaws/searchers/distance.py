@@ -13,7 +13,7 @@ from tapelaws.model.cases import TapeCase
 
 
 def distance(subject: Subject, case: TapeCase) -> float:
-    """The largest over all cells, for a tape that the backend has passed."""
+    """The largest over all elements, for a tape that the backend has passed."""
     result = subject.answer(case)
     balls, largest = enclosure(case), 0.0
     for mine, other in zip(owed(case, result), owed(case, REFERENCE.run(case)), strict=True):

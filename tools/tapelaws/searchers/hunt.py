@@ -16,7 +16,7 @@ from tapelaws.checking.workers import Workers
 from tapelaws.search import VersionMismatch
 from tapelaws.search.runner import was_begun_with
 from tapelaws.search.store import stored_in
-from tapelaws.searchers.hunt_trial import Quarry, trial_of
+from tapelaws.searchers.hunt_trial import TrialSettings, trial_of
 from tapelaws.searchers.rounds import History, InRounds, Work
 
 # How many trials may run side by side. A short lag climbs sooner, so it starts short and grows.
@@ -60,9 +60,9 @@ class Hunt(InRounds):
         # A stride that spreads even a short hunt over all the families of laws.
         stride = next(n for n in count(max(len(trainset) * 3 // 8, 1)) if math.gcd(n, len(trainset)) == 1)
         law, forebears = trainset[index * stride % len(trainset)], history[:: -len(trainset)][:FOREBEARS]
-        summits = [trial.stats["summit"] for trial in forebears if trial.stats and "summit" in trial.stats]
-        summit = max(summits, key=lambda one: one["distance"], default=None)
-        return partial(trial_of, self._address, Quarry(law, index, **options, summit=summit))
+        bests = [trial.stats["summit"] for trial in forebears if trial.stats and "summit" in trial.stats]
+        best = max(bests, key=lambda one: one["distance"], default=None)
+        return partial(trial_of, self._address, TrialSettings(law, index, **options, best=best))
 
 
 def choice_of_laws(subject: Subject, level: str, patterns: Sequence[str], folder: Path) -> dict[str, Any]:

@@ -39,45 +39,45 @@ LEAST_RISE = 1.05
 
 
 @dataclass(frozen=True)
-class Quarry:
+class TrialSettings:
     law: str
     index: int
     level: str
     seed: int
     cases: int
     steered: bool
-    summit: dict[str, Any] | None = None
+    best: dict[str, Any] | None = None
     """The `case` that an earlier trial has climbed to, and its `distance`."""
     fresh_share: float = 1 / 3
 
 
 class _Trial:
-    def __init__(self, subject: Subject, quarry: Quarry) -> None:
-        self.subject, self.quarry, self.seed = subject, quarry, quarry.seed * 10**9 + quarry.index
-        law = law_of_check(quarry.law) if quarry.level == "bitwise" else law_of_certify(quarry.law)
+    def __init__(self, subject: Subject, settings: TrialSettings) -> None:
+        self.subject, self.settings, self.seed = subject, settings, settings.seed * 10**9 + settings.index
+        law = law_of_check(settings.law) if settings.level == "bitwise" else law_of_certify(settings.law)
         plan = Plan(self.seed, effort=SHRINKING_EFFORT, most_findings=1)
         self.run, self.error_ratio = Run(law.at_level(law.lowest), subject, plan), 0.0
         self.families = law.supported_families(subject)
-        self.wanted = _share(quarry.cases, sum(family.cases for family in self.families))
+        self.wanted = _share(settings.cases, sum(family.cases for family in self.families))
         self.worst: Case | None = None
         self.tapes: list[Measured] = []
         """Those that have passed, and are fit to climb from."""
 
     def hunt(self) -> None:
-        """The first cases are fresh. The rest climb from one of those, or from an earlier summit.
+        """The first cases are fresh. The rest climb from one of those, or from an earlier best case.
 
         Bit for bit, any distance at all is a finding, so there is no slope to climb.
         """
         with suppress(Enough):
             for drawn in self._fresh():
-                case, has_a_slope = drawn.case, self.quarry.level != "bitwise"
+                case, has_a_slope = drawn.case, self.settings.level != "bitwise"
                 if has_a_slope and isinstance(case, TapeCase) and size_of(case)[1] and _is_small(case):
                     self._measure(case)
                 else:
                     self._attempt(case, drawn)
-                if self.tapes and self.run.outcome.cases >= self.quarry.fresh_share * self.wanted:
+                if self.tapes and self.run.outcome.cases >= self.settings.fresh_share * self.wanted:
                     starts = [*self.tapes, *self._inherited()]
-                    climb(starts, self._measure, np.random.default_rng(self.seed), self.quarry.steered)
+                    climb(starts, self._measure, np.random.default_rng(self.seed), self.settings.steered)
 
     def _fresh(self) -> Iterator[Drawn]:
         """From each family in turn, while any has cases within the backend's limits."""
@@ -105,16 +105,16 @@ class _Trial:
     def _measure(self, case: TapeCase) -> float:
         if not self._attempt(case):
             return 0
-        self.tapes.append(Measured(case, distance(self.subject, case) if self.quarry.steered else 0))
+        self.tapes.append(Measured(case, distance(self.subject, case) if self.settings.steered else 0))
         return self.tapes[-1].distance
 
     def _inherited(self) -> Iterator[Measured]:
-        if (summit := self.quarry.summit) and isinstance(case := decode_case(summit["case"]), TapeCase):
-            yield Measured(case, summit["distance"])
+        if (best := self.settings.best) and isinstance(case := decode_case(best["case"]), TapeCase):
+            yield Measured(case, best["distance"])
 
     def _to_hand_on(self) -> dict[str, Any]:
         top = max(self.tapes, key=lambda one: one.distance, default=None)
-        before = self.quarry.summit["distance"] if self.quarry.summit else 0
+        before = self.settings.best["distance"] if self.settings.best else 0
         if top is None or top.distance <= LEAST_RISE * before:
             return {}
         return {"summit": {"case": encode_case(top.case), "distance": top.distance}}
@@ -122,8 +122,8 @@ class _Trial:
     def result(self) -> TrialResult:
         outcome, tally = self.run.outcome, self.run.outcome.first
         unjudged = {"declined": tally.declined + tally.uncovered, "inconclusive": tally.inconclusive}
-        stats: dict[str, Any] = {"law": self.quarry.law, "cases": outcome.cases, **unjudged}
-        result = partial(TrialResult, candidate_id=self.quarry.law)
+        stats: dict[str, Any] = {"law": self.settings.law, "cases": outcome.cases, **unjudged}
+        result = partial(TrialResult, candidate_id=self.settings.law)
         if not outcome.findings:
             worst = encode_case(self.worst) if self.worst and _is_small(self.worst) else None
             return result(score=self.error_ratio, stats=stats | self._to_hand_on(), candidate_program=worst)
@@ -133,9 +133,9 @@ class _Trial:
         return result(score=_excess(finding.found.error), stats=stats, candidate_program=shrunk)
 
 
-def trial_of(address: Address, quarry: Quarry) -> TrialResult:
+def trial_of(address: Address, settings: TrialSettings) -> TrialResult:
     with our_own_code():
-        trial = _Trial(subject_at(address), quarry)
+        trial = _Trial(subject_at(address), settings)
         trial.hunt()
         return trial.result()
 
@@ -154,7 +154,9 @@ def _excess(error: Exception) -> float:
     """The error as a multiple of its bound, where that is a number. Every finding scores 1 or more."""
     if not (isinstance(error, Mismatch) and error.bound):
         return MAX_SCORE
-    excess = abs(float(error.got.flat[error.cell]) - float(error.expected.flat[error.cell])) / error.bound
+    excess = (
+        abs(float(error.got.flat[error.element]) - float(error.expected.flat[error.element])) / error.bound
+    )
     return max(min(excess, MAX_SCORE), 1) if np.isfinite(excess) else MAX_SCORE
 
 

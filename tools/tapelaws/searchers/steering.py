@@ -1,7 +1,7 @@
 """Moves a tape's numbers towards where a backend errs most.
 
-A climb goes in legs. Each leg picks a few moves, Hypothesis's `target` finds how far to take each, and the
-next leg starts from the farthest tape so far. While no tape is any distance away, it starts from any.
+A climb goes in rounds. Each round picks a few moves, Hypothesis's `target` finds how far to take each, and
+the next round starts from the farthest tape so far. While no tape is any distance away, it starts from any.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from tapelaws.model.cases import TapeCase
 from tapelaws.searchers.moves import MAX_AMOUNT, Move, any_move, moved
 
-MOVES_IN_A_LEG = 3
-CASES_IN_A_LEG = 24
+MOVES_IN_A_ROUND = 3
+CASES_IN_A_ROUND = 24
 # Hypothesis also draws the constants of whatever modules are imported, but none below 100. So these amounts
 # are the same in every process.
 _AMOUNT = st.integers(-MAX_AMOUNT, MAX_AMOUNT)
@@ -37,18 +37,18 @@ def climb(
     top = max(starts, key=lambda one: one.distance)
     while True:
         start = top if steered and top.distance else starts[int(rng.integers(len(starts)))]
-        moves = [any_move(start.case, rng) for _ in range(MOVES_IN_A_LEG)]
-        tried = _leg(start, moves, measure, int(rng.integers(2**32)), steered)
+        moves = [any_move(start.case, rng) for _ in range(MOVES_IN_A_ROUND)]
+        tried = _round(start, moves, measure, int(rng.integers(2**32)), steered)
         top = max([top, *tried], key=lambda one: one.distance)
 
 
-def _leg(
+def _round(
     start: Measured, moves: Sequence[Move], measure: Callable[[TapeCase], float], seed: int, steered: bool
 ) -> list[Measured]:
     tried: list[Measured] = []
 
     @hypothesis.settings(
-        max_examples=CASES_IN_A_LEG,
+        max_examples=CASES_IN_A_ROUND,
         phases=(hypothesis.Phase.generate, hypothesis.Phase.target),
         derandomize=False,
         database=None,

@@ -1,5 +1,5 @@
-"""Searches the optimizer, rate and schedule of the small GPT by its loss on held-out tokens, with Optuna's
-TPE."""
+"""Searches the optimizer, learning rate and schedule of the small GPT by its loss on held-out tokens, with
+Optuna's TPE."""
 
 import io
 import math
@@ -12,11 +12,11 @@ import numpy as np
 
 from tapelaws.backends import load
 from tapelaws.checking.workers import Workers
+from tapelaws.drivers import gpt
+from tapelaws.drivers.training import Trainable, Trainer
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import InvalidShard, Unavailable
 from tapelaws.model.training_cases import SCHEDULES, Settings
-from tapelaws.playback import gpt
-from tapelaws.playback.training import Trainable, Trainer
 from tapelaws.search import TrialResult
 from tapelaws.searchers.rounds import History, InRounds, Work
 from tapelaws.shards import LMBatch
@@ -136,6 +136,6 @@ def plot(trials: Sequence[TrialResult]) -> bytes:
         by_trial.set_ylim(0.95 * best[-1], min(1.05 * max(score for _, score in scored), 2.5 * best[-1]))
         by_rate.legend()
     by_trial.set(xlabel="trial", ylabel="validation loss (nats a token)", title="Trials, and the best so far")
-    by_rate.set(xlabel="peak learning rate", xscale="log", title="By rate and optimizer")
+    by_rate.set(xlabel="peak learning rate", xscale="log", title="By learning rate and optimizer")
     figure.savefig(image := io.BytesIO(), format="png")
     return image.getvalue()

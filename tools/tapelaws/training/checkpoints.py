@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from tapelaws.drivers.gpt import weight_shapes
 from tapelaws.formats.files import is_there, read_bytes, read_text, remove, remove_drafts, write_atomically
 from tapelaws.formats.json_text import parse_json
 from tapelaws.formats.json_values import Json
@@ -27,7 +28,6 @@ from tapelaws.model.refusals import (
 )
 from tapelaws.model.tensors import Array
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback.gpt import weight_shapes
 from tapelaws.training.data import Data
 from tapelaws.training.outputs import OUTPUTS
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tapelaws.drivers import gpt
+from tapelaws.drivers.training import Trainable, Trainer, require_memory_to_train
 from tapelaws.formats.files import holding, require_writable
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback import gpt
-from tapelaws.playback.training import Trainable, Trainer, require_memory_to_train
 from tapelaws.shards import ShardReader
 from tapelaws.training.checkpoints import RECORD, Checkpoint, RunFolder
 from tapelaws.training.data import Data

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from tapelaws.backends import load
+from tapelaws.drivers.gpt import random_fractions
+from tapelaws.drivers.training import Trainable, Trainer
 from tapelaws.formats.files import write_atomically
 from tapelaws.model.refusals import Unavailable
-from tapelaws.playback.gpt import random_fractions
-from tapelaws.playback.training import Trainable, Trainer
 from tapelaws.shards.tokenizers import BYTE_IDS, BYTES, load_tokenizer
 from tapelaws.training.data import Data
 
@@ -25,11 +25,8 @@ MOST_MARKED_STEPS = 19
 
 def write_outputs(folder: Path, trainer: Trainer, data: Data, losses: Sequence[float]) -> None:
     table = "".join(f"{step},{np.float32(loss)!s}\n" for step, loss in enumerate(losses, 1))
-    contents = (
-        f"step,loss\n{table}".encode(),
-        _plot(losses),
-        _text_of(_sample(trainer, data), data).encode(),
-    )
+    sample = _text_of(_sample(trainer, data), data)
+    contents = (f"step,loss\n{table}".encode(), _plot(losses), sample.encode())
     for name, content in zip(OUTPUTS, contents, strict=True):
         write_atomically(folder / name, content)
 

@@ -18,6 +18,7 @@ _IN_OPTAX = {"eps": 1e-7, "initial_accumulator_value": 0.1, "eps_inside_root": T
     dialects={"flodl": {}, "optax": _IN_OPTAX, "mlx": {"eps": 1e-8}},
     buffers=("sum",),
     stored=("eps", "weight_decay", "lr_decay"),
+    values_to_try={"lr_decay": (0.5, 0.01), "initial_accumulator_value": (1.0, 0.1, 0.0)},
     has_group_table=False,
 )
 def adagrad(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:

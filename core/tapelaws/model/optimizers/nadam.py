@@ -29,6 +29,7 @@ def nadam_product(t: int, o: Options) -> float:
     dialects={"flodl": {"momentum_schedule": False}, "optax": {"momentum_schedule": False}},
     buffers=("m", "v"),
     stored=("beta1", "beta2", "eps", "weight_decay"),
+    values_to_try={"momentum_decay": (1.0, 0.1, 0.0)},
     has_group_table=False,
 )
 def nadam(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -48,6 +48,8 @@ class OptimizerRecord:
     has_group_table: bool = True
     """In its FDLO file. Otherwise the extras file holds the groups."""
     in_training: Mapping[str, Any] = field(default_factory=dict)
+    values_to_try: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """For its own options, the plainest first. All share those of weight_decay, betas and eps."""
     calls_to_try: int = 7
     as_published: Any = None
     on_balls: Any = None

@@ -20,6 +20,7 @@ from tapelaws.model.tensors import Array
         "mlx": {},
     },
     buffers=("v", "velocity"),
+    values_to_try={"alpha": (0.5, 0.9, 0.0, 1.0)},
     counts_steps=False,
     extra={"centered": "mean"},
     stored=("alpha", "eps", "weight_decay", "momentum"),
@@ -42,7 +43,8 @@ def rmsprop(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) ->
 
 @rmsprop.textbook
 def _(g: Any, t: int, s: Options, o: Options) -> Any:
-    """At a fixed rate, it makes no difference whether the momentum comes before the rate or after."""
+    """At a fixed learning rate, it makes no difference whether the momentum comes before the learning rate or
+    after."""
     s.v = o.alpha * s.v + (1 - o.alpha) * g**2
     s.m = o.alpha * s.m + (1 - o.alpha) * g
     s.velocity = o.momentum * s.velocity + g / true_root(s.v - s.m**2 if o.centered else s.v, o)

@@ -15,6 +15,7 @@ from tapelaws.model.tensors import Array
     buffers=("velocity",),
     counts_steps=False,
     stored=("weight_decay",),
+    values_to_try={"momentum": (0.5, 0.9, 0.9), "dampening": (0.5, 0.1)},
     in_training={"momentum": 0.9},
 )
 def sgd(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:

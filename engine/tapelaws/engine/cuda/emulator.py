@@ -21,7 +21,7 @@ from tapelaws.model.refusals import Unavailable
 # Fortified builds forbid the jumps between stacks that the fibers make.
 FLAGS = ("-std=c++17", "-O2", "-fno-fast-math", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-fPIC", "-shared")
 HOST_HEADER = "on_host.h"
-# All ones is a NaN in both dtypes, so a read of a margin or of unwritten memory spoils the result.
+# All ones is a NaN in both dtypes, so a read of a margin or of unwritten memory corrupts the result.
 POISON = 0xFF
 MARGIN = 1024
 _UNTOUCHED_MARGIN = bytes([POISON]) * MARGIN
@@ -34,7 +34,7 @@ class KernelFault(RuntimeError):
 class EmulatedMemory:
     def __init__(self, size: int) -> None:
         self._block = np.full(MARGIN + size + MARGIN, POISON, np.uint8)
-        self.cells = self._block.data[MARGIN:-MARGIN]
+        self.elements = self._block.data[MARGIN:-MARGIN]
         self.ptr: int = self._block.ctypes.data + MARGIN
 
     def margins_are_intact(self) -> bool:
@@ -61,10 +61,10 @@ class Emulator(Driver[EmulatedMemory]):
         return memory
 
     def upload(self, memory: EmulatedMemory, source: memoryview) -> None:
-        memory.cells[: source.nbytes] = source
+        memory.elements[: source.nbytes] = source
 
     def download(self, memory: EmulatedMemory, target: memoryview) -> None:
-        target[:] = memory.cells[: target.nbytes]
+        target[:] = memory.elements[: target.nbytes]
 
     def launch(self, kernel: str, blocks: int, threads: int, argument: bytes) -> None:
         entry = getattr(self._library, kernel)

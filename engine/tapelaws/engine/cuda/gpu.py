@@ -54,7 +54,7 @@ class Gpu(Driver[Any]):
 
     @contextmanager
     def _on_device(self) -> Iterator[None]:
-        """A CUDA error may come from any earlier launch and spoils all later ones, so it ends the run."""
+        """A CUDA error may come from any earlier launch and corrupts all later ones, so it ends the run."""
         cuda = self._cupy.cuda
         try:
             with self._device, cuda.Stream.null:
@@ -89,10 +89,10 @@ class Gpu(Driver[Any]):
     def index(self) -> int:
         return int(self._device.id)
 
-    def lend(self, cells: DeviceArray, copy: bool, **request: Any) -> Any:
+    def lend(self, elements: DeviceArray, copy: bool, **request: Any) -> Any:
         """A DLPack capsule. CuPy makes the consumer's stream wait for ours."""
         with self._on_device():
-            view = self._view(cells)
+            view = self._view(elements)
             return (view.copy() if copy else view).__dlpack__(**request)
 
     def borrow(self, foreign: Any) -> Any:
@@ -100,15 +100,15 @@ class Gpu(Driver[Any]):
         with self._on_device():
             return self._cupy.from_dlpack(foreign)
 
-    def fill(self, cells: DeviceArray, source: Any) -> None:
+    def fill(self, elements: DeviceArray, source: Any) -> None:
         with self._on_device():
-            self._view(cells).reshape(source.shape)[...] = source
+            self._view(elements).reshape(source.shape)[...] = source
             self._cupy.cuda.Stream.null.synchronize()  # Its owner may reuse the source on another stream.
 
-    def _view(self, cells: DeviceArray) -> Any:
-        cuda, size = self._cupy.cuda, prod(cells.shape) * cells.dtype.itemsize
-        memory = cuda.UnownedMemory(cells.address, size, owner=cells, device_id=self.index)
-        return self._cupy.ndarray(cells.shape, cells.dtype, cuda.MemoryPointer(memory, 0))
+    def _view(self, elements: DeviceArray) -> Any:
+        cuda, size = self._cupy.cuda, prod(elements.shape) * elements.dtype.itemsize
+        memory = cuda.UnownedMemory(elements.address, size, owner=elements, device_id=self.index)
+        return self._cupy.ndarray(elements.shape, elements.dtype, cuda.MemoryPointer(memory, 0))
 
 
 def _address(view: memoryview) -> int:

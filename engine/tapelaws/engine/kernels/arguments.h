@@ -16,9 +16,9 @@ constexpr int kSumLanes = 32;
 // How the CUDA kernels divide their work.
 constexpr int kWarp = 32;
 constexpr int kBlockThreads = 256;
-// So many neighbouring cells make one vector load or store.
+// So many neighbouring elements make one vector load or store.
 constexpr int kQuad = 4;
-// A tree across memory gives a thread block this many cells, and a thread to each lane of each.
+// A tree across memory gives a thread block this many elements, and a thread to each lane of each.
 constexpr int kTreeColumns = 16;
 
 // The tiles of a CUDA matmul, each made by one thread block. The last two numbers only choose among them: the
@@ -33,7 +33,7 @@ constexpr int kTreeColumns = 16;
   X(128, 128, 16, 8, 8, 2, 98.7, 90.8) \
   X(128, 64, 16, 8, 8, 3, 59.1, 51.9)
 
-// A loop nest in row-major order, with each input's stride in cells. It has at least one axis.
+// A loop nest in row-major order, with each input's stride in elements. It has at least one axis.
 struct Walk {
   Index rank;
   Index extent[kMaxRank];
@@ -45,22 +45,23 @@ struct MapArgs {
   void* out;
   const void* in[kMaxInputs];
   double scalar;
-  Index cells;
+  Index elements;
   Walk walk;
 };
 
-// On the host, a map whose inputs all have the cells of its result.
-using FlatMap = void (*)(void* out, const void* a, const void* b, const void* c, double scalar, Index cells);
+// On the host, a map whose inputs all have the elements of its result.
+using FlatMap = void (*)(void* out, const void* a, const void* b, const void* c, double scalar,
+                         Index elements);
 
 // A maximum is the same in any order, so it takes that of the tree.
 enum class Reduction { fold, tree, max };
 
-// Each cell has `length` terms, cut into `blocks`; out[cell * blocks + block] is the result of one block.
-// A fold has one block. Either `kept` or `summed` ends in the input's contiguous axis.
+// Each element has `length` terms, cut into `blocks`; out[element * blocks + block] is the result of one
+// block. A fold has one block. Either `kept` or `summed` ends in the input's contiguous axis.
 struct ReduceArgs {
   void* out;
   const void* in;
-  Index cells, length, blocks;
+  Index elements, length, blocks;
   Walk kept, summed;
 };
 
@@ -85,7 +86,7 @@ struct RowArgs {
 struct CopyArgs {
   void* out;
   const void* in;
-  Index out_start, in_start, cells;
+  Index out_start, in_start, elements;
   Walk walk;
 };
 
@@ -98,7 +99,7 @@ struct IndexArgs {
   Index outer, out_extent, in_extent, inner;
 };
 
-// out[row, column] is in[cell * step] where the column is the row's target, and +0.0 elsewhere.
+// out[row, column] is in[element * step] where the column is the row's target, and +0.0 elsewhere.
 struct AtTargetsArgs {
   void* out;
   const void* in;
@@ -106,17 +107,17 @@ struct AtTargetsArgs {
   Index rows, columns, step;
 };
 
-// A kernel on a list of tensors cuts their cells into chunks, which are numbered on across the list.
+// A kernel on a list of tensors cuts their elements into chunks, which are numbered on across the list.
 constexpr Index kChunk = kSumBlock;
 
 struct ListItem {
   void* out;
   const void* in;
-  Index cells, first_chunk;
+  Index elements, first_chunk;
 };
 
-// `scale` multiplies each cell by the scalar. The others write out[chunk], the tree of a chunk's terms:
-// its cells, their squares, or their differences from themselves.
+// `scale` multiplies each element by the scalar. The others write out[chunk], the tree of a chunk's terms:
+// its elements, their squares, or their differences from themselves.
 enum class ListKernel { scale, sum, sum_squares, sum_differences };
 
 struct ListArgs {
@@ -159,7 +160,7 @@ struct UpdateItem {
   void* out[kUpdateTensors];
   const void* in[kUpdateTensors];
   const void* gradient;
-  Index cells, first_chunk;
+  Index elements, first_chunk;
   Index flags;
   Scalars<double> scalars;
 };

@@ -9,7 +9,7 @@ namespace tapelaws {
 // The spare quad spreads a column over the banks.
 template <class T, int kWidth, int kDepth>
 struct alignas(16) Slab {
-  T cells[kDepth][kWidth + kQuad];
+  T elements[kDepth][kWidth + kQuad];
 };
 
 // A thread's share of each slab. Its quads lie along whichever axis of the operand is contiguous.
@@ -27,7 +27,7 @@ class Feed {
         pass_stride_(kPass * depth_stride) {
 #pragma unroll
     for (int span = 0; span < kSpans; ++span) {
-      // Past the edge, a thread reads the last cells again. What they make is never stored.
+      // Past the edge, a thread reads the last elements again. What they make is never stored.
       const Index x = lesser(first + span * kSpan + x_, along_depth_ ? width - 1 : (width - 1) & -kQuad);
       next_[span] = in + x * width_stride + k_ * depth_stride;
       room_[span] = lesser(width - x, kQuad);
@@ -41,7 +41,7 @@ class Feed {
     } else {
       const int steps = lesser(left, kDepth);
       load([&](const T* from, int span, int k) {
-        return load_cells(from, along_depth_ ? steps - k : k < steps ? room_[span] : 0, padding);
+        return load_elements(from, along_depth_ ? steps - k : k < steps ? room_[span] : 0, padding);
       });
     }
   }
@@ -51,12 +51,12 @@ class Feed {
       each_quad([&](int span, int pass) {
 #pragma unroll
         for (int i = 0; i < kQuad; ++i) {
-          slab.cells[k_ + pass * kPass + i][x_ + span * kSpan] = held_[span][pass].cell[i];
+          slab.elements[k_ + pass * kPass + i][x_ + span * kSpan] = held_[span][pass].element[i];
         }
       });
     } else {
       each_quad([&](int span, int pass) {
-        store_pack(&slab.cells[k_ + pass * kPass][x_ + span * kSpan], held_[span][pass]);
+        store_pack(&slab.elements[k_ + pass * kPass][x_ + span * kSpan], held_[span][pass]);
       });
     }
   }

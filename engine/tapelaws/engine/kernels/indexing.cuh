@@ -1,4 +1,5 @@
-// Kernels that move cells. A thread writes kCells of them: a quad where all quads are aligned, or else one.
+// Kernels that move elements. A thread writes kElements of them: a quad where all quads are aligned, or else
+// one.
 #pragma once
 
 #include "grid.cuh"
@@ -6,19 +7,20 @@
 
 namespace tapelaws {
 
-template <class T, int kCells>
-TAPELAWS_INLINE void copy_cells(const CopyArgs& args) {
+template <class T, int kElements>
+TAPELAWS_INLINE void copy_elements(const CopyArgs& args) {
   const T* in = static_cast<const T*>(args.in) + args.in_start;
   T* out = static_cast<T*>(args.out) + args.out_start;
 #pragma unroll 1
-  for (Index cell = grid_thread() * kCells; cell < args.cells; cell += grid_threads() * kCells) {
-    const Offsets<2> offsets(args.walk, cell);
-    store_pack(out + offsets.of[1], load_pack<kCells>(in + offsets.of[0]));
+  for (Index element = grid_thread() * kElements; element < args.elements;
+       element += grid_threads() * kElements) {
+    const Offsets<2> offsets(args.walk, element);
+    store_pack(out + offsets.of[1], load_pack<kElements>(in + offsets.of[0]));
   }
 }
 
 // For a copy whose input is contiguous along the walk's last axis but one. A thread block turns a square
-// of those two axes round in shared memory, so that it both reads and writes neighbouring cells.
+// of those two axes round in shared memory, so that it both reads and writes neighbouring elements.
 template <class T>
 TAPELAWS_INLINE void copy_turned(const CopyArgs& args) {
   constexpr int kWarps = kBlockThreads / kWarp;
@@ -28,7 +30,7 @@ TAPELAWS_INLINE void copy_turned(const CopyArgs& args) {
   const int last = walk.rank - 1, lane = warp_lane(), warp = threadIdx.x / kWarp;
   const Index rows = walk.extent[last - 1], columns = walk.extent[last];
   const Index down = pieces(rows, kWarp), across = pieces(columns, kWarp);
-  const Index squares = args.cells / (rows * columns) * down * across;
+  const Index squares = args.elements / (rows * columns) * down * across;
   for (Index unit = blockIdx.x; unit < squares; unit += gridDim.x) {
     const Index top = unit / across % down * kWarp, left = unit % across * kWarp;
     const Offsets<2> corner(walk, (unit / (down * across) * rows + top) * columns + left);
@@ -51,35 +53,35 @@ TAPELAWS_INLINE void copy_turned(const CopyArgs& args) {
   }
 }
 
-// Each cell folds its own terms in order, so a scatter-add needs no atomics.
-template <class T, int kCells, bool kAdds>
-TAPELAWS_INLINE void index_cells(const IndexArgs& args) {
-  const Index cells = args.outer * args.out_extent * args.inner;
+// Each element folds its own terms in order, so a scatter-add needs no atomics.
+template <class T, int kElements, bool kAdds>
+TAPELAWS_INLINE void index_elements(const IndexArgs& args) {
+  const Index elements = args.outer * args.out_extent * args.inner;
 #pragma unroll 1
-  for (Index cell = grid_thread() * kCells; cell < cells; cell += grid_threads() * kCells) {
-    const Index row = cell / args.inner, j = row % args.out_extent;
+  for (Index element = grid_thread() * kElements; element < elements; element += grid_threads() * kElements) {
+    const Index row = element / args.inner, j = row % args.out_extent;
     const T* in = static_cast<const T*>(args.in) + row / args.out_extent * args.in_extent * args.inner +
-                  cell % args.inner;
-    Pack<T, kCells> result = {};
+                  element % args.inner;
+    Pack<T, kElements> result = {};
     if constexpr (kAdds) {
 #pragma unroll 4
       for (Index n = args.starts[j]; n < args.starts[j + 1]; ++n) {
-        const Pack<T, kCells> term = load_pack<kCells>(in + args.picks[n] * args.inner);
-        for (int i = 0; i < kCells; ++i) result.cell[i] += term.cell[i];
+        const Pack<T, kElements> term = load_pack<kElements>(in + args.picks[n] * args.inner);
+        for (int i = 0; i < kElements; ++i) result.element[i] += term.element[i];
       }
     } else {
-      result = load_pack<kCells>(in + args.picks[j] * args.inner);
+      result = load_pack<kElements>(in + args.picks[j] * args.inner);
     }
-    store_pack(static_cast<T*>(args.out) + cell, result);
+    store_pack(static_cast<T*>(args.out) + element, result);
   }
 }
 
 template <class T>
 TAPELAWS_INLINE void at_targets(const AtTargetsArgs& args) {
 #pragma unroll 1
-  for (Index cell = grid_thread(); cell < args.rows * args.columns; cell += grid_threads()) {
-    const bool hit = args.targets[cell / args.columns] == cell % args.columns;
-    static_cast<T*>(args.out)[cell] = hit ? static_cast<const T*>(args.in)[cell * args.step] : T(0);
+  for (Index element = grid_thread(); element < args.rows * args.columns; element += grid_threads()) {
+    const bool hit = args.targets[element / args.columns] == element % args.columns;
+    static_cast<T*>(args.out)[element] = hit ? static_cast<const T*>(args.in)[element * args.step] : T(0);
   }
 }
 

@@ -28,7 +28,7 @@
 
 using namespace tapelaws;
 
-#define X(name, ...) TAPELAWS_SIZED_KERNEL(map_##name, MapArgs, kBlockThreads, 0, map_cells<T, Map::name>)
+#define X(name, ...) TAPELAWS_SIZED_KERNEL(map_##name, MapArgs, kBlockThreads, 0, map_elements<T, Map::name>)
 TAPELAWS_MAPS(X)
 #undef X
 
@@ -59,11 +59,11 @@ X(tree, Plus)
 X(max, Greatest)
 #undef X
 
-#define X(unit, cells)                                                    \
-  TAPELAWS_KERNEL(copy_##unit, CopyArgs, copy_cells<T, cells>)            \
-  TAPELAWS_KERNEL(gather_##unit, IndexArgs, index_cells<T, cells, false>) \
-  TAPELAWS_KERNEL(scatter_add_##unit, IndexArgs, index_cells<T, cells, true>)
-X(cells, 1)
+#define X(unit, elements)                                                       \
+  TAPELAWS_KERNEL(copy_##unit, CopyArgs, copy_elements<T, elements>)            \
+  TAPELAWS_KERNEL(gather_##unit, IndexArgs, index_elements<T, elements, false>) \
+  TAPELAWS_KERNEL(scatter_add_##unit, IndexArgs, index_elements<T, elements, true>)
+X(elements, 1)
 X(quads, kQuad)
 #undef X
 

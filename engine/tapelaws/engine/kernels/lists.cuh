@@ -12,24 +12,24 @@ template <class T, UpdateKernel kKernel>
 struct Updating {
   const Update<T> u;
 
-  template <int kCells>
-  TAPELAWS_METHOD void at(Index cell) const {
-    const Pack<T, kCells> gradient = load_pack<kCells>(u.gradient + cell);
-    Pack<T, kCells> packs[kUpdateTensors];
+  template <int kElements>
+  TAPELAWS_METHOD void at(Index element) const {
+    const Pack<T, kElements> gradient = load_pack<kElements>(u.gradient + element);
+    Pack<T, kElements> packs[kUpdateTensors];
 #pragma unroll
     for (int t = 0; t < kUpdateTensors; ++t) {
-      packs[t] = u.in[t] ? load_pack<kCells>(u.in[t] + cell) : Pack<T, kCells>{};
+      packs[t] = u.in[t] ? load_pack<kElements>(u.in[t] + element) : Pack<T, kElements>{};
     }
 #pragma unroll
-    for (int i = 0; i < kCells; ++i) {
+    for (int i = 0; i < kElements; ++i) {
       T held[kUpdateTensors];
-      for (int t = 0; t < kUpdateTensors; ++t) held[t] = packs[t].cell[i];
-      Rules<OneCell<T>, T>::template step<kKernel>(u, held, held[0], gradient.cell[i]);
-      for (int t = 0; t < kUpdateTensors; ++t) packs[t].cell[i] = held[t];
+      for (int t = 0; t < kUpdateTensors; ++t) held[t] = packs[t].element[i];
+      Updates<OneElement<T>, T>::template step<kKernel>(u, held, held[0], gradient.element[i]);
+      for (int t = 0; t < kUpdateTensors; ++t) packs[t].element[i] = held[t];
     }
 #pragma unroll
     for (int t = 0; t < kUpdateTensors; ++t) {
-      if (u.out[t]) store_result(u.out[t] + cell, packs[t]);
+      if (u.out[t]) store_result(u.out[t] + element, packs[t]);
     }
   }
 };
@@ -39,25 +39,25 @@ struct Scaling {
   const ListItem item;
   const T factor;
 
-  template <int kCells>
-  TAPELAWS_METHOD void at(Index cell) const {
-    Pack<T, kCells> pack = load_pack<kCells>(static_cast<const T*>(item.in) + cell);
-    for (int i = 0; i < kCells; ++i) pack.cell[i] *= factor;
-    store_result(static_cast<T*>(item.out) + cell, pack);
+  template <int kElements>
+  TAPELAWS_METHOD void at(Index element) const {
+    Pack<T, kElements> pack = load_pack<kElements>(static_cast<const T*>(item.in) + element);
+    for (int i = 0; i < kElements; ++i) pack.element[i] *= factor;
+    store_result(static_cast<T*>(item.out) + element, pack);
   }
 };
 
-// A thread block works through the quads of a chunk, and then the cells that are left over.
+// A thread block works through the quads of a chunk, and then the elements that are left over.
 template <class Item, class Work>
 TAPELAWS_INLINE void work_through(const Item& item, Index chunk, const Work& work) {
   const Index start = (chunk - item.first_chunk) * kChunk;
-  const int cells = lesser(item.cells - start, kChunk), in_quads = cells / kQuad * kQuad,
+  const int elements = lesser(item.elements - start, kChunk), in_quads = elements / kQuad * kQuad,
             thread = threadIdx.x;
 #pragma unroll 1
-  for (int cell = thread * kQuad; cell < in_quads; cell += kBlockThreads * kQuad) {
-    work.template at<kQuad>(start + cell);
+  for (int element = thread * kQuad; element < in_quads; element += kBlockThreads * kQuad) {
+    work.template at<kQuad>(start + element);
   }
-  if (in_quads + thread < cells) work.template at<1>(start + in_quads + thread);
+  if (in_quads + thread < elements) work.template at<1>(start + in_quads + thread);
 }
 
 template <class T, UpdateKernel kKernel>
@@ -76,15 +76,15 @@ TAPELAWS_INLINE void scale_list(const ListArgs& args) {
   }
 }
 
-// A warp a chunk. A term is the map of a cell with itself.
+// A warp a chunk. A term is the map of an element with itself.
 template <class T, Map kTerm>
 TAPELAWS_INLINE void sum_list(const ListArgs& args) {
   for (Index chunk = grid_warp(); chunk < args.chunks; chunk += grid_warps()) {
     const ListItem item = *item_of(args, chunk);
     const T* in = static_cast<const T*>(item.in);
     const Index block = chunk - item.first_chunk, begin = block * kChunk;
-    const T total = warp_tree<Plus, T, 16>(begin, lesser(item.cells, begin + kChunk), [=](Index j) {
-      return Cell<kTerm>::of(in[j], in[j], T(0), T(0));
+    const T total = warp_tree<Plus, T, 16>(begin, lesser(item.elements, begin + kChunk), [=](Index j) {
+      return Element<kTerm>::of(in[j], in[j], T(0), T(0));
     });
     if (warp_lane() == 0) static_cast<T*>(item.out)[block] = total;
   }

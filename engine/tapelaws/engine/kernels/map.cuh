@@ -1,4 +1,4 @@
-// Cell-by-cell kernels: a thread makes a quad of the result where it can, and otherwise one cell.
+// Element-by-element kernels: a thread makes a quad of the result where it can, and otherwise one element.
 #pragma once
 
 #include "grid.cuh"
@@ -7,34 +7,36 @@
 
 namespace tapelaws {
 
-// Along the walk's last axis, an input either is contiguous or repeats one cell.
-template <class T, Map kMap, int kCells>
+// Along the walk's last axis, an input either is contiguous or repeats one element.
+template <class T, Map kMap, int kElements>
 TAPELAWS_INLINE void map_packs(const MapArgs& args, Index begin, Index end) {
-  constexpr int kInputs = Cell<kMap>::kInputs;
+  constexpr int kInputs = Element<kMap>::kInputs;
 #pragma unroll 1
-  for (Index cell = begin + grid_thread() * kCells; cell < end; cell += grid_threads() * kCells) {
-    const Offsets<kInputs> offsets(args.walk, cell);
-    Pack<T, kCells> in[kMaxInputs] = {}, out;
+  for (Index element = begin + grid_thread() * kElements; element < end;
+       element += grid_threads() * kElements) {
+    const Offsets<kInputs> offsets(args.walk, element);
+    Pack<T, kElements> in[kMaxInputs] = {}, out;
 #pragma unroll
     for (int input = 0; input < kInputs; ++input) {
       const T* from = static_cast<const T*>(args.in[input]) + offsets.of[input];
-      in[input] =
-          args.walk.stride[input][args.walk.rank - 1] ? load_pack<kCells>(from) : pack_of<kCells>(*from);
+      in[input] = args.walk.stride[input][args.walk.rank - 1] ? load_pack<kElements>(from)
+                                                              : pack_of<kElements>(*from);
     }
 #pragma unroll
-    for (int i = 0; i < kCells; ++i) {
-      out.cell[i] = Cell<kMap>::of(in[0].cell[i], in[1].cell[i], in[2].cell[i], T(args.scalar));
+    for (int i = 0; i < kElements; ++i) {
+      out.element[i] =
+          Element<kMap>::of(in[0].element[i], in[1].element[i], in[2].element[i], T(args.scalar));
     }
-    store_pack(static_cast<T*>(args.out) + cell, out);
+    store_pack(static_cast<T*>(args.out) + element, out);
   }
 }
 
 template <class T, Map kMap>
-TAPELAWS_INLINE void map_cells(const MapArgs& args) {
+TAPELAWS_INLINE void map_elements(const MapArgs& args) {
   const bool runs_are_aligned = args.walk.rank == 1 || args.walk.extent[args.walk.rank - 1] % kQuad == 0;
-  const Index in_quads = runs_are_aligned ? args.cells / kQuad * kQuad : 0;
+  const Index in_quads = runs_are_aligned ? args.elements / kQuad * kQuad : 0;
   map_packs<T, kMap, kQuad>(args, 0, in_quads);
-  map_packs<T, kMap, 1>(args, in_quads, args.cells);
+  map_packs<T, kMap, 1>(args, in_quads, args.elements);
 }
 
 }  // namespace tapelaws

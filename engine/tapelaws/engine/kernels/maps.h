@@ -1,4 +1,4 @@
-// Every cell-by-cell function. One row here makes its kernels for the CPU and for CUDA.
+// Every element-by-element function. One row here makes its kernels for the CPU and for CUDA.
 #pragma once
 
 #include "gelu.h"
@@ -58,11 +58,11 @@ enum class Map {
 };
 
 template <Map>
-struct Cell;
+struct Element;
 
 #define X(name, inputs, result)                                                            \
   template <>                                                                              \
-  struct Cell<Map::name> {                                                                 \
+  struct Element<Map::name> {                                                              \
     static constexpr int kInputs = inputs;                                                 \
     static constexpr bool kExponential = false;                                            \
     template <class T>                                                                     \
@@ -76,7 +76,7 @@ TAPELAWS_PLAIN_MAPS(X)
 
 #define X(name, inputs, result, power)                                                               \
   template <>                                                                                        \
-  struct Cell<Map::name> {                                                                           \
+  struct Element<Map::name> {                                                                        \
     static constexpr int kInputs = inputs;                                                           \
     static constexpr bool kExponential = true;                                                       \
     template <class T>                                                                               \

@@ -1,5 +1,5 @@
-// Matrix products. A thread block makes a tile, and each thread keeps its cells of that in registers for all
-// of k, so every cell is one ascending fold. The next slab is on its way while this one is multiplied.
+// Matrix products. A thread block makes a tile, and each thread keeps its elements of that in registers for
+// all of k, so every element is one ascending fold. The next slab is on its way while this one is multiplied.
 #pragma once
 
 #include "feed.cuh"
@@ -10,23 +10,25 @@ namespace tapelaws {
 TAPELAWS_INLINE float fused(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 TAPELAWS_INLINE double fused(double a, double b, double c) { return __fma_rn(a, b, c); }
 
-// A thread's kCells rows or columns of a tile. They come in packs, which alternate with those of the other
+// A thread's kElements rows or columns of a tile. They come in packs, which alternate with those of the other
 // lanes of its warp, so that a warp reads one unbroken stretch of a slab.
-template <class T, int kCells, int kLanes>
+template <class T, int kElements, int kLanes>
 struct Share {
-  static constexpr int kPack = kCells < kQuad ? kCells : kQuad;
+  static constexpr int kPack = kElements < kQuad ? kElements : kQuad;
   const int first;
 
-  TAPELAWS_METHOD Share(int warp, int lane) : first(warp * kLanes * kCells + lane * kPack) {}
+  TAPELAWS_METHOD Share(int warp, int lane) : first(warp * kLanes * kElements + lane * kPack) {}
 
-  TAPELAWS_METHOD int place(int cell) const { return first + cell / kPack * kLanes * kPack + cell % kPack; }
+  TAPELAWS_METHOD int place(int element) const {
+    return first + element / kPack * kLanes * kPack + element % kPack;
+  }
 
-  TAPELAWS_METHOD void read(const T* line, T (&cells)[kCells]) const {
+  TAPELAWS_METHOD void read(const T* line, T (&elements)[kElements]) const {
 #pragma unroll
-    for (int cell = 0; cell < kCells; cell += kPack) {
-      const Pack<T, kPack> pack = load_pack<kPack>(line + place(cell));
+    for (int element = 0; element < kElements; element += kPack) {
+      const Pack<T, kPack> pack = load_pack<kPack>(line + place(element));
 #pragma unroll
-      for (int i = 0; i < kPack; ++i) cells[cell + i] = pack.cell[i];
+      for (int i = 0; i < kPack; ++i) elements[element + i] = pack.element[i];
     }
   }
 };
@@ -72,7 +74,7 @@ class Tile {
                                 Index depth) {
     __shared__ Slab<T, kRows, kDepth> a_slabs[2];
     __shared__ Slab<T, kColumns, kDepth> b_slabs[2];
-    T a_cells[2][kThreadRows], b_cells[2][kThreadColumns];
+    T a_elements[2][kThreadRows], b_elements[2][kThreadColumns];
     int side = 0;
     // Past the end of k each product is -0.0, which changes no total. +0.0 would turn -0.0 into +0.0.
     const auto fetch = [&](Index left) { a.fetch(left, -T(0)), b.fetch(left, T(0)); };
@@ -82,8 +84,8 @@ class Tile {
       __syncthreads();
     };
     const auto read = [&](int k) {
-      rows_.read(a_slabs[side].cells[k], a_cells[k % 2]);
-      columns_.read(b_slabs[side].cells[k], b_cells[k % 2]);
+      rows_.read(a_slabs[side].elements[k], a_elements[k % 2]);
+      columns_.read(b_slabs[side].elements[k], b_elements[k % 2]);
     };
     fetch(depth);
     turn_over();
@@ -92,10 +94,10 @@ class Tile {
       if (left > 0) fetch(left);
 #pragma unroll
       for (int k = 0; k < kDepth; ++k) {
-        // After the last slab this passes on cells that are never used, which saves a branch.
+        // After the last slab this passes on elements that are never used, which saves a branch.
         if (k == kDepth - 1) turn_over();
         read((k + 1) % kDepth);
-        add_products(a_cells[k % 2], b_cells[k % 2]);
+        add_products(a_elements[k % 2], b_elements[k % 2]);
       }
     }
   }
@@ -120,9 +122,9 @@ class Tile {
         const int row = rows_.place(i), column = columns_.place(j);
         if (row >= rows || column >= columns) continue;
         Pack<T, Columns::kPack> pack;
-        for (int n = 0; n < Columns::kPack; ++n) pack.cell[n] = totals_[i][j + n];
+        for (int n = 0; n < Columns::kPack; ++n) pack.element[n] = totals_[i][j + n];
         T* to = corner + row * row_stride + column;
-        kAligned ? store_pack(to, pack) : store_cells(to, pack, columns - column);
+        kAligned ? store_pack(to, pack) : store_elements(to, pack, columns - column);
       }
     }
   }

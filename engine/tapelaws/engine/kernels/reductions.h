@@ -1,4 +1,4 @@
-// How a reduction starts, and how it takes in a term. Both work on cells and on vectors of them.
+// How a reduction starts, and how it takes in a term. Both work on elements and on vectors of them.
 #pragma once
 
 #include "elementary.h"

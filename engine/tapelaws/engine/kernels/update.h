@@ -1,4 +1,4 @@
-// The optimizer rules on one cell, or on one vector of cells, as docs/optimizers.md defines them.
+// The optimizers on one element, or on one vector of elements, as docs/optimizers.md defines them.
 #pragma once
 
 #include "elementary.h"
@@ -29,7 +29,7 @@ TAPELAWS_INLINE Update<T> typed_update(const UpdateItem& item) {
 }
 
 template <class T>
-struct OneCell {
+struct OneElement {
   using Value = T;
   TAPELAWS_INLINE T load(const T* from) { return *from; }
   TAPELAWS_INLINE void store(T* to, T value) { *to = value; }
@@ -37,26 +37,26 @@ struct OneCell {
   TAPELAWS_INLINE T sqrt(T x) { return exact_sqrt(x); }
 };
 
-// `Cells` says how to load, store and take a root of a `Cells::Value`. The branches are the same for every
-// cell of a parameter, so they cost next to nothing.
-template <class Cells, class T>
-struct Rules {
-  using Value = typename Cells::Value;
+// `Elements` says how to load, store and take a root of a `Elements::Value`. The branches are the same for
+// every element of a parameter, so they cost next to nothing.
+template <class Elements, class T>
+struct Updates {
+  using Value = typename Elements::Value;
   static constexpr int kValue = 0, kFirst = 1, kSecond = 2, kExtra = 3;
 
-  TAPELAWS_INLINE Value held(const Update<T>& u, int tensor, Index cell, T fresh = 0) {
-    return u.in[tensor] ? Cells::load(u.in[tensor] + cell) : Cells::repeat(fresh);
+  TAPELAWS_INLINE Value held(const Update<T>& u, int tensor, Index element, T fresh = 0) {
+    return u.in[tensor] ? Elements::load(u.in[tensor] + element) : Elements::repeat(fresh);
   }
 
-  TAPELAWS_INLINE Value keep(const Update<T>& u, int tensor, Index cell, Value value) {
-    Cells::store(u.out[tensor] + cell, value);
+  TAPELAWS_INLINE Value keep(const Update<T>& u, int tensor, Index element, Value value) {
+    Elements::store(u.out[tensor] + element, value);
     return value;
   }
 
-  // A GPU thread loads all its tensors' cells first, as it would otherwise wait for each load in turn.
+  // A GPU thread loads all its tensors' elements first, as it would otherwise wait for each load in turn.
   // Its place is then those copies, and not an index.
   TAPELAWS_INLINE Value held(const Update<T>& u, int tensor, Value* copies, T fresh = 0) {
-    return u.in[tensor] ? copies[tensor] : Cells::repeat(fresh);
+    return u.in[tensor] ? copies[tensor] : Elements::repeat(fresh);
   }
 
   TAPELAWS_INLINE Value keep(const Update<T>&, int tensor, Value* copies, Value value) {
@@ -64,64 +64,67 @@ struct Rules {
   }
 
   TAPELAWS_INLINE Value root(const Update<T>& u, Value x) {
-    return u.flags & kEpsInsideRoot ? Cells::sqrt(x + u.k.eps) : Cells::sqrt(x) + u.k.eps;
+    return u.flags & kEpsInsideRoot ? Elements::sqrt(x + u.k.eps) : Elements::sqrt(x) + u.k.eps;
   }
 
   template <class Place>
-  TAPELAWS_INLINE Value sgd(const Update<T>& u, Place cell, Value g) {
+  TAPELAWS_INLINE Value sgd(const Update<T>& u, Place element, Value g) {
     if (!(u.flags & kMomentum)) return g;
     Value velocity = u.flags & kDampenFirst || u.in[kFirst] ? g * u.k.take_first : g;
-    if (u.in[kFirst]) velocity = held(u, kFirst, cell) * u.k.momentum + velocity;
-    keep(u, kFirst, cell, velocity);
+    if (u.in[kFirst]) velocity = held(u, kFirst, element) * u.k.momentum + velocity;
+    keep(u, kFirst, element, velocity);
     return u.flags & kNesterov ? g + velocity * u.k.momentum : velocity;
   }
 
   template <class Place>
-  TAPELAWS_INLINE Value rmsprop(const Update<T>& u, Place cell, Value g) {
-    Value variance = keep(u, kFirst, cell, held(u, kFirst, cell) * u.k.keep_first + (g * g) * u.k.take_first);
+  TAPELAWS_INLINE Value rmsprop(const Update<T>& u, Place element, Value g) {
+    Value variance =
+        keep(u, kFirst, element, held(u, kFirst, element) * u.k.keep_first + (g * g) * u.k.take_first);
     if (u.flags & kExtraBuffer) {
-      const Value mean = keep(u, kExtra, cell, held(u, kExtra, cell) * u.k.keep_first + g * u.k.take_first);
+      const Value mean =
+          keep(u, kExtra, element, held(u, kExtra, element) * u.k.keep_first + g * u.k.take_first);
       variance = variance - mean * mean;
-      variance = variance < 0 ? Cells::repeat(0) : variance;
+      variance = variance < 0 ? Elements::repeat(0) : variance;
     }
     const Value direction = g / root(u, variance);
     if (!(u.flags & kMomentum)) return direction;
-    return keep(u, kSecond, cell, held(u, kSecond, cell) * u.k.momentum + direction * u.k.inner_size);
+    return keep(u, kSecond, element, held(u, kSecond, element) * u.k.momentum + direction * u.k.inner_size);
   }
 
   template <class Place>
-  TAPELAWS_INLINE Value adagrad(const Update<T>& u, Place cell, Value g) {
-    return g / root(u, keep(u, kFirst, cell, held(u, kFirst, cell, u.k.fresh) + g * g));
+  TAPELAWS_INLINE Value adagrad(const Update<T>& u, Place element, Value g) {
+    return g / root(u, keep(u, kFirst, element, held(u, kFirst, element, u.k.fresh) + g * g));
   }
 
   template <class Place>
-  TAPELAWS_INLINE Value adam(const Update<T>& u, Place cell, Value g) {
-    Value m = keep(u, kFirst, cell, held(u, kFirst, cell) * u.k.keep_first + g * u.k.take_first);
-    Value v = keep(u, kSecond, cell, held(u, kSecond, cell) * u.k.keep_second + (g * g) * u.k.take_second);
+  TAPELAWS_INLINE Value adam(const Update<T>& u, Place element, Value g) {
+    Value m = keep(u, kFirst, element, held(u, kFirst, element) * u.k.keep_first + g * u.k.take_first);
+    Value v =
+        keep(u, kSecond, element, held(u, kSecond, element) * u.k.keep_second + (g * g) * u.k.take_second);
     if (u.flags & kUnrectified) return m;
     if (u.flags & kExtraBuffer) {
-      const Value maximum = held(u, kExtra, cell), scaled = v * u.k.maximum_scale;
-      v = keep(u, kExtra, cell, maximum > scaled ? maximum : scaled);
+      const Value maximum = held(u, kExtra, element), scaled = v * u.k.maximum_scale;
+      v = keep(u, kExtra, element, maximum > scaled ? maximum : scaled);
     }
     if (u.flags & kLookAhead) m = m * u.k.weight_of_m + g * u.k.weight_of_g;
-    return m / (Cells::sqrt(v) * u.k.root_scale + u.k.eps);
+    return m / (Elements::sqrt(v) * u.k.root_scale + u.k.eps);
   }
 
   template <UpdateKernel kKernel, class Place>
-  TAPELAWS_INLINE void step(const Update<T>& u, Place cell, Value p, Value g) {
+  TAPELAWS_INLINE void step(const Update<T>& u, Place element, Value p, Value g) {
     if (u.flags & kMaximize) g = -g;
     if (u.flags & kDecayGradient) g = g + p * u.k.decay;
     if (u.flags & kDecayValue) p = p * u.k.decay;
-    const Value direction = kKernel == UpdateKernel::sgd       ? sgd(u, cell, g)
-                            : kKernel == UpdateKernel::rmsprop ? rmsprop(u, cell, g)
-                            : kKernel == UpdateKernel::adagrad ? adagrad(u, cell, g)
-                                                               : adam(u, cell, g);
-    keep(u, kValue, cell, p - direction * u.k.size);
+    const Value direction = kKernel == UpdateKernel::sgd       ? sgd(u, element, g)
+                            : kKernel == UpdateKernel::rmsprop ? rmsprop(u, element, g)
+                            : kKernel == UpdateKernel::adagrad ? adagrad(u, element, g)
+                                                               : adam(u, element, g);
+    keep(u, kValue, element, p - direction * u.k.size);
   }
 
   template <UpdateKernel kKernel>
-  TAPELAWS_INLINE void apply(const Update<T>& u, Index cell) {
-    step<kKernel>(u, cell, Cells::load(u.in[kValue] + cell), Cells::load(u.gradient + cell));
+  TAPELAWS_INLINE void apply(const Update<T>& u, Index element) {
+    step<kKernel>(u, element, Elements::load(u.in[kValue] + element), Elements::load(u.gradient + element));
   }
 };
 

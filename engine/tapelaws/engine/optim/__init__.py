@@ -2,9 +2,9 @@
 
 from tapelaws.engine.optim import schedules
 from tapelaws.engine.optim.base import Optimizer
+from tapelaws.engine.optim.classes import SGD, Adagrad, Adam, AdamW, NAdam, RAdam, RMSprop
 from tapelaws.engine.optim.gradients import GradScaler, clip_grad_norm
 from tapelaws.engine.optim.multi import MultiOptimizer
-from tapelaws.engine.optim.rules import SGD, Adagrad, Adam, AdamW, NAdam, RAdam, RMSprop
 
 __all__ = [
     "SGD",

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from tapelaws.engine import _native
 from tapelaws.engine._native import DeviceArray, Parameter
+from tapelaws.engine.optim.learning_rates import Calls, LearningRate, Rate, rate_of
 from tapelaws.engine.optim.naming import Named, Parameters, named, united
-from tapelaws.engine.optim.rates import Calls, LearningRate, Rate, rate_of
 from tapelaws.engine.optim.stateful import Stateful
 from tapelaws.engine.optim.table import Table
 from tapelaws.model.ranges import learning_rate, number
@@ -25,7 +25,7 @@ Change: TypeAlias = Callable[[], None]
 
 
 class Optimizer(Stateful):
-    """The base of the seven rules and of `MultiOptimizer`. A call that is refused changes nothing."""
+    """The base of the seven optimizers and of `MultiOptimizer`. A call that is refused changes nothing."""
 
     _step_count = 0
 
@@ -61,15 +61,15 @@ class Optimizer(Stateful):
 
     @property
     def lr(self) -> float:
-        """The rate of the first group. Under a schedule, that of the latest step."""
+        """The learning rate of the first group. Under a schedule, that of the latest step."""
         return self._tables()[0].rates[0].lr
 
     def init(self, params: Parameters) -> None:
-        """Make these the parameters, each with fresh state. Rates and `step_count` stay."""
+        """Make these the parameters, each with fresh state. Learning rates and `step_count` stay."""
         _make(self._plan_init(named(params)))
 
     def preflight(self) -> None:
-        """Refuse now if a rate of the next step would be refused."""
+        """Refuse now if a learning rate of the next step would be refused."""
         self._next_rates()
 
     def step(self) -> None:
@@ -129,13 +129,14 @@ class Optimizer(Stateful):
             parameter.grad = None
 
     def set_lr(self, lr: LearningRate) -> None:
-        """Set the rate of every group. A schedule starts from its step 0."""
+        """Set the learning rate of every group. A schedule starts from its step 0."""
         rate = rate_of(lr, {})
         for table in self._tables():
             table.set_rates([rate] * len(table.rates), rate.lr)
 
     def set_group_lr(self, group: int, lr: LearningRate) -> None:
-        """Set one group's rate. Without groups there is just group 0; a tree numbers its groups in order."""
+        """Set one group's learning rate. Without groups there is just group 0; a tree numbers its groups in
+        order."""
         places = [(table, index) for table in self._tables() for index in range(len(table.rates))]
         if not hasattr(group, "__index__") or not 0 <= operator.index(group) < len(places):
             raise UnknownGroup(f"there is no group {group!r}: the groups are 0 to {len(places) - 1}")
@@ -143,7 +144,7 @@ class Optimizer(Stateful):
         table.set_rates([*table.rates[:index], rate_of(lr, {}), *table.rates[index + 1 :]], table.base_lr)
 
     def scale_lr(self, factor: float) -> None:
-        """Multiply each group's own rate, and under a schedule all its later rates too."""
+        """Multiply each group's own learning rate, and under a schedule all its later learning rates too."""
         factor = number("factor", factor)
         planned = []
         for table in self._tables():
@@ -154,7 +155,7 @@ class Optimizer(Stateful):
 
     @abstractmethod
     def reset_state(self) -> None:
-        """Clear the buffers and the step counts. Rates, and positions in schedules, stay."""
+        """Clear the buffers and the step counts. Learning rates, and positions in schedules, stay."""
 
     def _restore(self, state: State) -> None:
         _make(self._plan_load(state, self._named(), None))

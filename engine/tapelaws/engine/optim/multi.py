@@ -103,8 +103,8 @@ class MultiOptimizer(Optimizer):
 
     def _plan_load(self, state: State, parameters: Named, step_count: int | None) -> list[Change]:
         if not isinstance(state, RoutedState):
-            refusal = wrong_kind(state, "MultiOptimizer")
-            raise StateMismatch(f"{refusal}; if a MultiOptimizer wrote it, its extras file is missing")
+            error = wrong_kind(state, "MultiOptimizer")
+            raise StateMismatch(f"{error}; if a MultiOptimizer wrote it, its extras file is missing")
         if len(state.children) != len(self._children):
             raise StateMismatch(
                 f"the state is of {len(state.children)} optimizers, but there are {len(self._children)}"

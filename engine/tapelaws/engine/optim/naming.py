@@ -54,7 +54,7 @@ def newcomers(here: Named, offered: Named) -> Named:
 
 
 def groups_of(params: Any) -> tuple[list[tuple[Named, Any]], bool]:
-    """Each group's parameters with its rate or None, and whether they were given as groups."""
+    """Each group's parameters with its learning rate or None, and whether they were given as groups."""
     if isinstance(params, Iterable) and not isinstance(params, Mapping):
         params = list(params)
     if not (isinstance(params, list) and params and all(isinstance(group, Mapping) for group in params)):

@@ -9,7 +9,7 @@ from tapelaws.engine._native import DeviceArray
 
 
 class OnDevice(NDArrayOperatorsMixin):
-    """Stands in for an array on a GPU. It is copied to the host only if a filter looks at its cells."""
+    """Stands in for an array on a GPU. It is copied to the host only if a filter looks at its elements."""
 
     def __init__(self, gradient: DeviceArray) -> None:
         self._gradient = gradient

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tapelaws.engine._native import cos_pi, power
-from tapelaws.engine.optim.rates import Schedule
+from tapelaws.engine.optim.learning_rates import Schedule
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.schedule_settings import checked
 
@@ -28,18 +28,18 @@ __all__ = [
 
 
 def exponential_decay(start: float, factor: float) -> Schedule:
-    """Multiplies the rate by `factor` at every step."""
+    """Multiplies the learning rate by `factor` at every step."""
     return step_decay(start, factor, 1)
 
 
 def step_decay(start: float, factor: float, period: int) -> Schedule:
-    """Multiplies the rate by `factor` every `period` steps."""
+    """Multiplies the learning rate by `factor` every `period` steps."""
     start, factor, period = checked(start=start, factor=factor, period=period)
     return lambda step: start * power(factor, step // (period or 1))
 
 
 def multi_step(start: float, factor: float, milestones: Iterable[int]) -> Schedule:
-    """Multiplies the rate by `factor` at each milestone, and twice at one that is listed twice."""
+    """Multiplies the learning rate by `factor` at each milestone, and twice at one that is listed twice."""
     start, factor, milestones = checked(start=start, factor=factor, milestones=milestones)
     ordered = sorted(milestones)
     return lambda step: start * power(factor, bisect_right(ordered, step))
@@ -97,7 +97,7 @@ def join_schedules(schedules: Iterable[Schedule], boundaries: Iterable[int]) -> 
 
 @dataclass
 class Plateau:
-    """Lowers the rate when a metric stops falling: `optimizer.set_lr(plateau.observe(loss))`.
+    """Lowers the learning rate when a metric stops falling: `optimizer.set_lr(plateau.observe(loss))`.
 
     It is no function of the step, and no optimizer saves it. `Plateau(**dataclasses.asdict(old))` resumes it.
     """
@@ -114,7 +114,7 @@ class Plateau:
         self.lr, self.patience, self.factor, self.min_lr = settings
 
     def observe(self, metric: ArrayLike) -> float:
-        """Returns the rate to use from now on."""
+        """Returns the learning rate to use from now on."""
         value = np.asarray(metric)
         if value.size != 1 or value.dtype.kind not in "fiu":
             raise InvalidArgument(f"the metric must be one number, not {metric!r}")

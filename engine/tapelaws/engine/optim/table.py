@@ -1,4 +1,5 @@
-"""One rule's parameters, groups and state. It is replaced as a whole, so a refused change leaves no trace."""
+"""One optimizer's parameters, groups and state. It is replaced as a whole, so a refused change leaves no
+trace."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,16 +10,16 @@ import numpy as np
 
 from tapelaws.engine import _native
 from tapelaws.engine._native import Parameter
+from tapelaws.engine.optim.learning_rates import Rate
 from tapelaws.engine.optim.naming import Named
-from tapelaws.engine.optim.rates import Rate
 from tapelaws.model.fitting import require_fit, require_groups, require_schedules
 from tapelaws.model.optimizers import OptimizerRecord, full_options
 from tapelaws.model.ranges import learning_rate, number
-from tapelaws.model.states import Group, Kept, Progress, RuleState, settings_of, with_settings
+from tapelaws.model.states import Group, Kept, LeafState, Progress, settings_of, with_settings
 
 FRESH = Kept(0, ())
 EXTRA_SLOT = 2
-"""Of the native updater's three slots for buffers, the last is for a rule's extra one."""
+"""Of the native updater's three slots for buffers, the last is for an optimizer's extra one."""
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Table:
     options: dict[str, Any]
     rates: Sequence[Rate]
     base_lr: float | None
-    """The rate that a state file keeps beside those of the groups. None if there are no groups."""
+    """The learning rate that a state file keeps beside those of the groups. None if there are no groups."""
     has_had_schedule: bool
 
     parameters: Named = field(init=False, default_factory=dict)
@@ -68,14 +69,14 @@ class Table:
         self.rates, self.base_lr = rates, None if self.base_lr is None else base_lr
         self.has_had_schedule |= any(rate.schedule is not None for rate in rates)
 
-    def state(self, copy: bool) -> RuleState:
+    def state(self, copy: bool) -> LeafState:
         has_extra = any(self.options[option] for option in self.rule.extra)
         slots = [*range(len(self.rule.buffers)), *([EXTRA_SLOT] if has_extra else [])]
         kept = [self._kept(position, slots, copy) for position in range(len(self.groups))]
         schedules = [
             None if rate.schedule is None else Progress(rate.position, rate.factor) for rate in self.rates
         ]
-        return RuleState(
+        return LeafState(
             self.rule.name,
             self.rates[0].lr if self.base_lr is None else self.base_lr,
             settings_of(self.rule.name, self.options),
@@ -95,7 +96,7 @@ class Table:
         bounds = pairwise(accumulate(sizes, initial=0))
         return [Group(rate.lr, start, end) for rate, (start, end) in zip(self.rates, bounds, strict=True)]
 
-    def loaded(self, state: RuleState, parameters: Named) -> "Table":
+    def loaded(self, state: LeafState, parameters: Named) -> "Table":
         require_fit(state, self.options, [(name, p.shape, p.dtype.name) for name, p in parameters.items()])
         require_groups(state, self.base_lr is not None)
         require_schedules(state, [rate.schedule is not None for rate in self.rates])
@@ -110,7 +111,7 @@ class Table:
             table.add(name, parameter, group, kept)
         return table
 
-    def _rates_from(self, state: RuleState, groups: Sequence[Group]) -> Iterable[Rate]:
+    def _rates_from(self, state: LeafState, groups: Sequence[Group]) -> Iterable[Rate]:
         for index, group in enumerate(groups):
             lr = learning_rate(group.lr, "the stored one is")
             if state.schedules and (progress := state.schedules[index]):

@@ -22,11 +22,8 @@ from tapelaws.reference.tape import ReferenceTape
 
 _OURS = [op for op in computed() if op.is_built_in and op.is_differentiable]
 EVERY_OP = [op.name for op in _OURS]
-BROADCASTING = [
-    op.name
-    for op in _OURS
-    if op.arity > 1 and (op.samples.own_axes is not None or op.samples.group == "rows")
-]
+_WITH_PARTNERS = [op for op in _OURS if op.arity > 1]
+BROADCASTING = [op.name for op in _WITH_PARTNERS if op.samples.own_axes is not None or op in computed("rows")]
 _REDUCING = [op.name for op in computed("sums", "losses", "rows") if op in _OURS and op.name != "max"]
 OF_OP = "op.{}"
 
@@ -68,11 +65,8 @@ def diamond(op: str) -> Any:
     class Tape(ReferenceTape):
         def visiting_order(self, step: Sweep) -> list[int]:
             uses = Counter(arg for entry in self.entries for arg in set(entry.node.args))
-            return [
-                k
-                for k in super().visiting_order(step)
-                for _ in range(max(uses[k], 1) if self.entries[k].node.op == op else 1)
-            ]
+            times = [max(uses[k], 1) if entry.node.op == op else 1 for k, entry in enumerate(self.entries)]
+            return [k for k in super().visiting_order(step) for _ in range(times[k])]
 
     return Tape
 
@@ -149,13 +143,13 @@ def tile_edge(op: str) -> Any:
 
 @kind(9, "ties in max", ["max"], OF_OP)
 def ties_in_max(op: str) -> Any:
-    """Each cell that equals the maximum is sent the whole gradient."""
+    """Each element that equals the maximum is sent the whole gradient."""
     return rows.ties_take_all
 
 
 @kind(10, "duplicate indices", ["index_select", *BROADCASTING], OF_OP)
 def duplicate_indices(op: str) -> Any:
-    """Where one cell was read several times, the VJP stores and does not add, so only the last read
+    """Where one element was read several times, the VJP stores and does not add, so only the last read
     counts."""
 
     class LastCopyWins(Arithmetic):
@@ -178,12 +172,13 @@ def singular_point(op: str) -> Any:
 @kind(12, "large logits", ["cross_entropy", "softmax", "layer_norm", "mse_loss"], OF_OP)
 def large_logits(op: str) -> Any:
     """A large common offset is taken off only after it has rounded the small terms away."""
-    return {
+    bodies: dict[str, Callable[..., Any]] = {
         "cross_entropy": rows.offset_added_back,
-        "softmax": with_body("softmax", lambda x: rows.log_softmax_with_its_offset(x).exp()),
+        "softmax": lambda x: rows.log_softmax_with_its_offset(x).exp(),
         "layer_norm": rows.variance_in_one_pass,
-        "mse_loss": with_body("mse_loss", lambda a, b: ((a * a - 2 * a * b) + b * b).mean()),
-    }[op]
+        "mse_loss": lambda a, b: ((a * a - 2 * a * b) + b * b).mean(),
+    }
+    return with_body(op, bodies[op])
 
 
 @kind(13, "non-determinism", [*BROADCASTING, *_REDUCING, "index_select"], OF_OP, shows_as="repeatable")
@@ -199,11 +194,8 @@ def non_determinism(op: str) -> Any:
             order = rng.permutation(a.shape[-1])
             return super().matmul(a[..., order], b[..., order, :])
 
-    return (
-        scattering(lambda indices: rng.permutation(len(indices)))
-        if op == "index_select"
-        else right(op, Shuffled)
-    )
+    shuffled_reads = scattering(lambda indices: rng.permutation(len(indices)))
+    return shuffled_reads if op == "index_select" else right(op, Shuffled)
 
 
 @kind(14, "flush to zero", EVERY_OP, OF_OP, shows_as="convention")

@@ -1,4 +1,4 @@
-"""A kind of fault makes a faulty part for each op, rule or layout that it is planted in."""
+"""A kind of fault makes a faulty part for each op, optimizer or layout that it is planted in."""
 
 import inspect
 from collections.abc import Callable, Iterable

@@ -1,6 +1,6 @@
 """HIPS autograd: the ops that NumPy has."""
 
-from tapelaws.backends.frameworks.phrasebook import Phrasebook, numpy_ops
+from tapelaws.backends.frameworks.adapter import Adapter, numpy_ops
 from tapelaws.model.backend import Hello
 from tapelaws.model.tensors import DTYPES
 
@@ -11,13 +11,13 @@ OPS = {
 }
 IMPORTS = "import autograd\nimport autograd.builtins\nimport autograd.numpy as anp"
 GRADIENTS = """
-def gradients(forward, leaves, constants, seeds):
+def gradients(forward, leaves, constants, cotangents):
     function = lambda leaves: autograd.builtins.list(forward(*leaves, *constants))
     vjp, outputs = autograd.make_vjp(function)(leaves)
-    return outputs, [np.asarray(g, x.dtype) for g, x in zip(vjp(seeds), leaves)]  # It may compute in float64.
+    return outputs, [np.asarray(g, x.dtype) for g, x in zip(vjp(cotangents), leaves)]  # Or float64.
 """
 
 
-def phrasebook(name: str, *_: str) -> Phrasebook:
+def adapter(name: str, *_: str) -> Adapter:
     hello = Hello(name, DTYPES, features=("seed", "repeat_backward", "strided"))
-    return Phrasebook(hello, ("autograd",), IMPORTS, OPS, GRADIENTS)
+    return Adapter(hello, ("autograd",), IMPORTS, OPS, GRADIENTS)

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from tapelaws.backends.frameworks.phrasebook import (
-    Phrasebook,
+from tapelaws.backends.frameworks.adapter import (
+    Adapter,
     keywords,
     numpy_ops,
     with_betas_apart,
@@ -28,10 +28,10 @@ OPS = {
 }
 IMPORTS = "import jax\nimport jax.numpy as jnp\nimport optax"
 GRADIENTS = """
-def gradients(forward, leaves, constants, seeds):
-    leaves, constants, seeds = jax.tree.map(jnp.asarray, (leaves, constants, seeds))
+def gradients(forward, leaves, constants, cotangents):
+    leaves, constants, cotangents = jax.tree.map(jnp.asarray, (leaves, constants, cotangents))
     outputs, vjp = jax.vjp(lambda *leaves: forward(*leaves, *constants), *leaves)
-    return outputs, vjp(seeds)
+    return outputs, vjp(cotangents)
 """
 JIT = "gradients = jax.jit(gradients, static_argnums=0)"
 # optax has no absent gradient, so each parameter has a state of its own.
@@ -79,11 +79,9 @@ def _optimizer(variant: str, case: OptimizerCase) -> str:
     return STEPS.format(rule=rule, options=keywords(options), lr=lr, jit=jit)
 
 
-def phrasebook(name: str, variant: str, _: str) -> Phrasebook:
+def adapter(name: str, variant: str, _: str) -> Adapter:
     features = ("seed", "repeat_backward", "set_lr", "compiles")
     hello = Hello(name, DTYPES, features=features, dialect="optax", rules=with_rates(OPTIONS))
     contexts = {"float32": "jax.enable_x64(False)", "float64": "jax.enable_x64(True)"}
     gradients = GRADIENTS + JIT if variant else GRADIENTS
-    return Phrasebook(
-        hello, ("jax", "optax"), IMPORTS, OPS, gradients, partial(_optimizer, variant), contexts
-    )
+    return Adapter(hello, ("jax", "optax"), IMPORTS, OPS, gradients, partial(_optimizer, variant), contexts)

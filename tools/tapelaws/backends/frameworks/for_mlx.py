@@ -1,6 +1,6 @@
 """MLX, in float32, on its default device."""
 
-from tapelaws.backends.frameworks.phrasebook import Phrasebook, keywords, numpy_ops, with_rates
+from tapelaws.backends.frameworks.adapter import Adapter, keywords, numpy_ops, with_rates
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
@@ -21,9 +21,9 @@ OPS = {
 }
 IMPORTS = "import mlx.core as mx\nimport mlx.nn as nn\nimport mlx.optimizers"
 GRADIENTS = """
-def gradients(forward, leaves, constants, seeds):
-    leaves, constants, seeds = ([mx.array(x) for x in arrays] for arrays in (leaves, constants, seeds))
-    return mx.vjp(lambda *leaves: forward(*leaves, *constants), leaves, seeds)
+def gradients(forward, leaves, constants, cotangents):
+    leaves, constants, cotangents = (list(map(mx.array, xs)) for xs in (leaves, constants, cotangents))
+    return mx.vjp(lambda *leaves: forward(*leaves, *constants), leaves, cotangents)
 """
 # An optimizer counts steps for all its parameters together, so each parameter has one of its own.
 STEPS = """
@@ -55,7 +55,7 @@ def _optimizer(case: OptimizerCase) -> str:
     return STEPS.format(rule=rule.title, lr=options.pop("lr", rule.lr), options=keywords(options))
 
 
-def phrasebook(name: str, *_: str) -> Phrasebook:
+def adapter(name: str, *_: str) -> Adapter:
     rules = with_rates(OPTIONS)
     hello = Hello(name, features=("seed", "set_lr"), dialect="mlx", rules=rules)
-    return Phrasebook(hello, ("mlx",), IMPORTS, OPS, GRADIENTS, _optimizer)
+    return Adapter(hello, ("mlx",), IMPORTS, OPS, GRADIENTS, _optimizer)

@@ -1,8 +1,8 @@
 """tinygrad, in float32, on its default device. On a CPU it needs Clang."""
 
-from tapelaws.backends.frameworks.phrasebook import (
+from tapelaws.backends.frameworks.adapter import (
     COMMON_OPS,
-    Phrasebook,
+    Adapter,
     keywords,
     with_betas_apart,
     with_rates,
@@ -27,11 +27,11 @@ OPS = {
 }
 IMPORTS = "from tinygrad import Tensor\n\n(Tensor([1.0]) + 1).realize()"
 GRADIENTS = """
-def gradients(forward, leaves, constants, seeds):
-    leaves, constants, [seed] = ([Tensor(x) for x in arrays] for arrays in (leaves, constants, seeds))
+def gradients(forward, leaves, constants, cotangents):
+    leaves, constants, [cotangent] = (list(map(Tensor, xs)) for xs in (leaves, constants, cotangents))
     leaves = [x if x.ndim else x.clone() for x in leaves]  # Equal 0-d tensors would be one constant.
     [output] = forward(*leaves, *constants)
-    grads = output.gradient(*leaves, gradient=seed)
+    grads = output.gradient(*leaves, gradient=cotangent)
     return [output.numpy()], [g.numpy() for g in grads]
 """
 # An optimizer needs a gradient for each of its parameters, so each parameter has one of its own.
@@ -64,6 +64,6 @@ def _optimizer(case: OptimizerCase) -> str:
     )
 
 
-def phrasebook(name: str, *_: str) -> Phrasebook:
+def adapter(name: str, *_: str) -> Adapter:
     hello = Hello(name, features=("seed", "compiles"), rules=with_rates(OPTIONS))
-    return Phrasebook(hello, ("tinygrad",), IMPORTS, OPS, GRADIENTS, _optimizer)
+    return Adapter(hello, ("tinygrad",), IMPORTS, OPS, GRADIENTS, _optimizer)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from tapelaws.backends.frameworks.phrasebook import COMMON_OPS, Phrasebook, keywords
+from tapelaws.backends.frameworks.adapter import COMMON_OPS, Adapter, keywords
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
@@ -56,12 +56,12 @@ def default_dtype(dtype):  # Optimizers keep their scalars in it.
         torch.set_default_dtype(usual)
 """
 GRADIENTS = """
-def gradients(forward, leaves, constants, seeds):
+def gradients(forward, leaves, constants, cotangents):
     leaves = [tensor(x).requires_grad_() for x in leaves]
     outputs = forward(*leaves, *map(tensor, constants))
-    for y, seed in zip(outputs, seeds):
+    for y, cotangent in zip(outputs, cotangents):
         if y.requires_grad:
-            y.backward(tensor(seed), retain_graph=True)
+            y.backward(tensor(cotangent), retain_graph=True)
     read = lambda t: t if t is None else t.numpy(force=True)
     return [read(y) for y in outputs], [read(x.grad) for x in leaves]
 """
@@ -142,7 +142,7 @@ def _optimizer(variant: str, case: OptimizerCase) -> str:
     return text
 
 
-def phrasebook(name: str, variant: str, device: str) -> Phrasebook:
+def adapter(name: str, variant: str, device: str) -> Adapter:
     rules = {
         rule: ("lr", *(option for option in OPTIMIZERS[rule].defaults if option not in NOT_IN_TORCH))
         for rule in (FUSED if variant == "fused" else OPTIMIZERS)
@@ -150,4 +150,4 @@ def phrasebook(name: str, variant: str, device: str) -> Phrasebook:
     features = ("seed", "repeat_backward", "strided", "groups", "scaler", "strided_params", *CALLS)
     hello = Hello(name, DTYPES, features=features, rules=rules)
     imports, contexts = IMPORTS.format(device=device), {"float64": "default_dtype(torch.float64)"}
-    return Phrasebook(hello, ("torch",), imports, OPS, GRADIENTS, partial(_optimizer, variant), contexts)
+    return Adapter(hello, ("torch",), imports, OPS, GRADIENTS, partial(_optimizer, variant), contexts)

@@ -16,7 +16,7 @@ import numpy as np
 
 from tapelaws.backends.foreign import Foreign, backends_own_code, described
 from tapelaws.backends.frameworks import writing
-from tapelaws.backends.frameworks.phrasebook import Phrasebook
+from tapelaws.backends.frameworks.adapter import Adapter
 from tapelaws.backends.plans import Plan
 from tapelaws.backends.results import plain_result
 from tapelaws.backends.support import LibraryTooOld
@@ -51,21 +51,24 @@ def _is_missing_api(error: Exception) -> bool:
 
 
 class Scripted(Foreign):
-    def __init__(self, book: Phrasebook) -> None:
-        self.book, self._globals = book, dict[str, Any]()
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter, self._globals = adapter, dict[str, Any]()
         # One function for each structure, so that a framework that compiles can keep what it compiled.
         self._function = lru_cache(maxsize=8)(self._defined)
 
     def greeting(self) -> Hello:
         try:
-            exec(_compiled(f"import numpy as np\n{self.book.imports}\n{self.book.gradients}"), self._globals)
+            exec(
+                _compiled(f"import numpy as np\n{self.adapter.imports}\n{self.adapter.gradients}"),
+                self._globals,
+            )
         except Exception as error:
-            needs = " and ".join(self.book.libraries)
+            needs = " and ".join(self.adapter.libraries)
             raise Unavailable(
-                f"the backend {self.book.hello.name} needs {needs}: {described(error)}"
+                f"the backend {self.adapter.hello.name} needs {needs}: {described(error)}"
             ) from None
-        versions = {library: version(library) for library in self.book.libraries}
-        return replace(self.book.hello, ops=("leaf", "constant", *self.book.ops), versions=versions)
+        versions = {library: version(library) for library in self.adapter.libraries}
+        return replace(self.adapter.hello, ops=("leaf", "constant", *self.adapter.ops), versions=versions)
 
     def answer(self, case: Case) -> Result:
         arrays: list[Array] = []
@@ -90,7 +93,7 @@ class Scripted(Foreign):
                 exec(body, scope)
         except Exception as error:
             if _is_missing_api(error):
-                library = self.book.libraries[0]
+                library = self.adapter.libraries[0]
                 raise LibraryTooOld(
                     f"{library} {self.hello().versions[library]} lacks a call: {str(error).splitlines()[0]}"
                 ) from None
@@ -99,11 +102,8 @@ class Scripted(Foreign):
     def script(self, case: Case) -> str:
         """It ends with `outputs` and `grads`, or with `history`: the parameters after each step."""
         _, forward, body = self._written(case, writing.literal)
-        parts = [
-            f"import numpy as np\n{self.book.imports}",
-            *([self.book.gradients, forward] if forward else []),
-            body,
-        ]
+        functions = [self.adapter.gradients, forward] if forward else []
+        parts = [f"import numpy as np\n{self.adapter.imports}", *functions, body]
         return "\n\n".join(part.strip() for part in parts) + "\n"
 
     def _defined(self, source: str) -> Any:
@@ -115,10 +115,10 @@ class Scripted(Foreign):
         """A tape's plan and its function `forward`, and then the statements that run the case."""
         if isinstance(case, TapeCase):
             plan = Plan.of(case, self.hello())
-            forward, body = writing.forward(case, plan, self.book), writing.sweep(case, plan, name)
+            forward, body = writing.forward(case, plan, self.adapter), writing.sweep(case, plan, name)
         elif isinstance(case, OptimizerCase):
-            plan, forward, body = None, "", writing.steps(case, self.book, name)
+            plan, forward, body = None, "", writing.steps(case, self.adapter, name)
         else:
-            raise Unsupported(f"{self.book.hello.name} runs only tapes and optimizers")
-        context = self.book.for_dtype.get(case.dtype)
+            raise Unsupported(f"{self.adapter.hello.name} runs only tapes and optimizers")
+        context = self.adapter.for_dtype.get(case.dtype)
         return plan, forward, f"with {context}:\n{indent(body, '    ')}" if context else body

@@ -1,11 +1,11 @@
-"""Writes the parts of a case's script, in the words of a phrasebook. Node k is the variable `nk`."""
+"""Writes the parts of a case's script, in the words of an adapter. Node k is the variable `nk`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from tapelaws.backends.frameworks.phrasebook import Phrasebook
+from tapelaws.backends.frameworks.adapter import Adapter
 from tapelaws.backends.plans import Plan
 from tapelaws.backends.support import undeclared
 from tapelaws.model.cases import Layout, TapeCase
@@ -17,7 +17,7 @@ Naming: TypeAlias = Callable[[Array], str]
 """Gives an expression for an array."""
 
 
-def forward(case: TapeCase, plan: Plan, book: Phrasebook) -> str:
+def forward(case: TapeCase, plan: Plan, adapter: Adapter) -> str:
     """The function from the leaves and then the constants to the outputs."""
     constants = [k for k, node in enumerate(case.nodes) if node.op == "constant"]
     lines = [f"def forward({', '.join(_variables([*plan.leaves, *constants]))}):"]
@@ -28,7 +28,7 @@ def forward(case: TapeCase, plan: Plan, book: Phrasebook) -> str:
         for key in fields.keys() & {"indices", "targets"}:
             fields[key] = list(fields[key])
         axis = fields["axis"] % len(plan.shapes[node.args[0]]) if "axis" in fields else 0
-        expression = book.ops[node.op].format(*args, all=", ".join(args), leading=":, " * axis, **fields)
+        expression = adapter.ops[node.op].format(*args, all=", ".join(args), leading=":, " * axis, **fields)
         lines.append(f"n{k} = {expression}")
     lines.append(f"return {_listed(_variables(plan.outputs))}")
     return "\n    ".join(lines)
@@ -43,16 +43,16 @@ def sweep(case: TapeCase, plan: Plan, name: Naming) -> str:
     lines = [
         f"leaves = {sources('leaf')}",
         f"constants = {sources('constant')}",
-        f"seeds = {_listed(map(name, plan.seeds))}",
-        "outputs, grads = gradients(forward, leaves, constants, seeds)",
+        f"seeds = {_listed(map(name, plan.cotangents))}",
+        "outputs, grads = gradients(forward, leaves, constants, cotangents)",
     ]
     return "\n".join(lines)
 
 
-def steps(case: OptimizerCase, book: Phrasebook, name: Naming) -> str:
-    if lacking := next(undeclared(book.hello, case), None):
-        raise Unsupported(f"{book.hello.name} does not support {lacking}")
-    assert book.optimizer
+def steps(case: OptimizerCase, adapter: Adapter, name: Naming) -> str:
+    if lacking := next(undeclared(adapter.hello, case), None):
+        raise Unsupported(f"{adapter.hello.name} does not support {lacking}")
+    assert adapter.optimizer
     param_layouts = {k: pair[0] for k, pair in enumerate(case.layouts or ())}
     grad_layouts = {k: pair[1] for k, pair in enumerate(case.layouts or ())}
 
@@ -64,12 +64,8 @@ def steps(case: OptimizerCase, book: Phrasebook, name: Naming) -> str:
             return f"step({tensors(call.argument, grad_layouts)})"
         return f"{call.name}()" if call.argument is True else f"{call.name}({call.argument!r})"
 
-    lines = [
-        f"params = {tensors(case.params, param_layouts)}",
-        book.optimizer(case).strip(),
-        "",
-        "history = []",
-    ]
+    lines = [f"params = {tensors(case.params, param_layouts)}", adapter.optimizer(case).strip()]
+    lines += ["", "history = []"]
     noting = "history.append(read())"
     if case.scaler:
         lines.append("scales = []")
@@ -78,11 +74,11 @@ def steps(case: OptimizerCase, book: Phrasebook, name: Naming) -> str:
 
 
 def literal(array: Array) -> str:
-    """The shortest digits that give each cell back."""
-    cells = [str(cell).replace("inf", "np.inf").replace("nan", "np.nan") for cell in array.ravel()]
-    if len(cells) > 2 and len(set(cells)) == 1:
-        return f"np.full({array.shape}, {cells[0]}, np.{array.dtype})"
-    flat = f"np.array({_listed(cells) if array.ndim else cells[0]}, np.{array.dtype})"
+    """The shortest digits that give each element back."""
+    elements = [str(element).replace("inf", "np.inf").replace("nan", "np.nan") for element in array.ravel()]
+    if len(elements) > 2 and len(set(elements)) == 1:
+        return f"np.full({array.shape}, {elements[0]}, np.{array.dtype})"
+    flat = f"np.array({_listed(elements) if array.ndim else elements[0]}, np.{array.dtype})"
     return flat if array.ndim < 2 else f"{flat}.reshape{array.shape}"
 
 

@@ -30,7 +30,7 @@ class Member:
 
 
 def spec_of(spec: Spec, k: int) -> RuleSpec:
-    """The rule that parameter k is routed to."""
+    """The optimizer that parameter k is routed to."""
     if isinstance(spec, RuleSpec):
         return spec
     if any(one.test != "among" for one in spec.filters):
@@ -86,7 +86,7 @@ class _Run:
     def _rate(self, one: Member) -> Ball:
         if not isinstance(one.rate, Schedule):
             return self.precision.constant(one.rate) * self.precision.constant(one.factor)
-        # A schedule's terms are of the size of its peak, which is taken to be 1 or the rate itself.
+        # A schedule's terms are of the size of its peak, which is taken to be 1 or the learning rate itself.
         rate = float(rate_at(one.rate, one.position)) * one.factor
         roundings = 2 * ULPS["pow"] + 2 * one.position
         return self.precision.given(rate).widened(roundings * self.precision.unit * max(rate, 1))

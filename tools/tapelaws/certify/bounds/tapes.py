@@ -38,7 +38,7 @@ def enclosure(case: TapeCase) -> Enclosure:
 
 
 def _is_lone_op(case: TapeCase) -> bool:
-    """For a backend that takes no seed, the op may be multiplied by one."""
+    """For a backend that takes no cotangent, the op may be multiplied by one."""
     computed = [k for k, node in enumerate(case.nodes) if node.args]
     if not all(op_of(case.nodes[k]).has_own_bound for k in computed):
         return False  # Inside a body, the factors of several ops join.
@@ -49,7 +49,7 @@ def _is_lone_op(case: TapeCase) -> bool:
 
 
 def _nears_an_end(ball: Ball) -> bool:
-    """Whether a cell is lost, or so small that underflow accounts for much of its radius."""
+    """Whether an element is lost, or so small that underflow accounts for much of its radius."""
     is_tiny = (ball.mid != 0) & (abs(ball.mid) * ball.precision.unit < ball.precision.floor)
     return bool((is_tiny | ~ball.is_bounded).any())
 
@@ -100,8 +100,8 @@ def _swept(
     """Each node that the pass reaches, with its gradient."""
     values, frozen, other_passes = [value for value, _ in entries], constants(case), len(passes(case)) - 1
     output = values[step.output]
-    seed = output.precision.given(np.ones(output.shape) if step.seed is None else step.seed)
-    working = {} if step.output in frozen else {step.output: seed}
+    cotangent = output.precision.given(np.ones(output.shape) if step.seed is None else step.seed)
+    working = {} if step.output in frozen else {step.output: cotangent}
     for k in reversed(range(step.output + 1)):
         if (g := working.pop(k, None)) is None:
             continue

@@ -9,12 +9,12 @@ from tapelaws.certify.reports.markup import tag
 from tapelaws.checking.notation import Notation
 from tapelaws.checking.outcomes import ULP_BUCKETS
 from tapelaws.checking.run_notation import run_statements
+from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.twins import passes
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.model.shard_cases import ShardCase
-from tapelaws.playback.tapes import shapes_of
 from tapelaws.strategies.shards import tokens_of
 
 MAX_BOXES = 40

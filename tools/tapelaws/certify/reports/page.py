@@ -20,7 +20,7 @@ _BUCKETS = ", ".join(f"{bucket:g}" for bucket in ULP_BUCKETS[:-1])
 _COUNTS = ("judged", "declined", "inconclusive", "waived")
 _HISTOGRAM = (
     f"A bar counts the cases whose largest error is up to {_BUCKETS}, or more ulps "
-    "of the largest cell of its tensor."
+    "of the largest element of its tensor."
 )
 
 

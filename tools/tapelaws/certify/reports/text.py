@@ -79,11 +79,9 @@ def closing_lines(certificate: Certificate) -> Iterator[str]:
     yield from (f"\n{why}" for why in certificate.stale.values())
     yield from (f"\n{why}" for outcome in certificate.outcomes for why in certificate.shortfalls(outcome))
     yield "\n" + _row("", LEVELS)
-    yield from (
-        _statuses(certificate, area, cells.values())
-        for area, cells in certificate.summary().items()
-        if any(cells.values())
-    )
+    for area, cells in certificate.summary().items():
+        if any(cells.values()):
+            yield _statuses(certificate, area, cells.values())
     yield "\n" + verdict(certificate)
 
 

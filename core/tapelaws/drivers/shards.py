@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from tapelaws.drivers.scratch import blaming_the_machine, scratch_folder
 from tapelaws.formats import footprints
 from tapelaws.model.shard_cases import ShardCase, ShardResult
-from tapelaws.playback.scratch import blaming_the_machine, scratch_folder
 from tapelaws.shards.corpus import open_corpus
 
 

@@ -37,7 +37,7 @@ def check_wiring(case: TapeCase) -> None:
 
 
 def shapes_of(case: TapeCase) -> list[Shape]:
-    """The shape of each node, or the refusal of the first that is invalid."""
+    """The shape of each node, or the error of the first that is invalid."""
     check_wiring(case)
     shapes: list[Shape] = []
     _at_each_node(
@@ -47,12 +47,12 @@ def shapes_of(case: TapeCase) -> list[Shape]:
 
 
 def _at_each_node(case: TapeCase, act: Callable[[Node], None]) -> None:
-    """A refusal names its node."""
+    """An error names its node."""
     for k, node in enumerate(case.nodes):
         try:
             act(node)
-        except Refusal as refusal:
-            raise type(refusal)(f"node {k} ({node.op}): {refusal}") from None
+        except Refusal as error:
+            raise type(error)(f"node {k} ({node.op}): {error}") from None
 
 
 def play(case: TapeCase, tape: Recorder) -> TapeResult:

@@ -1,4 +1,4 @@
-// A rule with its options, and the scalars that it gives a kernel for one step.
+// An optimizer with its options, and the scalars that it gives a kernel for one step.
 #pragma once
 
 #include "kernels/arguments.h"
@@ -32,7 +32,7 @@ struct Prescription {
 };
 
 // The options are those of tapelaws.model.optimizers. One that a kind lacks keeps its value here.
-struct Rule {
+struct Optimizer {
   Kind kind;
   double weight_decay = 0, momentum = 0, dampening = 0, eps = 0, alpha = 0, beta1 = 0, beta2 = 0;
   double lr_decay = 0, initial_accumulator_value = 0, momentum_decay = 0;

@@ -1,4 +1,4 @@
-// Ops that work cell by cell.
+// Ops that work element by element.
 #include "ops.h"
 #include "pullback.h"
 

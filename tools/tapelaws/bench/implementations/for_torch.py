@@ -9,13 +9,13 @@ import torch
 from torch.nn import functional
 
 from tapelaws.backends.frameworks.for_torch import FUSED
-from tapelaws.bench.sides.side import Side, Trial, repeat, sweep_trial
+from tapelaws.bench.implementations.base import Implementation, Trial, repeat, sweep_trial
 from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update
+from tapelaws.drivers.training import BETAS
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import Unavailable, Unsupported
 from tapelaws.model.tensors import Array
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback.training import BETAS
 
 MOST_NODES_TO_COMPILE = 10
 OPS = SimpleNamespace(
@@ -31,7 +31,7 @@ OPS = SimpleNamespace(
 )
 
 
-class TorchSide(Side):
+class TorchImplementation(Implementation):
     def __init__(self, device: str, compiles: bool) -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise Unavailable("this PyTorch cannot use a GPU")

@@ -9,15 +9,15 @@ import numpy as np
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.optimizers.record import Options
 from tapelaws.model.tensors import Array
-from tapelaws.mutants import optimizers, rules, scaling
+from tapelaws.mutants import optimizers, scaling, steps
 from tapelaws.mutants.known.kinds import kind
-from tapelaws.mutants.rules import with_changes
+from tapelaws.mutants.steps import with_changes
 from tapelaws.reference.backend import KIT
 from tapelaws.reference.optimizers import Member, Optimizer
 from tapelaws.reference.parameters import Parameter, Scaler
 from tapelaws.reference.routing import MultiOptimizer
 
-OF_RULE = "rule.{}"
+OF_OPTIMIZER = "rule.{}"
 
 
 def only_in(rule: str, faulty: Callable[..., Optimizer]) -> Any:
@@ -27,18 +27,18 @@ def only_in(rule: str, faulty: Callable[..., Optimizer]) -> Any:
     return replace(KIT, optimizer=make)
 
 
-@kind(16, "eps placement", [name for name, one in OPTIMIZERS.items() if "eps" in one.defaults], OF_RULE)
+@kind(16, "eps placement", [name for name, one in OPTIMIZERS.items() if "eps" in one.defaults], OF_OPTIMIZER)
 def eps_placement(rule: str) -> Any:
     """eps is added on the other side of the bias correction, or of the root."""
 
     def moved(s: Options) -> dict[str, Any]:
         flags = vars(s).keys() & {"eps_inside_root", "eps_after_correction"}
-        return {flag: not getattr(s, flag) for flag in flags} or rules.eps_before_correction(s)
+        return {flag: not getattr(s, flag) for flag in flags} or steps.eps_before_correction(s)
 
     return with_changes(moved, rule)
 
 
-@kind(17, "shared step count", [rule for rule in OPTIMIZERS if rule != "rmsprop"], OF_RULE)
+@kind(17, "shared step count", [rule for rule in OPTIMIZERS if rule != "rmsprop"], OF_OPTIMIZER)
 def shared_step_count(rule: str) -> Any:
     """A parameter that had no gradient at first is taken to be at the optimizer's step."""
 
@@ -51,34 +51,34 @@ def shared_step_count(rule: str) -> Any:
     return only_in(rule, NotTheFirstStep if rule == "sgd" else optimizers.SharedStepCount)
 
 
-@kind(18, "empty parameter", OPTIMIZERS, OF_RULE)
+@kind(18, "empty parameter", OPTIMIZERS, OF_OPTIMIZER)
 def empty_parameter(rule: str) -> Any:
-    """If the last parameter has no cells, none is updated."""
-    return only_in(rule, rules.EmptyLastSkipsAll)
+    """If the last parameter has no elements, none is updated."""
+    return only_in(rule, steps.EmptyLastSkipsAll)
 
 
-@kind(19, "strided gradient", OPTIMIZERS, OF_RULE)
+@kind(19, "strided gradient", OPTIMIZERS, OF_OPTIMIZER)
 def strided_gradient(rule: str) -> Any:
     """A gradient is read in the order of its memory, as if that were row-major."""
     return with_changes(lambda s: {"g": np.ravel(s.g, "K").reshape(s.g.shape)}, rule)
 
 
-@kind(20, "decay without the rate", OPTIMIZERS, OF_RULE)
+@kind(20, "decay without the learning rate", OPTIMIZERS, OF_OPTIMIZER)
 def decay_without_the_rate(rule: str) -> Any:
-    """Weight decay multiplies the parameter by 1 - decay, whatever the rate."""
-    return with_changes(rules.decay_without_lr, rule)
+    """Weight decay multiplies the parameter by 1 - decay, whatever the learning rate."""
+    return with_changes(steps.decay_without_lr, rule)
 
 
-@kind(21, "decay in the wrong place", OPTIMIZERS, OF_RULE)
+@kind(21, "decay in the wrong place", OPTIMIZERS, OF_OPTIMIZER)
 def decay_in_the_wrong_place(rule: str) -> Any:
     """Decay that should join the gradient is applied beside it, or the other way round."""
     return with_changes(lambda s: {"decoupled_weight_decay": not s.decoupled_weight_decay}, rule)
 
 
-@kind(22, "cancelled variance", ["rmsprop"], OF_RULE)
+@kind(22, "cancelled variance", ["rmsprop"], OF_OPTIMIZER)
 def cancelled_variance(rule: str) -> Any:
     """Centered RMSprop takes the root of a variance that has rounded below zero."""
-    return rules.VarianceNotClamped
+    return steps.VarianceNotClamped
 
 
 @kind(23, "scaler skip", OPTIMIZERS, "optimizer.scaler")
@@ -93,9 +93,9 @@ def scaler_skip(rule: str) -> Any:
     return Faulty
 
 
-@kind(24, "routed rate", OPTIMIZERS, "optimizer.routing")
+@kind(24, "routed learning rate", OPTIMIZERS, "optimizer.routing")
 def routed_rate(rule: str) -> Any:
-    """A new rate does not reach an optimizer that is not the first."""
+    """A new learning rate does not reach an optimizer that is not the first."""
 
     class Faulty(MultiOptimizer):
         def set_lr(self, lr: float) -> None:

@@ -5,15 +5,15 @@ from contextlib import ExitStack
 from typing import Any, ClassVar
 
 from tapelaws.engine.optim.base import Change, Offered, Optimizer
+from tapelaws.engine.optim.learning_rates import Calls, LearningRate, rate_of
 from tapelaws.engine.optim.naming import Named, Parameters, groups_of, newcomers
-from tapelaws.engine.optim.rates import Calls, LearningRate, rate_of
 from tapelaws.engine.optim.table import Table
 from tapelaws.model.fitting import wrong_kind
 from tapelaws.model.optimizers import OPTIMIZERS, OptimizerRecord, full_options
-from tapelaws.model.states import RuleState, State
+from tapelaws.model.states import LeafState, State
 
 
-class RuleOptimizer(Optimizer):
+class LeafOptimizer(Optimizer):
     _rule: ClassVar[OptimizerRecord]
 
     def __init_subclass__(cls) -> None:
@@ -58,7 +58,7 @@ class RuleOptimizer(Optimizer):
     def _tables(self) -> list[Table]:
         return [self._table]
 
-    def _state(self, copy: bool) -> RuleState:
+    def _state(self, copy: bool) -> LeafState:
         return self._table.state(copy)
 
     def _adopt(self, parameters: Named, undo: ExitStack) -> None:
@@ -74,7 +74,7 @@ class RuleOptimizer(Optimizer):
         return [self._becoming(self._table.fresh(parameters), self._step_count)]
 
     def _plan_load(self, state: State, parameters: Named, step_count: int | None) -> list[Change]:
-        if not isinstance(state, RuleState) or state.rule != self._rule.name:
+        if not isinstance(state, LeafState) or state.rule != self._rule.name:
             raise wrong_kind(state, self._rule.title)
         table = self._table.loaded(state, parameters)
         if step_count is None:  # FDLO has no place for it, and no result depends on it.
@@ -91,29 +91,29 @@ class RuleOptimizer(Optimizer):
         return f"<{self._rule.title} of {len(self._named())} parameters, lr={self.lr!r}>"
 
 
-class SGD(RuleOptimizer):
+class SGD(LeafOptimizer):
     """Options: `momentum`, `dampening`, `nesterov`, `weight_decay`, `maximize`."""
 
 
-class Adam(RuleOptimizer):
+class Adam(LeafOptimizer):
     """Options: `betas`, `eps`, `amsgrad`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""
 
 
-class AdamW(RuleOptimizer):
+class AdamW(LeafOptimizer):
     """Options: `betas`, `eps`, `amsgrad`, `weight_decay`, `maximize`."""
 
 
-class RMSprop(RuleOptimizer):
+class RMSprop(LeafOptimizer):
     """Options: `alpha`, `eps`, `momentum`, `centered`, `weight_decay`, `maximize`."""
 
 
-class Adagrad(RuleOptimizer):
+class Adagrad(LeafOptimizer):
     """Options: `eps`, `lr_decay`, `initial_accumulator_value`, `weight_decay`, `maximize`."""
 
 
-class RAdam(RuleOptimizer):
+class RAdam(LeafOptimizer):
     """Options: `betas`, `eps`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""
 
 
-class NAdam(RuleOptimizer):
+class NAdam(LeafOptimizer):
     """Options: `betas`, `eps`, `momentum_decay`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tapelaws.bench.sides.side import Side, Trial
+from tapelaws.bench.implementations.base import Implementation, Trial
 from tapelaws.bench.workloads import Formula, Workload
 from tapelaws.model.refusals import Unsupported
 from tapelaws.model.tensors import Array
@@ -44,7 +44,7 @@ OPS = SimpleNamespace(
 )
 
 
-class NumpySide(Side):
+class NumpyImplementation(Implementation):
     def trial(self, workload: Workload) -> Trial:
         if not (isinstance(workload, Formula) and workload.timed == "forward"):
             raise Unsupported("it has no gradients or optimizers")

@@ -1,4 +1,4 @@
-"""Every side does the same work. benchmarks/test_workloads.py shows that for eager PyTorch."""
+"""Every implementation does the same work. benchmarks/test_workloads.py shows that for eager PyTorch."""
 
 from dataclasses import replace
 
@@ -7,8 +7,8 @@ import pytest
 
 from tapelaws.backends.opening import Address
 from tapelaws.bench import catalogue
-from tapelaws.bench.sides import Entrant
-from tapelaws.bench.sides.side import sweep_trial
+from tapelaws.bench.implementations import Entrant
+from tapelaws.bench.implementations.base import sweep_trial
 from tapelaws.bench.workloads import Formula, Update, agree
 
 TINY = catalogue.workloads("tiny")
@@ -40,7 +40,10 @@ def test_jax_agrees(name):
 )
 def test_a_framework_takes_the_cases(name):
     pytest.importorskip("torch")
-    ours, theirs = (results(Entrant(side, address=Address(side)), TINY[name]) for side in ("cpu", "torch"))
+    ours, theirs = (
+        results(Entrant(implementation, address=Address(implementation)), TINY[name])
+        for implementation in ("cpu", "torch")
+    )
     assert agree(ours, theirs)
 
 

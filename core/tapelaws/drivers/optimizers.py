@@ -31,7 +31,7 @@ class Kit:
     parameter: Callable[[Array], Any]
     computed_tensor: Callable[[], object]
     optimizer: Callable[..., Any]
-    """Takes the rule's name first."""
+    """Takes the optimizer's name first."""
     multi_optimizer: Callable[..., Any]
     scaler: Callable[..., Any]
     clip_grad_norm: Callable[..., float]
@@ -97,7 +97,7 @@ class _Run:
         def rate_at(step: int) -> float:
             self.schedule_calls += 1
             if step >= len(rates) or (rate := rates[step]) is None:
-                raise InvalidArgument(f"the table has no rate for step {step}")
+                raise InvalidArgument(f"the table has no learning rate for step {step}")
             return rate
 
         return rate_at

@@ -42,7 +42,7 @@ class Trial:
         return perf_counter() - started
 
 
-class Side:
+class Implementation:
     """Each method raises `Unsupported` for work that the library has no fair way to do."""
 
     def versions(self) -> dict[str, str]:

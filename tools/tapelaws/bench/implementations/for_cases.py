@@ -11,8 +11,9 @@ import numpy as np
 
 from tapelaws.backends.foreign import InProcess
 from tapelaws.backends.opening import Address
-from tapelaws.bench.sides.side import Methods, Side, Trial
+from tapelaws.bench.implementations.base import Implementation, Methods, Trial
 from tapelaws.bench.workloads import Formula, Gpt, History, Mlp, Results, Workload
+from tapelaws.drivers import gpt
 from tapelaws.formats.case_json import encode_case
 from tapelaws.model.backend import Hello
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
@@ -20,15 +21,14 @@ from tapelaws.model.refusals import BackendFault, Unsupported
 from tapelaws.model.tensors import Array
 from tapelaws.ops import Tensor
 from tapelaws.ops.tracing import Tracer
-from tapelaws.playback import gpt
 
 TOLERANCE = 1e-3
 
 
-class CaseSide(Side):
+class CaseImplementation(Implementation):
     def __init__(self, address: Address) -> None:
         self._opened = ExitStack()
-        # A side already has a process to itself, and its time must not include a pipe.
+        # An implementation already has a process to itself, and its time must not include a pipe.
         self._backend = self._opened.enter_context(replace(address, in_process=True).opened())
         self._hello = self._backend.hello()
 
@@ -84,7 +84,7 @@ def case_of(workload: Workload) -> TapeCase:
             leaves = [tape.leaf(array) for array in workload.inputs()]
             output = workload.function(ops, *leaves)
             if tape.nodes[-1].op == "softmax":
-                output.mul(leaves[0])  # Or the seed of ones would leave nothing to check but zeros.
+                output.mul(leaves[0])  # Or the cotangent of ones would leave nothing to check but zeros.
         case Mlp():
             x, labels = workload.batch()
             logits = workload.logits(ops, tape.leaf(x), [tape.leaf(weight) for weight in workload.weights()])

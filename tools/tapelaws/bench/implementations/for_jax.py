@@ -8,11 +8,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from tapelaws.bench.sides.side import Side, Trial
+from tapelaws.bench.implementations.base import Implementation, Trial
 from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update
+from tapelaws.drivers.training import BETAS
 from tapelaws.model.refusals import Unsupported
 from tapelaws.model.training_cases import Settings
-from tapelaws.playback.training import BETAS
 
 try:
     import optax
@@ -30,14 +30,14 @@ OPS = SimpleNamespace(
     linear=lambda x, weight, bias: x @ weight + bias,
     repeat=lambda step, value, times: jax.lax.fori_loop(0, times, lambda _, value: step(value), value),
 )
-# What makes optax's rules PyTorch's.
-RULE_OPTIONS: Mapping[str, Mapping[str, Any]] = {
+# What makes optax's optimizers PyTorch's.
+AS_IN_PYTORCH: Mapping[str, Mapping[str, Any]] = {
     "rmsprop": {"decay": 0.99, "eps_in_sqrt": False},
     "adagrad": {"initial_accumulator_value": 0.0, "eps": 1e-20},
 }
 
 
-class JaxSide(Side):
+class JaxImplementation(Implementation):
     def __init__(self) -> None:
         jax.config.update("jax_platforms", "cpu")
         # Every call is waited for, so handing it to another thread would only add to its time.
@@ -56,8 +56,8 @@ class JaxSide(Side):
             both = jax.jit(jax.value_and_grad(function, range(len(inputs))))
             return Trial(lambda: jax.block_until_ready(both(*inputs)), lambda returned: returned[1])
         value, pullback = jax.vjp(function, *inputs)
-        backward, seed = jax.jit(lambda pullback, seed: pullback(seed)), jnp.ones_like(value)
-        return Trial(lambda: jax.block_until_ready(backward(pullback, seed)), list)
+        backward, cotangent = jax.jit(lambda pullback, cotangent: pullback(cotangent)), jnp.ones_like(value)
+        return Trial(lambda: jax.block_until_ready(backward(pullback, cotangent)), list)
 
     def mlp(self, workload: Mlp) -> Trial:
         def loss(weights: Any, x: Any, labels: Any) -> Any:
@@ -81,7 +81,7 @@ class JaxSide(Side):
     def update(self, workload: Update) -> Trial:
         if workload.rule == "nadam":
             raise Unsupported("optax's NAdam is another algorithm")
-        options = {**RULE_OPTIONS.get(workload.rule, {}), **workload.options}
+        options = {**AS_IN_PYTORCH.get(workload.rule, {}), **workload.options}
         optimizer = getattr(_optax(), workload.rule)(workload.lr, **options)
         values, gradients = (list(map(jnp.array, rows)) for rows in (workload.values(), workload.gradients()))
         carried = values, optimizer.init(values)

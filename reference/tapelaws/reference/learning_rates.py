@@ -20,7 +20,7 @@ def ask(schedule: Schedule, step: int) -> float:
 
 @dataclass(frozen=True)
 class Rate:
-    """A group's rate. Under a schedule, `lr` is that of the latest step."""
+    """A group's learning rate. Under a schedule, `lr` is that of the latest step."""
 
     lr: float
     schedule: Schedule | None = None
@@ -34,11 +34,8 @@ class Rate:
     def after_step(self) -> "Rate":
         if self.schedule is None:
             return self
-        return replace(
-            self,
-            lr=learning_rate(self.factor * ask(self.schedule, self.position)),
-            position=self.position + 1,
-        )
+        lr = learning_rate(self.factor * ask(self.schedule, self.position))
+        return replace(self, lr=lr, position=self.position + 1)
 
     def scaled(self, factor: float) -> "Rate":
         return replace(self, lr=learning_rate(self.lr * factor), factor=self.factor * factor)

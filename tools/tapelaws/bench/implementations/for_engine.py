@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from tapelaws.backends import load
-from tapelaws.bench.sides.side import Methods, Side, Trial, sweep_trial
+from tapelaws.bench.implementations.base import Implementation, Methods, Trial, sweep_trial
 from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update
+from tapelaws.drivers.training import Trainable, Trainer
 from tapelaws.engine import devices
 from tapelaws.model.tensors import Array, Profile
-from tapelaws.playback.training import Trainable, Trainer
 
 OPS = Methods()
 
 
-class EngineSide(Side):
+class EngineImplementation(Implementation):
     def __init__(self, name: str, profile: Profile) -> None:
         backend = load(name)
         assert isinstance(backend, Trainable)
@@ -32,7 +32,8 @@ class EngineSide(Side):
         return {"gpu": cupy.cuda.runtime.getDeviceProperties(devices.gpu().index)["name"].decode()}
 
     def new_tape(self, profile: Profile = "fast") -> Any:
-        """In this side's profile, whichever is asked for, so that a `Trainer` can be timed in `strict`."""
+        """In this implementation's profile, whichever is asked for, so that a `Trainer` can be timed in
+        `strict`."""
         return self._backend.new_tape(self._profile)
 
     def formula(self, workload: Formula) -> Trial:

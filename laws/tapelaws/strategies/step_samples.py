@@ -23,7 +23,7 @@ from tapelaws.model.optimizer_cases import (
 from tapelaws.model.tensors import Slot
 from tapelaws.strategies import numbers
 from tapelaws.strategies.optimizer_builder import LENGTHS, SETTINGS, OptimizerBuilder
-from tapelaws.strategies.recipes import NoCase, composite
+from tapelaws.strategies.recipes import NoCase, StrategyMaker, composite
 from tapelaws.strategies.scope import Scope
 
 RATES = (0.5, 0.1, 0.25, 0.03)
@@ -37,7 +37,7 @@ SOUND = {
 }
 
 
-class SceneBuilder(OptimizerBuilder):
+class SampleBuilder(OptimizerBuilder):
     def __init__(self, draw: st.DrawFn, hello: Hello, scope: Scope, rule: str) -> None:
         super().__init__(draw, [numbers.ROUGH], fewest=0, most=0, scope=scope)
         self.hello, self.name = hello, rule
@@ -56,7 +56,7 @@ class SceneBuilder(OptimizerBuilder):
         return self.spec(momentum=0.5)
 
     def grouped(self, spec: RuleSpec) -> RuleSpec:
-        """In two groups with rates of their own, if the backend has groups. It adds a parameter."""
+        """In two groups with learning rates of their own, if the backend has groups. It adds a parameter."""
         self.shapes.append((2,))
         cuts, rates = (0, self.between(1, len(self.shapes) - 1), len(self.shapes)), self.shuffled(RATES)
         groups = tuple(GroupSpec(end - start, rates.pop()) for start, end in pairwise(cuts))
@@ -82,38 +82,37 @@ class SceneBuilder(OptimizerBuilder):
         return self.case(spec, calls, inspect=False, **more)
 
 
-def scene(
-    build: Callable[[SceneBuilder], OptimizerCase],
-) -> Callable[[Hello, Scope, str], st.SearchStrategy[OptimizerCase]]:
-    return composite(lambda draw, hello, scope, rule: build(SceneBuilder(draw, hello, scope, rule)))
+def sample_generator(build: Callable[[SampleBuilder], OptimizerCase]) -> StrategyMaker[..., OptimizerCase]:
+    """The strategy takes what a `SampleBuilder` does."""
+    return composite(lambda draw, *given: build(SampleBuilder(draw, *given)))
 
 
-@scene
-def any_options(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def any_options(s: SampleBuilder) -> OptimizerCase:
     return s.run(s.spec(), s.steps(1, 9))
 
 
-@scene
-def large_eps(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def large_eps(s: SampleBuilder) -> OptimizerCase:
     """Long enough for RAdam to use its eps."""
     return s.run(s.spec(eps=s.pick((0.1, 1.0)), betas=(0.5, 0.9)), s.steps(7, 8))
 
 
-@scene
-def slow_averages(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def slow_averages(s: SampleBuilder) -> OptimizerCase:
     return s.run(s.spec(betas=(0.9, 0.9999), alpha=0.999), s.steps(5, 6))
 
 
-@scene
-def decayed(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def decayed(s: SampleBuilder) -> OptimizerCase:
     spec = s.spec(
         weight_decay=s.pick(SOUND["weight_decay"]), momentum=0.5, decoupled_weight_decay=s.one_in(3)
     )
     return s.run(spec, s.steps())
 
 
-@scene
-def gaps(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def gaps(s: SampleBuilder) -> OptimizerCase:
     """One parameter has no gradient at first, and any may lack one later."""
     s.shapes.append((2,))
     late, [first] = s.between(0, len(s.shapes) - 1), s.steps(1, 1)
@@ -122,15 +121,15 @@ def gaps(s: SceneBuilder) -> OptimizerCase:
     return s.run(spec, [without, *s.steps(1, 1), *s.updates(1, 3)])
 
 
-@scene
-def odd_sizes(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def odd_sizes(s: SampleBuilder) -> OptimizerCase:
     """An empty parameter, most often the last, and one that ends just past a power of two."""
     s.shapes.insert(s.between(0, len(s.shapes)), (s.pick((33, 257, 1025, 4097)),))
     s.shapes.insert(s.between(0, len(s.shapes)) if s.one_in(3) else len(s.shapes), s.pick(((0,), (2, 0))))
     return s.run(s.spec(), s.steps(1, 2))
 
 
-def _steady(s: SceneBuilder, steps: int) -> OptimizerCase:
+def _steady(s: SampleBuilder, steps: int) -> OptimizerCase:
     s.shapes = [shape := s.within_limits((33,))]
     step = Call("grads", (numbers.rough(s.generator(), prod(shape), s.dtype).reshape(shape),))
     averages: dict[str, Any] = {"centered": True, "alpha": s.pick((0.1, 0.3)), "betas": (0.1, 0.3)}
@@ -138,19 +137,19 @@ def _steady(s: SceneBuilder, steps: int) -> OptimizerCase:
     return s.run(spec, [step] * steps)
 
 
-@scene
-def steady(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def steady(s: SampleBuilder) -> OptimizerCase:
     """One gradient, for so long that the averages meet."""
     return _steady(s, 40)
 
 
-@scene
-def briefly_steady(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def briefly_steady(s: SampleBuilder) -> OptimizerCase:
     return _steady(s, 2)
 
 
-@scene
-def strided(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def strided(s: SampleBuilder) -> OptimizerCase:
     """At least one gradient lies transposed."""
     s.shapes = [(2, 3), *map(s.within_limits, s.shapes[1:])]
     if not s.limits.allow(s.shapes[0]):
@@ -160,8 +159,8 @@ def strided(s: SceneBuilder) -> OptimizerCase:
     return s.run(s.spec(), s.steps(1, 2), layouts=tuple(layouts))
 
 
-@scene
-def transposed(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def transposed(s: SampleBuilder) -> OptimizerCase:
     """With no gaps, whose own faults could hide this one's."""
     s.shapes = [(2, 3)]
     if not s.limits.allow(s.shapes[0]):
@@ -170,9 +169,9 @@ def transposed(s: SceneBuilder) -> OptimizerCase:
     return s.run(s.spec(), s.steps(1, 2), layouts=(tuple(pair),))
 
 
-@scene
-def changing(s: SceneBuilder) -> OptimizerCase:
-    """Groups, and each call that changes a rate or clears the state."""
+@sample_generator
+def changing(s: SampleBuilder) -> OptimizerCase:
+    """Groups, and each call that changes a learning rate or clears the state."""
     spec = s.stateful_spec() if s.one_in(3) else s.grouped(s.stateful_spec())
     calls = s.steps(1, 2)
     changes = {"set_lr": Call("set_lr", 0.75), "reset": Call("reset"), "rates": Call("scale_lr", 0.5)}
@@ -182,8 +181,8 @@ def changing(s: SceneBuilder) -> OptimizerCase:
     return s.run(spec, calls)
 
 
-@scene
-def scaled(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def scaled(s: SampleBuilder) -> OptimizerCase:
     """An overflow, often on the very first step, and clean steps after it."""
     calls = s.steps(4, 6)
     for k in {s.pick((0, 0, 1, 2)), s.between(0, len(calls) - 2)}:
@@ -193,9 +192,9 @@ def scaled(s: SceneBuilder) -> OptimizerCase:
     return s.run(s.stateful_spec(), calls, scaler=s.exact_scaler())
 
 
-@scene
-def scaled_with_the_rest(s: SceneBuilder) -> OptimizerCase:
-    """A scaler with groups, absent gradients and a reset. Only the very last cell overflows."""
+@sample_generator
+def scaled_with_the_rest(s: SampleBuilder) -> OptimizerCase:
+    """A scaler with groups, absent gradients and a reset. Only the very last element overflows."""
     spec = s.grouped(s.stateful_spec())
     s.shapes[-1] = (s.pick((33, 1025)),)
     calls = s.steps(6, 6)
@@ -210,9 +209,10 @@ def scaled_with_the_rest(s: SceneBuilder) -> OptimizerCase:
     return s.run(spec, calls, scaler=s.exact_scaler() | floor)
 
 
-@scene
-def zeros(s: SceneBuilder) -> OptimizerCase:
-    """Gradients that are present but zero, in some cells and in all; and then a step at a rate of zero."""
+@sample_generator
+def zeros(s: SampleBuilder) -> OptimizerCase:
+    """Gradients that are present but zero, in some elements and in all; and then a step at a learning rate of
+    zero."""
     spec, calls = s.spec(weight_decay=s.pick((0.5, 0.0)), momentum=0.5, eps=0.1), s.steps(5, 5)
     for some, every in zip(calls[1].argument, calls[2].argument, strict=True):
         some.flat[::2], every[...] = 0, 0
@@ -221,23 +221,23 @@ def zeros(s: SceneBuilder) -> OptimizerCase:
     return s.run(spec, calls)
 
 
-@scene
-def many(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def many(s: SampleBuilder) -> OptimizerCase:
     """More parameters than one launch of a multi-tensor kernel takes."""
     shape, count = s.within_limits((2,)), s.pick((130, 65))
     s.shapes = [shape] * count
-    cells = numbers.rough(s.generator(), count * prod(shape), s.dtype).reshape(count, *shape)
-    grads = tuple(map(np.array, cells))
-    return OptimizerCase(s.spec(), tuple(map(np.array, cells[::-1])), (Call("grads", grads),), s.dtype)
+    elements = numbers.rough(s.generator(), count * prod(shape), s.dtype).reshape(count, *shape)
+    grads = tuple(map(np.array, elements))
+    return OptimizerCase(s.spec(), tuple(map(np.array, elements[::-1])), (Call("grads", grads),), s.dtype)
 
 
-def _falling(s: SceneBuilder, spec: RuleSpec) -> RuleSpec:
+def _falling(s: SampleBuilder, spec: RuleSpec) -> RuleSpec:
     lr = Schedule("exponential_decay", {"start": s.pick(RATES), "factor": 0.5})
     return replace(spec, options={**spec.options, "lr": lr})
 
 
-@scene
-def reloaded(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def reloaded(s: SampleBuilder) -> OptimizerCase:
     is_scheduled = s.scope.has("schedules") and not s.one_in(3)
     spec = _falling(s, s.stateful_spec()) if is_scheduled else s.stateful_spec()
     has_fixed_rate = isinstance(spec.options.get("lr"), float)
@@ -247,15 +247,15 @@ def reloaded(s: SceneBuilder) -> OptimizerCase:
     return s.run(spec, [*s.updates(1, 3), *change, Call("reload"), *s.steps(2, 3)])
 
 
-@scene
-def restored(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def restored(s: SampleBuilder) -> OptimizerCase:
     returns = [call for _ in range(2) for call in (*s.steps(1, 2), Call("restore", "whole"))]
     return s.run(s.stateful_spec(), [*s.steps(1, 2), Call("snapshot"), *returns, *s.steps(1, 1)])
 
 
-@scene
-def routed(s: SceneBuilder) -> OptimizerCase:
-    """This rule takes what a filter for another leaves."""
+@sample_generator
+def routed(s: SampleBuilder) -> OptimizerCase:
+    """This optimizer takes what a filter for another leaves."""
     s.shapes.append((2,))
     others = tuple(s.shuffled(range(len(s.shapes)))[: s.between(1, len(s.shapes) - 1)])
     spec = RoutedSpec((s.spec(s.pick(list(s.hello.rules))), s.spec()), (Filter("among", others),))
@@ -263,18 +263,18 @@ def routed(s: SceneBuilder) -> OptimizerCase:
     return s.run(spec, [*s.updates(1, 2), *change, *s.steps(1, 2)])
 
 
-def _scheduled(s: SceneBuilder, schedule: Schedule) -> OptimizerCase:
+def _scheduled(s: SampleBuilder, schedule: Schedule) -> OptimizerCase:
     s.shapes = [(2,)]
     return s.run(s.spec(lr=schedule), s.steps(1, 1) * (2 * max(LENGTHS)))
 
 
-@scene
-def any_schedule(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def any_schedule(s: SampleBuilder) -> OptimizerCase:
     return _scheduled(s, s.schedule())
 
 
-@scene
-def short_phases(s: SceneBuilder) -> OptimizerCase:
+@sample_generator
+def short_phases(s: SampleBuilder) -> OptimizerCase:
     """A warm-up, and then a decay of no length, or hardly any."""
     name = s.pick(("cosine_decay", "cosine_decay", "linear_schedule"))
     decay = Schedule(name, {"start": 0.5, "steps": s.pick((0, 0, 1, 2)), "end": 0.1})

@@ -11,31 +11,31 @@ from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.strategies import runs
 
 
-def the_rule(case: OptimizerCase) -> RuleSpec:
+def the_optimizer(case: OptimizerCase) -> RuleSpec:
     assert isinstance(case.spec, RuleSpec)
     return case.spec
 
 
 @law("rule.descent", given=runs.plain_sgd())
 def descent(backend: Backend, case: OptimizerCase) -> None:
-    """A step of plain SGD makes every cell p - (lr * g), with two roundings."""
-    [(_, grads)], lr = steps_of(case), np.dtype(case.dtype).type(the_rule(case).options["lr"])
+    """A step of plain SGD makes every element p - (lr * g), with two roundings."""
+    [(_, grads)], lr = steps_of(case), np.dtype(case.dtype).type(the_optimizer(case).options["lr"])
     expected = [p - (lr * g) for p, g in zip(case.params, grads, strict=True)]
     expect_after(backend.run(case), 0, numbered("parameter", expected))
 
 
 @law("rule.textbook", given=runs.well_conditioned_runs(), examples=150)
 def textbook(backend: Backend, case: OptimizerCase) -> None:
-    """In float64, each rule in each dialect stays within 1e-9 of its published formula in 100-bit
+    """In float64, each optimizer in each dialect stays within 1e-9 of its published formula in 100-bit
     arithmetic."""
     [start], params = case.params, backend.run(case).params
-    for cell in range(start.size):
-        gradients = [float(grads[0].flat[cell]) for _, grads in steps_of(case)]
-        path = trajectory(the_rule(case), float(start.flat[cell]), gradients)
+    for element in range(start.size):
+        gradients = [float(grads[0].flat[element]) for _, grads in steps_of(case)]
+        path = trajectory(the_optimizer(case), float(start.flat[element]), gradients)
         for call, (right, [value]) in enumerate(zip(path, params, strict=True)):
-            got = float(value.flat[cell])
+            got = float(value.flat[element])
             is_near = abs(got - right) <= 1e-9 * max(1, abs(right))
-            expect(is_near, f"after call {call}, cell {cell} is {got}, not {right}")
+            expect(is_near, f"after call {call}, element {element} is {got}, not {right}")
 
 
 @law("rule.centered_stays_finite", given=runs.steady_gradients(), examples=20)

@@ -48,12 +48,12 @@ def with_betas_apart(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_rates(options: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-    """The `rules` of a hello, from each rule's other options."""
+    """The `rules` of a hello, from each optimizer's other options."""
     return {rule: ("lr", *others) for rule, others in options.items()}
 
 
 @dataclass(frozen=True)
-class Phrasebook:
+class Adapter:
     hello: Hello
     libraries: tuple[str, ...]
     imports: str

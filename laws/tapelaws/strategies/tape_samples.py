@@ -1,5 +1,5 @@
-"""The tapes of a certificate. Each scene puts an op where one kind of fault shows, within a backend's
-scope."""
+"""The tapes of a certificate. Each sample generator puts an op where one kind of fault shows, within a
+backend's scope."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies import numbers
 from tapelaws.strategies.builder import Builder
-from tapelaws.strategies.numbers import EXACT, ROUGH, ZEROS, Climate
+from tapelaws.strategies.numbers import EXACT, ROUGH, ZEROS, Distribution
 from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.tapes import DEEP
@@ -25,8 +25,9 @@ TILE_EXTENTS = (33, 31, 32, 63, 65, 127, 129, 257)
 LONG_EXTENTS = (1025, 1027, 2049, 2051, 4097, 4099)
 
 
-def with_seeds_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
-    """For a backend that starts only from ones: the output times its seed. Ones alone would hide faults."""
+def with_cotangents_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
+    """For a backend that starts only from ones: the output times its cotangent. Ones alone would hide
+    faults."""
     if scope.has("seed"):
         return case
     nodes, steps = list(case.nodes), []
@@ -41,23 +42,23 @@ def with_seeds_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
     return replace(case, nodes=tuple(nodes), steps=tuple(steps))
 
 
-def _seed(builder: Builder, output: int) -> Array:
+def _cotangent(builder: Builder, output: int) -> Array:
     """Never zero and never huge, whatever the operands are."""
     shape = builder.shapes[output]
-    style = numbers.integers if builder.climate in (EXACT, ZEROS) else numbers.rough
+    style = numbers.integers if builder.distribution in (EXACT, ZEROS) else numbers.rough
     return style(builder.generator(), int(np.prod(shape)), builder.dtype).reshape(shape)
 
 
 def _swept(builder: Builder, *outputs: int) -> TapeCase:
-    case = builder.case(*(Backward(k, _seed(builder, k)) for k in outputs))
-    return with_seeds_as_factors(case, builder.scope)
+    case = builder.case(*(Backward(k, _cotangent(builder, k)) for k in outputs))
+    return with_cotangents_as_factors(case, builder.scope)
 
 
 def _about(
-    draw: st.DrawFn, scope: Scope, name: str, climates: Sequence[Climate], max_cells: int = 192
+    draw: st.DrawFn, scope: Scope, name: str, distributions: Sequence[Distribution], max_elements: int = 192
 ) -> Builder:
     """For a tape whose shapes must suit the limits of one op."""
-    builder = Builder(draw, climates, max_cells, scope)
+    builder = Builder(draw, distributions, max_elements, scope)
     builder.limits = scope.limits.of_op(name)
     return builder
 
@@ -88,22 +89,23 @@ def _on(builder: Builder, op: Op, main: int, fields: Fields | None = None) -> in
 
 
 @composite
-def alone(draw: st.DrawFn, scope: Scope, name: str, climates: Sequence[Climate]) -> TapeCase:
+def alone(draw: st.DrawFn, scope: Scope, name: str, distributions: Sequence[Distribution]) -> TapeCase:
     """Any shapes: 0-d, empty, of rank 8, broadcast, strided, or one operand twice."""
-    builder = Builder(draw, climates, max_cells=96, scope=scope)
+    builder = Builder(draw, distributions, max_elements=96, scope=scope)
     return _swept(builder, builder.apply(OPS[name], reuse=1))
 
 
 @composite
-def filled(draw: st.DrawFn, scope: Scope, name: str, climate: Climate) -> TapeCase:
-    """Leaves of several cells on every axis."""
-    builder, op = _about(draw, scope, name, [climate], max_cells=400), OPS[name]
+def filled(draw: st.DrawFn, scope: Scope, name: str, distribution: Distribution) -> TapeCase:
+    """Leaves of several elements on every axis."""
+    builder, op = _about(draw, scope, name, [distribution], max_elements=400), OPS[name]
     return _swept(builder, _on(builder, op, _leaf(builder, op, _filled_shape(builder, op))))
 
 
 @composite
 def every_magnitude(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
-    """An op that works cell by cell, on cells from all over the dtype's range. It may take one leaf twice."""
+    """An op that works element by element, on elements from all over the dtype's range. It may take one leaf
+    twice."""
     builder, op = _about(draw, scope, name, [(numbers.any_magnitude,)]), OPS[name]
     first = _leaf(builder, op, (1024,))
     shape = builder.shapes[first]
@@ -114,10 +116,10 @@ def every_magnitude(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
 @composite
 def of_magnitude(draw: st.DrawFn, scope: Scope, name: str, share: float, negative: bool = False) -> TapeCase:
     """The first operand is huge or tiny throughout, and the others are near 1."""
-    builder, op = _about(draw, scope, name, [ROUGH], max_cells=400), OPS[name]
-    builder.climate = (partial(numbers.of_magnitude, share, negative),)
+    builder, op = _about(draw, scope, name, [ROUGH], max_elements=400), OPS[name]
+    builder.distribution = (partial(numbers.of_magnitude, share, negative),)
     first = _leaf(builder, op, _filled_shape(builder, op))
-    builder.climate = ROUGH
+    builder.distribution = ROUGH
     return _swept(builder, _on(builder, op, first))
 
 
@@ -167,7 +169,7 @@ def many_parts(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
 def wide(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """Past a tile on every axis, where kernels switch to their fast paths, with every bit of each number in
     use."""
-    builder, op = _about(draw, scope, name, [(numbers.rough,)], max_cells=10_000), OPS[name]
+    builder, op = _about(draw, scope, name, [(numbers.rough,)], max_elements=10_000), OPS[name]
     rows, columns, more = (builder.pick((33, 48, 65)) for _ in range(3))
     if not op.samples.spanning:
         return _swept(builder, _on(builder, op, _leaf(builder, op, (rows, columns))))
@@ -177,7 +179,7 @@ def wide(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
 
 @composite
 def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
-    """Long rows, whose last cell is by far the greatest."""
+    """Long rows, whose last element is by far the greatest."""
     builder, op = _about(draw, scope, name, [ROUGH]), OPS[name]
     if not (shape := builder.within_limits((2, builder.pick(extents)))):
         raise NoCase
@@ -190,23 +192,23 @@ def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> 
 @composite
 def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
     """One axis ends just past a power of two. Its last step weighs as much as all the others."""
-    builder, op = _about(draw, scope, name, [EXACT, EXACT, ROUGH], max_cells=4 * max(extents)), OPS[name]
+    builder, op = _about(draw, scope, name, [EXACT, EXACT, ROUGH], max_elements=4 * max(extents)), OPS[name]
     shape, extent = _filled_shape(builder, op, (2, 3))[:3], builder.pick(extents)
     if not shape or extent > builder.limits.max_elements:
         raise NoCase
     first = _leaf(builder, op, shapes.with_extent(shape, builder.between(0, len(shape) - 1), extent))
     output = _on(builder, op, first)
-    seed = _seed(builder, output)
-    for axis in (axis for axis, n in enumerate(seed.shape) if n == extent):
-        seed.swapaxes(0, axis)[-1] *= 2 ** extent.bit_length()
-    return with_seeds_as_factors(builder.case(Backward(output, seed)), scope)
+    cotangent = _cotangent(builder, output)
+    for axis in (axis for axis, n in enumerate(cotangent.shape) if n == extent):
+        cotangent.swapaxes(0, axis)[-1] *= 2 ** extent.bit_length()
+    return with_cotangents_as_factors(builder.case(Backward(output, cotangent)), scope)
 
 
 @composite
 def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op shares its operand with an addition, feeds two consumers, has an unused twin, and is swept
     twice."""
-    builder, op = _about(draw, scope, name, [EXACT, ROUGH], max_cells=100), OPS[name]
+    builder, op = _about(draw, scope, name, [EXACT, ROUGH], max_elements=100), OPS[name]
     shape = builder.within_limits((builder.pick((2, 3)),) * max(2, min(op.samples.ranks)))
     x, y = _leaf(builder, op, shape), builder.source(shape, "leaf")
     if builder.one_in(2):
@@ -230,16 +232,16 @@ def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
 @composite
 def guarded(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op on the result of a relu, whose zeros are real and not a kink."""
-    builder, op = _about(draw, scope, name, [EXACT, ROUGH], max_cells=100), OPS[name]
+    builder, op = _about(draw, scope, name, [EXACT, ROUGH], max_elements=100), OPS[name]
     x = builder.source(_filled_shape(builder, op), "leaf")
     return _swept(builder, _on(builder, op, builder.add("relu", x)))
 
 
 @composite
 def graphs(
-    draw: st.DrawFn, scope: Scope, climates: Sequence[Climate], most: int = 12, passes: int = 2
+    draw: st.DrawFn, scope: Scope, distributions: Sequence[Distribution], most: int = 12, passes: int = 2
 ) -> TapeCase:
-    builder = Builder(draw, climates, max_cells=96, scope=scope)
+    builder = Builder(draw, distributions, max_elements=96, scope=scope)
     builder.grow(most)
     if scope.has("add", "sum") and not builder.one_in(4):
         builder.join()
@@ -265,7 +267,7 @@ def fans(draw: st.DrawFn, scope: Scope) -> TapeCase:
     total, *rest = builder.shuffled(ends)
     for end in rest:
         total = builder.add("add", total, end)
-    builder.scope = scope  # The sources are plain, but the backend may still take a seed.
+    builder.scope = scope  # The sources are plain, but the backend may still take a cotangent.
     return _swept(builder, total)
 
 
@@ -276,6 +278,6 @@ def chains(draw: st.DrawFn, scope: Scope) -> TapeCase:
     x = y = builder.source(builder.within_limits(builder.pick(((), (2,)))), "leaf")
     is_short = builder.between(0, 999) < 10
     length = builder.pick((2, 1100)) if is_short else DEEP
-    for _ in range(int(min(length, scope.limits.max_nodes - 3))):  # A seed may take two nodes.
+    for _ in range(int(min(length, scope.limits.max_nodes - 3))):  # A cotangent may take two nodes.
         y = builder.add("add", y, x)
     return _swept(builder, y)

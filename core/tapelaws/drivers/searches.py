@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from tapelaws.drivers.scratch import blaming_the_machine, scratch_folder
 from tapelaws.model.search_cases import SearchCase, SearchResult
-from tapelaws.playback.scratch import blaming_the_machine, scratch_folder
 from tapelaws.search import Continue, Halt, TrialResult, VersionMismatch
 from tapelaws.search.runner import Runner
 

@@ -16,7 +16,7 @@ Calls: TypeAlias = dict[tuple[object, int], float]
 @dataclass(frozen=True)
 class Rate:
     lr: float
-    """Under a schedule, the rate of the latest step, or of step 0 before that."""
+    """Under a schedule, the learning rate of the latest step, or of step 0 before that."""
     schedule: Schedule | None = None
     position: int = 0
     factor: float = 1.0

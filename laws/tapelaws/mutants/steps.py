@@ -88,7 +88,7 @@ class VarianceNotClamped(Optimizer):
 
 @mutant("empty_last_skips_all", caught_by="rule.edges")
 class EmptyLastSkipsAll(Optimizer):
-    """If the last gradient has no cells, no parameter is updated."""
+    """If the last gradient has no elements, no parameter is updated."""
 
     def update(self, grads: Grads, known: Parameters) -> None:
         super().update({} if grads and [*grads.values()][-1].size == 0 else grads, known)

@@ -1,11 +1,11 @@
-"""The sides of a comparison. A library is imported only in the process that times it."""
+"""The implementations of a comparison. A library is imported only in the process that times it."""
 
 import importlib
 from contextlib import suppress
 from dataclasses import dataclass
 
 from tapelaws.backends.opening import Address
-from tapelaws.bench.sides.side import Side
+from tapelaws.bench.implementations.base import Implementation
 from tapelaws.model.tensors import Profile
 
 PEERS = ("torch", "torch-compile", "jax", "numpy")
@@ -14,7 +14,7 @@ COMPILERS = ("torch-compile", "jax", "jax-jit")
 
 @dataclass(frozen=True)
 class Entrant:
-    """All that a process needs to open a side."""
+    """All that a process needs to open an implementation."""
 
     name: str
     """A device of the engine, `reference`, or one of `PEERS`; with an address, only a label."""
@@ -36,23 +36,25 @@ class Entrant:
             for module in modules:
                 importlib.import_module(module)
 
-    def open(self) -> Side:
+    def open(self) -> Implementation:
         if self.address:
-            from tapelaws.bench.sides.for_cases import CaseSide
+            from tapelaws.bench.implementations.for_cases import CaseImplementation
 
-            return CaseSide(self.address)
+            return CaseImplementation(self.address)
         if self.name in ("torch", "torch-compile"):
-            from tapelaws.bench.sides.for_torch import TorchSide
+            from tapelaws.bench.implementations.for_torch import TorchImplementation
 
-            return TorchSide("cuda" if self.on_gpu else "cpu", compiles=self.name == "torch-compile")
+            return TorchImplementation(
+                "cuda" if self.on_gpu else "cpu", compiles=self.name == "torch-compile"
+            )
         if self.name == "jax":
-            from tapelaws.bench.sides.for_jax import JaxSide
+            from tapelaws.bench.implementations.for_jax import JaxImplementation
 
-            return JaxSide()
+            return JaxImplementation()
         if self.name == "numpy":
-            from tapelaws.bench.sides.for_numpy import NumpySide
+            from tapelaws.bench.implementations.for_numpy import NumpyImplementation
 
-            return NumpySide()
-        from tapelaws.bench.sides.for_engine import EngineSide
+            return NumpyImplementation()
+        from tapelaws.bench.implementations.for_engine import EngineImplementation
 
-        return EngineSide(self.name, self.profile)
+        return EngineImplementation(self.name, self.profile)

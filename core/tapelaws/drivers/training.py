@@ -6,15 +6,15 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from tapelaws.drivers import gpt
+from tapelaws.drivers.optimizers import Kit
+from tapelaws.drivers.scratch import blaming_the_machine, scratch_folder
+from tapelaws.drivers.shards import write_shard
 from tapelaws.formats import state_files
 from tapelaws.model import limits
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import Array, Profile
 from tapelaws.model.training_cases import Settings, TrainingCase, TrainingResult
-from tapelaws.playback import gpt
-from tapelaws.playback.optimizers import Kit
-from tapelaws.playback.scratch import blaming_the_machine, scratch_folder
-from tapelaws.playback.shards import write_shard
 
 BETAS = (0.9, 0.95)
 
@@ -35,7 +35,7 @@ def require_memory_to_train(backend: Trainable, settings: Settings) -> None:
 
 
 def _schedule(kit: Kit, settings: Settings) -> Any:
-    """A warm-up, and then a fall to a tenth. A constant rate is a line that does not fall."""
+    """A warm-up, and then a fall to a tenth. A constant learning rate is a line that does not fall."""
     end = settings.lr if settings.schedule == "constant" else settings.lr / 10
     decay = kit.schedules["cosine_decay" if settings.schedule == "cosine" else "linear_schedule"]
     falling = decay(start=settings.lr, end=end, steps=settings.schedule_steps - settings.warmup_steps)

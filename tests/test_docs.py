@@ -29,6 +29,7 @@ def commands(page):
     return [
         shlex.split(line, comments=True)
         for line in re.findall(r"(?:^|run: |&& )tapelaws (.*)", lines, re.MULTILINE)
+        if "--load" not in line  # Those are run by tests/cli/test_extending.py.
     ]
 
 

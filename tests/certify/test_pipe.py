@@ -14,6 +14,7 @@ from tapelaws.backends.pipe import Pipe
 from tapelaws.certify.catalogue import law_of_certify
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.runner import run_law
+from tapelaws.checking.shrinking import Shrinker, traits_at
 from tapelaws.checking.subject import Subject
 from tapelaws.formats.case_json import encode_case
 
@@ -32,6 +33,13 @@ def statuses(level="correct"):
     }
 
 
+@pytest.fixture
+def few_restarts(monkeypatch):
+    """Each death or hang costs a new process, so a finding is hardly shrunk, and not varied."""
+    monkeypatch.setattr("tapelaws.checking.shrinking.BUDGET", 2000)
+    monkeypatch.setattr(Shrinker, "traits_needed", lambda self, shrunk: traits_at(shrunk.sites))
+
+
 @pytest.mark.parametrize(
     ("fault", "complaint"),
     [
@@ -43,8 +51,7 @@ def statuses(level="correct"):
         ("shortens", "0 values"),
     ],
 )
-def test_a_fault_is_a_finding_and_the_run_goes_on(cli, monkeypatch, fault, complaint):
-    monkeypatch.setattr("tapelaws.checking.shrinking.BUDGET", 2000)  # Each death costs a new process.
+def test_a_fault_is_a_finding_and_the_run_goes_on(cli, few_restarts, fault, complaint):
     laws = ["--law", "op.mul", "--law", "rule.sgd", "--scale", 0.1, "--timeout", 2]
     status, output, _ = cli("certify", "--command", program(fault), *laws, "--json", "r.json")
     assert (status, statuses()) == (1, {"op.mul": "failed", "rule.sgd": "passed"})
@@ -53,9 +60,9 @@ def test_a_fault_is_a_finding_and_the_run_goes_on(cli, monkeypatch, fault, compl
     assert '"mul"' in Path("failures/op.mul.correct.json").read_text()
 
 
-def test_a_hang_does_not_shrink_to_a_case_that_is_only_slow(cli):
+def test_a_hang_does_not_shrink_to_a_case_that_is_only_slow(cli, few_restarts):
     with closing(Pipe(program("hangs_once"), timeout=2)) as pipe:
-        plan = Plan(1, effort=0.1, most_findings=1)
+        plan = Plan(1, most_findings=1)
         [finding] = run_law(law_of_certify("op.mul"), Subject(pipe), plan).findings
     assert encode_case(finding.shrunk.case) == json.loads(Path("hung").read_text())
 

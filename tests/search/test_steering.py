@@ -137,8 +137,9 @@ def test_a_worker_leaves_the_global_random_numbers_alone():
         assert pool.submit(is_undisturbed)()
 
 
-def test_a_stored_hunt_reports_and_goes_on(cli):
-    shutil.copytree(ROOT / "tests/stored/hunt-1", "h")
+@pytest.mark.parametrize(("version", "largest"), [(1, 0.88), (2, 0.86)])
+def test_a_stored_hunt_reports_and_goes_on(cli, version, largest):
+    shutil.copytree(ROOT / f"tests/stored/hunt-{version}", "h")
     hunt = [
         "hunt",
         "--backend",
@@ -151,7 +152,7 @@ def test_a_stored_hunt_reports_and_goes_on(cli):
         "h",
     ]
     hunt += ["--law", "op.div", "--law", "op.mul"]
-    report = "5 trials, 50 cases: nothing found; the largest error used 0.88 of its bound, in trial 0\n"
+    report = f"5 trials, 50 cases: nothing found; the largest error used {largest} of its bound, in trial 0\n"
     assert cli(*hunt, "--trials", 5, "--json", "before.json") == (
         0,
         report,

@@ -88,7 +88,7 @@ def test_a_run_may_change_its_backend(train, tmp_path):
     assert contents(tmp_path / "run") == contents(tmp_path / "whole")
 
 
-def test_threads_and_vector_paths_change_nothing(tmp_path):
+def test_threads_and_vector_paths_change_nothing(tmp_path, cli, monkeypatch):
     def digest(out, *arguments, **environment):
         command = ["-m", "tapelaws.cli", "train", "--out", tmp_path / out, "--steps", 3, *arguments]
         return python(*command, **environment).stdout.splitlines()[-1]
@@ -98,7 +98,8 @@ def test_threads_and_vector_paths_change_nothing(tmp_path):
         for isa in ("portable", "avx2", "avx512")
         for threads in "12"
     }
-    assert digests == {digest("reference", "--backend", "reference")}
+    monkeypatch.setattr("tapelaws.training.outputs.SAMPLE_TOKENS", 1)  # It is no part of the digest.
+    assert digests == {cli("train", "--out", "r", "--steps", 3, "--backend", "reference")[1].splitlines()[-1]}
 
 
 def test_kill_9_at_random_moments_changes_nothing(train, tmp_path):

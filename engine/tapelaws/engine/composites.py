@@ -33,15 +33,16 @@ def expanded(tensor: Tensor, op: Op, operands: Sequence[Any], fields: Fields) ->
 
 
 @lru_cache(maxsize=512)
-def _compiled(definition: Definition, device: Any, dtype: np.dtype[Any]) -> Composite:
+def _compiled(definition: Definition, device: Any, dtype: np.dtype[Any], swept: bool = True) -> Composite:
+    """Only a composite that a sweep can reach gets its derivative, since that may use the op itself."""
     body, derivative = definition.body, definition.derivative
-    [output] = _planned(body, device, dtype)
-    if derivative is None:
+    [output] = _planned(body, device, dtype, swept and not derivative)
+    if not (swept and derivative):
         return Composite(body.inputs, output, [], None)
-    return Composite(body.inputs, output, _planned(derivative, device, dtype), derivative.targets)
+    return Composite(body.inputs, output, _planned(derivative, device, dtype, False), derivative.targets)
 
 
-def _planned(program: Program, device: Any, dtype: np.dtype[Any]) -> list[Tensor]:
+def _planned(program: Program, device: Any, dtype: np.dtype[Any], swept: bool) -> list[Tensor]:
     plan = Tape(device, False, is_plan=True)
     tensors = [plan.leaf(np.zeros((), dtype)) for _ in range(program.inputs)]
     for node in program.nodes:
@@ -52,7 +53,8 @@ def _planned(program: Program, device: Any, dtype: np.dtype[Any]) -> list[Tensor
         elif (op := op_of(node)) in WITH_KERNELS:
             tensors.append(apply_op(operands[0], op, operands, node.fields))
         else:
-            inner = _compiled(traced(op, [program.shapes[k] for k in node.args], node.fields), device, dtype)
+            definition = traced(op, [program.shapes[k] for k in node.args], node.fields)
+            inner = _compiled(definition, device, dtype, swept)
             tensors.append(operands[0]._composite(operands, lambda *_: inner))  # noqa: B023
     return [tensors[k] for k in program.outputs]
 

@@ -1,6 +1,7 @@
 """The laws of `check` as Hypothesis tests, which `pytest --tapelaws-check` adds."""
 
 import math
+import re
 from collections.abc import Callable
 
 import hypothesis
@@ -26,8 +27,8 @@ def as_test(law: Law, backend: Backend, profile: settings | None = None) -> Call
             violation.add_note("\n".join(account_of(case, violation)))
             raise
 
-    # The example database knows a test by its name.
-    test.__name__ = test.__qualname__ = f"{law.id}[{backend.hello().name}]"
+    # The example database knows a test by its name, which must be an identifier.
+    test.__name__ = test.__qualname__ = re.sub(r"\W", "_", f"test_{law.id}_on_{backend.hello().name}")
     profile = profile or settings()
     examples = math.ceil(law.examples * profile.max_examples / USUAL_EXAMPLES)
     unchecked = {*profile.suppress_health_check, *_SIZE_CHECKS}

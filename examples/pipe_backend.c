@@ -79,7 +79,8 @@ static long source_of(long element, Shape large, Shape small) {
 
 static float* summed(const float* terms, Shape large, Shape small) {
   float* totals = zeros(small);
-  for (long element = 0; element < elements(large); ++element) totals[source_of(element, large, small)] += terms[element];
+  for (long element = 0; element < elements(large); ++element)
+    totals[source_of(element, large, small)] += terms[element];
   return totals;
 }
 
@@ -156,7 +157,8 @@ static void deliver(Node* target, float* part, Shape shape) {
     free(part);
     part = totals;
   }
-  for (long element = 0; target->grad && element < elements(target->shape); ++element) part[element] += target->grad[element];
+  for (long element = 0; target->grad && element < elements(target->shape); ++element)
+    part[element] += target->grad[element];
   free(target->grad);
   target->grad = part;
 }

@@ -50,7 +50,8 @@ class Trials {
                                -100,
                                88.5};
     const uint64_t word = random_();
-    if (climate == Distribution::special && word % 16 == 0) return kSpecials[word / 16 % std::size(kSpecials)];
+    if (climate == Distribution::special && word % 16 == 0)
+      return kSpecials[word / 16 % std::size(kSpecials)];
     if (climate != Distribution::wide) return T(int64_t(word)) * T(0x1p-61);
     T any;
     std::memcpy(&any, &word, sizeof any);
@@ -150,7 +151,8 @@ class Trials {
 #undef X
     for (const auto& [name, kind] : kinds) {
       optim::Optimizer optimizer{kind};
-      optimizer.weight_decay = 0.01, optimizer.eps = 1e-8, optimizer.alpha = 0.99, optimizer.beta1 = 0.9, optimizer.beta2 = 0.999;
+      optimizer.weight_decay = 0.01, optimizer.eps = 1e-8, optimizer.alpha = 0.99, optimizer.beta1 = 0.9,
+      optimizer.beta2 = 0.999;
       optimizer.momentum = kind == Kind::sgd || kind == Kind::rmsprop ? 0.9 : 0;
       optimizer.momentum_schedule = true, optimizer.momentum_decay = 0.004;
       const auto member = std::make_shared<optim::Member>();

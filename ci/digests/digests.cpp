@@ -37,7 +37,7 @@ class Trials {
   static constexpr Dtype kDtype = sizeof(T) == 4 ? Dtype::float32 : Dtype::float64;
 
   // Only the generator's raw words are used: the standard leaves its distributions to each library.
-  T number(Distribution climate) {
+  T number(Distribution distribution) {
     using Limits = std::numeric_limits<T>;
     constexpr T kSpecials[] = {0,
                                -T(0),
@@ -50,17 +50,17 @@ class Trials {
                                -100,
                                88.5};
     const uint64_t word = random_();
-    if (climate == Distribution::special && word % 16 == 0)
+    if (distribution == Distribution::special && word % 16 == 0)
       return kSpecials[word / 16 % std::size(kSpecials)];
-    if (climate != Distribution::wide) return T(int64_t(word)) * T(0x1p-61);
+    if (distribution != Distribution::wide) return T(int64_t(word)) * T(0x1p-61);
     T any;
     std::memcpy(&any, &word, sizeof any);
     return any;
   }
 
-  Array array(const Shape& shape, Distribution climate) {
+  Array array(const Shape& shape, Distribution distribution) {
     std::vector<T> elements(shape.elements());
-    for (T& element : elements) element = number(climate);
+    for (T& element : elements) element = number(distribution);
     return Array::from_host(device_, kDtype, shape, elements.data());
   }
 
@@ -83,11 +83,11 @@ class Trials {
 
   void print_op(const char* name, const Op& op, const Shapes& trials) {
     for (const std::vector<Shape>& shapes : trials) {
-      for (Distribution climate : {Distribution::moderate, Distribution::wide, Distribution::special}) {
+      for (Distribution distribution : {Distribution::moderate, Distribution::wide, Distribution::special}) {
         Tape tape(device_, profile_);
         std::vector<NodeId> leaves;
         for (const Shape& shape : shapes)
-          tape.hold(leaves.emplace_back(tape.source(array(shape, climate), false)));
+          tape.hold(leaves.emplace_back(tape.source(array(shape, distribution), false)));
         const NodeId output = tape.record(op, {leaves.data(), leaves.size()});
         tape.backward(output, array(tape.value(output).shape(), Distribution::moderate));
         take_in(tape.value(output));

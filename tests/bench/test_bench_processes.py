@@ -38,7 +38,7 @@ def test_an_implementation_has_the_threads_asked_for_and_is_stopped_between_requ
         assert os.waitid(os.P_PID, contender._process.pid, os.WSTOPPED | os.WNOWAIT).si_code == os.CLD_STOPPED
 
 
-@pytest.mark.parametrize("side", ["cpu", "numpy"])
+@pytest.mark.parametrize("implementation", ["cpu", "numpy"])
 def test_the_peak_is_the_inputs_and_the_result_whatever_ran_before(implementation):
     with closing(Contender(Entrant(implementation), threads=1)) as contender:
         for name, arrays in (("cells.add", 3), ("cells.relu", 2)):

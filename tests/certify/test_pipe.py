@@ -14,7 +14,7 @@ from tapelaws.backends.pipe import Pipe
 from tapelaws.certify.catalogue import law_of_certify
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.runner import run_law
-from tapelaws.checking.shrinking import Shrinker, traits_at
+from tapelaws.checking.shrinking import Shrinker
 from tapelaws.checking.subject import Subject
 from tapelaws.formats.case_json import encode_case
 
@@ -37,7 +37,8 @@ def statuses(level="correct"):
 def few_restarts(monkeypatch):
     """Each death or hang costs a new process, so a finding is hardly shrunk, and not varied."""
     monkeypatch.setattr("tapelaws.checking.shrinking.BUDGET", 2000)
-    monkeypatch.setattr(Shrinker, "traits_needed", lambda self, shrunk: traits_at(shrunk.sites))
+    monkeypatch.setattr(Shrinker, "traits_needed", lambda *_: frozenset(["mul"]))
+    monkeypatch.setattr(Shrinker, "control", lambda *_: None)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,8 @@ def test_a_fault_is_a_finding_and_the_run_goes_on(cli, few_restarts, fault, comp
     assert '"mul"' in Path("failures/op.mul.correct.json").read_text()
 
 
-def test_a_hang_does_not_shrink_to_a_case_that_is_only_slow(cli, few_restarts):
+def test_a_hang_does_not_shrink_to_a_case_that_is_only_slow(cli, few_restarts, monkeypatch):
+    monkeypatch.setattr("tapelaws.backends.remote.SHRINKING_MARGIN", 0)
     with closing(Pipe(program("hangs_once"), timeout=2)) as pipe:
         plan = Plan(1, most_findings=1)
         [finding] = run_law(law_of_certify("op.mul"), Subject(pipe), plan).findings

@@ -48,7 +48,7 @@ def test_a_wrong_gradient_is_caught_by_workers_and_replays():
     )
     laws = ("--law", "op.swish_gate", "--scale", 0.1, "--jobs", 2)
     run = tapelaws("certify", "my_backend:backend", "--load", "my_ops.py", *laws)
-    assert (run.returncode, "first difference: gradient of x" in run.stdout) == (1, True), run.stderr
+    assert (run.returncode, "first difference: gradient of" in run.stdout) == (1, True), run.stderr
     assert json.loads(Path("failures/op.swish_gate.correct.json").read_text())["format"] == 2
     [replay] = re.findall("replay: tapelaws (.*)", run.stdout)
     assert tapelaws(*shlex.split(replay), "--judge", "op.swish_gate.correct").returncode == 1

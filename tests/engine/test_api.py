@@ -131,7 +131,7 @@ def test_what_a_leaf_reads(tape, given, expected):
 
 
 @pytest.mark.parametrize(
-    ("attempt", "refusal", "cause"),
+    ("attempt", "error", "cause"),
     [
         (lambda t, x: x + Tape().leaf(1.0), model.UnknownNode, "another tape"),
         (lambda t, x: x + np.ones(2), model.DtypeMismatch, "float32 and another is float64"),

@@ -113,6 +113,6 @@ def test_run_gives_every_word_that_bendtorch_pins(cli, backend_name):
     got, expected = [], []
     for pin, line in zip(pins, output.splitlines(), strict=True):
         for word in pin["expect"]:
-            got.append(json.loads(line)[word["read"]][word["node"]]["hex"][8 * word["element"] :][:8])
+            got.append(json.loads(line)[word["read"]][word["node"]]["hex"][8 * word["cell"] :][:8])
             expected.append(word["hex"])
     assert got == expected != []

@@ -98,7 +98,7 @@ def test_operators_and_shorthands(tape):
 
 
 @pytest.mark.parametrize(
-    ("call", "refusal"),
+    ("call", "error"),
     [
         (lambda x: x**0.5, InvalidArgument),
         (lambda x: x**2**64, InvalidArgument),

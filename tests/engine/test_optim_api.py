@@ -237,7 +237,7 @@ def raising(name, gradient):
 
 
 @pytest.mark.parametrize(
-    ("gradients", "refusal"),
+    ("gradients", "error"),
     [
         ({"b": np.ones(1)}, model.DtypeMismatch),
         ({"b": [1, 2]}, model.ShapeMismatch),
@@ -269,7 +269,7 @@ W = Parameter([1.0])
 
 
 @pytest.mark.parametrize(
-    ("attempt", "refusal", "cause"),
+    ("attempt", "error", "cause"),
     [
         (lambda: SGD([W, W]), model.DuplicateParameter, "'0' and as '1'"),
         (lambda: SGD([{"params": {"w": W}}, {"params": {"w": W}}]), model.DuplicateParameter, "listed twice"),

@@ -108,7 +108,7 @@ def test_a_replay_trains_as_fresh_tapes_do(device):
 
 
 @pytest.mark.parametrize(
-    ("inputs", "refusal"),
+    ("inputs", "error"),
     [
         (lambda x, w, hidden, loss: {x: f32([1, 2])}, "ShapeMismatch"),
         (lambda x, w, hidden, loss: {x: np.ones((1, 2))}, "DtypeMismatch"),

@@ -83,7 +83,7 @@ class Op:
             return self.shape_rule(*operands, **self.defaults | fields)
         from tapelaws.ops.tracing import traced
 
-        body = traced(self, operands, fields).body
+        body = traced(self, operands, fields, order=0).body
         return body.shapes[body.outputs[0]]
 
     def broadcasts(self, operands: Sequence[Shape]) -> bool:

@@ -14,6 +14,8 @@ from tapelaws.ops.record import Op
 from tapelaws.ops.registry import SHORTHANDS, op_of
 from tapelaws.ops.tensor import Tensor
 
+HIGHEST_ORDER = 2
+
 
 class Variable(NamedTuple):
     id: int
@@ -21,7 +23,8 @@ class Variable(NamedTuple):
 
 
 class Tracer(Interpreter[Variable]):
-    def __init__(self, inputs: Sequence[Shape]) -> None:
+    def __init__(self, inputs: Sequence[Shape], order: int = HIGHEST_ORDER) -> None:
+        self.order = order
         self.inputs = [Variable(k, shape) for k, shape in enumerate(inputs)]
         self.nodes, self.shapes = list[Node](), list(inputs)
 
@@ -37,7 +40,7 @@ class Tracer(Interpreter[Variable]):
 
     def primitive(self, op: Op, operands: Sequence[Variable], fields: Fields) -> Variable:
         shapes = [x.shape for x in operands]
-        node = with_definition(Node(op.name, tuple(x.id for x in operands), fields), op, shapes)
+        node = with_definition(Node(op.name, tuple(x.id for x in operands), fields), op, shapes, self.order)
         return self.added(node, op.shape(*shapes, **fields))
 
     def constant(self, value: Array, beside: Variable) -> Variable:
@@ -56,21 +59,26 @@ class Tracer(Interpreter[Variable]):
         return Variable(len(self.shapes) - 1, shape)
 
 
-def traced(op: Op, operands: Sequence[Shape], fields: Fields) -> Definition:
-    """A primitive's body is one node of itself. It raises whatever is wrong with these shapes and fields."""
+def traced(op: Op, operands: Sequence[Shape], fields: Fields, order: int = HIGHEST_ORDER) -> Definition:
+    """A primitive's body is one node of itself. It raises whatever is wrong with these shapes and fields.
+
+    Derivatives are traced only up to `order`, since one may use its own op.
+    """
     plain = op.checked(fields) if op.fields else {}
-    return _traced(op, tuple(operands), tuple(plain.items()), repr(plain))
+    return _traced(op, tuple(operands), tuple(plain.items()), order, repr(plain))
 
 
 @lru_cache(maxsize=512)
-def _traced(op: Op, operands: tuple[Shape, ...], fields: tuple[tuple[str, Any], ...], _: str) -> Definition:
+def _traced(
+    op: Op, operands: tuple[Shape, ...], fields: tuple[tuple[str, Any], ...], order: int, _: str
+) -> Definition:
     """The last argument tells -0.0 from +0.0."""
     try:
-        tracer = Tracer(operands)
+        tracer = Tracer(operands, order)
         y = tracer.call(op.body or op, tracer.inputs, op.defaults | dict(fields))
-        if not op.vjp:
+        if not (op.vjp and order):
             return Definition(tracer.program([y]))
-        backward = Tracer([y.shape, y.shape, *operands])
+        backward = Tracer([y.shape, y.shape, *operands], order - 1)
         sent = list(backward.sent(op, backward.inputs, dict(fields)))
     except (Refusal, MemoryError):
         raise
@@ -79,9 +87,9 @@ def _traced(op: Op, operands: tuple[Shape, ...], fields: tuple[tuple[str, Any], 
     return Definition(tracer.program([y]), backward.program([x for _, x in sent], [k for k, _ in sent]))
 
 
-def with_definition(node: Node, op: Op, operands: Sequence[Shape]) -> Node:
+def with_definition(node: Node, op: Op, operands: Sequence[Shape], order: int = HIGHEST_ORDER) -> Node:
     """A user's op carries its definition, so that a case with it can be run anywhere."""
-    return node if op.is_built_in else replace(node, definition=traced(op, operands, node.fields))
+    return node if op.is_built_in else replace(node, definition=traced(op, operands, node.fields, order))
 
 
 def called(program: Program, inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -17,6 +17,7 @@ from tapelaws.model.tensors import Shape, Slot
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, computed
+from tapelaws.ops.tracing import with_definition
 from tapelaws.strategies.draws import RANKS, Draws
 from tapelaws.strategies.recipes import NoCase, composite, up_to
 
@@ -59,6 +60,7 @@ class Builder(Draws):
         operands = [self.shapes[k] for k in args]
         try:
             shape = OPS[op].shape(*operands, **fields)
+            with_definition(node, OPS[op], operands)  # For the errors in a user's derivative.
         except Refusal as error:
             if limits is not NO_LIMITS:
                 raise NoCase from None  # An operand was cut down to the limits, and no longer fits.

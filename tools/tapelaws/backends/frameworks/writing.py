@@ -43,7 +43,7 @@ def sweep(case: TapeCase, plan: Plan, name: Naming) -> str:
     lines = [
         f"leaves = {sources('leaf')}",
         f"constants = {sources('constant')}",
-        f"seeds = {_listed(map(name, plan.cotangents))}",
+        f"cotangents = {_listed(map(name, plan.cotangents))}",
         "outputs, grads = gradients(forward, leaves, constants, cotangents)",
     ]
     return "\n".join(lines)

@@ -9,11 +9,12 @@ import sys
 from itertools import groupby
 from pathlib import Path
 
-from tapelaws.engine.composites import WITH_KERNELS
+from tapelaws.engine.composites import KERNELS
 from tapelaws.laws import select
 from tapelaws.laws.each_op import what_it_sends
 from tapelaws.mutants import MUTANTS
 from tapelaws.ops import Op
+from tapelaws.ops.conveniences import Conveniences
 from tapelaws.ops.registry import computed
 
 ROOT = Path(__file__).parent.parent
@@ -92,7 +93,7 @@ def stubs() -> list[str]:
         others = (typed(op, one) for one in parameters_of(op)[1:])
         return f"    def {op.name}({', '.join(['self', *others])}) -> Tensor: ..."
 
-    methods = [method(op) for op in computed() if op not in WITH_KERNELS]
+    methods = [method(op) for op in computed() if op not in KERNELS and not hasattr(Conveniences, op.name)]
     source = "\n".join([STUBS.format(notice=NOTICE), *(methods or ["    ..."])])
     tidy = [sys.executable, "-m", "ruff", "--quiet"]
     for command in (["check", "--fix-only"], ["format"]):

@@ -19,7 +19,7 @@ from tapelaws.certify.catalogue import law_of_certify
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
-from tapelaws.cli.sessions import scratch_for_hypothesis
+from tapelaws.checking.workers import scratch_for_hypothesis
 from tapelaws.model.tensors import Array
 from tapelaws.mutants import rare
 from tapelaws.mutants.registry import mutant

@@ -45,10 +45,12 @@ class Device {
   virtual void upload(void* /*owner*/, const void* /*from*/, size_t) {}
   virtual void download(void* /*owner*/, void* /*to*/, size_t) {}
 
-  // Nothing reads what the kernels of `work` write until it has returned, so a GPU may launch them together.
+  // Only a download reads what the kernels of `work` write before it has returned, so a GPU may launch them
+  // together.
   virtual void as_one_run(const std::function<void()>& work) { work(); }
 
   virtual void map(Map map, Dtype dtype, const MapArgs& args) = 0;
+  virtual void cast(Dtype dtype, const CastArgs& args) = 0;
   virtual void reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) = 0;
   virtual void matmul(Profile profile, Dtype dtype, const MatmulArgs& args) = 0;
   virtual void map_rows(RowFunction function, Profile profile, Dtype dtype, const RowArgs& args) = 0;

@@ -22,6 +22,13 @@ Recorded sqrt(Profile, const Array& x);
 Recorded exp(Profile, const Array& x);
 Recorded log(Profile, const Array& x);
 Recorded tanh(Profile, const Array& x);
+Recorded sin(Profile, const Array& x);
+Recorded cos(Profile, const Array& x);
+Recorded erf(Profile, const Array& x);
+Recorded log1p(Profile, const Array& x);
+Recorded expm1(Profile, const Array& x);
+Recorded power(Profile, const Array& base, const Array& exponent);
+Recorded cast(Profile, const Array& x, Dtype dtype);
 Recorded gelu(Profile, const Array& x);
 Recorded pow(Profile, const Array& x, Index exponent);
 
@@ -40,6 +47,9 @@ Recorded slice(Profile, const Array& x, Index axis, Index start, Index stop, Ind
 Recorded concat(const std::vector<const Array*>& parts, Index axis);
 Recorded index_select(Profile, const Array& x, Index axis, const Integers& indices);
 Recorded scatter_add(Profile, const Array& base, const Array& source, Index axis, const Integers& indices);
+
+// ops/sorting.cpp
+Recorded sort_by(Profile, const Array& x, const Array& keys, bool descending, bool inverse);
 
 // ops/layers.cpp
 Recorded softmax(Profile, const Array& x);

@@ -72,6 +72,13 @@ Array map(Map map, const Shape& shape, std::initializer_list<Input> inputs, doub
 
 Array unary(Map kind, const Array& x, double scalar) { return map(kind, x.shape(), {x}, scalar); }
 
+Array converted(const Array& x, Dtype dtype) {
+  if (dtype == x.dtype()) return x;
+  Array out(x.device(), dtype, x.shape());
+  if (out.elements()) x.device().cast(dtype, {out.data(), x.data(), x.elements()});
+  return out;
+}
+
 Array binary(Map kind, const Array& a, const Array& b) {
   return map(kind, broadcast(a.shape(), b.shape()), {a, b});
 }

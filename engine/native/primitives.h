@@ -38,6 +38,7 @@ inline Array reused(const Array& array) {
 Array map(Map map, const Shape& shape, std::initializer_list<Input> inputs, double scalar = 0);
 Array unary(Map map, const Array& x, double scalar = 0);
 Array binary(Map map, const Array& a, const Array& b);
+Array converted(const Array& x, Dtype dtype);
 Array filled_like(const Array& like, double value);
 
 // A row is the last axis of the result, which has the shape of the first input and may be one of the inputs.

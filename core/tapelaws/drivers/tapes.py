@@ -5,7 +5,15 @@ from functools import partial
 from typing import Protocol
 
 from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase, TapeResult
-from tapelaws.model.refusals import DanglingOperand, OutOfMemory, Refusal, UnknownNode, error_name, located
+from tapelaws.model.refusals import (
+    DanglingOperand,
+    DtypeMismatch,
+    OutOfMemory,
+    Refusal,
+    UnknownNode,
+    error_name,
+    located,
+)
 from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.registry import op_of
 
@@ -40,9 +48,13 @@ def shapes_of(case: TapeCase) -> list[Shape]:
     """The shape of each node, or the error of the first that is invalid."""
     check_wiring(case)
     shapes: list[Shape] = []
-    _at_each_node(
-        case, lambda node: shapes.append(op_of(node).shape(*(shapes[k] for k in node.args), **node.fields))
-    )
+
+    def measure(node: Node) -> None:
+        if len({case.dtypes[k] for k in node.args}) > 1:
+            raise DtypeMismatch("one operand is float32 and another is float64")
+        shapes.append(op_of(node).shape(*(shapes[k] for k in node.args), **node.fields))
+
+    _at_each_node(case, measure)
     return shapes
 
 

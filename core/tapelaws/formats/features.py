@@ -3,6 +3,7 @@
 from tapelaws.model.cases import Attempt, Backward, Sweep, TapeCase, ZeroGrad
 from tapelaws.model.optimizer_cases import OptimizerCase, RoutedSpec, Schedule, Spec
 from tapelaws.model.shard_cases import ShardCase
+from tapelaws.ops.registry import OPS
 
 _OF_STEPS = {Sweep: "slots", ZeroGrad: "zero_grad", Attempt: "refusals"}
 _OF_KEYS = {"plateau": "schedules", "layouts": "strided_params"} | {
@@ -31,7 +32,9 @@ def of_tape(case: TapeCase) -> set[str]:
         "dense_grads": case.dense_grads,
     }
     of_steps = {feature for kind, feature in _OF_STEPS.items() if kind in map(type, case.steps)}
-    return of_steps | {feature for feature, is_used in used.items() if is_used}
+    known = [(node, OPS[node.op].features) for node in case.nodes if node.op in OPS]
+    of_fields = {features[name] for node, features in known for name in features if name in node.fields}
+    return of_steps | of_fields | {feature for feature, is_used in used.items() if is_used}
 
 
 def of_run(case: OptimizerCase) -> set[str]:

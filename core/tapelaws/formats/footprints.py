@@ -56,18 +56,19 @@ def of_reading(case: ShardCase, tokens: int | None = None) -> int:
 def of_tape(case: TapeCase) -> int:
     has_gradients = bool(case.steps or case.dense_grads)
     kept_bytes = working_elements = 0
+    dtype = max(case.dtypes, default=case.dtype)
     for node, operands, result in recorded_shapes(case):
-        kept_bytes += _tensor_bytes(prod(result), case.dtype) * (1 + has_gradients)
+        kept_bytes += _tensor_bytes(prod(result), dtype) * (1 + has_gradients)
         working_elements = max(working_elements, _working_elements(node, operands, result, has_gradients))
-        kept_bytes += (
-            _tensor_bytes(_inner_elements(node, operands), case.dtype) // COPIES * (1 + has_gradients)
-        )
-    return kept_bytes + _tensor_bytes(working_elements, case.dtype)
+        if kept_bytes > limits.MAX_CASE_MEMORY:
+            break  # Even to trace a body of this size may take too much.
+        kept_bytes += _tensor_bytes(_inner_elements(node, operands), dtype) // COPIES * (1 + has_gradients)
+    return kept_bytes + _tensor_bytes(working_elements, dtype)
 
 
 def _inner_elements(node: Node, operands: Sequence[Shape]) -> int:
-    """Of the nodes inside a composite that has no bound of its own, and so is expanded everywhere."""
-    if (op := op_of(node)).has_own_bound:
+    """Of the nodes inside a composite that has no kernel."""
+    if (op := op_of(node)).has_kernel:
         return 0
     definition = traced(op, operands, node.fields)
     return sum(

@@ -1,11 +1,23 @@
 """Tape cases and their results as JSON."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.node_json import decode_node, encode_node
 from tapelaws.formats.tensor_json import decode_slot, encode_slot
-from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase, TapeResult, ZeroGrad
+from tapelaws.model.cases import (
+    Attempt,
+    Backward,
+    Node,
+    Step,
+    Sweep,
+    TapeCase,
+    TapeResult,
+    ZeroGrad,
+    dtypes_of,
+)
 from tapelaws.model.tensors import DTYPES, PROFILES, Dtype
 from tapelaws.ops.registry import OPS, op_of
 from tapelaws.ops.tracing import recorded_shapes, with_definition
@@ -18,35 +30,40 @@ def decode(case: Json) -> TapeCase:
     dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
     profile = members.get("profile", Json("strict")).choice("profile", PROFILES)
     nodes = tuple(decode_node(node, dtype) for node in members["nodes"].items())
-    steps = tuple(_decode_step(step, dtype, len(nodes)) for step in members.get("backward", Json([])).items())
+    dtypes = defaultdict(lambda: dtype, enumerate(dtypes_of(nodes, dtype)))
+    steps = tuple(
+        _decode_step(step, dtypes, len(nodes)) for step in members.get("backward", Json([])).items()
+    )
     return TapeCase(nodes, steps, dtype, profile, members.get("dense_grads", Json(False)).flag())
 
 
-def _decode_step(step: Json, dtype: Dtype, size: int) -> Step:
+def _decode_step(step: Json, dtypes: Mapping[int, Dtype], size: int) -> Step:
+    """An id that is not on the tape has the dtype of the sources."""
     keys = step.record([], [*_PASS_KEYS, "zero_grad", "try"])
     if "zero_grad" in keys:
         step.record(["zero_grad"])["zero_grad"].true()
         return ZeroGrad()
     if "try" not in keys:
-        return _decode_pass(step, dtype, size)
+        return _decode_pass(step, dtypes, size)
     action = step.record(["try"])["try"]
     if "op" in action.members():
-        return Attempt(decode_node(action, dtype, is_tried=True))
+        return Attempt(decode_node(action, dtypes[-1], is_tried=True))
     if action.members().keys().isdisjoint(_PASS_KEYS):
         raise action.missing("op", "output", "slots")
     action.record([], _PASS_KEYS)  # For a misspelt key, this suggests among those of both kinds of pass.
-    return Attempt(_decode_pass(action, dtype, size))
+    return Attempt(_decode_pass(action, dtypes, size))
 
 
-def _decode_pass(step: Json, dtype: Dtype, size: int) -> Backward | Sweep:
+def _decode_pass(step: Json, dtypes: Mapping[int, Dtype], size: int) -> Backward | Sweep:
     if "slots" in step.members():
         members = step.record(["slots"], ["count", "floor"])
-        slots = tuple(decode_slot(slot, dtype) for slot in members["slots"].items())
+        slots = tuple(decode_slot(slot, dtypes[k]) for k, slot in enumerate(members["slots"].items()))
         return Sweep(
             slots, members.get("count", Json(size)).integer(), members.get("floor", Json(0)).integer()
         )
     members = step.record(["output"], ["seed"])
-    return Backward(members["output"].integer(), decode_slot(members.get("seed", Json(None)), dtype))
+    output = members["output"].integer()
+    return Backward(output, decode_slot(members.get("seed", Json(None)), dtypes[output]))
 
 
 def encode(case: TapeCase) -> dict[str, Any]:
@@ -89,8 +106,10 @@ def encode_result(result: TapeResult) -> dict[str, Any]:
 
 
 def decode_result(answer: Json, case: TapeCase) -> TapeResult:
+    dtypes = defaultdict(lambda: case.dtype, enumerate(case.dtypes))
     values, grads = (
-        [decode_slot(slot, case.dtype) for slot in answer.member(key).items()] for key in ("values", "grads")
+        [decode_slot(slot, dtypes[k]) for k, slot in enumerate(answer.member(key).items())]
+        for key in ("values", "grads")
     )
     return TapeResult(values, grads, decode_errors(answer))
 

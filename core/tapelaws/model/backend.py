@@ -14,7 +14,7 @@ Case: TypeAlias = TapeCase | OptimizerCase | ShardCase | TrainingCase | SearchCa
 Result: TypeAlias = TapeResult | OptimizerResult | ShardResult | TrainingResult | SearchResult
 
 FEATURES = (
-    *("seed", "repeat_backward", "strided", "slots", "zero_grad", "refusals", "dense_grads"),
+    *("seed", "repeat_backward", "strided", "slots", "zero_grad", "refusals", "dense_grads", "loss_options"),
     *("groups", "scaler", "set_lr", "reload", "reset"),
     *("rates", "schedules", "routing", "clip", "snapshots", "inspect", "hold", "strided_params"),
     *("tokens", "vocab_size", "seek", "training", "search"),

@@ -1,8 +1,8 @@
 """Ball arithmetic: every correct evaluation of an element lies within `rad` of `mid`, a float64."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from math import prod
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from tapelaws.model.tensors import Array, Dtype, Shape
 
 # The errors in ulps that OpenCL's full profile allows. An ulp is at most two units of roundoff.
-ULPS = {"div": 2.5, "sqrt": 3, "exp": 3, "log": 3, "tanh": 5, "pow": 16}
+ULPS = {"div": 2.5, "sqrt": 3, "exp": 3, "log": 3, "tanh": 5, "pow": 16, "sin": 4, "erf": 16}
 # The bounds are first-order in the unit roundoff, and are themselves rounded.
 SECOND_ORDER = 1 + 2.0**-6
 
@@ -23,6 +23,9 @@ class Precision:
     """What one operation may lose to underflow."""
     ceiling: float
     """Past this, or past it for a divisor's reciprocal, some way to compute an op overflows."""
+    dtype: Dtype
+    in_dtype: Callable[[Dtype], "Precision"] = field(compare=False)
+    """The same kind of precision, for another dtype."""
     is_whole_range: bool = False
 
     @staticmethod
@@ -30,20 +33,20 @@ class Precision:
         """If `rescaled`, what has underflowed may still be multiplied by two more factors."""
         info = np.finfo(dtype)
         ceiling = 2.0 ** (info.maxexp // 4)
-        return Precision(
-            float(info.eps) / 2 + 2.0**-53, float(info.tiny) * (ceiling**2 if rescaled else 1), ceiling
-        )
+        unit, floor = float(info.eps) / 2 + 2.0**-53, float(info.tiny) * (ceiling**2 if rescaled else 1)
+        return Precision(unit, floor, ceiling, dtype, partial(Precision.rounding, rescaled=rescaled))
 
     @staticmethod
     def whole_range(dtype: Dtype) -> "Precision":
         """For a lone op, whose factors no other op can join. A constant like ln 2 may still scale them."""
         info = np.finfo(dtype)
-        return Precision(float(info.eps) / 2 + 2.0**-53, 4 * float(info.tiny), 2.0 ** (info.maxexp - 1), True)
+        unit, ceiling = float(info.eps) / 2 + 2.0**-53, 2.0 ** (info.maxexp - 1)
+        return Precision(unit, 4 * float(info.tiny), ceiling, dtype, Precision.whole_range, True)
 
     @staticmethod
     def of_integers(dtype: Dtype) -> "Precision":
         """Sums and products of integers do not round, in any order, while all stay below the ceiling."""
-        return Precision(0, 0, 2.0 ** (np.finfo(dtype).nmant + 1) - 1)
+        return Precision(0, 0, 2.0 ** (np.finfo(dtype).nmant + 1) - 1, dtype, Precision.of_integers)
 
     @property
     def least_divisor(self) -> float:
@@ -96,7 +99,8 @@ class Precision:
         return Ball(self, mid, rad, np.where(lost, np.inf, mass), terms)
 
     def between(self, low: Array, high: Array) -> "Ball":
-        return self.ball((low + high) / 2, abs(high - low) / 2)
+        mid = (low + high) / 2
+        return self.ball(mid, np.maximum(abs(high - mid), abs(mid - low)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +148,21 @@ class Ball:
 
     def zeros(self) -> "Ball":
         return self.precision.given(np.zeros(self.shape))
+
+    def masked(self) -> "Ball":
+        """Zeros. They may come of a product with a mask, so an infinity may become NaN."""
+        return self.zeros().only_where(self.is_bounded)
+
+    def hull(self, other: "Ball") -> "Ball":
+        """Either of the two, or anything between them."""
+        both = self.precision.between(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+        mass, terms = np.maximum(self.mass, other.mass), max(self.terms, other.terms)
+        return self.precision.ball(both.mid, both.rad, mass, terms)
+
+    def by_side(self, edge: "Ball | float", below: "Ball", above: "Ball") -> "Ball":
+        """One or the other, by the side of `edge` that this lies on. At the kink, anything between them."""
+        at = self._ball(edge)
+        return above.where(self.low > at.high, below.where(self.high < at.low, below.hull(above)))
 
     def any_share(self) -> "Ball":
         """From none of it to all of it."""
@@ -234,6 +253,11 @@ class Ball:
         mid, reach = function(self.mid), self.rad + 2.0**-52 * abs(self.mid)  # The ends are rounded too.
         passed = np.maximum(abs(function(self.mid - reach) - mid), abs(function(self.mid + reach) - mid))
         return self.precision.ball(mid, passed).rounded(2 * ulps).only_where(self.is_bounded)
+
+    def wave(self, function: Callable[[Array], Array]) -> "Ball":
+        """For sin and cos, whose slope is at most 1."""
+        result = self.precision.ball(function(self.mid), np.minimum(self.rad, 2))
+        return result.rounded(2 * ULPS["sin"]).only_where(self.is_bounded)
 
     def root(self) -> "Ball":
         """Of something that is never below zero, though its ball may be."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tapelaws.model.tensors import Array, Dtype, Profile, Shape, Slot
+from tapelaws.model.tensors import DTYPES, Array, Dtype, Profile, Shape, Slot
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,11 @@ class TapeCase:
     dense_grads: bool = False
     """Read an empty slot as zeros."""
 
+    @cached_property
+    def dtypes(self) -> list[Dtype]:
+        """Of each node."""
+        return dtypes_of(self.nodes, self.dtype)
+
 
 @dataclass(frozen=True, eq=False)
 class TapeResult:
@@ -118,3 +124,13 @@ class TapeResult:
     grads: Sequence[Slot]
     refusals: Sequence[str | None] = ()
     """For each attempt, the name of its error, or None if it went through."""
+
+
+def dtypes_of(nodes: Sequence[Node], of_sources: Dtype) -> list[Dtype]:
+    """A node has the dtype that it casts to, or else that of its first operand. It may be invalid."""
+    dtypes: list[Dtype] = []
+    for node in nodes:
+        inherited = dtypes[node.args[0]] if node.args and 0 <= node.args[0] < len(dtypes) else of_sources
+        asked = node.fields.get("dtype") if node.op == "cast" else None
+        dtypes.append(asked if asked in DTYPES else inherited)
+    return dtypes

@@ -14,7 +14,8 @@ _MOST_LISTED_AFTER_A_GUESS = 4
 
 
 class Refusal(Exception):
-    """The base of all errors. The class names the cause and the message gives the particulars."""
+    """The base of the errors that tapelaws raises. The class names the cause and the message gives the
+    particulars."""
 
 
 class InvalidArgument(Refusal):
@@ -154,6 +155,19 @@ def our_own_code(*expected: type[Exception]) -> Iterator[None]:
         if isinstance(error, (Refusal, MemoryError, *expected)):
             raise
         raise internal_error(error) from error
+
+
+def where_raised(error: BaseException) -> str:
+    """The innermost line that is neither ours nor NumPy's, and so most likely the user's."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("tapelaws", "numpy", "contextlib", "mpmath") and code.co_filename.endswith(".py"):
+            return f" ({Path(code.co_filename).name}, line {line}, in {code.co_name})"
+    return ""
+
+
+def users_error(what: str, error: Exception) -> Unavailable:
+    return Unavailable(f"{what} raised {type(error).__name__}: {error}{where_raised(error)}")
 
 
 def internal_error(error: Exception) -> InternalError:

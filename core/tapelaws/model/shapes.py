@@ -99,12 +99,25 @@ def rows(x: Shape) -> Shape:
     return x
 
 
-def normalized(x: Shape, *parameters: Shape, eps: float) -> Shape:
+def same(a: Shape, b: Shape) -> Shape:
+    if a != b:
+        raise ShapeMismatch(f"shapes {list(a)} and {list(b)} differ")
+    return a
+
+
+def of_rank(x: Shape, least: int, most: int = MAX_RANK) -> Shape:
+    if not least <= len(x) <= most:
+        raise RankMismatch(f"it takes {least}{f' to {most}' * (most > least)} axes, not shape {list(x)}")
+    return x
+
+
+def normalized(x: Shape, *parameters: Shape, eps: float, axis: int = -1) -> Shape:
     """`x` itself, if a norm can take it with this weight and any bias."""
-    if set(parameters) != {rows(x)[-1:]}:
+    extents = (x[axis_index(len(x), axis)],)
+    if set(parameters) != {extents}:
         names = " and ".join(["weight", "bias"][: len(parameters)])
         given = " and ".join(str(list(shape)) for shape in parameters)
-        raise ShapeMismatch(f"the {names} for shape {list(x)} must have shape {list(x[-1:])}, not {given}")
+        raise ShapeMismatch(f"the {names} for shape {list(x)} must have shape {list(extents)}, not {given}")
     if not 0 <= eps < inf:
         raise InvalidArgument(f"eps must be finite and not negative, not {eps:g}")
     return x

@@ -1,8 +1,9 @@
 """An op on balls: by its own bound where it states one, and otherwise through its body and derivative."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from tapelaws.ops.fields import Fields
 from tapelaws.ops.interpreter import Interpreter, Vjp
 from tapelaws.ops.record import Op
 
-Bounded: TypeAlias = tuple[Ball, Callable[[Ball], Sequence[Ball]]]
+Bounded: TypeAlias = tuple[Ball, Callable[[Ball], Sequence[Ball | None]]]
 """The value, and from a gradient what each operand is sent, before any broadcast is undone."""
 
 
@@ -32,7 +33,12 @@ class _OnBalls(Interpreter[Ball]):
 
     def constant(self, value: Array, beside: Ball) -> Ball:
         exact = beside.precision.given(value)
+        if not beside.precision.unit:
+            return exact.only_where(np.asarray(value == np.rint(value)))
         return exact.where(value.astype(np.float32) == value, exact.rounded(1))
+
+    def dtype_of(self, held: Ball) -> str:
+        return held.precision.dtype
 
     def summed_to(self, contribution: Ball, shape: Shape) -> Ball:
         return contribution.sum_to(shape)
@@ -50,9 +56,30 @@ class _OnBalls(Interpreter[Ball]):
 
 
 def _summed(
-    vjp: Callable[[Ball], Sequence[Ball]], operands: Sequence[Ball], g: Ball
+    vjp: Callable[[Ball], Sequence[Ball | None]], operands: Sequence[Ball], g: Ball
 ) -> list[tuple[int, Ball]]:
-    return [(k, sent.sum_to(x.shape)) for k, (sent, x) in enumerate(zip(vjp(g), operands, strict=True))]
+    pairs = enumerate(zip(vjp(g), operands, strict=True))
+    return [(k, sent.sum_to(x.shape)) for k, (sent, x) in pairs if sent]
 
 
 bounded = _OnBalls().recorded
+
+
+def derived_bound(op: Op, formula: Callable[..., Any] | None = None) -> Callable[..., Bounded]:
+    """Of a formula in other ops, by default the body, and of a sweep through that."""
+    stand_in = replace(op, body=formula or op.body, vjp=None, on_balls=None)
+
+    def on_balls(*operands: Ball, **fields: Any) -> Bounded:
+        y, vjp = bounded(stand_in, operands, fields)
+        return y, lambda g: list(map(dict(vjp(g)).get, range(len(operands))))
+
+    return on_balls
+
+
+def bounded_as(op: Op) -> Callable[[Callable[..., Any]], None]:
+    """Decorates a formula whose errors take in those of the body, and of the other usual ways."""
+
+    def state(formula: Callable[..., Any]) -> None:
+        op.on_balls, op.is_bound_derived = derived_bound(op, formula), True
+
+    return state

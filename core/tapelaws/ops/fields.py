@@ -6,27 +6,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from types import NoneType, UnionType
+from typing import Any, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument
-from tapelaws.model.tensors import Array
 
 Fields: TypeAlias = Mapping[str, Any]
 Integers: TypeAlias = Sequence[int]
 REQUIRED = inspect.Parameter.empty
 
-_KINDS: Mapping[object, str] = {
-    bool: "flag",
-    int: "integer",
-    float: "number",
-    str: "text",
-    tuple: "integers",
-    Integers: "integers",
-    tuple[int, ...]: "integers",
-    int | Integers: "integer or integers",
-    Array: "tensor",
+_KINDS: Mapping[frozenset[object], str] = {
+    frozenset([bool]): "flag",
+    frozenset([int]): "integer",
+    frozenset([float]): "number",
+    frozenset([str]): "text",
+    frozenset([Sequence]): "integers",
+    frozenset([int, Sequence]): "integer or integers",
+    frozenset([np.ndarray]): "tensor",
 }
 
 
@@ -65,7 +63,7 @@ def signature_of(function: Callable[..., Any]) -> tuple[int, float, dict[str, Fi
     for name, given in inspect.signature(function, eval_str=True).parameters.items():
         if given.kind is given.VAR_POSITIONAL:
             least, most = max(least, 1), inf
-        elif given.kind is given.KEYWORD_ONLY or given.default not in (REQUIRED, None):
+        elif name == "axes" or given.kind is given.KEYWORD_ONLY or given.default not in (REQUIRED, None):
             fields[name] = Field(_kind_of(given), given.default)
         else:
             least, most = least + (given.default is REQUIRED), most + 1
@@ -73,8 +71,11 @@ def signature_of(function: Callable[..., Any]) -> tuple[int, float, dict[str, Fi
 
 
 def _kind_of(parameter: inspect.Parameter) -> str:
-    stated = type(parameter.default) if parameter.annotation is REQUIRED else parameter.annotation
-    for annotation, kind in _KINDS.items():
-        if stated in (annotation, annotation | None):  # type: ignore[operator]
-            return kind
+    stated = parameter.annotation
+    if stated is REQUIRED:
+        stated = Sequence if parameter.name == "axes" else type(parameter.default)
+    options = get_args(stated) if get_origin(stated) in (Union, UnionType) else [stated]
+    types = {get_origin(one) or one for one in options} - {NoneType}
+    if kind := _KINDS.get(frozenset(Sequence if one in (list, tuple) else one for one in types)):
+        return kind
     raise InvalidArgument(f"annotate the field {parameter.name} as bool, int, float, str or Sequence[int]")

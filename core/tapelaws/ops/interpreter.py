@@ -31,6 +31,9 @@ class Interpreter(ABC, Generic[Held]):
     def summed_to(self, contribution: Held, shape: Shape) -> Held:
         """Undoes a broadcast from `shape`."""
 
+    def dtype_of(self, held: Held) -> str:
+        return str(held.dtype)
+
     def accumulate(self, slot: Held | None, contribution: Held) -> Held:
         return contribution if slot is None else self.call(lambda a, b: a + b, [slot, contribution], {})
 

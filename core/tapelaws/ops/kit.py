@@ -4,8 +4,19 @@
 from tapelaws.model import shapes
 from tapelaws.model.balls import ULPS, Ball
 from tapelaws.model.tensors import Array, Shape
-from tapelaws.ops.bounds import Bounded
+from tapelaws.ops.bounds import Bounded, bounded_as, derived_bound
 from tapelaws.ops.fields import Fields, Integers
 from tapelaws.ops.registry import op, primitive, shorthand
-from tapelaws.ops.samples import Choices, Drawn, Samples, elementwise, movement, reduction, rows, some_axis
+from tapelaws.ops.samples import (
+    Choices,
+    Drawn,
+    Samples,
+    elementwise,
+    movement,
+    picked,
+    reduction,
+    rows,
+    some_axis,
+    unsigned,
+)
 from tapelaws.ops.tensor import Tensor

@@ -1,7 +1,8 @@
 """All that tapelaws knows of one op."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 from typing import Any, TypeVar
@@ -34,9 +35,16 @@ class Op:
     infix: str | None = None
     explicit_fields: Callable[..., Fields] | None = None
     """From the operands' shapes and the fields, those fields whose default depends on a shape."""
+    features: Mapping[str, str] = field(default_factory=dict)
+    """Some fields, each with the feature that a backend must list to be given it."""
+    is_fused: bool = False
+    """It has a body, and the engine has a kernel with the same bits."""
+    sends_nothing: bool = False
     is_built_in: bool = False
     vjp: Callable[..., Any] | None = None
     on_balls: Callable[..., Any] | None = None
+    is_bound_derived: bool = False
+    """Whether `on_balls` only follows another formula, op by op."""
 
     def derivative(self, vjp: Function) -> Function:
         """Decorates `vjp(g, y, *operands, **fields)`, which is written in ops. y is the value.
@@ -44,6 +52,10 @@ class Op:
         It returns what each operand is sent: a tensor, None, or a list of tensors to send in turn.
         Each is then summed to its operand's shape.
         """
+        if not self.is_built_in:  # It may have been called already.
+            from tapelaws.ops.tracing import forget_traces
+
+            forget_traces()
         self.vjp = vjp
         return vjp
 
@@ -57,6 +69,10 @@ class Op:
 
     def __call__(self, *arguments: Any, **fields: Any) -> Any:
         """On the tensors of a body or of the engine. Numbers and arrays among them become constants."""
+        for name in self.operand_names[len(arguments) :] if fields else ():
+            if name not in fields:
+                break
+            arguments += (fields.pop(name),)
         count = int(min(len(arguments), self.most_operands))
         operands, in_order = list(arguments[:count]), dict(zip(self.fields, arguments[count:], strict=False))
         while len(operands) > self.arity and operands[-1] is None:
@@ -93,12 +109,16 @@ class Op:
 
     @property
     def is_differentiable(self) -> bool:
-        return bool(self.vjp or self.body)
+        return bool(self.vjp or self.body) and not self.sends_nothing
+
+    @property
+    def has_kernel(self) -> bool:
+        return self.is_fused or not self.body
 
     @property
     def has_own_bound(self) -> bool:
         """Any other is derived from the body, and says less near the ends of the dtype's range."""
-        return bool(self.on_balls or not self.body)
+        return bool(self.on_balls or not self.body) and not self.is_bound_derived
 
     @property
     def has_a_meaning_law(self) -> bool:
@@ -117,12 +137,18 @@ class Op:
         return f"{self.arity} to {self.most_operands}".replace("to inf", "or more")
 
     @cached_property
+    def operand_names(self) -> list[str]:
+        function = self.body or self.shape_rule
+        assert function
+        return [name for name in inspect.signature(function).parameters if name not in self.fields]
+
+    @cached_property
     def required(self) -> set[str]:
-        return {name for name, field in self.fields.items() if field.default is REQUIRED}
+        return {name for name, one in self.fields.items() if one.default is REQUIRED}
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        return {name: field.default for name, field in self.fields.items() if name not in self.required}
+        return {name: one.default for name, one in self.fields.items() if name not in self.required}
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"

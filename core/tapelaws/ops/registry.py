@@ -8,7 +8,7 @@ from typing import Any
 from tapelaws.model.cases import Definition, Node
 from tapelaws.model.refusals import InvalidArgument, Unsupported, no_such
 from tapelaws.model.tensors import Shape
-from tapelaws.ops.fields import Field, Fields, signature_of
+from tapelaws.ops.fields import Field, signature_of
 from tapelaws.ops.record import Op
 from tapelaws.ops.samples import Samples
 
@@ -24,14 +24,16 @@ def op(
     *,
     samples: Samples,
     meaning: Callable[..., Any] | None = None,
-    exact: bool = False,
     shape: Callable[..., Shape] | None = None,
-    explicit_fields: Callable[..., Fields] | None = None,
+    **given: Any,
 ) -> Callable[[Callable[..., Any]], Op]:
-    """Registers the decorated function, which is written in other ops. Its docstring is the statement."""
+    """Registers the decorated function, which is written in other ops. Its docstring is the statement.
+
+    The other arguments are attributes of `Op`.
+    """
     if not isinstance(samples, Samples):
         raise InvalidArgument("samples must be what ops.elementwise(), ops.rows() or ops.reduction() gives")
-    given = {"meaning": meaning, "exact": exact, "shape_rule": shape, "explicit_fields": explicit_fields}
+    given = {"meaning": meaning, "shape_rule": shape, **given}
     return lambda body: _registered(_record(body, samples, body=body, **given))
 
 
@@ -49,7 +51,10 @@ def _record(function: Callable[..., Any], samples: Samples, **given: Any) -> Op:
     is_built_in = function.__module__.startswith("tapelaws.ops.")
     # `sum_` stands for `sum`, which Python has already.
     name = function.__name__.removesuffix("_")
-    return Op(name, statement, *signature_of(function), samples, is_built_in=is_built_in, **given)
+    record = Op(name, statement, *signature_of(function), samples, is_built_in=is_built_in, **given)
+    if record.sends_nothing:
+        record.vjp = lambda g, y, *operands, **fields: [None] * len(operands)
+    return record
 
 
 def _registered(new: Op) -> Op:

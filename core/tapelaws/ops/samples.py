@@ -4,10 +4,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.random import Generator
 
+from tapelaws.model.refusals import Unavailable
 from tapelaws.model.shapes import MAX_RANK, broadcast
-from tapelaws.model.tensors import Shape
+from tapelaws.model.tensors import Array, Shape
 from tapelaws.ops.fields import Fields
 
 Option = TypeVar("Option")
@@ -18,7 +20,9 @@ class Choices(Protocol):
 
     corners: bool
     """Whether to include what only our specification settles, and frameworks need not agree on."""
+    dtypes: Sequence[str]
 
+    def has(self, feature: str) -> bool: ...
     def between(self, low: int, high: int) -> int: ...
     def pick(self, options: Sequence[Option]) -> Option: ...
     def shuffled(self, options: Sequence[Option]) -> list[Option]: ...
@@ -39,10 +43,12 @@ class Samples:
     ranks: Collection[int] = range(MAX_RANK + 1)
     accepts: Callable[[Shape, bool], bool] = lambda x, corners: True
     """Whether the main operand may have this shape, in which some extent is 0."""
+    fitted: Callable[[Shape], Shape] = lambda x: x
+    """The nearest shape that the main operand may have."""
     main: int = 0
     """The position of the main operand."""
-    positive: bool = False
-    """The op is NaN below zero."""
+    domain: Callable[[int, Array], Array] | None = None
+    """Moves the elements of the operand at a position to where the op is finite."""
     own_axes: int | None = None
     """If the operands broadcast, how many last axes of each take no part in that."""
     group: str = ""
@@ -56,8 +62,15 @@ class Samples:
     cases: int = 100
     """How many each of its laws gets in `check`."""
 
+    def needs_no_sign(self, position: int) -> bool:
+        return bool(self.domain and self.domain(position, np.array(-2.0)) > 0)
+
     def but(self, **changes: Any) -> "Samples":
         return replace(self, **changes)
+
+
+def unsigned(position: int, x: Array) -> Array:
+    return np.abs(x)
 
 
 def elementwise(
@@ -70,28 +83,34 @@ def elementwise(
         for _ in range(operands - 1):
             others.append(choices.broadcast_partner(x) if broadcasts else x)
             x = broadcast(x, others[-1])
-        return others, _picked(choices, fields)
+        return others, picked(choices, fields)
 
-    return Samples(draw, positive=positive, own_axes=0 if broadcasts else None, group="elements")
+    return Samples(
+        draw, domain=unsigned if positive else None, own_axes=0 if broadcasts else None, group="elements"
+    )
 
 
 def rows(parameters: int = 0, *, fields: Options | None = None, positive: bool = False) -> Samples:
     """For an op along the last axis. Each of its other operands, the `parameters`, is one row long."""
     return Samples(
-        lambda choices, x: ([x[-1:]] * parameters, _picked(choices, fields)),
+        lambda choices, x: ([x[-1:]] * parameters, picked(choices, fields)),
         ranks=range(1, MAX_RANK + 1),
         accepts=lambda x, corners: corners or x[-1] > 0,
-        positive=positive,
+        domain=unsigned if positive else None,
         group="rows",
         cases=60,
     )
 
 
-def reduction(*, positive: bool = False) -> Samples:
+def reduction(*, fields: Options | None = None, positive: bool = False) -> Samples:
     """For an op with the fields `axes` and `keepdims`."""
     every_kind = ((0,), (-2,), (2,), (0, 1), (0, 2), (-1, 0), (-2, -1))
     settings = [{"axes": axes, "keepdims": axes[0] < 0} for axes in every_kind]
-    return Samples(_some_axes, positive=positive, group="sums", settings=settings)
+
+    def draw(choices: Choices, x: Shape) -> Drawn:
+        return [], {**_some_axes(choices, x), **picked(choices, fields)}
+
+    return Samples(draw, domain=unsigned if positive else None, group="sums", settings=settings)
 
 
 def movement(draw: Callable[[Choices, Shape], Drawn], least_rank: int = 1) -> Samples:
@@ -106,15 +125,18 @@ def some_axis(choices: Choices, x: Shape) -> int:
     return signed(choices, choices.between(0, len(x) - 1), len(x))
 
 
-def _some_axes(choices: Choices, x: Shape) -> Drawn:
+def _some_axes(choices: Choices, x: Shape) -> Fields:
     if not (x or choices.corners) or choices.one_in(4, shrinks_to=True):
-        return [], {}
+        return {}
     span = max(len(x), 1)
     axes = [signed(choices, axis, span) for axis in range(span) if choices.one_in(2)]
-    return [], {"axes": tuple(axes[:: choices.pick((1, -1))]), "keepdims": choices.one_in(2)}
+    return {"axes": tuple(axes[:: choices.pick((1, -1))]), "keepdims": choices.one_in(2)}
 
 
-def _picked(choices: Choices, fields: Options | None) -> Fields:
+def picked(choices: Choices, fields: Options | None) -> Fields:
     """A field is left out where None is picked."""
-    picked = {name: choices.pick(options) for name, options in (fields or {}).items()}
-    return {name: value for name, value in picked.items() if value is not None}
+    for name, options in (fields or {}).items():
+        if not (isinstance(options, list | tuple | range) and options):
+            raise Unavailable(f"the samples of an op need a list of values for {name}, not {options!r}")
+    chosen = {name: choices.pick(options) for name, options in (fields or {}).items()}
+    return {name: value for name, value in chosen.items() if value is not None}

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.model.tensors import Shape
+from tapelaws.ops.conveniences import Conveniences
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, SHORTHANDS
@@ -25,7 +26,7 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[["Tensor", Any]
     return method
 
 
-class Tensor:
+class Tensor(Conveniences):
     """It has a shape, Python's arithmetic, and each op as a method. Its elements cannot be read."""
 
     __slots__ = ("_held", "_interpreter", "shape")
@@ -36,12 +37,15 @@ class Tensor:
         self.shape: Shape = held.shape
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def dtype(self) -> str:
+        return self._interpreter.dtype_of(self._held)
 
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
+    def reshape(self, shape: int | Sequence[int], *more: int) -> "Tensor":
+        """One extent may be -1."""
+        extents = [shape, *more] if isinstance(shape, int) else list(shape)
+        if extents.count(-1) == 1 and (others := -prod(extents)) > 0:
+            extents[extents.index(-1)] = self.size // others
+        return self._apply_op(OPS["reshape"], [self], OPS["reshape"].checked({"shape": extents}))
 
     def new_full(self, shape: Sequence[int], value: float) -> "Tensor":
         return self.new_tensor(value).broadcast_to(shape)
@@ -71,9 +75,6 @@ class Tensor:
 
     def __neg__(self) -> "Tensor":
         return self.neg()
-
-    def __pow__(self, exponent: int) -> "Tensor":
-        return self.pow(exponent)
 
     def __bool__(self) -> bool:
         raise InvalidArgument("an op cannot branch on a tensor's elements; use ops.where")

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tapelaws.model.cases import Attempt, Definition, Node, Program, TapeCase
-from tapelaws.model.refusals import InvalidArgument, Refusal
+from tapelaws.model.refusals import InvalidArgument, Refusal, where_raised
 from tapelaws.model.tensors import Array, Shape
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.interpreter import Interpreter
@@ -39,9 +39,16 @@ class Tracer(Interpreter[Variable]):
         return self.primitive(op, operands, fields)
 
     def primitive(self, op: Op, operands: Sequence[Variable], fields: Fields) -> Variable:
+        if op.name == "cast":
+            self.dtype_of(operands[0])
         shapes = [x.shape for x in operands]
         node = with_definition(Node(op.name, tuple(x.id for x in operands), fields), op, shapes, self.order)
         return self.added(node, op.shape(*shapes, **fields))
+
+    def dtype_of(self, held: Variable) -> str:
+        raise InvalidArgument(
+            "one trace serves every dtype, so an op's function can neither read nor cast it"
+        )
 
     def constant(self, value: Array, beside: Variable) -> Variable:
         return self.added(Node("constant", fields={"value": value}), value.shape)
@@ -83,8 +90,13 @@ def _traced(
     except (Refusal, MemoryError):
         raise
     except Exception as error:
-        raise InvalidArgument(f"the op {op.name} raised {type(error).__name__}: {error}") from error
+        raise InvalidArgument(
+            f"the op {op.name} raised {type(error).__name__}: {error}{where_raised(error)}"
+        ) from error
     return Definition(tracer.program([y]), backward.program([x for _, x in sent], [k for k, _ in sent]))
+
+
+forget_traces = _traced.cache_clear
 
 
 def with_definition(node: Node, op: Op, operands: Sequence[Shape], order: int = HIGHEST_ORDER) -> Node:

@@ -59,6 +59,10 @@ class CpuDevice final : public Device {
     share(args.elements, args.elements, [&](Range elements, int) { kernel(args, elements); });
   }
 
+  void cast(Dtype dtype, const CastArgs& args) override {
+    share(args.elements, args.elements, [&](Range elements, int) { typed(dtype).cast(args, elements); });
+  }
+
   void reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) override {
     const auto kernel = typed(dtype).reduce[int(reduction)];
     const Index work = args.elements * args.length;

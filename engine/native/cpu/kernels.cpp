@@ -20,6 +20,7 @@ constexpr TypedKernels typed_kernels() {
   return {
       {TAPELAWS_MAPS(MAP)},
       {TAPELAWS_MAPS(FLAT_MAP)},
+      cast_elements<T>,
       {reduce_elements<T, Plus, false>, reduce_elements<T, Plus, true>, reduce_elements<T, Greatest, true>},
       {matmul_region<T, false>, matmul_region<T, true>},
       {TAPELAWS_ROW_FUNCTIONS(ROWS)},

@@ -31,6 +31,7 @@ constexpr Index kSumColumns = 128;
 struct TypedKernels {
   void (*map[int(Map::count)])(const MapArgs&, Range elements);
   FlatMap map_flat[int(Map::count)];
+  void (*cast)(const CastArgs&, Range elements);
   void (*reduce[3])(const ReduceArgs&, Range elements, Range blocks);
   // The last index of these two is the profile.
   void (*matmul[2])(const MatmulArgs&, Index batch, Range rows, Range columns, void* panels);

@@ -70,5 +70,11 @@ void map_flat(void* out, const void* a, const void* b, const void* c, double sca
                                                        T(scalar), elements);
 }
 
+template <class T>
+void cast_elements(const CastArgs& args, Range elements) {
+  const auto* in = static_cast<const typename OtherFloat<T>::Type*>(args.in);
+  for (Index i = elements.begin; i < elements.end; ++i) static_cast<T*>(args.out)[i] = T(in[i]);
+}
+
 }  // namespace
 }  // namespace tapelaws::cpu

@@ -23,6 +23,7 @@ constexpr const char* kRowKernels[][2] = {
 Launch::Reads reads_of(const MapArgs& args) { return {args.in[0], args.in[1], args.in[2]}; }
 Launch::Reads reads_of(const RowArgs& args) { return {args.in[0], args.in[1], args.in[2]}; }
 Launch::Reads reads_of(const ReduceArgs& args) { return {args.in}; }
+Launch::Reads reads_of(const CastArgs& args) { return {args.in}; }
 Launch::Reads reads_of(const CopyArgs& args) { return {args.in}; }
 Launch::Reads reads_of(const MatmulArgs& args) { return {args.a, args.b}; }
 // A scatter's picks lie in the array of its starts.
@@ -63,6 +64,10 @@ void CudaDevice::start(const char* kernel, Dtype dtype, Index blocks, const Args
 
 void CudaDevice::map(Map map, Dtype dtype, const MapArgs& args) {
   start(kMapKernels[int(map)], dtype, a_thread_each(pieces(args.elements, kQuad)), args);
+}
+
+void CudaDevice::cast(Dtype dtype, const CastArgs& args) {
+  start("cast", dtype, a_thread_each(args.elements), args);
 }
 
 void CudaDevice::reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) {

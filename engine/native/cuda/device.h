@@ -19,6 +19,7 @@ class CudaDevice : public Device {
       : Device(std::move(name), false), processors_(processors), max_blocks_(max_blocks) {}
 
   void map(Map map, Dtype dtype, const MapArgs& args) final;
+  void cast(Dtype dtype, const CastArgs& args) override;
   void reduce(Reduction reduction, Dtype dtype, const ReduceArgs& args) final;
   void matmul(Profile profile, Dtype dtype, const MatmulArgs& args) final;
   void map_rows(RowFunction function, Profile profile, Dtype dtype, const RowArgs& args) final;

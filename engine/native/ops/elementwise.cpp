@@ -8,7 +8,7 @@ namespace {
 using Magnitude = unsigned long long;
 
 // By squaring, from the exponent's lowest bit up.
-Array power(Array base, Magnitude exponent, bool negative) {
+Array whole_power(Array base, Magnitude exponent, bool negative) {
   if (exponent == 0) return filled_like(base, 1);
   Array result;
   for (;; base = binary(Map::mul, base, base)) {
@@ -100,17 +100,45 @@ Recorded log(Profile, const Array& x) { return function_of<Map::log_vjp, 0>(Map:
 Recorded tanh(Profile, const Array& x) { return function_of<Map::tanh_vjp, kResult>(Map::tanh, x); }
 Recorded gelu(Profile, const Array& x) { return function_of<Map::gelu_vjp, 0>(Map::gelu, x); }
 
+Recorded sin(Profile, const Array& x) { return function_of<Map::sin_vjp, 0>(Map::sin, x); }
+Recorded cos(Profile, const Array& x) { return function_of<Map::cos_vjp, 0>(Map::cos, x); }
+Recorded erf(Profile, const Array& x) { return function_of<Map::erf_vjp, 0>(Map::erf, x); }
+Recorded log1p(Profile, const Array& x) { return function_of<Map::log1p_vjp, 0>(Map::log1p, x); }
+Recorded expm1(Profile, const Array& x) { return function_of<Map::expm1_vjp, 0>(Map::expm1, x); }
+
+Recorded power(Profile, const Array& base, const Array& exponent) {
+  const auto vjp = [](Pullback& p) {
+    const Array& g = p.gradient;
+    p.send(0, [&] {
+      const Array safe = binary(Map::power_base, p.operand(0), p.operand(1));
+      const Array lower = binary(Map::power, safe, unary(Map::add_scalar, p.operand(1), -1));
+      return binary(Map::mul, g, binary(Map::mul, p.operand(1), lower));
+    });
+    p.send(1, [&] {
+      const Array logarithm = unary(Map::log, binary(Map::power_log_base, p.operand(0), p.operand(1)));
+      return binary(Map::mul, g, binary(Map::mul, p.result(), logarithm));
+    });
+  };
+  static const Reads reads{{0, 0}, {0, 1}, {1, 0}, {1, 1}, {1, kResult}};
+  return {binary(Map::power, base, exponent), vjp, &reads};
+}
+
+Recorded cast(Profile, const Array& x, Dtype dtype) {
+  return {converted(x, dtype),
+          [from = x.dtype()](Pullback& p) { p.send(0, [&] { return converted(p.gradient, from); }); }};
+}
+
 Recorded pow(Profile, const Array& x, Index exponent) {
   const bool negative = exponent < 0;
   const Magnitude size = negative ? -Magnitude(exponent) : exponent;
   const auto vjp = [=](Pullback& p) {
     p.send(0, [&] {
       if (exponent == 0) return filled_like(p.gradient, 0);
-      const Array lower = power(p.operand(0), negative ? size + 1 : size - 1, negative);
+      const Array lower = whole_power(p.operand(0), negative ? size + 1 : size - 1, negative);
       return p.last_map(Map::pow_vjp, {lower, p.gradient}, exponent);
     });
   };
-  return {power(x, size, negative), vjp, &kReadsOperand};
+  return {whole_power(x, size, negative), vjp, &kReadsOperand};
 }
 
 }  // namespace tapelaws::ops

@@ -174,6 +174,23 @@ Tensor scatter_add(const Tensor& self, nb::handle source, nb::handle axis, nb::h
   });
 }
 
+Tensor sort_by(const Tensor& self, nb::handle keys, bool descending, bool inverse) {
+  const auto op = [=](const Call& call) {
+    return ops::sort_by(call.profile, call[0], call[1], descending, inverse);
+  };
+  return recording(self, [&](Tape& tape) {
+    const NodeId operands[] = {self.id, operand_beside(self, keys)};
+    return tape.record(op, {operands, 2});
+  });
+}
+
+Tensor cast(const Tensor& self, nb::handle dtype) {
+  for (Dtype known : {Dtype::float32, Dtype::float64}) {
+    if (dtype.equal(nb::str(name_of(known)))) return unary<ops::cast>(self, known);
+  }
+  refuse("InvalidArgument", "dtype must be 'float32' or 'float64', not ", nb::repr(dtype).c_str());
+}
+
 // Two nodes. Nobody holds the product, so the sum takes its memory.
 Tensor linear(const Tensor& self, nb::handle weight, nb::handle bias) {
   Tensor sum = recording(self, [&](Tape& tape) {
@@ -266,10 +283,17 @@ void bind_tensor(nb::module_& module) {
       .def("exp", plain<ops::exp>)
       .def("log", plain<ops::log>)
       .def("tanh", plain<ops::tanh>)
+      .def("sin", plain<ops::sin>)
+      .def("cos", plain<ops::cos>)
+      .def("erf", plain<ops::erf>)
+      .def("log1p", plain<ops::log1p>)
+      .def("expm1", plain<ops::expm1>)
+      .def("power", binary<ops::power>, "exponent"_a.none())
+      .def("cast", cast, "dtype"_a.none())
+      .def("sort_by", sort_by, "keys"_a.none(), "descending"_a = false, "inverse"_a = false)
       .def("gelu", plain<ops::gelu>)
       .def("softmax", plain<ops::softmax>)
       .def("pow", pow, "exponent"_a.none())
-      .def("__pow__", pow)
       .def("sum", reduction<ops::sum>, "axes"_a = nb::none(), "keepdims"_a = false)
       .def("mean", reduction<ops::mean>, "axes"_a = nb::none(), "keepdims"_a = false)
       .def("max", reduction<ops::max>, "axes"_a = nb::none(), "keepdims"_a = false)

@@ -8,18 +8,28 @@ import numpy as np
 
 from tapelaws.engine._native import Composite, Tape, Tensor
 from tapelaws.model.cases import Definition, Program
+from tapelaws.ops.conveniences import Conveniences
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, SHORTHANDS, for_each_op, op_of
 from tapelaws.ops.tracing import traced
 
-WITH_KERNELS = {op for op in (OPS | SHORTHANDS).values() if op.is_built_in and hasattr(Tensor, op.name)}
+KERNELS = {
+    op: getattr(Tensor, op.name)
+    for op in (OPS | SHORTHANDS).values()
+    if op.is_built_in and hasattr(Tensor, op.name)
+}
+
+
+def _has_kernel(op: Op, fields: Fields) -> bool:
+    """None takes a field that needs a feature."""
+    return op in KERNELS and op.features.keys().isdisjoint(fields)
 
 
 def apply_op(tensor: Tensor, op: Op, operands: Sequence[Any], fields: Fields) -> Tensor:
     """`tensor` is among the operands."""
-    if op in WITH_KERNELS and operands[0] is tensor:
-        result: Tensor = getattr(tensor, op.name)(*operands[1:], **fields)
+    if _has_kernel(op, fields) and operands[0] is tensor:
+        result: Tensor = KERNELS[op](*operands, **fields)
         return result
     return expanded(tensor, op, operands, fields)
 
@@ -50,7 +60,7 @@ def _planned(program: Program, device: Any, dtype: np.dtype[Any], swept: bool) -
         if not operands:
             with np.errstate(over="ignore"):
                 tensors.append(plan.constant(node.fields["value"].astype(dtype)))
-        elif (op := op_of(node)) in WITH_KERNELS:
+        elif _has_kernel(op := op_of(node), node.fields):
             tensors.append(apply_op(operands[0], op, operands, node.fields))
         else:
             definition = traced(op, [program.shapes[k] for k in node.args], node.fields)
@@ -61,12 +71,15 @@ def _planned(program: Program, device: Any, dtype: np.dtype[Any], swept: bool) -
 
 def _add_method(op: Op) -> None:
     def method(*arguments: Any, **fields: Any) -> Any:
-        return op(*arguments, **fields)
+        return (KERNELS[op] if _has_kernel(op, fields) else op)(*arguments, **fields)
 
-    if not hasattr(Tensor, op.name):
+    if op.features or not hasattr(Tensor, op.name):
         method.__name__, method.__doc__ = op.name, op.statement
         setattr(Tensor, op.name, method)
 
 
 Tensor._apply_op = apply_op  # type: ignore[attr-defined]
+for _name, _member in vars(Conveniences).items():
+    if callable(_member) or isinstance(_member, property) or _name == "__iter__":
+        setattr(Tensor, _name, _member)
 for_each_op(_add_method)

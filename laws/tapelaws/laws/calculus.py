@@ -1,12 +1,13 @@
 """That the ops compute what they mean, and that the VJPs are derivatives at all. The oracle is mpmath."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import mpmath
 import numpy as np
 
 from tapelaws.laws.expect import Mismatch, Place, Unjudged, expect
-from tapelaws.laws.meanings import BITS, derivatives, true_value
+from tapelaws.laws.meanings import BITS, NOISE, derivatives, true_value
 from tapelaws.laws.registry import add_law, law
 from tapelaws.laws.twins import operands, the_cotangent
 from tapelaws.model.backend import Backend
@@ -16,11 +17,13 @@ from tapelaws.model.tensors import Array, Slot
 from tapelaws.ops.bounds import bounded
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import computed, for_each_op, op_of
-from tapelaws.strategies.numbers import EXACT, MODERATE
+from tapelaws.strategies.numbers import EXACT, MODERATE, SATURATING
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.single_ops import every_magnitude, one_op, smooth_points
 
 MAX_ELEMENTS = 16
+LARGEST = 1e300
+"""Beyond this, a result may overflow."""
 
 # With at most 16 elements, each within ±3, a loss's gradient is wrong by less than this, in units of |g|
 # times the unit roundoff. mse_loss: its terms total at most 12 |g|, and each passes through 4 roundings
@@ -33,22 +36,28 @@ ROUNDINGS = 256
 # through fewer than 2^7 roundings of 2^-53. So 2^(18 + 5 + 7 - 53).
 SMOOTH_ERROR = 2.0**-23
 
-_OURS = [op for op in computed() if op.is_built_in and op.is_differentiable]
+# Each of the other ops is held to its derivative by its law `meaning`.
+_OURS = [op for op in computed() if op.is_built_in and op.is_differentiable and op.has_kernel]
 POLYNOMIAL = [op.name for op in _OURS if op.exact and "ties" not in op.samples.hazards]
 LOSSES = [op.name for op in _OURS if op.samples.group == "losses"]
 SMOOTH = [op.name for op in _OURS if op.name not in POLYNOMIAL + LOSSES]
 
 
 def expect_derivatives(backend: Backend, case: TapeCase, within: Callable[[int, int], float]) -> None:
-    """`within` gives the tolerance of a node's element. An empty slot reads as zeros."""
-    grads = backend.run(case).grads
-    for k, element, derivative in derivatives(case):
+    """`within` gives the tolerance of a node's element. Where that is not finite, the gradient still must be.
+    An empty slot reads as zeros."""
+    grads, tolerances = backend.run(case).grads, []
+    for k, element, derivative, noise in derivatives(case):
+        if not abs(derivative) < LARGEST:
+            continue
         got = 0.0 if (grad := grads[k]) is None else float(grad.flat[element])
-        is_judged = not np.isnan(derivative) and np.isfinite(within(k, element))
         complaint = (
             f"the derivative at node {k}, element {element} is {derivative!r}, but the gradient is {got!r}"
         )
-        expect(not is_judged or abs(got - derivative) <= within(k, element), complaint)
+        tolerances.append(within(k, element))
+        expect(abs(got - derivative) < tolerances[-1] + noise, complaint)
+    if tolerances and not np.isfinite(tolerances).any():
+        raise Unjudged("the bound of its gradient says nothing here")
 
 
 @law(
@@ -66,9 +75,9 @@ def exact(backend: Backend, case: TapeCase) -> None:
 def losses(backend: Backend, case: TapeCase) -> None:
     """The VJP of each loss is the derivative, to within the sum of its roundings."""
     unit_roundoff = float(np.finfo(case.dtype).eps) / 2
-    if all(x.size for x in operands(case)):
+    with suppress(ZeroDivisionError):  # A mean of nothing has no derivative.
         expect_derivatives(
-            backend, case, lambda *_: ROUNDINGS * unit_roundoff * abs(float(the_cotangent(case)))
+            backend, case, lambda *_: ROUNDINGS * unit_roundoff * abs(the_cotangent(case)).max()
         )
 
 
@@ -84,7 +93,7 @@ def expect_value(case: TapeCase, got: Slot, true: Array, within: Array) -> None:
     expect(got is not None and got.shape == true.shape, f"{place} does not have shape {list(true.shape)}")
     assert got is not None
     for element, (mine, right, bound) in enumerate(zip(got.flat, true.flat, within.flat, strict=True)):
-        if np.isfinite(bound) and not abs(float(mine) - right) <= bound:
+        if abs(right) < LARGEST and not abs(float(mine) - right) < bound:
             raise Mismatch(place, true.astype(np.float64), got, element=element, bound=float(bound))
 
 
@@ -92,8 +101,8 @@ def is_within_an_ulp(backend: Backend, case: TapeCase) -> None:
     with mpmath.workprec(BITS):
         true = true_value(case)
         is_real = np.array([x.imag == 0 for x in true])
-        true = np.where(is_real, true, 0)
-        ulps = np.where(is_real, np.spacing(abs(true.astype(np.float64))), np.inf)
+        true = np.where(is_real, true, np.inf)
+        ulps = np.spacing(abs(true.astype(np.float64)))
         expect_value(case, backend.run(case).values[-1], true, ulps)
 
 
@@ -107,7 +116,7 @@ def is_within_its_bound(backend: Backend, case: TapeCase) -> None:
         with mpmath.workprec(BITS):
             true = true_value(case)
             true.astype(np.float64)  # It raises unless all are real.
-            expect_value(case, backend.run(case).values[-1], true, value.rad * SECOND_ORDER)
+            expect_value(case, backend.run(case).values[-1], true, value.rad * SECOND_ORDER + NOISE)
         expect_derivatives(
             backend, case, lambda k, element: radii[k].flat[element] * SECOND_ORDER if k in radii else 0
         )
@@ -122,7 +131,13 @@ def _(op: Op) -> None:
     name = f"meaning.{op.name}"
     if op.body:
         statement = f"The value and gradients of `{op.name}` are within its bound of those of its meaning."
-        add_law(name, statement, smooth_points(op.name, max_elements=8), is_within_its_bound, examples=20)
+        add_law(
+            name,
+            statement,
+            smooth_points(op.name, max_elements=8, distributions=[SATURATING]),
+            is_within_its_bound,
+            examples=30,
+        )
     elif op.has_a_meaning_law:
         given = every_magnitude(op.name, scope=Scope(("float64",)), size=128)
         statement = f"In float64, `{op.name}` is within 1 ulp of the true value, at every magnitude."

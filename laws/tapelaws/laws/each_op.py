@@ -38,9 +38,11 @@ def sends_its_contributions(backend: Backend, case: TapeCase) -> None:
 
 
 def what_it_sends(op: Op) -> str:
+    if not op.is_differentiable:
+        return "nothing."
     if op.vjp:
         return inspect.getdoc(op.vjp) or "what its derivative gives."
-    return "each operand all that a sweep through its body brings there." if op.body else "nothing."
+    return "each operand all that a sweep through its body brings there."
 
 
 @for_each_op

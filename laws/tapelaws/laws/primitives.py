@@ -1,5 +1,6 @@
 """What each primitive computes, an element at a time. A NumPy operator here is one rounding an element."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
@@ -16,9 +17,9 @@ from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.interpreter import Interpreter, Vjp
 from tapelaws.ops.record import Op
-from tapelaws.reference import elementary
+from tapelaws.reference import elementary, error_function, powers, trigonometric
 
-# Past this, float32 exp is 0 or inf, and tanh is 1 or -1.
+# Past this, each float32 function that has a limit is at it.
 SATURATED = 200
 
 
@@ -27,18 +28,40 @@ def each(function: Callable[..., Any], *operands: Array) -> Array:
     return np.array([function(*elements) for elements in together], operands[0].dtype).reshape(together.shape)
 
 
-def elementary_function(name: str, is_ordinary: Callable[[Float], bool], x: Array) -> Array:
+def elementary_function(
+    steps: Callable[[Array], Array], is_ordinary: Callable[[Float], bool], x: Array
+) -> Array:
     """In float32 the true value, correctly rounded. In float64 only the specification's steps can say which
     neighbour of the true value it is; `meaning.exp` and its like hold those steps to mpmath."""
+    name = steps.__name__
 
-    def rounded(element: Float) -> Float:
+    def rounded(element: Float) -> Any:
         if not is_ordinary(element):
-            return getattr(np, name)(element)  # IEEE 754 fixes these.
+            return (getattr(np, name, None) or getattr(math, name))(element)  # IEEE 754 fixes these.
         with mpmath.workprec(100):
             mantissa, exponent = mpmath.frexp(getattr(mpmath, name)(float(element)))
             return nearest(Fraction(int(mantissa * 2**100), 2**100) * Fraction(2) ** exponent, "float32")
 
-    return each(rounded, x) if x.dtype == np.float32 else np.asarray(getattr(elementary, name)(x))
+    return each(rounded, x) if x.dtype == np.float32 else np.asarray(steps(x))
+
+
+def power(base: Array, exponent: Array) -> Array:
+    """C fixes its special values, and the specification's steps the others."""
+    operands = np.broadcast_arrays(base, exponent)
+    is_special = np.any([(x == 0) | ~np.isfinite(x) for x in operands], 0) | (abs(base) == 1)
+    return np.where(is_special, each(np.power, *operands), powers.power(base, exponent))
+
+
+def sorted_by(x: Array, keys: Array, descending: bool, inverse: bool) -> Array:
+    def rank(key: Float) -> tuple[bool, float]:
+        return (True, 0) if np.isnan(key) else (False, float(key))
+
+    y = np.empty_like(x)
+    for row in np.ndindex(x.shape[:-1]):
+        ranks = list(map(rank, keys[row]))
+        for place, origin in enumerate(sorted(range(len(ranks)), key=ranks.__getitem__, reverse=descending)):
+            y[row][origin if inverse else place] = x[row][place if inverse else origin]
+    return y
 
 
 def reduced(reduce: Callable[[list[Float]], Float], x: Array, axes: Shape | None, keepdims: bool) -> Array:
@@ -63,9 +86,17 @@ ANY_ORDER: Mapping[str, Callable[..., Any]] = {
     "where": partial(each, lambda condition, a, b: b if condition == 0 else a),
     "relu": partial(each, lambda x: 0 if x < 0 else x),
     "sqrt": np.sqrt,
-    "exp": partial(elementary_function, "exp", lambda x: abs(x) < SATURATED),
-    "log": partial(elementary_function, "log", lambda x: 0 < x < np.inf and x != 1),
-    "tanh": partial(elementary_function, "tanh", lambda x: 0 < abs(x) < SATURATED),
+    "exp": partial(elementary_function, elementary.exp, lambda x: abs(x) < SATURATED),
+    "log": partial(elementary_function, elementary.log, lambda x: 0 < x < np.inf and x != 1),
+    "tanh": partial(elementary_function, elementary.tanh, lambda x: 0 < abs(x) < SATURATED),
+    "sin": partial(elementary_function, trigonometric.sin, lambda x: 0 < abs(x) < np.inf),
+    "cos": partial(elementary_function, trigonometric.cos, lambda x: abs(x) < np.inf),
+    "erf": partial(elementary_function, error_function.erf, lambda x: 0 < abs(x) < SATURATED),
+    "log1p": partial(elementary_function, powers.log1p, lambda x: -1 < x < np.inf and x != 0),
+    "expm1": partial(elementary_function, powers.expm1, lambda x: 0 < abs(x) < SATURATED),
+    "power": power,
+    "cast": lambda x, dtype: np.array(x, dtype),
+    "sort_by": sorted_by,
     "max": partial(reduced, partial(max, key=height)),
     "scatter_add": scattered,
     **{name: partial(moved, name) for name in ORIGINS},

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
+from tapelaws.laws.expect import expect
 from tapelaws.model.backend import Backend
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.reference.environment import require_ieee_arithmetic
 
-Check: TypeAlias = Callable[[Backend, Any], None]
+Check: TypeAlias = Callable[[Backend, Any], object]
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Law:
         """Raises `Violation` unless the law holds for `backend` on `case`."""
         require_ieee_arithmetic()
         with np.errstate(all="ignore"):
-            self.body(backend, case)
+            returned = self.body(backend, case)
+        expect(not isinstance(returned, bool | np.bool_) or bool(returned), "the law returned False")
 
 
 REGISTRY: dict[str, Law] = {}
@@ -47,6 +49,8 @@ def law(id: str, *, given: SearchStrategy[Any], examples: int = 100) -> Callable
 def add_law(id: str, statement: str, given: SearchStrategy[Any], body: Check, examples: int) -> Law:
     if id in REGISTRY:
         raise ValueError(f"there is already a law {id!r}")
+    if not isinstance(given, SearchStrategy):
+        raise InvalidArgument(f"the law {id} must be given a Hypothesis strategy, not {type(given).__name__}")
     REGISTRY[id] = Law(id, " ".join(statement.split()), given, body, examples)
     return REGISTRY[id]
 

@@ -65,6 +65,8 @@ def _(op: Op) -> None:
             "vjp_an_ulp_up", "vjp", "What it sends is an ulp too large.", altered(op.name, sent=_next_float)
         )
     else:
-        plant("passes_g_on", "vjp", "It sends g.", with_derivative(op.name, lambda g, y, *x: [g] * len(x)))
+        plant(
+            "passes_g_on", "vjp", "It sends g.", with_derivative(op.name, lambda g, y, *x, **_: [g] * len(x))
+        )
     if op.has_a_meaning_law:
         plant("scaled", "meaning", "Its value is 0.1% too large.", altered(op.name, lambda y: y * 1.001))

@@ -47,8 +47,11 @@ class Wide(ReferenceBackend):
             replace(step, seed=_as(step.seed, "float64")) if isinstance(step, Backward) else step
             for step in case.steps
         )
+        nodes = tuple(
+            replace(node, fields={"dtype": "float64"}) if node.op == "cast" else node for node in nodes
+        )
         wide = super().run_tape(replace(case, nodes=nodes, steps=steps, dtype="float64"))
-        return TapeResult([_as(x, case.dtype) for x in wide.values], [_as(x, case.dtype) for x in wide.grads])
+        return TapeResult(*(list(map(_as, slots, case.dtypes)) for slots in (wide.values, wide.grads)))
 
     def run_optimizer(self, case: OptimizerCase) -> OptimizerResult:
         calls = tuple(

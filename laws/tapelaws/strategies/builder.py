@@ -13,7 +13,7 @@ from tapelaws.formats.declared_limits import NO_LIMITS
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase
 from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable
-from tapelaws.model.tensors import Shape, Slot
+from tapelaws.model.tensors import Array, Dtype, Shape, Slot
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, computed
@@ -22,6 +22,7 @@ from tapelaws.strategies.draws import RANKS, Draws
 from tapelaws.strategies.recipes import NoCase, composite, up_to
 
 TRIES_WITHIN_LIMITS = 8
+OPS_OF_A_TAPE = 6
 
 
 class Builder(Draws):
@@ -30,6 +31,7 @@ class Builder(Draws):
         self.profile = self.pick(self.scope.profiles)
         self.nodes: list[Node] = []
         self.shapes: list[Shape] = []
+        self.node_dtypes: list[Dtype] = []
 
     @cached_property
     def ops(self) -> list[Op]:
@@ -37,9 +39,10 @@ class Builder(Draws):
 
     @cached_property
     def mostly_joining(self) -> list[Op]:
-        """A quarter join two nodes and keep their shape, or most tapes would be chains of scalars."""
+        """A few ops, so that they meet each other and themselves. Others join two nodes and keep their shape,
+        or most tapes would be chains of scalars."""
         joining = [OPS[name] for name in ("add", "sub", "mul", "mul") if self.scope.has(name)]
-        return self.ops + joining * max(len(self.ops) // 10, 2)
+        return joining + [self.pick(self.ops) for _ in range(OPS_OF_A_TAPE)]
 
     def broadcast_partner(self, shape: Shape, spare_axes: int = 0) -> Shape:
         """A shape that broadcasts with `shape`: each may stretch the other, and lack its leading axes."""
@@ -67,12 +70,22 @@ class Builder(Draws):
             if OPS[op].is_built_in:
                 raise
             drawn = ", ".join([*(str(list(x)) for x in operands), *(f"{k}={x}" for k, x in fields.items())])
-            raise Unavailable(f"the samples of {op} gave {op}({drawn}), which fails: {error}") from None
+            raise Unavailable(f"{op}({drawn}) fails, on a shape from its samples: {error}") from None
         if limits is not NO_LIMITS and any(limits.broken_by_node(node, operands, shape)):
             raise NoCase
         self.shapes.append(shape)
         self.nodes.append(node)
+        self.node_dtypes.append(
+            fields["dtype"] if op == "cast" else self.node_dtypes[args[0]] if args else self.dtype
+        )
         return len(self.nodes) - 1
+
+    def in_dtype(self, k: int, dtype: Dtype) -> int:
+        return k if self.node_dtypes[k] == dtype else self.add("cast", k, dtype=dtype)
+
+    def like(self, k: int) -> Array:
+        """A tensor of node k's shape and dtype."""
+        return self.tensor(self.shapes[k], self.node_dtypes[k])
 
     def source(self, shape: Shape, op: str | None = None) -> int:
         op = op or ("constant" if self.scope.has("constant") and self.one_in(7) else "leaf")
@@ -89,7 +102,8 @@ class Builder(Draws):
     def first_shape(self, op: Op) -> Shape:
         """Of the main operand."""
         shape = self.shape([rank for rank in RANKS if rank in op.samples.ranks])
-        return shape if self.suits(op, shape) else tuple(extent or 1 for extent in shape)
+        shape = op.samples.fitted(shape)
+        return shape if self.suits(op, shape) else op.samples.fitted(tuple(extent or 1 for extent in shape))
 
     def sample(self, op: Op, main: Shape) -> tuple[list[Shape], dict[str, Any]]:
         """The operands' shapes, and the fields. A value that the backend does not list gives way."""
@@ -107,7 +121,7 @@ class Builder(Draws):
         for _ in range(TRIES_WITHIN_LIMITS):
             with suppress(NoCase):
                 return self._applied(op, reuse)
-            del self.nodes[size:], self.shapes[size:]
+            del self.nodes[size:], self.shapes[size:], self.node_dtypes[size:]
         raise NoCase
 
     def _applied(self, op: Op, reuse: int) -> int:
@@ -118,11 +132,11 @@ class Builder(Draws):
             known = main if is_main else self._reused(op, operands, fields, position, reuse)
             args.append(self.source(operands[position]) if known is None else known)
             operands[position] = self.shapes[args[-1]]
-        if op.samples.positive and not self.one_in(8):
-            args = list(map(self.not_negative, args))
         if (op.samples.own_axes == 0 or op.most_operands == inf) and self.one_in(2):
             args.reverse()
-        return self.add(op.name, *args, **fields)
+        if op.samples.domain and not self.one_in(8):
+            args = [self.in_domain(k, op, position) for position, k in enumerate(args)]
+        return self.add(op.name, *(self.in_dtype(k, self.node_dtypes[main]) for k in args), **fields)
 
     def _reused(self, op: Op, operands: list[Shape], fields: Fields, position: int, reuse: int) -> int | None:
         """Any node that can stand at that position, the main operand included, in `reuse` cases out of 4."""
@@ -138,20 +152,31 @@ class Builder(Draws):
         candidates = [k for k in reversed(range(len(self.nodes))) if fits(self.shapes[k])]
         return self.pick(candidates) if candidates else None
 
-    def not_negative(self, k: int) -> int:
-        """Node `k` without its signs, or an op on it that has none. A NaN would hide the rest of the tape."""
-        node = self.nodes[k]
-        if not node.args:
-            self.nodes[k] = replace(node, fields={"value": np.asarray(abs(node.fields["value"]))})
+    def in_domain(self, k: int, op: Op, position: int) -> int:
+        """Node k with other elements, or an op on it, fit to be that operand. A NaN would hide the rest of
+        the tape."""
+        node, domain = self.nodes[k], op.samples.domain
+        if domain and not node.args:
+            self.nodes[k] = replace(
+                node, fields={"value": np.asarray(domain(position, node.fields["value"]))}
+            )
             return k
-        if not (makers := [name for name in ("mul", "mul", "exp", "relu") if self.scope.has(name)]):
+        makers = [name for name in ("mul", "mul", "exp", "relu") if self.scope.has(name)]
+        if not (makers and op.samples.needs_no_sign(position)):
             return k
-        op = OPS[self.pick(makers)]
-        return self.add(op.name, *[k] * op.arity)
+        maker = OPS[self.pick(makers)]
+        return self.add(maker.name, *[k] * maker.arity)
 
     def suits(self, op: Op, main: Shape) -> bool:
-        is_allowed = len(main) in op.samples.ranks and self.limits.allow(main)
-        return is_allowed and (0 not in main or op.samples.accepts(main, self.corners))
+        if (
+            len(main) not in op.samples.ranks
+            or op.samples.fitted(main) != main
+            or not self.limits.allow(main)
+        ):
+            return False
+        if 0 in main and not op.is_built_in:  # Its body may take the maximum of what it reduces.
+            return op.samples.group != "sums" and op.samples.accepts(main, False)
+        return 0 not in main or op.samples.accepts(main, self.corners)
 
     def _fit(self, op: Op, operands: list[Shape], fields: Fields) -> bool:
         try:
@@ -172,6 +197,7 @@ class Builder(Draws):
         """Add up the nodes that nothing uses, as the terms of a loss are."""
         used = {arg for node in self.nodes for arg in node.args}
         ends = [k for k in range(len(self.nodes)) if k not in used]
+        ends = [self.in_dtype(k, self.dtype) for k in ends]
         total = ends.pop()
         for end in ends:
             fits = self._fit(OPS["add"], [self.shapes[total], self.shapes[end]], {})
@@ -188,10 +214,10 @@ class Builder(Draws):
         if output is None:
             last = len(self.nodes) - 1
             output = last - (self.between(0, last) if self.one_in(3) else 0)
-        return Backward(output, None if self.one_in(3, shrinks_to=True) else self.tensor(self.shapes[output]))
+        return Backward(output, None if self.one_in(3, shrinks_to=True) else self.like(output))
 
     def slots(self, odds: int) -> list[Slot]:
-        return [self.tensor(shape) if self.one_in(odds) else None for shape in self.shapes]
+        return [self.like(k) if self.one_in(odds) else None for k in range(len(self.nodes))]
 
     def sweep(self) -> Sweep:
         size = len(self.nodes)
@@ -199,7 +225,7 @@ class Builder(Draws):
         floor = self.between(0, count) if self.one_in(4) else 0
         slots = self.slots(odds=self.pick((6, 2)))
         if count and not self.one_in(6):
-            slots[count - 1] = self.tensor(self.shapes[count - 1])
+            slots[count - 1] = self.like(count - 1)
         return Sweep(tuple(slots), count, floor)
 
     def case(self, *steps: Step, dense_grads: bool = False) -> TapeCase:

@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model.cases import Layout
-from tapelaws.model.tensors import Array, Shape
+from tapelaws.model.tensors import Array, Dtype, Shape
 from tapelaws.strategies.numbers import DISTRIBUTIONS, Distribution
 from tapelaws.strategies.recipes import NoCase, up_to
 from tapelaws.strategies.scope import EVERYTHING, Scope
@@ -32,6 +32,7 @@ class Draws:
     def __post_init__(self) -> None:
         self.corners, self.limits = self.scope.corners, self.scope.limits
         """The limits are the backend's, or those of the op that is being placed."""
+        self.dtypes: Sequence[str] = self.scope.dtypes
         self.max_elements = min(self.max_elements, self.limits.max_elements)
         self.dtype, self.distribution = self.pick(self.scope.dtypes), self.pick(self.distributions)
 
@@ -52,8 +53,11 @@ class Draws:
         # Seeds repeat now and then, so that tensors can be equal and cancel.
         return np.random.default_rng(0 if self.one_in(8, shrinks_to=True) else self.between(0, 2**24 - 1))
 
-    def tensor(self, shape: Shape) -> Array:
-        return self.pick(self.distribution)(self.generator(), prod(shape), self.dtype).reshape(shape)
+    def has(self, feature: str) -> bool:
+        return self.scope.has(feature)
+
+    def tensor(self, shape: Shape, dtype: Dtype | None = None) -> Array:
+        return self.pick(self.distribution)(self.generator(), prod(shape), dtype or self.dtype).reshape(shape)
 
     def extent(self, beside: Shape = ()) -> int:
         """An extent that keeps a tensor within `max_elements` when it joins the extents `beside` it."""

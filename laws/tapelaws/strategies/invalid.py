@@ -213,7 +213,9 @@ def misshapen_gradient(builder: Builder) -> Action:
     k = builder.between(0, len(builder.nodes) - 1)
     right = builder.shapes[k]
     near = ((1, *right)[:MAX_RANK], right[1:], right[::-1], (prod(right),), (1,) * len(right), (7, 5))
-    gradient = builder.tensor(builder.pick([shape for shape in near if shape != right]))
+    gradient = builder.tensor(
+        builder.pick([shape for shape in near if shape != right]), builder.node_dtypes[k]
+    )
     if builder.one_in(2):
         return Backward(k, gradient)
     slots = builder.slots(odds=2)

@@ -38,6 +38,11 @@ def apart(rng: Generator, size: int, dtype: Dtype) -> Array:
     return np.asarray(sizes * rng.choice([1, -1], size), dtype)
 
 
+def saturating(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """From 1/128 to 128 in size, which spans the thresholds of the usual activations."""
+    return np.asarray(np.ldexp(apart(rng, size, dtype), rng.integers(-6, 7, size)), dtype)
+
+
 def cancelling(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Large numbers of either sign, which swallow the small ones between them and then cancel."""
     large = 2 / np.finfo(dtype).eps
@@ -123,6 +128,7 @@ def _sprinkle(rng: Generator, elements: Array, specials: Array) -> Array:
 
 EXACT: Distribution = (integers,)
 APART: Distribution = (apart,)
+SATURATING: Distribution = (apart, saturating, saturating)
 ZEROS: Distribution = (grid,)
 ROUGH: Distribution = (integers, *[rough] * 5)
 SPREAD: Distribution = (integers, rough, spread, spread, cancelling)

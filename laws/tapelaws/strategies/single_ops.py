@@ -44,7 +44,7 @@ def one_op(
 def one_op_with_slots(builder: Builder, name: str) -> TapeCase:
     """One op that holds a gradient. Its operands' slots may be full, which shows how contributions arrive."""
     output = builder.apply(OPS[name], reuse=1)
-    slots = (*builder.slots(odds=2)[:-1], builder.tensor(builder.shapes[output]))
+    slots = (*builder.slots(odds=2)[:-1], builder.like(output))
     return builder.case(Sweep(slots, count=output + 1))
 
 
@@ -81,22 +81,27 @@ def one_frozen_operand(builder: Builder) -> TapeCase:
     return _swept(builder, builder.add(op.name, *args, **fields))
 
 
-def smooth_points(*names: str, max_elements: int) -> st.SearchStrategy[TapeCase]:
-    """One op in float64, at a point where it is smooth and well conditioned."""
-    return mapped(one_op(*names, distributions=[APART], max_elements=max_elements), _tamed)
+def smooth_points(
+    *names: str, max_elements: int, distributions: Sequence[Distribution] = (APART,)
+) -> st.SearchStrategy[TapeCase]:
+    """One op in float64, within its domain. By default it is smooth and well conditioned there."""
+    return mapped(one_op(*names, distributions=distributions, max_elements=max_elements), _tamed)
 
 
 def _tamed(case: TapeCase) -> TapeCase:
     *sources, node = case.nodes
     [backward] = case.steps
     assert isinstance(backward, Backward)
-    unsigned = np.abs if OPS[node.op].samples.positive else np.asarray
-    values = [np.asarray(unsigned(source.fields["value"]), np.float64) for source in sources]
-    fields = dict(node.fields)
-    if "eps" in fields:
+    op, fields = OPS[node.op], dict(node.fields)
+    values = [np.asarray(source.fields["value"], np.float64) for source in sources]
+    for position, k in enumerate(node.args):
+        values[k] = np.asarray(op.samples.domain(position, values[k])) if op.samples.domain else values[k]
+    if op.is_built_in and "eps" in fields:
         fields["eps"] = max(fields["eps"], 1e-5)
-    if "exponent" in fields:
+    if op.is_built_in and "exponent" in fields:
         fields["exponent"] = max(-7, min(fields["exponent"], 7))
+    if node.op == "cast":
+        fields["dtype"] = "float64"
     sources = [replace(source, fields={"value": x}) for source, x in zip(sources, values, strict=True)]
     steps = (replace(backward, seed=np.asarray(backward.seed, np.float64)),)
     return replace(case, nodes=(*sources, replace(node, fields=fields)), steps=steps, dtype="float64")
@@ -133,14 +138,17 @@ def every_magnitude(draw: st.DrawFn, *names: str, scope: Scope = EVERYTHING, siz
     """One function, by default any, of numbers of every size. Some of its ranges have paths of their own."""
     builder = Builder(draw, distributions=[MODERATE], scope=scope)
     name = builder.pick(names or [op.name for op in builder.ops if "magnitudes" in op.samples.hazards])
-    x = builder.add("leaf", value=any_magnitude(builder.generator(), size, builder.dtype))
-    return _swept(builder, builder.add(name, x))
+    rng = builder.generator()
+    args = [
+        builder.add("leaf", value=any_magnitude(rng, size, builder.dtype)) for _ in range(OPS[name].arity)
+    ]
+    return _swept(builder, builder.add(name, *args))
 
 
 @drawn_with(Builder)
 def at_edges(builder: Builder, *groups: str) -> TapeCase:
     """An op of these groups with an extent at or beside an edge of the kernels, and a backward pass."""
-    op = builder.pick(computed(*groups))
+    op = builder.pick([op for op in computed(*groups) if op.has_kernel])
     operands, fields = _edge_sample(builder, op)
     args = [builder.source(shape, "leaf") for shape in operands]
     return _swept(builder, builder.add(op.name, *args, **fields))
@@ -170,4 +178,4 @@ def _edge_extents(builder: Builder, count: int, edges: Sequence[int], volume: in
 
 
 def _swept(builder: Builder, output: int) -> TapeCase:
-    return builder.case(Backward(output, builder.tensor(builder.shapes[output])))
+    return builder.case(Backward(output, builder.like(output)))

@@ -16,7 +16,7 @@ from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies import numbers
 from tapelaws.strategies.builder import Builder
-from tapelaws.strategies.numbers import EXACT, ROUGH, ZEROS, Distribution
+from tapelaws.strategies.numbers import APART, EXACT, ROUGH, ZEROS, Distribution
 from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.tapes import DEEP
@@ -36,7 +36,10 @@ def with_cotangents_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
         if step.seed is None or not scope.has("mul"):
             steps.append(Backward(step.output))
             continue
-        nodes.append(Node("constant" if scope.has("constant") else "leaf", fields={"value": step.seed}))
+        source = "constant" if scope.has("constant") else "leaf"
+        nodes.append(Node(source, fields={"value": step.seed.astype(case.dtype)}))
+        if step.seed.dtype != case.dtype:
+            nodes.append(Node("cast", (len(nodes) - 1,), {"dtype": step.seed.dtype.name}))
         nodes.append(Node("mul", (step.output, len(nodes) - 1)))
         steps.append(Backward(len(nodes) - 1))
     return replace(case, nodes=tuple(nodes), steps=tuple(steps))
@@ -46,7 +49,7 @@ def _cotangent(builder: Builder, output: int) -> Array:
     """Never zero and never huge, whatever the operands are."""
     shape = builder.shapes[output]
     style = numbers.integers if builder.distribution in (EXACT, ZEROS) else numbers.rough
-    return style(builder.generator(), int(np.prod(shape)), builder.dtype).reshape(shape)
+    return style(builder.generator(), int(np.prod(shape)), builder.node_dtypes[output]).reshape(shape)
 
 
 def _swept(builder: Builder, *outputs: int) -> TapeCase:
@@ -63,9 +66,12 @@ def _about(
     return builder
 
 
-def _leaf(builder: Builder, op: Op, shape: Shape) -> int:
-    k = builder.source(builder.within_limits(shape), "leaf")
-    return builder.not_negative(k) if op.samples.positive else k
+def _leaf(builder: Builder, op: Op, shape: Shape, position: int | None = None) -> int:
+    """By default for the main operand, which gains the leading axes that it lacks."""
+    shape = op.samples.fitted(builder.within_limits((1,) * (min(op.samples.ranks) - len(shape)) + shape))
+    return builder.in_domain(
+        builder.source(shape, "leaf"), op, op.samples.main if position is None else position
+    )
 
 
 def _filled_shape(builder: Builder, op: Op, extents: Sequence[int] = (2, 3, 4, 5, 7)) -> Shape:
@@ -84,7 +90,7 @@ def _on(builder: Builder, op: Op, main: int, fields: Fields | None = None) -> in
     builder.limits = replace(limits, empty=0 in shape)
     (operands, drawn), builder.limits = builder.sample(op, shape), limits
     args = [main if k == op.samples.main else builder.source(x, "leaf") for k, x in enumerate(operands)]
-    args = [builder.not_negative(k) if op.samples.positive and k != main else k for k in args]
+    args = [k if k == main else builder.in_domain(k, op, position) for position, k in enumerate(args)]
     return builder.add(op.name, *args, **(fields or drawn))
 
 
@@ -109,7 +115,7 @@ def every_magnitude(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     builder, op = _about(draw, scope, name, [(numbers.any_magnitude,)]), OPS[name]
     first = _leaf(builder, op, (1024,))
     shape = builder.shapes[first]
-    others = [first if builder.one_in(4) else _leaf(builder, op, shape) for _ in range(op.arity - 1)]
+    others = [first if builder.one_in(4) else _leaf(builder, op, shape, k) for k in range(1, op.arity)]
     return _swept(builder, builder.add(name, first, *others, **builder.sample(op, shape)[1]))
 
 
@@ -136,7 +142,7 @@ def stretched(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     several = [(shape + matrix)[-builder.limits.max_rank :] for shape in (*[whole] * (op.arity - 1), less)]
     if not op.broadcasts(several):
         raise NoCase
-    operands = [_leaf(builder, op, shape) for shape in builder.shuffled(several)]
+    operands = [_leaf(builder, op, shape, k) for k, shape in enumerate(builder.shuffled(several))]
     return _swept(builder, builder.add(name, *operands, **builder.sample(op, several[0])[1]))
 
 
@@ -193,7 +199,7 @@ def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> 
 def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
     """One axis ends just past a power of two. Its last step weighs as much as all the others."""
     builder, op = _about(draw, scope, name, [EXACT, EXACT, ROUGH], max_elements=4 * max(extents)), OPS[name]
-    shape, extent = _filled_shape(builder, op, (2, 3))[:3], builder.pick(extents)
+    shape, extent = _filled_shape(builder, op, (2, 3))[: max(3, min(op.samples.ranks))], builder.pick(extents)
     if not shape or extent > builder.limits.max_elements:
         raise NoCase
     first = _leaf(builder, op, shapes.with_extent(shape, builder.between(0, len(shape) - 1), extent))
@@ -208,16 +214,19 @@ def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> Ta
 def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     """The op shares its operand with an addition, feeds two consumers, has an unused twin, and is swept
     twice."""
-    builder, op = _about(draw, scope, name, [EXACT, ROUGH], max_elements=100), OPS[name]
+    op = OPS[name]
+    has_ties = "ties" in op.samples.hazards  # Those have families of their own.
+    builder = _about(draw, scope, name, [APART] if has_ties else [EXACT, ROUGH], max_elements=100)
     shape = builder.within_limits((builder.pick((2, 3)),) * max(2, min(op.samples.ranks)))
-    x, y = _leaf(builder, op, shape), builder.source(shape, "leaf")
+    x = _leaf(builder, op, shape)
+    y = builder.source(builder.shapes[x], "leaf")
     if builder.one_in(2):
         x = builder.add("add", x, x)
     node = _on(builder, op, x)
-    repeats = op.takes_any_that_fit and op.most_operands > 1
+    repeats = op.takes_any_that_fit and op.most_operands > 1 and not has_ties
     on_itself = [builder.add(name, *[x] * max(op.arity, 2), **builder.nodes[node].fields)] if repeats else []
-    builder.nodes.append(builder.nodes[node])
-    builder.shapes.append(builder.shapes[node])
+    builder.add(name, *builder.nodes[node].args, **builder.nodes[node].fields)
+    node = builder.in_dtype(node, builder.dtype)
     consumers = [builder.add("mul", node, builder.source(builder.shapes[node], "leaf")) for _ in range(2)]
     total = builder.add("add", x, y)
     for end in [builder.add("add", *consumers), *on_itself]:

@@ -58,7 +58,7 @@ def slots_at_sources(builder: Builder) -> TapeCase:
 @drawn_with(grown)
 def one_sender(builder: Builder) -> TapeCase:
     """A sweep in which only the last node sends, and it does hold a gradient."""
-    slots = (*builder.slots(odds=2)[:-1], builder.tensor(builder.shapes[-1]))
+    slots = (*builder.slots(odds=2)[:-1], builder.like(-1))
     return builder.case(Sweep(slots, count=len(slots), floor=len(slots) - 1))
 
 

@@ -10,7 +10,7 @@ from math import factorial
 import numpy as np
 
 from tapelaws.model.tensors import Array
-from tapelaws.reference.fma import halves
+from tapelaws.reference.pairs import halves
 
 # ln 2 in two parts. The first has 32 bits, so its product with an exponent is exact.
 LN2_HIGH = float.fromhex("0x1.62e42feep-1")
@@ -43,7 +43,7 @@ def horner(coefficients: Sequence[float], x: Array) -> Array:
     return total
 
 
-def _reduced(x: Array) -> tuple[Array, Array, Array]:
+def reduced(x: Array) -> tuple[Array, Array, Array]:
     """n, r and tail, where x = n ln 2 + r, and e^x = 2^n (1 + r + tail)."""
     n = np.rint(x * LOG2_E)
     high, low = x - n * LN2_HIGH, n * LN2_LOW
@@ -53,13 +53,13 @@ def _reduced(x: Array) -> tuple[Array, Array, Array]:
 
 
 def exp(x: Array) -> Array:
-    n, r, tail = _reduced(np.clip(x.astype(np.float64), *EXP_RANGE))
+    n, r, tail = reduced(np.clip(x.astype(np.float64), *EXP_RANGE))
     return np.asarray(np.ldexp(1 + (r + tail), n), x.dtype)
 
 
 def tanh(x: Array) -> Array:
     """With E = e^2|x| - 1, held as high + low, the result is E / (E + 2), with its remainder divided too."""
-    n, r, tail = _reduced(2 * np.minimum(abs(x.astype(np.float64)), TANH_IS_ONE))
+    n, r, tail = reduced(2 * np.minimum(abs(x.astype(np.float64)), TANH_IS_ONE))
     s = np.ldexp(1.0, n)
     first = (s - 1) + s * r
     rest = (((s - 1) - first) + s * r) + s * tail

@@ -10,6 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from tapelaws.model.tensors import Array
+from tapelaws.reference.pairs import two_product, two_sum
 
 
 def fma(a: Array, b: Array, c: Array) -> Array:
@@ -20,8 +21,8 @@ def fma(a: Array, b: Array, c: Array) -> Array:
 
 
 def _fma64(a: Array, b: Array, c: Array) -> Array:
-    product, product_error = _two_product(a, b)
-    total, total_error = _two_sum(c, product)
+    product, product_error = two_product(a, b)
+    total, total_error = two_sum(c, product)
     result: Array = total + _add_to_odd(total_error, product_error)
 
     # The lines above hold where nothing overflows or underflows. These fix the other elements.
@@ -45,29 +46,8 @@ def _in_rationals(a: float, b: float, c: float) -> float:
         return math.inf if exact > 0 else -math.inf
 
 
-def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """The rounded sum, and exactly what the rounding lost."""
-    total = a + b
-    b_part = total - a
-    return total, (a - (total - b_part)) + (b - b_part)
-
-
-def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
-    """The rounded product, and exactly what the rounding lost."""
-    (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
-    product = a * b
-    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
-
-
-def halves(x: Array) -> tuple[Array, Array]:
-    """Two float64 numbers of 26 bits each, which add up to x."""
-    scaled = x * (2.0**27 + 1)
-    high = scaled - (scaled - x)
-    return high, x - high
-
-
 def _add_to_odd(a: Array, b: Array) -> Array:
     """The sum if it is exact; otherwise, whichever of its two neighbours has an odd last bit."""
-    total, lost = _two_sum(a, b)
+    total, lost = two_sum(a, b)
     wrong_neighbour = np.isfinite(total) & (lost != 0) & (total.view(np.int64) % 2 == 0)
     return np.where(wrong_neighbour, np.nextafter(total, np.copysign(np.inf, lost)), total)

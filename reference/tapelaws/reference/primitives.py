@@ -13,7 +13,7 @@ from tapelaws.model.tensors import Array, Shape
 from tapelaws.ops.fields import Fields, Integers
 from tapelaws.ops.interpreter import Interpreter, Vjp
 from tapelaws.ops.record import Op
-from tapelaws.reference import elementary
+from tapelaws.reference import elementary, error_function, powers, trigonometric
 from tapelaws.reference.arithmetic import Arithmetic
 
 Sent: TypeAlias = list[tuple[int, Array]]
@@ -49,6 +49,12 @@ def scatter_add(_: Arithmetic, base: Array, source: Array, axis: int, indices: I
     return np.asarray(base + totals)
 
 
+def sort_by(_: Arithmetic, x: Array, keys: Array, descending: bool, inverse: bool) -> Array:
+    is_nan = np.isnan(keys)
+    order = np.lexsort((-keys, ~is_nan) if descending else (keys, is_nan))
+    return np.take_along_axis(x, np.argsort(order) if inverse else order, -1)
+
+
 VALUES: Mapping[str, Callable[..., Any]] = {
     "leaf": source,
     "constant": source,
@@ -66,6 +72,14 @@ VALUES: Mapping[str, Callable[..., Any]] = {
     "exp": lambda _, x: elementary.exp(x),
     "log": lambda _, x: elementary.log(x),
     "tanh": lambda _, x: elementary.tanh(x),
+    "sin": lambda _, x: trigonometric.sin(x),
+    "cos": lambda _, x: trigonometric.cos(x),
+    "erf": lambda _, x: error_function.erf(x),
+    "log1p": lambda _, x: powers.log1p(x),
+    "expm1": lambda _, x: powers.expm1(x),
+    "power": lambda _, base, exponent: powers.power(base, exponent),
+    "cast": lambda _, x, dtype: x.astype(dtype),
+    "sort_by": sort_by,
     "sum": sum_,
     "max": max_,
     "matmul": lambda ar, a, b: ar.matmul(a, b),

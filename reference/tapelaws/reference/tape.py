@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapelaws.model.cases import Backward, Node, Sweep
-from tapelaws.model.refusals import ShapeMismatch, UnknownNode
+from tapelaws.model.refusals import DtypeMismatch, ShapeMismatch, UnknownNode
 from tapelaws.model.tensors import Array, Profile, Shape, Slot
 from tapelaws.ops.interpreter import Vjp
 from tapelaws.ops.registry import SHORTHANDS, op_of
@@ -42,6 +42,8 @@ class ReferenceTape:
     def record(self, node: Node) -> None:
         operands = [self.entry(k) for k in node.args]
         shapes = [operand.value.shape for operand in operands]
+        if len(dtypes := sorted({operand.value.dtype.name for operand in operands})) > 1:
+            raise DtypeMismatch(f"one operand is {dtypes[0]} and another is {dtypes[1]}")
         self.check_shapes(node, shapes)
         if node.op in SHORTHANDS:
             for part in written_out(node, shapes, len(self.entries)):
@@ -84,6 +86,8 @@ class ReferenceTape:
         if len(step.slots) > len(self.entries) or not 0 <= step.floor <= step.count <= len(self.entries):
             raise UnknownNode(f"the sweep names nodes that are not on this tape of {len(self.entries)}")
         for slot, entry in zip(step.slots, self.entries, strict=False):
+            if slot is not None and slot.dtype != entry.value.dtype:
+                raise DtypeMismatch(f"a {slot.dtype} gradient does not fit a {entry.value.dtype} tensor")
             if slot is not None and slot.shape != entry.value.shape:
                 raise ShapeMismatch(
                     f"a gradient of shape {list(slot.shape)} does not fit shape {list(entry.value.shape)}"

@@ -2,13 +2,11 @@
 
 import json
 import os
-import traceback
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from tapelaws.backends.results import plain_result
@@ -28,6 +26,7 @@ from tapelaws.model.refusals import (
     Unsupported,
     no_such,
     our_own_code,
+    where_raised,
 )
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.model.tensors import DTYPES
@@ -133,15 +132,6 @@ def described(error: BaseException) -> str:
         return f"{type(error).__name__}: {error}"
     except Exception:  # Its own `__str__` may be broken too.
         return type(error).__name__
-
-
-def where_raised(error: BaseException) -> str:
-    """The innermost line that is neither ours nor NumPy's, and so most likely the user's."""
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in ("tapelaws", "numpy", "contextlib") and code.co_filename.endswith(".py"):
-            return f" ({Path(code.co_filename).name}, line {line}, in {code.co_name})"
-    return ""
 
 
 def _as_json(value: object) -> object:

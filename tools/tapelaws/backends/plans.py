@@ -8,6 +8,7 @@ import numpy as np
 
 from tapelaws.backends.results import as_array
 from tapelaws.drivers.tapes import shapes_of
+from tapelaws.formats.kinds import features_of
 from tapelaws.model.backend import Hello
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.refusals import BackendFault, Unsupported, our_own_code
@@ -33,9 +34,12 @@ class Plan:
         return Plan(
             [k for k, node in enumerate(case.nodes) if node.op == "leaf"],
             [step.output for step in passes],
-            [np.ones(shapes[step.output], case.dtype) if step.seed is None else step.seed for step in passes],
+            [
+                np.ones(shapes[step.output], case.dtypes[step.output]) if step.seed is None else step.seed
+                for step in passes
+            ],
             shapes,
-            [_filled_in(node, shapes) for node in case.nodes],
+            [_filled_in(node, shapes, hello) for node in case.nodes],
         )
 
     def result(self, outputs: Sequence[Any], grads: Sequence[Any]) -> TapeResult:
@@ -55,19 +59,18 @@ class Plan:
 
 def _lacking(case: TapeCase, hello: Hello) -> Iterator[str]:
     yield from (node.op for node in case.nodes if node.op not in hello.ops)
-    if case.dtype not in hello.dtypes:
-        yield case.dtype
+    yield from (dtype for dtype in (case.dtype, *case.dtypes) if dtype not in hello.dtypes)
     if not all(isinstance(step, Backward) for step in case.steps):
         yield "any step but a backward pass"
     if any(not node.args and "shape" in node.fields for node in case.nodes):
         yield "a source with a shape of its own"
-    if case.dense_grads and "dense_grads" not in hello.features:
-        yield "dense_grads"
+    yield from (features_of(case) & {"dense_grads", "loss_options"}).difference(hello.features)
 
 
-def _filled_in(node: Node, shapes: list[Shape]) -> dict[str, Any]:
+def _filled_in(node: Node, shapes: list[Shape], hello: Hello) -> dict[str, Any]:
     op = op_of(node)
-    fields = {**op.defaults, **node.stored_fields()}
+    unknown = {name for name, feature in op.features.items() if feature not in hello.features}
+    fields = {name: x for name, x in {**op.defaults, **node.stored_fields()}.items() if name not in unknown}
     return fields | dict(
         op.explicit_fields(*(shapes[k] for k in node.args), **fields) if op.explicit_fields else {}
     )

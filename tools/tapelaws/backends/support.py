@@ -42,6 +42,7 @@ def undeclared(hello: Hello, case: Case) -> Iterator[str]:
     """What the case uses, and the hello does not list."""
     if isinstance(case, TapeCase):
         yield from (node.op for node in case.nodes if node.op not in hello.ops)
+        yield from {*case.dtypes} - {case.dtype, *hello.dtypes}
     if isinstance(case, OptimizerCase):
         for spec in leaf_specs(case.spec):
             if spec.rule not in hello.rules:

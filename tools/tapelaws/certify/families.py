@@ -52,6 +52,8 @@ def of_op(name: str, subject: Subject) -> Iterator[Family]:
     yield Family("wide", 3, partial(tape_samples.wide, scope, name))
     yield Family("far from 1", 8, partial(tape_samples.filled, scope, name, (numbers.remote,)))
     yield Family("any numbers", 8, partial(tape_samples.alone, scope, name, DISTRIBUTIONS))
+    if op.samples.group in ("elements", "losses"):
+        yield Family("saturated", 6, partial(tape_samples.filled, scope, name, (numbers.saturating,)))
     if op.has_own_bound and op.samples.group == "elements":
         yield Family("every magnitude", 8, partial(tape_samples.every_magnitude, scope, name))
     elif op.has_own_bound:

@@ -1,6 +1,5 @@
 """The four levels, for one tape."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -8,14 +7,13 @@ import numpy as np
 
 from tapelaws.certify.bounds.tapes import Enclosure, enclosure
 from tapelaws.certify.judging import Reading, alike, fitted, within
+from tapelaws.certify.ties import broken_shares
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.chain import as_sweep, chained
 from tapelaws.laws.expect import Place, Violation, expect, expect_none
 from tapelaws.laws.twins import leaf, passes, the_backward
-from tapelaws.model import shapes
-from tapelaws.model.balls import ULPS, Precision
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.tensors import Array
 from tapelaws.strategies.tape_samples import with_cotangents_as_factors
@@ -38,7 +36,9 @@ def _readings(case: TapeCase, result: TapeResult, faults: list[Violation]) -> li
     tensors += [("gradient", k, result.grads[k]) for k, node in enumerate(case.nodes) if node.op == "leaf"]
     shape_of = shapes_of(case)
     return [
-        one for what, k, x in tensors for one in fitted(Place(what, k), x, shape_of[k], case.dtype, faults)
+        one
+        for what, k, x in tensors
+        for one in fitted(Place(what, k), x, shape_of[k], case.dtypes[k], faults)
     ]
 
 
@@ -47,7 +47,7 @@ def correct(subject: Subject, case: TapeCase) -> Verdict:
     readings = _readings(case, result, faults)
     pairs = [(one, (balls.values if one.what == "value" else balls.grads)[one.index]) for one in readings]
     verdict = within(pairs, faults)
-    faults += _broken_shares(case, readings)
+    faults += broken_shares(case, readings)
     expect_none(_earlier(case, result, balls) + faults if faults else [])
     return verdict if readings else Verdict(conclusive=False)
 
@@ -58,43 +58,11 @@ def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> list[Viola
         (Reading("value", k, value), ball)
         for k, (value, ball) in enumerate(zip(result.values, balls.values, strict=True))
         if isinstance(value, np.ndarray)
-        and (value.shape, value.dtype.name) == (ball.shape, case.dtype)
+        and (value.shape, value.dtype.name) == (ball.shape, case.dtypes[k])
         and case.nodes[k].args
     ]
     within(given, faults := list[Violation]())
     return faults[:1]
-
-
-def _gradient_at_lone_max(case: TapeCase) -> Array | None:
-    """If the tape is the `max` of a leaf, seeded or else multiplied by its cotangent."""
-    wiring = [(node.op, node.args) if node.args else "source" for node in case.nodes]
-    if wiring[:2] != ["source", ("max", (0,))] or case.nodes[0].op != "leaf" or len(case.steps) != 1:
-        return None
-    step, shape = the_backward(case), shapes_of(case)[1]
-    if step.output == 1:
-        return np.ones(shape) if step.seed is None else step.seed
-    if wiring[2:] != ["source", ("mul", (1, 2))] or step.output != 3 or step.seed is not None:
-        return None
-    factor: Array = case.nodes[2].fields["value"]
-    return factor if factor.shape == shape else None
-
-
-def _broken_shares(case: TapeCase, readings: list[Reading]) -> Iterator[Violation]:
-    """A ball allows each element of a tie any share. Together the shares must be the whole."""
-    if (g := _gradient_at_lone_max(case)) is None:
-        return
-    x = case.nodes[0].fields["value"]
-    shares = next((one.tensor for one in readings if (one.what, one.index) == ("gradient", 0)), None)
-    if shares is None or not np.isfinite(x).all():
-        return
-    gone = shapes.reduced_axes(x.ndim, case.nodes[1].fields.get("axes"))
-    total = Precision.rounding(case.dtype, rescaled=True).given(shares).rounded(2 * ULPS["div"]).sum(gone)
-    if len(wrong := np.flatnonzero(abs(total.mid.ravel() - g.ravel()) > total.rad.ravel())):
-        element = wrong[0]
-        yield Violation(
-            f"the shares of element {element} of the maximum (node 1) sum to {total.mid.flat[element]:g}, "
-            f"and not to its gradient of {g.flat[element]:g}"
-        )
 
 
 def repeatable(subject: Subject, case: TapeCase) -> Verdict:

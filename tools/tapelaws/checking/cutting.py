@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tapelaws.checking.reshaping import MAX_NODES
+from tapelaws.checking.reshaping import MAX_NODES, with_own_dtypes
 from tapelaws.checking.sites import ops_in
 from tapelaws.checking.subject import REFERENCE
 from tapelaws.checking.traits import OF_ELEMENTS, Sites, Traits, by_owner, in_brief, split
@@ -27,7 +27,10 @@ def lone_nodes(case: Case) -> Iterator[TapeCase]:
                 for arg in operands
             )
             alone = replace(node, args=tuple(map(operands.index, node.args)))
-            yield replace(case, nodes=(*sources, alone), steps=(Backward(len(operands), right.grads[k]),))
+            steps = (Backward(len(operands), right.grads[k]),)
+            yield with_own_dtypes(
+                replace(case, nodes=(*sources, alone), steps=steps, dtype=case.dtypes[operands[0]])
+            )
 
 
 def stepped_around(case: Case, sites: Sites, traits: Traits, takes_a_cotangent: bool) -> TapeCase | None:
@@ -71,4 +74,5 @@ def _without_nodes(case: TapeCase, faulty: set[int], takes_a_cotangent: bool) ->
         return None
     steps = tuple(step for step in passes(case) if nodes[step.output].args)
     last = Backward(left[-1], right.grads[left[-1]] if takes_a_cotangent else None)
-    return replace(case, nodes=nodes, steps=steps or (last,))
+    rest = with_own_dtypes(replace(case, nodes=nodes, steps=steps or (last,)))
+    return rest if rest.dtypes == case.dtypes else None

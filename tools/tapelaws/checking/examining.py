@@ -95,6 +95,7 @@ class Run:
         else:
             tally.passed += outcome.conclusive
             tally.inconclusive += not outcome.conclusive
+            self.outcome.first_doubt = self.outcome.first_doubt or outcome.doubt
             if outcome.ulps is not None:
                 self.outcome.ulps[next(bucket for bucket in ULP_BUCKETS if outcome.ulps <= bucket)] += 1
         return outcome

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
+from hypothesis.errors import UnsatisfiedAssumption
 from hypothesis.strategies import SearchStrategy
 
 from tapelaws.checking.subject import Subject
@@ -12,7 +13,7 @@ from tapelaws.laws import Law, Violation
 from tapelaws.laws.expect import Unjudged
 from tapelaws.laws.registry import REGISTRY
 from tapelaws.model.backend import Case
-from tapelaws.model.refusals import Unsupported
+from tapelaws.model.refusals import Refusal, Unavailable, Unsupported, users_error, where_raised
 
 LEVELS = ("correct", "repeatable", "ordered", "bitwise")
 HOLDS = "holds"
@@ -28,6 +29,8 @@ class Verdict:
     """The largest error, in ulps of the largest element of its tensor."""
     error_ratio: float = 0
     """The largest share of its bound that an error has used."""
+    doubt: str = ""
+    """Why it is not conclusive, where that is known."""
 
 
 Judge: TypeAlias = Callable[[Subject, Any], Verdict]
@@ -84,18 +87,22 @@ def graded(law: Law, level: str = HOLDS) -> GradedLaw:
     """At a level of `certify`, a backend may decline a case."""
 
     def judge(subject: Subject, case: Case) -> Verdict:
+        if not isinstance(case, Case):
+            raise Unavailable(f"the strategy of {law.id} must give cases, and not a {type(case).__name__}")
         try:
             law.check(subject, case)
         except Unsupported as error:
             if level != HOLDS or error not in subject.raised:
                 raise
             raise Violation(f"our backends support every case, but it declined this one: {error}") from None
-        except Unjudged:
-            return Verdict(conclusive=False)
-        except Violation:
+        except (Unjudged, UnsatisfiedAssumption) as reason:
+            return Verdict(conclusive=False, doubt=str(reason))
+        except (Violation, Refusal, MemoryError):
             raise
         except AssertionError as error:  # A law may use a plain `assert`.
-            raise Violation(str(error) or "an assertion of the law failed") from None
+            raise Violation(str(error) or f"an assertion of the law failed{where_raised(error)}") from None
+        except Exception as error:
+            raise error if law.is_built_in else users_error(f"the law {law.id}", error) from error.__cause__
         return Verdict()
 
     family = Family("", law.examples, lambda: law.strategy)

@@ -50,6 +50,7 @@ class Outcome:
     unjudged: list[str] = field(default_factory=list)
     """The families and dtypes of which no case was judged."""
     first_decline: str | None = None
+    first_doubt: str = ""
     too_old: str | None = None
     was_cut_short: bool = False
 
@@ -68,4 +69,6 @@ class Outcome:
             reasons.append(f"no case was judged of {', '.join(map(repr, self.unjudged))}")
         if reasons and tally.declined:
             reasons.append(f"the backend said: {self.first_decline}")
+        if reasons and self.first_doubt:
+            reasons.append(self.first_doubt)
         return "; ".join(reasons) or None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from math import prod
 from typing import Any
 
@@ -11,9 +12,9 @@ import numpy as np
 
 from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.twins import with_node
-from tapelaws.model.cases import Backward, Node, Step, TapeCase
+from tapelaws.model.cases import Backward, Node, Step, Sweep, TapeCase
 from tapelaws.model.refusals import Refusal
-from tapelaws.model.tensors import Array, Shape
+from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.registry import OPS, op_of
 
 MAX_NODES = 100
@@ -45,6 +46,26 @@ def with_tensors(
             shapes.append(op_of(node).shape(*(shapes[arg] for arg in node.args), **node.fields))
         steps = tuple(_with_cotangent(step, shapes, change) for step in case.steps)
         yield replace(case, nodes=tuple(nodes), steps=steps)
+
+
+def with_own_dtypes(case: TapeCase) -> TapeCase:
+    """Each tensor in its node's dtype, as it would be once the case is saved. Cutting out a cast changes
+    those."""
+
+    def fitted(k: int, x: Slot) -> Any:
+        with np.errstate(over="ignore"):
+            return x if x is None or not 0 <= k < len(case.nodes) else x.astype(case.dtypes[k], copy=False)
+
+    def step(old: Step) -> Step:
+        if isinstance(old, Sweep):
+            return replace(old, slots=tuple(starmap(fitted, enumerate(old.slots))))
+        return replace(old, seed=fitted(old.output, old.seed)) if isinstance(old, Backward) else old
+
+    nodes = (
+        node if node.args else replace(node, fields={**node.fields, "value": fitted(k, node.fields["value"])})
+        for k, node in enumerate(case.nodes)
+    )
+    return replace(case, nodes=tuple(nodes), steps=tuple(map(step, case.steps)))
 
 
 def with_fitting_cotangents(case: TapeCase) -> Iterator[TapeCase]:

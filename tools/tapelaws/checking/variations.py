@@ -75,10 +75,7 @@ def _cast(dtype: Dtype, x: Array) -> Array:
 
 def of_tape(case: TapeCase) -> Iterator[TapeCase]:
     dtype = _other_dtype(case.dtype)
-    steps = tuple(
-        replace(step, seed=None if step.seed is None else _cast(dtype, step.seed)) for step in passes(case)
-    )
-    yield from reshaping.with_tensors(replace(case, dtype=dtype, steps=steps), partial(_cast, dtype))
+    yield from reshaping.with_tensors(reshaping.with_own_dtypes(replace(case, dtype=dtype)), np.asarray)
     for change in (*_OTHER_SHAPES, *_OTHER_NUMBERS):
         yield from reshaping.with_tensors(case, change)
     if len(case.nodes) > MAX_NODES:

@@ -2,12 +2,12 @@
 
 import mpmath
 
-from tapelaws.ops.kit import ULPS, Ball, Bounded, Shape, Tensor, elementwise, primitive
+from tapelaws.ops.kit import ULPS, Ball, Bounded, Shape, Tensor, elementwise, primitive, unsigned
 
-_ANYWHERE = elementwise().but(hazards=["magnitudes"], cases=60)
+ANYWHERE = elementwise().but(hazards=["magnitudes"], cases=60)
 
 
-@primitive(samples=_ANYWHERE.but(positive=True, hazards=["magnitudes", "zeros"]), meaning=mpmath.sqrt)
+@primitive(samples=ANYWHERE.but(domain=unsigned, hazards=["magnitudes", "zeros"]), meaning=mpmath.sqrt)
 def sqrt(x: Shape) -> Shape:
     """√x, correctly rounded. It keeps -0.0, and is NaN below that."""
     return x
@@ -25,7 +25,7 @@ def _(x: Ball) -> Bounded:
     return y, lambda g: [(g / (y * 2)).rounded(2 * ULPS["pow"])]  # The slope may be pow(x, -0.5) / 2.
 
 
-@primitive(samples=_ANYWHERE, meaning=mpmath.exp)
+@primitive(samples=ANYWHERE, meaning=mpmath.exp)
 def exp(x: Shape) -> Shape:
     """e^x: correctly rounded in float32, and within 1 ulp in float64."""
     return x
@@ -43,7 +43,7 @@ def _(x: Ball) -> Bounded:
     return y, lambda g: [(g * y).rounded(4)]  # As 2^(x log2 e), it sends g y ln 2 log2 e.
 
 
-@primitive(samples=_ANYWHERE.but(positive=True), meaning=mpmath.log)
+@primitive(samples=ANYWHERE.but(domain=unsigned), meaning=mpmath.log)
 def log(x: Shape) -> Shape:
     """ln x: correctly rounded in float32, and within 1 ulp in float64."""
     return x
@@ -60,7 +60,7 @@ def _(x: Ball) -> Bounded:
     return x.log(), lambda g: [(g / x).rounded(4)]  # As log2(x) ln 2, it sends g ln 2 / (x ln 2).
 
 
-@primitive(samples=_ANYWHERE, meaning=mpmath.tanh)
+@primitive(samples=ANYWHERE, meaning=mpmath.tanh)
 def tanh(x: Shape) -> Shape:
     """tanh x: correctly rounded in float32, and within 1 ulp in float64."""
     return x

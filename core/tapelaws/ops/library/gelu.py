@@ -17,6 +17,7 @@ def _odds(x: Tensor) -> Tensor:
     samples=elementwise().but(hazards=["magnitudes"], cases=60),
     meaning=lambda x: x * (1 + mpmath.tanh((x + x**3 * 0.044715) * mpmath.sqrt(2 / mpmath.pi))) / 2,
     shape=lambda x: x,
+    is_fused=True,
 )
 def gelu(x: Tensor) -> Tensor:
     """The tanh form, as x / (1 + e), in which nothing cancels. e = exp(-(x * (A + B * (x * x)))), with

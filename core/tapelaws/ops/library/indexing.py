@@ -59,7 +59,7 @@ def _(g: Tensor, y: Tensor, x: Tensor, axis: int, indices: Integers) -> Tensor:
 @index_select.bound
 def _(x: Ball, axis: int, indices: Integers) -> Bounded:
     def vjp(g: Ball) -> list[Ball]:
-        targets = _targets(x.shape, g.shape, axis, _for_each_element(g.shape, axis, indices))
+        targets = flat_positions(x.shape, g.shape, axis, _for_each_element(g.shape, axis, indices))
         return [_totals_of_balls(g, x.shape, targets)]
 
     return x.moved(lambda part: _selected(part, axis, indices)), vjp
@@ -71,7 +71,7 @@ def _draw_scatter(choices: Choices, base: Shape) -> Drawn:
     return [source], {"axis": axis, "indices": _indices(choices, base[axis], prod(source))}
 
 
-def _targets(base: Shape, source: Shape, axis: int, indices: Integers | Array) -> Array:
+def flat_positions(base: Shape, source: Shape, axis: int, indices: Integers | Array) -> Array:
     """For each element of the source, the flat position of the element of the base that it joins."""
     if not prod(source):
         return np.zeros(0, np.int64)
@@ -96,7 +96,7 @@ def _totals_of_balls(source: Ball, base: Shape, targets: Array) -> Ball:
 @primitive(
     samples=movement(_draw_scatter).but(cases=60),
     meaning=lambda base, source, **at: (
-        base + _totals(source, base.shape, _targets(base.shape, source.shape, **at))
+        base + _totals(source, base.shape, flat_positions(base.shape, source.shape, **at))
     ),
     exact=True,
 )
@@ -115,10 +115,12 @@ def scatter_add(base: Shape, source: Shape, *, axis: int, indices: Integers) -> 
 @scatter_add.derivative
 def _(g: Tensor, y: Tensor, base: Tensor, source: Tensor, axis: int, indices: Integers) -> list[Tensor]:
     """g to the base; then to each element of the source, the element of g that it landed on."""
-    targets = _targets(base.shape, source.shape, axis, indices).tolist()
+    targets = flat_positions(base.shape, source.shape, axis, indices).tolist()
     return [g, g.reshape(g.size).index_select(0, targets).reshape(source.shape)]
 
 
 @scatter_add.bound
 def _(base: Ball, source: Ball, axis: int, indices: Integers) -> Ball:
-    return base + _totals_of_balls(source, base.shape, _targets(base.shape, source.shape, axis, indices))
+    return base + _totals_of_balls(
+        source, base.shape, flat_positions(base.shape, source.shape, axis, indices)
+    )

@@ -20,6 +20,7 @@ def _standardized(x: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     samples=rows(2, fields={"eps": (*[None] * 5, 1e-3, 0.25, 1e-5, 1e-12, 0.0)}).but(hazards=["offsets"]),
     meaning=_meaning,
     shape=shapes.normalized,
+    is_fused=True,
 )
 def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, eps: float = 1e-5) -> Tensor:
     """In each row, n * weight + bias, with d = x - mean(x), r = 1 / √(mean(d * d) + eps) and n = d * r."""

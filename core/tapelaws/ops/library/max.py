@@ -5,7 +5,7 @@ import numpy as np
 
 from tapelaws.model.refusals import EmptyReduction
 from tapelaws.ops.kit import Ball, Bounded, Integers, Shape, Tensor, primitive, reduction, shapes
-from tapelaws.ops.library.sum import in_numpy, listed_axes, spread_ball, terms_in_each
+from tapelaws.ops.library.sum import as_rows, in_numpy, listed_axes, spread_ball, terms_in_each
 from tapelaws.ops.samples import Choices, Drawn
 
 EXACT_COUNT = 2**24
@@ -41,11 +41,10 @@ def _(g: Tensor, y: Tensor, x: Tensor, axes: Integers | None, keepdims: bool) ->
 
 
 def _count(ties: Tensor, axes: Integers | None) -> Tensor:
-    gone, terms = shapes.reduced_axes(ties.ndim, axes), terms_in_each(ties.shape, axes)
+    terms = terms_in_each(ties.shape, axes)
     if terms <= EXACT_COUNT or not ties.size:
         return ties.sum(axes)
-    rows = ties.transpose([*(axis for axis in range(ties.ndim) if axis not in gone), *gone])
-    rows = rows.reshape((ties.size // terms, terms))
+    rows = as_rows(ties, axes)
     # The two lowest levels of the tree are exact, and this is the third.
     sums = [rows.slice(1, k, min(k + EXACT_COUNT, terms)).sum(1) for k in range(0, terms, EXACT_COUNT)]
     for lanes in (32, 16, 8, 4, 2, 1):
@@ -57,12 +56,13 @@ def _count(ties: Tensor, axes: Integers | None) -> Tensor:
 def _(x: Ball, axes: Integers | None, keepdims: bool) -> Bounded:
     gone = shapes.reduced_axes(x.mid.ndim, axes)
     contenders = x.may_be_greatest(gone)
-    parts = (x.mid, np.where(contenders, x.rad, 0), x.mass)
+    is_masked = (x.mid == -np.inf) & (x.rad == 0)
+    parts = (x.mid, np.where(contenders, x.rad, 0), np.where(is_masked, 0, x.mass))
     mid, rad, mass = (part.max(gone, keepdims=keepdims) for part in parts)
     alone = contenders.sum(gone, keepdims=True) == 1
 
     def vjp(g: Ball) -> list[Ball]:
         each = spread_ball(g.rounded(1), x.shape, axes)
-        return [each.where(alone, each.any_share()).where(contenders, x.zeros().only_where(each.is_bounded))]
+        return [each.where(alone, each.any_share()).where(contenders, each.masked())]
 
     return x.precision.ball(mid, rad, mass), vjp

@@ -1,6 +1,8 @@
+from collections.abc import Callable
+
 import numpy as np
 
-from tapelaws.ops.kit import Ball, Bounded, Integers, Tensor, op, reduction, shapes
+from tapelaws.ops.kit import Ball, Integers, Tensor, op, reduction, shapes
 from tapelaws.ops.library.sum import in_numpy, listed_axes, spread, spread_ball, terms_in_each
 
 
@@ -9,6 +11,7 @@ from tapelaws.ops.library.sum import in_numpy, listed_axes, spread, spread_ball,
     meaning=lambda x, axes, keepdims: in_numpy(np.sum, x, axes, keepdims) / terms_in_each(x.shape, axes),
     shape=shapes.reduction,
     explicit_fields=listed_axes,
+    is_fused=True,
 )
 def mean(x: Tensor, *, axes: Integers | None = None, keepdims: bool = False) -> Tensor:
     """`sum` / N, for N terms."""
@@ -22,7 +25,9 @@ def _(g: Tensor, y: Tensor, x: Tensor, axes: Integers | None, keepdims: bool) ->
 
 
 @mean.bound
-def mean_of_balls(x: Ball, axes: Integers | None = None, keepdims: bool = False) -> Bounded:
+def mean_of_balls(
+    x: Ball, axes: Integers | None = None, keepdims: bool = False
+) -> tuple[Ball, Callable[[Ball], list[Ball]]]:
     count, total = terms_in_each(x.shape, axes), x.sum(shapes.reduced_axes(x.mid.ndim, axes), keepdims)
     value = (total / count).widened(count * x.precision.floor)  # Each term may be divided, and underflow.
     return value, lambda g: [spread_ball(g / count, x.shape, axes)]

@@ -10,6 +10,7 @@ from tapelaws.ops.library.mean import mean_of_balls
     samples=elementwise(2).but(group="losses", hazards=["offsets", "common offset"]),
     meaning=lambda a, b: np.sum((a - b) ** 2) / np.size(a - b),
     shape=lambda a, b: shapes.broadcast(a, b)[:0],
+    is_fused=True,
 )
 def mse_loss(a: Tensor, b: Tensor) -> Tensor:
     """mean(d * d), over the N elements of d = a - b."""

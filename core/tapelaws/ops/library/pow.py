@@ -13,7 +13,7 @@ _SMALL = [{"exponent": n} for n in range(4)]
 _SAMPLES = elementwise().but(draw=_draw, hazards=["zeros"], settings=_SMALL, cases=150)
 
 
-@op(samples=_SAMPLES, meaning=lambda x, exponent: x**exponent, shape=lambda x, exponent: x)
+@op(samples=_SAMPLES, meaning=lambda x, exponent: x**exponent, shape=lambda x, exponent: x, is_fused=True)
 def pow_(x: Tensor, *, exponent: int) -> Tensor:
     """Starts at 1, and multiplies by x, x², x⁴ and so on wherever |n| has a bit, lowest first. Each is the
     square of the one before. If n is negative, it is 1 over that."""
@@ -35,7 +35,7 @@ def _(g: Tensor, y: Tensor, x: Tensor, exponent: int) -> Tensor:
 def _(x: Ball, exponent: int) -> Bounded:
     def vjp(g: Ball) -> list[Ball]:
         if exponent == 0:
-            return [g.zeros().only_where(g.is_bounded)]
+            return [g.masked()]
         slope = x.power(exponent - 1)
         # By repeated squaring, x is sent a term for each product that it takes part in.
         terms = 1 + exponent.bit_length()

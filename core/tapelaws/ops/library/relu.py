@@ -17,11 +17,11 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 
 @relu.bound
 def _(x: Ball) -> Bounded:
-    """At the kink, any share of g is right. Below it a mask may multiply g, so an infinity may become NaN."""
+    """At the kink, any share of g is right."""
     on, off = x.mid > x.rad, x.mid < -x.rad
     clipped = x.precision.ball(np.maximum(x.mid, 0), x.rad, x.mass)
 
     def vjp(g: Ball) -> list[Ball]:
-        return [g.where(on, g.zeros().only_where(g.is_bounded).where(off, g.any_share()))]
+        return [g.where(on, g.masked().where(off, g.any_share()))]
 
     return x.zeros().where(off, clipped).only_where(x.is_bounded), vjp

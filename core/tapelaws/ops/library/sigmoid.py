@@ -17,6 +17,6 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 
 
 @sigmoid.bound  # Through the body it would say nothing once exp(-x) nears an overflow.
-def _(x: Ball) -> Ball:
+def sigmoid_of_balls(x: Ball) -> Ball:
     ulps = ULPS["exp"] + ULPS["div"] + 1
     return x.settled().rounded(2).through(lambda x: np.exp(-np.logaddexp(0, -x)), ulps)

@@ -3,7 +3,7 @@ import math
 import mpmath
 import numpy as np
 
-from tapelaws.ops.kit import ULPS, Ball, Bounded, Tensor, op, rows, shapes
+from tapelaws.ops.kit import ULPS, Ball, Bounded, Shape, Tensor, op, rows, shapes
 
 _exp = np.frompyfunc(mpmath.exp, 1, 1)
 
@@ -12,6 +12,7 @@ _exp = np.frompyfunc(mpmath.exp, 1, 1)
     samples=rows().but(hazards=["offsets", "masks", "peaks"]),
     meaning=lambda x: _exp(x) / _exp(x).sum(-1, keepdims=True),
     shape=shapes.rows,
+    is_fused=True,
 )
 def softmax(x: Tensor) -> Tensor:
     """In each row, e / sum(e), with e = exp(x - max(x)). -inf gives +0.0, and a row of only that NaN."""
@@ -34,19 +35,19 @@ def _(x: Ball) -> Bounded:
     return y, lambda g: [through_maximum((y * g - y * (g * y).sum([-1])).rounded(4 * ULPS["div"]), x)]
 
 
-def exponentials(x: Ball) -> tuple[Ball, Ball]:
+def exponentials(x: Ball, axes: Shape = (-1,)) -> tuple[Ball, Ball]:
     """z = x - max(x), and exp(z). The shift cancels, so it adds no error but the rounding of z itself."""
     masked = (x.mid == -np.inf) & (x.rad == 0)
-    most = x.mid.max(-1, keepdims=True, initial=-np.inf)
-    doubt = np.where(masked, 0, x.rad).max(-1, keepdims=True, initial=0)
+    most = x.mid.max(axes, keepdims=True, initial=-np.inf)
+    doubt = np.where(masked, 0, x.rad).max(axes, keepdims=True, initial=0)
     z = x.precision.ball(x.mid - most, x.rad + x.precision.unit * 2 * doubt).rounded(1)
     # An online softmax multiplies by a second exponential for each rise of its running maximum.
-    rises = math.ceil(math.log2(max(x.shape[-1], 1)))
+    rises = math.ceil(math.log2(max(math.prod(x.shape[axis] for axis in axes), 1)))
     e = z.exp().rounded(rises * (2 * ULPS["exp"] + 1)).only_where(np.asarray(x.is_bounded))
     return z, x.zeros().where(masked & np.isfinite(most), e)
 
 
-def through_maximum(sent: Ball, x: Ball) -> Ball:
+def through_maximum(sent: Ball, x: Ball, axes: Shape = (-1,)) -> Ball:
     """A framework may differentiate the shift too. That sends the maximum the row's sum, which is truly
     zero, as a third term after those through the numerator and the sum."""
-    return sent.widened(np.where(x.may_be_greatest((-1,)), sent.sum([-1]).rad, 0)).in_terms(3)
+    return sent.widened(np.where(x.may_be_greatest(axes), sent.sum(axes).rad, 0)).in_terms(3)

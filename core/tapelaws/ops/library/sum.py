@@ -14,13 +14,20 @@ def in_numpy(reduce: Callable[..., Any], x: Array, axes: Integers | None, keepdi
     return reduce(x, shapes.reduced_axes(x.ndim, axes), keepdims=keepdims)
 
 
-def listed_axes(x: Shape, axes: Integers | None, keepdims: bool) -> Fields:
+def listed_axes(x: Shape, axes: Integers | None, **_: Any) -> Fields:
     """A case may name axis 0 of a 0-d tensor, and NumPy may not."""
     return {"axes": axes if axes and x else tuple(range(len(x)))}
 
 
 def terms_in_each(x: Shape, axes: Integers | None) -> int:
     return prod(x[axis] for axis in shapes.reduced_axes(len(x), axes))
+
+
+def as_rows(x: Tensor, axes: Integers | None) -> Tensor:
+    """A row for each element of the reduction, with its terms in row-major order."""
+    gone = shapes.reduced_axes(x.ndim, axes)
+    moved = x.transpose([*(axis for axis in range(x.ndim) if axis not in gone), *gone])
+    return moved.reshape((prod(shapes.reduction(x.shape, axes)), terms_in_each(x.shape, axes)))
 
 
 def spread(g: Tensor, x: Shape, axes: Integers | None) -> Tensor:

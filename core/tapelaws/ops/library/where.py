@@ -1,5 +1,3 @@
-import numpy as np
-
 from tapelaws.ops.kit import Ball, Shape, Tensor, elementwise, primitive, shapes
 
 
@@ -19,6 +17,4 @@ def _(g: Tensor, y: Tensor, condition: Tensor, a: Tensor, b: Tensor) -> tuple[No
 
 @where.bound
 def _(condition: Ball, a: Ball, b: Ball) -> Ball:
-    either = a.precision.between(np.minimum(a.low, b.low), np.maximum(a.high, b.high))
-    either = a.precision.ball(either.mid, either.rad, np.maximum(a.mass, b.mass))
-    return a.where(abs(condition.mid) > condition.rad, b.where(condition.size == 0, either))
+    return a.where(abs(condition.mid) > condition.rad, b.where(condition.size == 0, a.hull(b)))

@@ -49,6 +49,22 @@ struct MapArgs {
   Walk walk;
 };
 
+// out[i] = in[i], where `in` has the other float dtype.
+struct CastArgs {
+  void* out;
+  const void* in;
+  Index elements;
+};
+
+template <class T>
+struct OtherFloat {
+  using Type = float;
+};
+template <>
+struct OtherFloat<float> {
+  using Type = double;
+};
+
 // On the host, a map whose inputs all have the elements of its result.
 using FlatMap = void (*)(void* out, const void* a, const void* b, const void* c, double scalar,
                          Index elements);

@@ -62,12 +62,16 @@ TAPELAWS_INLINE double scale_of(const Reduced& e, double more) {
   return double_of(word_of(e.shifted + (1023 + more)) << 52);
 }
 
+// y 2^n, which may be out of range, so it scales twice. The first product is exact.
+TAPELAWS_INLINE double rescaled(double y, const Reduced& e) {
+  return (y * scale_of(e, e.n > 0 ? -64 : 64)) * (e.n > 0 ? 0x1p64 : 0x1p-64);
+}
+
 TAPELAWS_INLINE double exponential(double x) {
   x = x > 710 ? 710 : x;
   x = x < -746 ? -746 : x;
   const Reduced e = reduced_exponential(x);
-  // 2^n may be out of range, so scale twice. The first product is exact.
-  return ((1 + (e.r + e.tail)) * scale_of(e, e.n > 0 ? -64 : 64)) * (e.n > 0 ? 0x1p64 : 0x1p-64);
+  return rescaled(1 + (e.r + e.tail), e);
 }
 
 TAPELAWS_INLINE double magnitude(double x) { return double_of(word_of(x) & ~kSignBit); }
@@ -91,13 +95,23 @@ TAPELAWS_INLINE double hyperbolic_tangent(double x) {
   return with_sign_of(x, q + remainder / divisor);
 }
 
-TAPELAWS_INLINE double logarithm(double x) {
+// A positive number is 2^n times a mantissa between the roots of 1/2 and 2.
+struct Scaled {
+  double n, mantissa;
+};
+
+TAPELAWS_INLINE Scaled scaled_near_one(double x) {
   constexpr Word kOne = 0x3ff0000000000000, kSqrtHalf = 0x3fe6a09e667f3bcd, kTwoTo52 = 0x4330000000000000;
   const bool subnormal = x < 0x1p-1022;
   const Word word = word_of(x * (subnormal ? 0x1p54 : 1.));
   const Word biased = (word + (kOne - kSqrtHalf)) >> 52;
   const double n = double_of(biased | kTwoTo52) - (subnormal ? 0x1p52 + 1023 + 54 : 0x1p52 + 1023);
-  const double f = double_of(word - (biased << 52) + kOne) - 1;
+  return {n, double_of(word - (biased << 52) + kOne)};
+}
+
+TAPELAWS_INLINE double logarithm(double x) {
+  const Scaled parts = scaled_near_one(x);
+  const double n = parts.n, f = parts.mantissa - 1;
   const double s = f / (2 + f), z = s * s;
   const double tail =
       z * horner(z, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21);

@@ -67,6 +67,7 @@ X(elements, 1)
 X(quads, kQuad)
 #undef X
 
+TAPELAWS_KERNEL(cast, CastArgs, cast_elements<T>)
 TAPELAWS_KERNEL(fold_along, ReduceArgs, fold_along<T>)
 TAPELAWS_KERNEL(fold_across, ReduceArgs, fold_across<T>)
 TAPELAWS_KERNEL(copy_turned, CopyArgs, copy_turned<T>)

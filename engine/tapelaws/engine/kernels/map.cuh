@@ -39,4 +39,13 @@ TAPELAWS_INLINE void map_elements(const MapArgs& args) {
   map_packs<T, kMap, 1>(args, in_quads, args.elements);
 }
 
+template <class T>
+TAPELAWS_INLINE void cast_elements(const CastArgs& args) {
+#pragma unroll 1
+  for (Index element = grid_thread(); element < args.elements; element += grid_threads()) {
+    static_cast<T*>(args.out)[element] =
+        T(static_cast<const typename OtherFloat<T>::Type*>(args.in)[element]);
+  }
+}
+
 }  // namespace tapelaws

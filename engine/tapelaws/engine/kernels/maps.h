@@ -1,7 +1,10 @@
 // Every element-by-element function. One row here makes its kernels for the CPU and for CUDA.
 #pragma once
 
+#include "error_function.h"
 #include "gelu.h"
+#include "powers.h"
+#include "trigonometric.h"
 
 // X(name, number of inputs, result from the inputs a, b, c and the scalar k)
 // clang-format off
@@ -26,6 +29,17 @@
   X(log_vjp,             2, b / a)                           \
   X(tanh,                1, hyperbolic_tangent(a))           \
   X(tanh_vjp,            2, b * (1 - a * a))                 \
+  X(sin,                 1, T(sine(a)))                      \
+  X(sin_vjp,             2, b * T(cosine(a)))                \
+  X(cos_vjp,             2, b * -T(sine(a)))                 \
+  X(cos,                 1, T(cosine(a)))                    \
+  X(erf,                 1, T(error_function(a)))            \
+  X(log1p,               1, T(logarithm_of_one_plus(a)))     \
+  X(log1p_vjp,           2, b / (1 + a))                     \
+  X(expm1,               1, T(exponential_minus_one(a)))     \
+  X(power,               2, T(real_power(a, b)))             \
+  X(power_base,          2, b == 0 && 1 / a - 1 / a != 0 ? T(1) : a) \
+  X(power_log_base,      2, a == 0 && b >= 0 ? T(1) : a)     \
   X(relu,                1, a < 0 ? T(0) : a)                \
   X(relu_vjp,            2, a <= 0 ? T(0) : b)               \
   X(less,                2, a < b ? T(1) : T(0))             \
@@ -41,6 +55,8 @@
 // are apart because the CPU takes many exponentials at once.
 #define TAPELAWS_EXPONENTIAL_MAPS(X)                                \
   X(exp,                 1, e,                    a)                \
+  X(expm1_vjp,           2, b * e,                a)                \
+  X(erf_vjp,             2, b * (T(kErfSlope) * e), -(a * a))       \
   X(gelu,                1, a / (1 + e),          gelu_exponent(a)) \
   X(gelu_vjp,            2, b * gelu_slope(a, e), gelu_exponent(a)) \
   X(log_probability_vjp, 3, c + -(e * b),         a)

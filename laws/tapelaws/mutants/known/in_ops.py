@@ -161,7 +161,7 @@ def duplicate_indices(op: str) -> Any:
     return scatter_assigns if op == "index_select" else right(op, LastCopyWins)
 
 
-@kind(11, "singular point", [op for op in EVERY_OP if not OPS[op].samples.positive], OF_OP)
+@kind(11, "singular point", [op for op in EVERY_OP if not OPS[op].samples.domain], OF_OP)
 def singular_point(op: str) -> Any:
     """The VJP divides by its operand, so it is NaN at an exact zero where the true slope is finite."""
     return with_vjp(

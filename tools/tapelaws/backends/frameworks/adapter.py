@@ -20,16 +20,25 @@ COMMON_OPS = {
     "slice": "{0}[{leading}{start}:{stop}:{step}]",
 }
 
+_FUNCTIONS = ("sqrt", "exp", "log", "tanh", "abs", "sign", "reciprocal", "sin", "cos", "log1p", "expm1")
+
 
 def numpy_ops(module: str) -> dict[str, str]:
     """For a module that copies NumPy's functions."""
     return {
         **COMMON_OPS,
-        **{op: f"{module}.{op}({{0}})" for op in ("sqrt", "exp", "log", "tanh")},
+        **{op: f"{module}.{op}({{0}})" for op in _FUNCTIONS},
+        **{op: f"{module}.{op}({{0}}, {{1}})" for op in ("maximum", "minimum", "power")},
         **{
-            op: f"{module}.{op}({{0}}, axis={{axes}}, keepdims={{keepdims}})" for op in ("sum", "mean", "max")
+            op: f"{module}.{op}({{0}}, axis={{axes}}, keepdims={{keepdims}})"
+            for op in ("sum", "mean", "max", "min", "prod")
         },
         **{op: f"{module}.{op}({{0}}, {{1}}).astype({{0}}.dtype)" for op in ("less", "less_equal", "equal")},
+        "var": f"{module}.var({{0}}, axis={{axes}}, keepdims={{keepdims}}, ddof={{correction}})",
+        "cumsum": f"{module}.cumsum({{0}}, axis={{axis}})",
+        "clamp": f"{module}.clip({{0}}, {{min}}, {{max}})",
+        "tril": f"{module}.tril({{0}}, {{diagonal}})",
+        "cast": f"{{0}}.astype(getattr({module}, {{dtype}}))",
         "where": f"{module}.where({{0}} != 0, {{1}}, {{2}})",
         "broadcast_to": f"{module}.broadcast_to({{0}}, {{shape}})",
         "matmul_nt": f"{{0}} @ {module}.swapaxes({{1}}, -1, -2)",
@@ -59,7 +68,7 @@ class Adapter:
     imports: str
     ops: Mapping[str, str]
     """Templates of the operands, `all` of them, the fields, and `leading`, which is ":, " for each axis
-    before `axis`."""
+    before `axis`. Or else the source of a function, named as the op is, of the operands and the fields."""
     gradients: str
     """Defines `gradients(forward, leaves, constants, seeds)`, from NumPy arrays to the outputs and the
     leaves' gradients."""

@@ -23,8 +23,47 @@ OPS = {
     "mse_loss": "optax.squared_error(*jnp.broadcast_arrays({0}, {1})).mean()",
     "cross_entropy": "optax.softmax_cross_entropy_with_integer_labels({0}, np.int32({targets})).mean()",
     "sigmoid": "jax.nn.sigmoid({0})",
-    "conv": "(lambda x, w, b=0: jnp.reshape(b, (-1, *[1] * (x.ndim - 2))) + jax.lax.conv_general_dilated("
-    "x, w, {stride}, [(p, p) for p in {padding}], None, {dilation}, feature_group_count={groups}))({all})",
+    **{op: f"jax.nn.{op}({{0}})" for op in ("silu", "softplus", "log_softmax")},
+    **{op: f"jax.lax.{op}({{0}})" for op in ("rsqrt", "erf", "stop_gradient")},
+    "gelu_erf": "jax.nn.gelu({0}, approximate=False)",
+    "leaky_relu": "jax.nn.leaky_relu({0}, {slope})",
+    "elu": "jax.nn.elu({0}, {alpha})",
+    "logsumexp": "jax.nn.logsumexp({0}, {axes}, keepdims={keepdims})",
+    "sort": "jnp.sort({0}, {axis}, descending={descending})",
+    "flip": "jnp.flip({0}, {axes})",
+    "pad": """
+def pad(x, axis, before, after, mode, value):
+    widths = [(before, after) if k == axis % x.ndim else (0, 0) for k in range(x.ndim)]
+    return jnp.pad(x, widths, constant_values=value) if mode == "constant" else jnp.pad(x, widths, mode)
+""",
+    "gather": """
+def gather(x, axis, indices, shape):
+    within = tuple(slice(None if k == axis % x.ndim else n) for k, n in enumerate(shape))
+    return jnp.take_along_axis(x[within], np.int32(indices).reshape(shape), axis)
+""",
+    "scatter_add": """
+def scatter_add(base, source, axis, indices):
+    places = list(np.indices(source.shape))
+    places[axis] = np.int32(indices).reshape(source.shape)
+    return base.at[tuple(places)].add(source)
+""",
+    "slice_scatter": "{0}.at[{leading}{start}:{stop}:{step}].set({1})",
+    "conv": """
+def conv(x, w, b=0, *, stride, padding, dilation, groups):
+    y = jax.lax.conv_general_dilated(x, w, stride, [(p, p) for p in padding], None, dilation, None, groups)
+    return y + jnp.reshape(b, (-1, *[1] * (x.ndim - 2)))
+""",
+    "conv_transpose": """
+def conv_transpose(x, w, b=0, *, stride, padding, dilation, output_padding, groups):
+    axes = zip(w.shape[2:], padding, dilation, output_padding)
+    edges = [(d * (k - 1) - p, d * (k - 1) - p + more) for k, p, d, more in axes]
+    w = jnp.flip(jnp.concatenate(jnp.split(w, groups), 1).swapaxes(0, 1), range(2, x.ndim))
+    y = jax.lax.conv_general_dilated(x, w, [1] * len(stride), edges, stride, dilation, None, groups)
+    return y + jnp.reshape(b, (-1, *[1] * (x.ndim - 2)))
+""",
+    "bce_with_logits": "optax.sigmoid_binary_cross_entropy({0}, {1}).mean()",
+    "huber_loss": "optax.huber_loss({0}, {1}, delta={delta}).mean()",
+    "kl_div": "optax.kl_divergence({0}, {1}).sum() / len({0})",
 }
 IMPORTS = "import jax\nimport jax.numpy as jnp\nimport optax"
 GRADIENTS = """

@@ -16,8 +16,49 @@ OPS = {
     "cross_entropy": "nn.losses.cross_entropy({0}, mx.array({targets}, mx.int32), reduction='mean')",
     "sigmoid": "mx.sigmoid({0})",
     "rms_norm": "mx.fast.rms_norm({0}, {1}, {eps})",
-    "conv": "(lambda x, w, b=0: mx.moveaxis(b + mx.conv_general(mx.moveaxis(x, 1, -1), "
-    "mx.moveaxis(w, 1, -1), {stride}, {padding}, {dilation}, groups={groups}), -1, 1))({all})",
+    **{op: f"mx.{op}({{0}})" for op in ("rsqrt", "erf", "stop_gradient")},
+    **{op: f"nn.{op}({{0}})" for op in ("silu", "softplus", "log_softmax")},
+    "gelu_erf": "nn.gelu({0})",
+    "leaky_relu": "nn.leaky_relu({0}, {slope})",
+    "elu": "nn.elu({0}, {alpha})",
+    "logsumexp": "mx.logsumexp({0}, {axes}, keepdims={keepdims})",
+    "sort": "-mx.sort(-{0}, {axis}) if {descending} else mx.sort({0}, {axis})",
+    "flip": "mx.flip({0}, {axes})",
+    "pad": """
+def pad(x, axis, before, after, mode, value):
+    return mx.pad(x, [(before, after) if k == axis % x.ndim else (0, 0) for k in range(x.ndim)], mode, value)
+""",
+    "gather": """
+def gather(x, axis, indices, shape):
+    within = tuple(slice(None if k == axis % x.ndim else n) for k, n in enumerate(shape))
+    return mx.take_along_axis(x[within], mx.array(indices, mx.int32).reshape(shape), axis)
+""",
+    "scatter_add": """
+def scatter_add(base, source, axis, indices):
+    places = list(np.indices(source.shape, np.int32))
+    places[axis] = np.int32(indices).reshape(source.shape)
+    return base.at[tuple(map(mx.array, places))].add(source)
+""",
+    "conv": """
+def conv(x, w, b=0, *, stride, padding, dilation, groups):
+    x, w = mx.moveaxis(x, 1, -1), mx.moveaxis(w, 1, -1)
+    return mx.moveaxis(mx.conv_general(x, w, stride, padding, dilation, groups=groups) + b, -1, 1)
+""",
+    "conv_transpose": """
+def conv_transpose(x, w, b=0, *, groups, **fields):
+    w = mx.moveaxis(mx.concatenate(mx.split(w, groups), 1), 0, -1)
+    fields = {name: entries[0] if x.ndim == 3 else entries for name, entries in fields.items()}
+    transposed = [mx.conv_transpose1d, mx.conv_transpose2d][x.ndim - 3]
+    return mx.moveaxis(transposed(mx.moveaxis(x, 1, -1), w, groups=groups, **fields) + b, -1, 1)
+""",
+    "attention": """
+def attention(q, k, v, mask=None, *, causal, scale):
+    if causal:  # Its own causal mask ends at the last key, where PyTorch's starts at the first.
+        mask = mx.where(mx.tri(q.shape[2], k.shape[2]), 0 if mask is None else mask, -mx.inf)
+    return mx.fast.scaled_dot_product_attention(q, k, v, scale=scale, mask=mask)
+""",
+    "bce_with_logits": "nn.losses.binary_cross_entropy({0}, {1})",
+    "huber_loss": "nn.losses.huber_loss({0}, {1}, {delta}, 'mean')",
 }
 IMPORTS = "import mlx.core as mx\nimport mlx.nn as nn\nimport mlx.optimizers"
 GRADIENTS = """

@@ -120,5 +120,6 @@ class Scripted(Foreign):
             plan, forward, body = None, "", writing.steps(case, self.adapter, name)
         else:
             raise Unsupported(f"{self.adapter.hello.name} runs only tapes and optimizers")
-        context = self.adapter.for_dtype.get(case.dtype)
+        widest = max([case.dtype, *(case.dtypes if isinstance(case, TapeCase) else ())])
+        context = self.adapter.for_dtype.get(widest)
         return plan, forward, f"with {context}:\n{indent(body, '    ')}" if context else body

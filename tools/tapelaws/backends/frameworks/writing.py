@@ -1,7 +1,8 @@
 """Writes the parts of a case's script, in the words of an adapter. Node k is the variable `nk`."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,17 +22,27 @@ def forward(case: TapeCase, plan: Plan, adapter: Adapter) -> str:
     """The function from the leaves and then the constants to the outputs."""
     constants = [k for k, node in enumerate(case.nodes) if node.op == "constant"]
     lines = [f"def forward({', '.join(_variables([*plan.leaves, *constants]))}):"]
+    helpers: dict[str, str] = {}
     for k, node in enumerate(case.nodes):
         if not node.args:
             continue
-        args, fields = _variables(node.args), dict(plan.fields[k])
-        for key in fields.keys() & {"indices", "targets"}:
-            fields[key] = list(fields[key])
-        axis = fields["axis"] % len(plan.shapes[node.args[0]]) if "axis" in fields else 0
-        expression = adapter.ops[node.op].format(*args, all=", ".join(args), leading=":, " * axis, **fields)
+        args, template = _variables(node.args), adapter.ops[node.op]
+        fields = {name: _field(name, value) for name, value in plan.fields[k].items()}
+        if "def " in template:
+            helpers[node.op] = template.strip()
+            expression = f"{node.op}({', '.join([*args, *map('='.join, fields.items())])})"
+        else:
+            axis = plan.fields[k].get("axis", 0) % (len(plan.shapes[node.args[0]]) or 1)
+            expression = template.format(*args, all=", ".join(args), leading=":, " * axis, **fields)
         lines.append(f"n{k} = {expression}")
     lines.append(f"return {_listed(_variables(plan.outputs))}")
-    return "\n    ".join(lines)
+    return "\n\n".join([*helpers.values(), "\n    ".join(lines)])
+
+
+def _field(name: str, value: Any) -> str:
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    return repr(list(value) if name in ("indices", "targets") else value)
 
 
 def sweep(case: TapeCase, plan: Plan, name: Naming) -> str:

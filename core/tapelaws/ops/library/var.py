@@ -1,0 +1,23 @@
+from typing import Any
+
+import numpy as np
+
+from tapelaws.ops.kit import Array, Integers, Tensor, op, reduction, shapes
+from tapelaws.ops.library.sum import in_numpy, listed_axes, terms_in_each
+
+
+def _meaning(x: Array, axes: Integers | None, keepdims: bool, correction: int) -> Any:
+    count, total = terms_in_each(x.shape, axes), in_numpy(np.sum, x, axes, keepdims)
+    return (in_numpy(np.sum, x**2, axes, keepdims) - total**2 / count) / max(count - correction, 0)
+
+
+@op(
+    samples=reduction(fields={"correction": (None, 0, 0, 2)}).but(hazards=["offsets"]),
+    meaning=_meaning,
+    shape=lambda x, axes, keepdims, correction: shapes.reduction(x, axes, keepdims),
+    explicit_fields=listed_axes,
+)
+def var(x: Tensor, *, axes: Integers | None = None, keepdims: bool = False, correction: int = 1) -> Tensor:
+    """sum(d * d) / max(N - correction, 0), over the N elements of d = x - mean(x)."""
+    d = x - x.mean(axes, keepdims=True)
+    return (d * d).sum(axes, keepdims) / max(terms_in_each(x.shape, axes) - correction, 0)

@@ -1,0 +1,71 @@
+"""A ball allows each element of a tie any share of the gradient. Together the shares must be the whole."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from tapelaws.certify.judging import Reading
+from tapelaws.drivers.tapes import shapes_of
+from tapelaws.laws.expect import Violation
+from tapelaws.laws.twins import passes
+from tapelaws.model import shapes
+from tapelaws.model.balls import ULPS, Precision
+from tapelaws.model.cases import TapeCase
+from tapelaws.model.tensors import Array
+from tapelaws.ops.registry import op_of
+
+_NOUNS = {"max": "maximum"}
+"""Stored waivers quote the message."""
+
+
+def _cotangent_of_lone_op(case: TapeCase, k: int) -> Array | None:
+    """If the tape ends at node k, with a cotangent or else with a product with one."""
+    [step, *others], shape = passes(case), shapes_of(case)[k]
+    if step.output == k and not others:
+        return np.ones(shape) if step.seed is None else step.seed
+    wiring = [(node.op, node.args) if node.args else "source" for node in case.nodes[k + 1 :]]
+    if others or wiring != ["source", ("mul", (k, k + 1))] or step.output != k + 2 or step.seed is not None:
+        return None
+    factor: Array = case.nodes[k + 1].fields["value"]
+    return factor if factor.shape == shape else None
+
+
+def broken_shares(case: TapeCase, readings: Sequence[Reading]) -> Iterator[Violation]:
+    """For a lone op of leaves, if it is one that only chooses among its operands' elements."""
+    k = next((k for k, node in enumerate(case.nodes) if node.args), None)
+    if k is None or not passes(case):
+        return
+    node, op = case.nodes[k], op_of(case.nodes[k])
+    if "ties" not in op.samples.hazards or not op.is_differentiable:
+        return
+    grads = {one.index: one.tensor for one in readings if one.what == "gradient" and one.index in node.args}
+    are_known = grads.keys() == set(node.args) and all(
+        np.isfinite(case.nodes[x].fields["value"]).all() for x in grads
+    )
+    if not are_known or (g := _cotangent_of_lone_op(case, k)) is None:
+        return
+    precision = Precision.rounding(case.dtype, rescaled=True)
+    shares, whole = (
+        [precision.given(part).rounded(2 * ULPS["div"]) for part in grads.values()],
+        precision.given(g),
+    )
+    if op.samples.group == "sums":
+        total = shares[0].sum(shapes.reduced_axes(shares[0].mid.ndim, node.fields.get("axes")))
+    elif op.samples.group == "elements" and {share.shape for share in shares} == {g.shape}:
+        total = reduce(add, shares)
+    else:
+        total, whole = (
+            reduce(add, (share.sum_to(()) for share in shares)),
+            whole.sum_to(()).rounded(2 * ULPS["div"]),
+        )
+    for element in np.flatnonzero(
+        abs(total.mid.ravel() - whole.mid.ravel()) > total.rad.ravel() + whole.rad.ravel()
+    )[:1]:
+        part = f"element {element}" if whole.shape == g.shape else "all"
+        yield Violation(
+            f"the shares of {part} of the {_NOUNS.get(op.name, op.name)} (node {k}) sum to "
+            f"{total.mid.flat[element]:g}, "
+            f"and not to its gradient of {whole.mid.flat[element]:g}"
+        )

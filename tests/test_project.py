@@ -31,3 +31,8 @@ def test_the_public_names_are_those_on_record(line):
 def test_the_generated_files_follow_the_registries():
     run = python(ROOT / "ci/generate.py", "--check")
     assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("script", ["steering", "scaling", "detection", "false_alarms"])
+def test_the_scripts_of_ci_can_be_imported(script):
+    assert importlib.import_module(script).__doc__

@@ -25,11 +25,11 @@ def require(name):
 @pytest.mark.parametrize(
     ("name", "laws", "scale"),
     [
-        ("torch", ["op.*", "tape.*", "rule.[san]*"], 0.2),
+        ("torch", ["op.[!bl]*", "op.le*", "jvp.[m-r]*", "hvp.[m-r]*", "tape.*", "rule.[san]*"], 0.2),
         ("torch-foreach", ["rule.adam"], 0.3),
-        ("mlx", ["op.[a-d]*", "op.[lmt]*", "op.sqrt", "rule.*"], 0.1),
-        ("autograd", ["op.[ac-s]*"], 0.1),
-        ("jax", ["op.slice", "rule.sgd"], 0.05),
+        ("mlx", ["op.[a-d]*", "op.[mt]*", "op.layer_norm", "?vp.[tv]*", "rule.*"], 0.1),
+        ("autograd", ["op.[ac-n]*", "op.[rs]*", "?vp.s*"], 0.1),
+        ("jax", ["op.slice", "?vp.neg", "rule.sgd"], 0.05),
         ("jax-jit", ["op.matmul_nt", "rule.adam"], 0.05),
         ("tinygrad", ["op.neg"], 0.05),
     ],
@@ -46,7 +46,9 @@ def test_a_framework_is_correct_where_it_has_no_known_fault(cli, name, laws, sca
     [
         pytest.param("torch", "rule.rmsprop", marks=pytest.mark.isolated),
         ("torch-fused", "rule.adam"),
+        ("torch", "op.logsumexp"),
         ("mlx", "op.pow"),
+        ("mlx", "jvp.leaky_relu"),
         ("jax-jit", "op.cross_entropy"),
     ],
 )

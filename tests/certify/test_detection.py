@@ -8,7 +8,6 @@ from detection import is_caught, piped
 from false_alarms import alarms, outcomes_on
 
 from support import leaf
-from tapelaws.certify.bounds.tapes import enclosure
 from tapelaws.certify.catalogue import chosen, law_of_certify
 from tapelaws.certify.probes import conventions
 from tapelaws.certify.sum_tree import summation_order
@@ -16,16 +15,22 @@ from tapelaws.certify.tape_levels import correct
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
+from tapelaws.laws.enclosures import enclosure
 from tapelaws.model import Backward, Node, TapeCase
 from tapelaws.mutants import mutant_backend
+from tapelaws.mutants.derivatives import slightly_off_with
 from tapelaws.mutants.known import KINDS, PLANTED
 from tapelaws.mutants.registry import backend_with
 from tapelaws.mutants.variants import VARIANTS
+from tapelaws.ops.registry import computed
 from tapelaws.reference.arithmetic import Arithmetic, fold, tree
 from tapelaws.reference.backend import ReferenceBackend
 
 OTHER_MUTANTS = {"tape.graphs": "overwritten_contribution", "tape.order": "dropped_contribution"}
-OTHER_MUTANTS |= {f"op.{name}": f"{name}_passes_g_on" for name in ("less", "less_equal", "equal")}
+OTHER_MUTANTS |= {
+    f"op.{name}": f"{name}_passes_g_on" for name in (op.name for op in computed() if not op.is_differentiable)
+}
+OF_DERIVATIVES = [law.id for law in chosen("jvp.*", "hvp.*")]
 
 
 def is_not_correct(backend, law):
@@ -47,9 +52,16 @@ def test_each_kind_is_caught_through_the_pipe(kind):
 
 def test_there_are_thirty_kinds_and_every_law_has_a_mutant():
     assert sorted(KINDS) == list(range(1, 31))
-    assert {one.law for one in PLANTED.values()} | set(OTHER_MUTANTS) == {law.id for law in chosen()}
+    assert {one.law for one in PLANTED.values()} | {*OTHER_MUTANTS, *OF_DERIVATIVES} == {
+        law.id for law in chosen()
+    }
     for law, name in OTHER_MUTANTS.items():
         assert is_not_correct(mutant_backend(name), law)
+
+
+@pytest.mark.parametrize("law", OF_DERIVATIVES)
+def test_a_derivative_that_is_a_little_off_is_caught(law):
+    assert is_not_correct(slightly_off_with(law.partition(".")[2])(), law)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

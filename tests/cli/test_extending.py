@@ -98,6 +98,65 @@ print(len(tape), a.grad.tolist(), calls.count("call"))
     assert (run.stdout, run.stderr) == ("6 [2.0, 2.0] 0\n", "")
 
 
+def checked(source, *laws):
+    Path("more.py").write_text(f"import math, typing, hypothesis\n{SWISH}{LAW}\n{source}")
+    options = ("--in-process", "--jobs", 1, "--seed", 0, *(f"--law={law}" for law in laws))
+    run = tapelaws("check", "--load", "more.py", *options)
+    return run.returncode, run.stdout + run.stderr
+
+
+def test_a_derivative_that_is_nan_or_wrong_only_far_out_fails():
+    source = """
+@ops.op(samples=ops.elementwise())
+def cube(x):
+    return x**3
+
+@ops.op(samples=ops.elementwise())
+def relu6(x):
+    return x.clamp(0, 6)
+
+cube.derivative(lambda g, y, x: g * 3 * (2 * x.log()).exp())
+relu6.derivative(lambda g, y, x: g * (x > 0))
+"""
+    assert "2 of 2 laws failed" in checked(source, "meaning.cube", "meaning.relu6")[1]
+
+
+def test_ops_that_take_a_maximum_or_stop_a_gradient_and_a_law_that_assumes():
+    source = """
+@ops.op(samples=ops.rows())
+def own_centred(x):
+    return x - x.max(-1, keepdims=True)
+
+@ops.op(samples=ops.reduction())
+def own_least(x, *, axes: typing.Sequence[int] | None = None, keepdims=False):
+    return -(-x).max(axes, keepdims)
+
+@ops.op(samples=ops.elementwise())
+def own_straight_through(x):
+    return x + (x.sign() - x).stop_gradient().reshape(-1).reshape(x.shape)
+
+@laws.law("own.assumes", given=st.integers(-2, 20).map(gated_by_zero))
+def _(backend, case):
+    hypothesis.assume(case.nodes[0].fields["value"] > 0)
+"""
+    status, output = checked(source, "*own*")
+    assert status == 0, output
+
+
+@pytest.mark.parametrize(
+    ("source", "status", "words"),
+    [
+        ("ops.op(samples=ops.elementwise(), meaning=math.tanh)(mine)", 2, "use the functions of mpmath"),
+        ("laws.law('a.mine', given=st.just(gated_by_zero(1)))(lambda b, c: 1 / 0)", 2, "(more.py, line"),
+        ("laws.law('a.mine', given=st.floats())(lambda b, c: None)", 2, "must give cases"),
+        ("laws.law('a.mine', given=st.just(gated_by_zero(1)))(lambda b, c: False)", 1, "returned False"),
+    ],
+)
+def test_a_users_mistake_is_not_called_ours(source, status, words):
+    got, output = checked(f"def mine(x):\n    return x.tanh()\n{source}", "*.mine")
+    assert (got, words in output, "internal error" in output) == (status, True, False), output
+
+
 def test_a_derivative_may_use_its_own_op():
     growth = """
 @ops.op(samples=ops.elementwise())

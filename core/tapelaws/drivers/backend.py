@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from tapelaws.drivers.derivatives import with_derivatives
 from tapelaws.formats.kinds import kind_of
 from tapelaws.model.backend import FEATURES, Hello
+from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.shard_cases import LAYOUTS
 from tapelaws.model.tensors import DTYPES
@@ -20,4 +22,5 @@ class CompleteBackend:
         return Hello(self.name, DTYPES, tuple(OPS), FEATURES, rules=rules, layouts=LAYOUTS)
 
     def run(self, case: Any) -> Any:
-        return getattr(self, f"run_{kind_of(case).name}")(case)
+        run = getattr(self, f"run_{kind_of(case).name}")
+        return with_derivatives(case, run) if isinstance(case, TapeCase) else run(case)

@@ -8,8 +8,10 @@ from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase,
 from tapelaws.model.refusals import (
     DanglingOperand,
     DtypeMismatch,
+    InvalidArgument,
     OutOfMemory,
     Refusal,
+    ShapeMismatch,
     UnknownNode,
     error_name,
     located,
@@ -56,6 +58,25 @@ def shapes_of(case: TapeCase) -> list[Shape]:
 
     _at_each_node(case, measure)
     return shapes
+
+
+def check_directions(case: TapeCase) -> None:
+    for name, direction in case.directions.items():
+        shapes, size = shapes_of(case), len(case.nodes)
+        if not 0 <= direction.output < size or len(direction.tangents) != size:
+            raise UnknownNode(
+                f"{name} needs one of the tape's {size} nodes as its output, and a tangent or null for each"
+            )
+        for k, tangent in enumerate(direction.tangents):
+            if tangent is not None and case.nodes[k].op != "leaf":
+                raise InvalidArgument(f"{name} has a tangent for node {k}, which is no leaf")
+        for k, x in (*enumerate(direction.tangents), (direction.output, direction.seed)):
+            if x is not None and x.dtype != case.dtypes[k]:
+                raise DtypeMismatch(f"{name} has a {x.dtype} tensor for node {k}, which is {case.dtypes[k]}")
+            if x is not None and x.shape != shapes[k]:
+                raise ShapeMismatch(
+                    f"{name} has shape {list(x.shape)} for node {k} of shape {list(shapes[k])}"
+                )
 
 
 def _at_each_node(case: TapeCase, act: Callable[[Node], None]) -> None:

@@ -34,7 +34,12 @@ def of_tape(case: TapeCase) -> set[str]:
     of_steps = {feature for kind, feature in _OF_STEPS.items() if kind in map(type, case.steps)}
     known = [(node, OPS[node.op].features) for node in case.nodes if node.op in OPS]
     of_fields = {features[name] for node, features in known for name in features if name in node.fields}
-    return of_steps | of_fields | {feature for feature, is_used in used.items() if is_used}
+    return (
+        of_steps
+        | of_fields
+        | set(case.directions)
+        | {feature for feature, is_used in used.items() if is_used}
+    )
 
 
 def of_run(case: OptimizerCase) -> set[str]:

@@ -54,7 +54,7 @@ def of_reading(case: ShardCase, tokens: int | None = None) -> int:
 
 
 def of_tape(case: TapeCase) -> int:
-    has_gradients = bool(case.steps or case.dense_grads)
+    has_gradients = bool(case.steps or case.dense_grads or case.directions)
     kept_bytes = working_elements = 0
     dtype = max(case.dtypes, default=case.dtype)
     for node, operands, result in recorded_shapes(case):

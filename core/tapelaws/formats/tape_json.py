@@ -10,6 +10,7 @@ from tapelaws.formats.tensor_json import decode_slot, encode_slot
 from tapelaws.model.cases import (
     Attempt,
     Backward,
+    Direction,
     Node,
     Step,
     Sweep,
@@ -18,7 +19,7 @@ from tapelaws.model.cases import (
     ZeroGrad,
     dtypes_of,
 )
-from tapelaws.model.tensors import DTYPES, PROFILES, Dtype
+from tapelaws.model.tensors import DTYPES, PROFILES, Dtype, Slot
 from tapelaws.ops.registry import OPS, op_of
 from tapelaws.ops.tracing import recorded_shapes, with_definition
 
@@ -26,15 +27,30 @@ _PASS_KEYS = ("output", "seed", "slots", "count", "floor")
 
 
 def decode(case: Json) -> TapeCase:
-    members = case.record(["kind", "nodes"], ["format", "dtype", "profile", "backward", "dense_grads"])
+    members = case.record(
+        ["kind", "nodes"], ["format", "dtype", "profile", "backward", "dense_grads", "jvp", "hvp"]
+    )
     dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
     profile = members.get("profile", Json("strict")).choice("profile", PROFILES)
     nodes = tuple(decode_node(node, dtype) for node in members["nodes"].items())
-    dtypes = defaultdict(lambda: dtype, enumerate(dtypes_of(nodes, dtype)))
+    dtypes = defaultdict(lambda: dtype, enumerate(dtypes_of(nodes)))
     steps = tuple(
         _decode_step(step, dtypes, len(nodes)) for step in members.get("backward", Json([])).items()
     )
-    return TapeCase(nodes, steps, dtype, profile, members.get("dense_grads", Json(False)).flag())
+    jvp, hvp = (
+        _decode_direction(members[name], name, dtypes) if name in members else None for name in ("jvp", "hvp")
+    )
+    return TapeCase(nodes, steps, dtype, profile, members.get("dense_grads", Json(False)).flag(), jvp, hvp)
+
+
+def _decode_direction(direction: Json, name: str, dtypes: Mapping[int, Dtype]) -> Direction:
+    members = direction.record(["output", "tangents"], ["seed"] if name == "hvp" else [])
+    output, seed = members["output"].integer(), members.get("seed", Json(None))
+    return Direction(output, _decode_slots(members["tangents"], dtypes), decode_slot(seed, dtypes[output]))
+
+
+def _decode_slots(slots: Json, dtypes: Mapping[int, Dtype]) -> tuple[Slot, ...]:
+    return tuple(decode_slot(slot, dtypes[k]) for k, slot in enumerate(slots.items()))
 
 
 def _decode_step(step: Json, dtypes: Mapping[int, Dtype], size: int) -> Step:
@@ -57,7 +73,7 @@ def _decode_step(step: Json, dtypes: Mapping[int, Dtype], size: int) -> Step:
 def _decode_pass(step: Json, dtypes: Mapping[int, Dtype], size: int) -> Backward | Sweep:
     if "slots" in step.members():
         members = step.record(["slots"], ["count", "floor"])
-        slots = tuple(decode_slot(slot, dtypes[k]) for k, slot in enumerate(members["slots"].items()))
+        slots = _decode_slots(members["slots"], dtypes)
         return Sweep(
             slots, members.get("count", Json(size)).integer(), members.get("floor", Json(0)).integer()
         )
@@ -80,7 +96,13 @@ def encode(case: TapeCase) -> dict[str, Any]:
         "nodes": [encode_node(node) for node in nodes],
         "backward": [_encode_action(step) for step in case.steps],
         **({"dense_grads": True} if case.dense_grads else {}),
+        **{name: _encode_direction(direction) for name, direction in case.directions.items()},
     }
+
+
+def _encode_direction(direction: Direction) -> dict[str, Any]:
+    tangents = [encode_slot(tangent) for tangent in direction.tangents]
+    return _encode_action(Backward(direction.output, direction.seed)) | {"tangents": tangents}
 
 
 def _encode_action(action: Node | Step) -> dict[str, Any]:
@@ -102,16 +124,17 @@ def encode_result(result: TapeResult) -> dict[str, Any]:
         "values": [encode_slot(value) for value in result.values],
         "grads": [encode_slot(grad) for grad in result.grads],
         **({"refusals": list(result.refusals)} if result.refusals else {}),
+        **({} if result.tangent is None else {"tangent": encode_slot(result.tangent)}),
+        **({} if result.hvp is None else {"hvp": [encode_slot(part) for part in result.hvp]}),
     }
 
 
 def decode_result(answer: Json, case: TapeCase) -> TapeResult:
     dtypes = defaultdict(lambda: case.dtype, enumerate(case.dtypes))
-    values, grads = (
-        [decode_slot(slot, dtypes[k]) for k, slot in enumerate(answer.member(key).items())]
-        for key in ("values", "grads")
-    )
-    return TapeResult(values, grads, decode_errors(answer))
+    values, grads = (list(_decode_slots(answer.member(key), dtypes)) for key in ("values", "grads"))
+    tangent = decode_slot(answer.member("tangent"), dtypes[case.jvp.output]) if case.jvp else None
+    hvp = _decode_slots(answer.member("hvp"), dtypes) if case.hvp else None
+    return TapeResult(values, grads, decode_errors(answer), tangent, hvp)
 
 
 def decode_errors(answer: Json) -> list[str | None]:

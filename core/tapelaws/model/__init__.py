@@ -1,7 +1,17 @@
 """The vocabulary that every layer shares: cases, backends and errors."""
 
 from tapelaws.model.backend import Backend, Hello
-from tapelaws.model.cases import Attempt, Backward, Layout, Node, Sweep, TapeCase, TapeResult, ZeroGrad
+from tapelaws.model.cases import (
+    Attempt,
+    Backward,
+    Direction,
+    Layout,
+    Node,
+    Sweep,
+    TapeCase,
+    TapeResult,
+    ZeroGrad,
+)
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult, RuleSpec
 from tapelaws.model.refusals import (
     AxisOutOfBounds,
@@ -46,6 +56,7 @@ __all__ = [
     "Call",
     "CapacityExceeded",
     "DanglingOperand",
+    "Direction",
     "DtypeMismatch",
     "DuplicateAxis",
     "DuplicateParameter",

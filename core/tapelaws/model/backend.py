@@ -15,6 +15,7 @@ Result: TypeAlias = TapeResult | OptimizerResult | ShardResult | TrainingResult 
 
 FEATURES = (
     *("seed", "repeat_backward", "strided", "slots", "zero_grad", "refusals", "dense_grads", "loss_options"),
+    *("jvp", "hvp"),
     *("groups", "scaler", "set_lr", "reload", "reset"),
     *("rates", "schedules", "routing", "clip", "snapshots", "inspect", "hold", "strided_params"),
     *("tokens", "vocab_size", "seek", "training", "search"),

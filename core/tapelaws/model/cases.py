@@ -100,6 +100,17 @@ class Attempt:
     action: Node | Backward | Sweep
 
 
+@dataclass(frozen=True, eq=False)
+class Direction:
+    """Along which to differentiate `output`, or its gradient. There is a tangent for each node, and only a
+    leaf's is set."""
+
+    output: int
+    tangents: tuple[Slot, ...]
+    seed: Array | None = None
+    """The cotangent of that gradient. None is ones."""
+
+
 Step: TypeAlias = Backward | Sweep | ZeroGrad | Attempt
 
 
@@ -111,11 +122,18 @@ class TapeCase:
     profile: Profile = "strict"
     dense_grads: bool = False
     """Read an empty slot as zeros."""
+    jvp: Direction | None = None
+    hvp: Direction | None = None
+
+    @property
+    def directions(self) -> dict[str, Direction]:
+        """By feature."""
+        return {name: one for name, one in (("jvp", self.jvp), ("hvp", self.hvp)) if one}
 
     @cached_property
     def dtypes(self) -> list[Dtype]:
         """Of each node."""
-        return dtypes_of(self.nodes, self.dtype)
+        return dtypes_of(self.nodes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,13 +142,24 @@ class TapeResult:
     grads: Sequence[Slot]
     refusals: Sequence[str | None] = ()
     """For each attempt, the name of its error, or None if it went through."""
+    tangent: Slot = None
+    """Of the output of `jvp`."""
+    hvp: Sequence[Slot] | None = None
+    """For each node. An empty slot is zeros."""
 
 
-def dtypes_of(nodes: Sequence[Node], of_sources: Dtype) -> list[Dtype]:
-    """A node has the dtype that it casts to, or else that of its first operand. It may be invalid."""
+def dtype_of(node: Node, older: Sequence[Dtype]) -> Dtype:
+    """That which it casts to, or that of its value or first operand. For an invalid node it means nothing."""
+    if node.op == "cast" and node.fields.get("dtype") in DTYPES:
+        dtype: Dtype = node.fields["dtype"]
+        return dtype
+    if not node.args:
+        return "float64" if np.asarray(node.fields.get("value")).dtype == np.float64 else "float32"
+    return older[node.args[0]] if 0 <= node.args[0] < len(older) else [*older, DTYPES[0]][0]
+
+
+def dtypes_of(nodes: Sequence[Node]) -> list[Dtype]:
     dtypes: list[Dtype] = []
     for node in nodes:
-        inherited = dtypes[node.args[0]] if node.args and 0 <= node.args[0] < len(dtypes) else of_sources
-        asked = node.fields.get("dtype") if node.op == "cast" else None
-        dtypes.append(asked if asked in DTYPES else inherited)
+        dtypes.append(dtype_of(node, dtypes))
     return dtypes

@@ -2,6 +2,7 @@
 
 from tapelaws.engine import composites  # noqa: F401  It gives each op a method.
 from tapelaws.engine._native import Parameter, Tensor
+from tapelaws.engine.derivatives import hvp, jvp
 from tapelaws.engine.tape import Tape
 
-__all__ = ["Parameter", "Tape", "Tensor"]
+__all__ = ["Parameter", "Tape", "Tensor", "hvp", "jvp"]

@@ -7,8 +7,8 @@ from tapelaws.laws.registry import REGISTRY, Law, law, matching
 
 __all__ = ["Law", "Violation", "law", "select"]
 
-_IN_ORDER = """chain_rule structure slots orders each_op calculus refusals steps optimizers routing schedules
-scaling state refused_calls shards training searches comparisons"""
+_IN_ORDER = """chain_rule structure slots orders each_op calculus derivatives refusals steps optimizers
+routing schedules scaling state refused_calls shards training searches comparisons"""
 _FAMILIES = [importlib.import_module(f"{__name__}.{family}").__name__ for family in _IN_ORDER.split()]
 
 

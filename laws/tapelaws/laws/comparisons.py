@@ -18,6 +18,7 @@ from tapelaws.model.training_cases import TrainingCase
 from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.strategies import runs
 from tapelaws.strategies import training as trainings
+from tapelaws.strategies.directions import along_tangents
 from tapelaws.strategies.single_ops import at_edges, every_magnitude
 
 _EXPECT_SAME: Mapping[type, Callable[[Any, Any], None]] = {
@@ -41,6 +42,10 @@ _compare("edges.sums", at_edges("sums", "losses"), 120, "A sum, on both sides of
 _compare("edges.rows", at_edges("rows"), 60, "The sums inside an op on rows, along the rows and across them.")
 _compare("edges.movement", at_edges("movement"), 100, "An op that moves elements, however it is split.")
 _compare("edges.products", at_edges("products"), 120, "A product, at every edge of a tile or a panel.")
+for _name in ("jvp", "hvp"):
+    _compare(
+        f"derivatives.{_name}_bits", along_tangents(_name), 100, f"The `{_name}` of a tape, on any numbers."
+    )
 for _record in OPTIMIZERS.values():
     _compare(f"rule.{_record.name}", runs.runs(_record.name), 100, _record.statement)
 _compare("rule.edges", runs.at_edges(), 60, "A step, however it is split, and beside empty parameters.")

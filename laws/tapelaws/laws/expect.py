@@ -33,7 +33,7 @@ class Place:
 
     def __str__(self) -> str:
         if self.call is None:
-            return f"the {self.what} of node {self.index}"
+            return f"the {self.what}{'' if self.index is None else f' of node {self.index}'}"
         return f"{self.what}{'' if self.index is None else f' {self.index}'} after call {self.call}"
 
 
@@ -88,6 +88,11 @@ def expect_grads(result: TapeResult, expected: Sequence[Slot] | Mapping[int, Slo
 def expect_same_bits(result: TapeResult, expected: TapeResult) -> None:
     expect_values(result, expected.values)
     expect_grads(result, expected.grads)
+    if not same_bits(result.tangent, expected.tangent):
+        raise Mismatch(Place("tangent"), expected.tangent, result.tangent)
+    for node, product in _by_node(result.hvp or (), expected.hvp or ()).items():
+        if result.hvp and not same_bits(result.hvp[node], product):
+            raise Mismatch(Place("hvp", node), product, result.hvp[node])
 
 
 def _by_node(got: Sequence[Slot], expected: Sequence[Slot] | Mapping[int, Slot]) -> Mapping[int, Slot]:

@@ -1,10 +1,10 @@
 """Makes one case from another, for laws that compare two runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase
+from tapelaws.model.cases import Attempt, Backward, Direction, Node, Step, Sweep, TapeCase
 from tapelaws.model.tensors import Array
 
 Item = TypeVar("Item")
@@ -16,7 +16,12 @@ def spliced(items: Sequence[Item], index: int, *new: Item) -> tuple[Item, ...]:
 
 
 def with_steps(case: TapeCase, *steps: Step) -> TapeCase:
-    return replace(case, steps=steps)
+    """And nothing else to work out."""
+    return replace(case, steps=steps, jvp=None, hvp=None)
+
+
+def with_directions(case: TapeCase, change: Callable[[Direction], Direction]) -> TapeCase:
+    return replace(case, jvp=case.jvp and change(case.jvp), hvp=case.hvp and change(case.hvp))
 
 
 def with_node(case: TapeCase, k: int, node: Node) -> TapeCase:
@@ -53,7 +58,11 @@ def renumbered(case: TapeCase, kept: list[int], stand_ins: Mapping[int, int] | N
             return Attempt(node(old.action) if isinstance(old.action, Node) else sweep(old.action))
         return sweep(old) if isinstance(old, Backward | Sweep) else old
 
-    return replace(case, nodes=tuple(node(case.nodes[k]) for k in kept), steps=tuple(map(step, case.steps)))
+    def direction(old: Direction) -> Direction:
+        return Direction(new_id(old.output), tuple(old.tangents[k] for k in kept), old.seed)
+
+    nodes = tuple(node(case.nodes[k]) for k in kept)
+    return with_directions(replace(case, nodes=nodes, steps=tuple(map(step, case.steps))), direction)
 
 
 def operands(case: TapeCase) -> list[Array]:
@@ -63,6 +72,11 @@ def operands(case: TapeCase) -> list[Array]:
 
 def passes(case: TapeCase) -> list[Backward]:
     return [step for step in case.steps if isinstance(step, Backward)]
+
+
+def outputs(case: TapeCase) -> set[int]:
+    """The nodes that are differentiated, in any mode."""
+    return {step.output for step in passes(case)} | {one.output for one in case.directions.values()}
 
 
 def the_backward(case: TapeCase) -> Backward:

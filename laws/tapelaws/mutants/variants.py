@@ -39,6 +39,8 @@ class Wide(ReferenceBackend):
     """It computes in float64, and rounds only what it gives back."""
 
     def run_tape(self, case: TapeCase) -> TapeResult:
+        if not all(isinstance(step, Backward) for step in case.steps):
+            return super().run_tape(case)
         nodes = tuple(
             node if node.args else replace(node, fields={"value": _as(node.fields["value"], "float64")})
             for node in case.nodes
@@ -51,7 +53,8 @@ class Wide(ReferenceBackend):
             replace(node, fields={"dtype": "float64"}) if node.op == "cast" else node for node in nodes
         )
         wide = super().run_tape(replace(case, nodes=nodes, steps=steps, dtype="float64"))
-        return TapeResult(*(list(map(_as, slots, case.dtypes)) for slots in (wide.values, wide.grads)))
+        values, grads = (list(map(_as, slots, case.dtypes)) for slots in (wide.values, wide.grads))
+        return TapeResult(values, grads)
 
     def run_optimizer(self, case: OptimizerCase) -> OptimizerResult:
         calls = tuple(

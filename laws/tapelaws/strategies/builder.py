@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tapelaws.formats.declared_limits import NO_LIMITS
 from tapelaws.model import shapes
-from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase
+from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase, dtype_of
 from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable
 from tapelaws.model.tensors import Array, Dtype, Shape, Slot
 from tapelaws.ops.fields import Fields
@@ -75,9 +75,7 @@ class Builder(Draws):
             raise NoCase
         self.shapes.append(shape)
         self.nodes.append(node)
-        self.node_dtypes.append(
-            fields["dtype"] if op == "cast" else self.node_dtypes[args[0]] if args else self.dtype
-        )
+        self.node_dtypes.append(dtype_of(node, self.node_dtypes))
         return len(self.nodes) - 1
 
     def in_dtype(self, k: int, dtype: Dtype) -> int:

@@ -28,7 +28,7 @@ LONG_EXTENTS = (1025, 1027, 2049, 2051, 4097, 4099)
 def with_cotangents_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
     """For a backend that starts only from ones: the output times its cotangent. Ones alone would hide
     faults."""
-    if scope.has("seed"):
+    if scope.has("seed") or case.directions:
         return case
     nodes, steps = list(case.nodes), []
     for step in case.steps:
@@ -99,6 +99,15 @@ def alone(draw: st.DrawFn, scope: Scope, name: str, distributions: Sequence[Dist
     """Any shapes: 0-d, empty, of rank 8, broadcast, strided, or one operand twice."""
     builder = Builder(draw, distributions, max_elements=96, scope=scope)
     return _swept(builder, builder.apply(OPS[name], reuse=1))
+
+
+def alone_on_leaves(
+    draw: st.DrawFn, scope: Scope, name: str, distributions: Sequence[Distribution]
+) -> tuple[Builder, int]:
+    """A tape that ends in the op. Its leaves have several elements on every axis, or else any shapes."""
+    builder, op = _about(draw, scope, name, distributions, max_elements=100), OPS[name]
+    shape = builder.first_shape(op) if builder.one_in(3) else _filled_shape(builder, op)
+    return builder, _on(builder, op, _leaf(builder, op, shape))
 
 
 @composite

@@ -10,20 +10,20 @@ from fractions import Fraction
 import numpy as np
 
 from tapelaws.model.tensors import Array
-from tapelaws.reference.pairs import two_product, two_sum
+from tapelaws.reference.pairs import add_to_odd, two_product, two_sum
 
 
 def fma(a: Array, b: Array, c: Array) -> Array:
     if c.dtype == np.float32:
         exact_product = a.astype(np.float64) * b.astype(np.float64)
-        return _add_to_odd(exact_product, c.astype(np.float64)).astype(np.float32)
+        return add_to_odd(exact_product, c.astype(np.float64)).astype(np.float32)
     return _fma64(*np.broadcast_arrays(a, b, c))
 
 
 def _fma64(a: Array, b: Array, c: Array) -> Array:
     product, product_error = two_product(a, b)
     total, total_error = two_sum(c, product)
-    result: Array = total + _add_to_odd(total_error, product_error)
+    result: Array = total + add_to_odd(total_error, product_error)
 
     # The lines above hold where nothing overflows or underflows. These fix the other elements.
     product_is_exact = (a == 0) | (b == 0) | ~np.isfinite(a) | ~np.isfinite(b)
@@ -44,10 +44,3 @@ def _in_rationals(a: float, b: float, c: float) -> float:
         return float(exact)
     except OverflowError:
         return math.inf if exact > 0 else -math.inf
-
-
-def _add_to_odd(a: Array, b: Array) -> Array:
-    """The sum if it is exact; otherwise, whichever of its two neighbours has an odd last bit."""
-    total, lost = two_sum(a, b)
-    wrong_neighbour = np.isfinite(total) & (lost != 0) & (total.view(np.int64) % 2 == 0)
-    return np.where(wrong_neighbour, np.nextafter(total, np.copysign(np.inf, lost)), total)

@@ -53,3 +53,10 @@ def over(a: Pair, b: Pair) -> Pair:
     quotient = a.high / b.high
     remainder = plus(a, times(b, pair_of(-quotient)))
     return two_sum(quotient, remainder.high / b.high)
+
+
+def add_to_odd(a: Array, b: Array) -> Array:
+    """The sum if it is exact; otherwise, whichever of its two neighbours has an odd last bit."""
+    total, lost = two_sum(a, b)
+    wrong_neighbour = np.isfinite(total) & (lost != 0) & (total.view(np.int64) % 2 == 0)
+    return np.where(wrong_neighbour, np.nextafter(total, np.copysign(np.inf, lost)), total)

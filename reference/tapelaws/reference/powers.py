@@ -14,7 +14,7 @@ from tapelaws.reference.elementary import (
     horner,
     reduced,
 )
-from tapelaws.reference.pairs import Pair, over, pair_of, plus, times, two_sum
+from tapelaws.reference.pairs import Pair, add_to_odd, over, pair_of, plus, times, two_sum
 
 # Beyond this on either side, one of the terms of e^x - 1 no longer counts.
 EXPM1_RANGE = 44
@@ -42,7 +42,8 @@ def _long_log(x: Pair) -> Pair:
 def log1p(x: Array) -> Array:
     wide = x.astype(np.float64)
     total = two_sum(wide, 1.0)
-    result = _long_log(Pair(total.high, np.where(wide < 1 / NEGLIGIBLE, total.low, 0))).high
+    long = _long_log(Pair(total.high, np.where(wide < 1 / NEGLIGIBLE, total.low, 0)))
+    result = add_to_odd(*long) if x.dtype == np.float32 else long.high  # So that float32 sees no false tie.
     is_itself = (abs(wide) < NEGLIGIBLE) | (wide == np.inf)
     return np.select([is_itself, wide > -1, wide == -1], [wide, result, -np.inf], np.nan).astype(x.dtype)
 

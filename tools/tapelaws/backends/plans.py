@@ -1,16 +1,16 @@
 """A tape case as frameworks want it: a function from its leaves to its outputs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tapelaws.backends.results import as_array
-from tapelaws.drivers.tapes import shapes_of
+from tapelaws.drivers.tapes import check_directions, shapes_of
 from tapelaws.formats.kinds import features_of
 from tapelaws.model.backend import Hello
-from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
+from tapelaws.model.cases import Backward, Direction, Node, TapeCase, TapeResult
 from tapelaws.model.refusals import BackendFault, Unsupported, our_own_code
 from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.registry import op_of
@@ -30,6 +30,7 @@ class Plan:
     def of(case: TapeCase, hello: Hello) -> "Plan":
         if lacking := next(_lacking(case, hello), None):
             raise Unsupported(f"{hello.name} does not support {lacking}")
+        check_directions(case)
         passes, shapes = [step for step in case.steps if isinstance(step, Backward)], shapes_of(case)
         return Plan(
             [k for k, node in enumerate(case.nodes) if node.op == "leaf"],
@@ -50,6 +51,26 @@ class Plan:
             )
         return TapeResult(self._by_node(self.outputs, outputs), self._by_node(self.leaves, grads))
 
+    def with_derivatives(
+        self, result: TapeResult, tangent: Any = None, products: Sequence[Any] | None = None
+    ) -> TapeResult:
+        if products is not None and len(products) != len(self.leaves):
+            raise BackendFault(f"its hvp gave {len(products)} tensors for {len(self.leaves)} leaves")
+        hvp = None if products is None else self._by_node(self.leaves, products)
+        return replace(result, tangent=None if tangent is None else as_array(tangent), hvp=hvp)
+
+    def dense_tangents(self, case: TapeCase, direction: Direction) -> list[Array]:
+        """For each leaf."""
+        given = [direction.tangents[k] for k in self.leaves]
+        return [
+            np.zeros(self.shapes[k], case.dtype) if t is None else t
+            for k, t in zip(self.leaves, given, strict=True)
+        ]
+
+    def cotangent(self, case: TapeCase, direction: Direction) -> Array:
+        k = direction.output
+        return np.ones(self.shapes[k], case.dtypes[k]) if direction.seed is None else direction.seed
+
     def _by_node(self, nodes: list[int], tensors: Sequence[Any]) -> list[Slot]:
         slots: list[Slot] = [None] * len(self.shapes)
         for k, tensor in zip(nodes, tensors, strict=True):
@@ -64,7 +85,7 @@ def _lacking(case: TapeCase, hello: Hello) -> Iterator[str]:
         yield "any step but a backward pass"
     if any(not node.args and "shape" in node.fields for node in case.nodes):
         yield "a source with a shape of its own"
-    yield from (features_of(case) & {"dense_grads", "loss_options"}).difference(hello.features)
+    yield from (features_of(case) & {"dense_grads", "loss_options", "jvp", "hvp"}).difference(hello.features)
 
 
 def _filled_in(node: Node, shapes: list[Shape], hello: Hello) -> dict[str, Any]:

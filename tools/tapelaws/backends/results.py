@@ -24,7 +24,15 @@ def plain_result(result: Any, case: Case) -> Result:
         case TapeCase(), TapeResult():
             outputs = {step.output for step in case.steps if isinstance(step, Backward)}
             leaves = {k for k, node in enumerate(case.nodes) if node.op == "leaf"}
-            return TapeResult(_slots(result.values, outputs), _slots(result.grads, leaves), result.refusals)
+            values, grads = _slots(result.values, outputs), _slots(result.grads, leaves)
+            tangent = None if result.tangent is None else as_array(result.tangent)
+            return TapeResult(
+                values,
+                grads,
+                result.refusals,
+                tangent,
+                None if result.hvp is None else _slots(result.hvp, leaves),
+            )
         case OptimizerCase(), OptimizerResult():
             params = [[as_array(param) for param in params] for params in result.params]
             scales = None if result.scales is None else [float(scale) for scale in result.scales]

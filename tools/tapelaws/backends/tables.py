@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from tapelaws.backends.plans import Plan
 from tapelaws.model.backend import Backend, Hello
-from tapelaws.model.cases import TapeCase
+from tapelaws.model.cases import TapeCase, TapeResult
 from tapelaws.model.refusals import BackendFault, Unsupported
 from tapelaws.model.tensors import Array
 
@@ -21,17 +23,30 @@ def from_ops(
     dtypes: Sequence[str] = ("float32",),
     features: Sequence[str] = ("seed", "repeat_backward"),
     limits: Mapping[str, Any] | None = None,
+    jvp: Callable[..., Any] | None = None,
+    hvp: Callable[..., Sequence[Any]] | None = None,
 ) -> Backend:
     """`ops["leaf"]` makes a tensor from a NumPy array. Each other op takes its operands, then its fields by
     name.
 
-    `gradients(forward, leaves, seeds)` calls `forward(*leaves)`, which gives an output for each seed. It
-    returns those outputs and the leaves' gradients, as anything that NumPy reads; None is no gradient.
+    `gradients(forward, leaves, cotangents)` calls `forward(*leaves)`, which gives an output for each
+    cotangent. It returns those outputs and the leaves' gradients, as anything that NumPy reads; None is no
+    gradient.
 
     `limits` says what must not be sent, like `{"max_rank": 4, "empty": False}`.
+
+    `jvp(forward, leaves, tangents)` gives the tangent of the one tensor that its `forward` returns, and
+    `hvp(forward, leaves, cotangent, tangents)` a tensor for each leaf. To give one is to list its feature.
     """
-    hello = Hello(name, _listed(dtypes), tuple(ops), _listed(features), limits=limits or {})
-    return _Table(hello, ops, gradients)
+    others = [feature for feature in _listed(features) if feature not in ("jvp", "hvp")]
+    hello = Hello(
+        name,
+        _listed(dtypes),
+        tuple(ops),
+        (*others, *["jvp"] * bool(jvp), *["hvp"] * bool(hvp)),
+        limits=limits or {},
+    )
+    return _Table(hello, ops, gradients, jvp, hvp)
 
 
 def _listed(names: Sequence[str]) -> tuple[str, ...]:
@@ -43,6 +58,8 @@ class _Table:
     greeting: Hello
     ops: Mapping[str, Callable[..., Any]]
     gradients: Gradients
+    jvp: Any
+    hvp: Any
 
     def hello(self) -> Hello:
         return self.greeting
@@ -51,22 +68,44 @@ class _Table:
         if not isinstance(case, TapeCase):
             raise Unsupported(f"{self.greeting.name} runs only tapes")
         plan = Plan.of(case, self.greeting)
-        if not plan.outputs:  # Nothing is owed, and `gradients` may count on an output.
-            return plan.result([], [None] * len(plan.leaves))
+        tangent = products = None
+        if case.jvp:
+            moving = {k: t for k, t in enumerate(case.jvp.tangents) if t is not None}
+            forward, leaves = self._function(case, plan, list(moving), case.jvp.output)
+            zeros = np.zeros(plan.shapes[case.jvp.output], case.dtypes[case.jvp.output])
+            tangent = self.jvp(forward, leaves, list(moving.values())) if moving else zeros
+        if case.hvp:
+            forward, leaves = self._function(case, plan, plan.leaves, case.hvp.output)
+            products = (
+                self.hvp(forward, leaves, plan.cotangent(case, case.hvp), plan.dense_tangents(case, case.hvp))
+                if leaves
+                else []
+            )
+        return plan.with_derivatives(self._swept(case, plan), tangent, products)
+
+    def _function(
+        self, case: TapeCase, plan: Plan, inputs: list[int], outputs: int | list[int]
+    ) -> tuple[Callable[..., Any], list[Any]]:
+        """The function from those leaves to those nodes, and its arguments."""
 
         def source(k: int) -> Any:
             return self.ops[case.nodes[k].op](plan.fields[k]["value"])
 
-        def forward(*leaves: Any) -> list[Any]:
-            tensors = dict(zip(plan.leaves, leaves, strict=True))
+        def forward(*leaves: Any) -> Any:
+            tensors = dict(zip(inputs, leaves, strict=True))
             for k, node in enumerate(case.nodes):
                 if node.args:
                     tensors[k] = self.ops[node.op](*(tensors[arg] for arg in node.args), **plan.fields[k])
                 elif k not in tensors:
                     tensors[k] = source(k)
-            return [tensors[k] for k in plan.outputs]
+            return tensors[outputs] if isinstance(outputs, int) else [tensors[k] for k in outputs]
 
-        answer = self.gradients(forward, [source(k) for k in plan.leaves], plan.cotangents)
+        return forward, [source(k) for k in inputs]
+
+    def _swept(self, case: TapeCase, plan: Plan) -> TapeResult:
+        if not plan.outputs:  # Nothing is owed, and `gradients` may count on an output.
+            return plan.result([], [None] * len(plan.leaves))
+        answer = self.gradients(*self._function(case, plan, plan.leaves, plan.outputs), plan.cotangents)
         try:
             outputs, grads = answer
             len(outputs), len(grads)

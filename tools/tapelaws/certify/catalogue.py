@@ -19,6 +19,7 @@ from tapelaws.model.shard_cases import LAYOUTS, ShardCase
 from tapelaws.ops.registry import OPS, computed
 
 AREAS: Mapping[type | None, str] = {TapeCase: "tapes", OptimizerCase: "optimizers", ShardCase: "shards"}
+_DERIVATIVES = {"jvp": "The forward-mode derivative", "hvp": "The Hessian-vector product"}
 _LAWS_OF_FEATURES = {
     "scaler": (
         "optimizer.scaler",
@@ -41,10 +42,11 @@ def _judges(of_kind: Any, levels: Iterable[str] = ("correct", "repeatable", "bit
 def _blamed_for_tape(met_in: str, traits: Traits) -> str:
     if "depth > 100" in traits:
         return "tape.depth"
-    laws = [f"op.{name}" for name in OPS if name in traits]
+    family = next((feature for feature in _DERIVATIVES if feature in traits), "op")
+    laws = [f"{family}.{name}" for name in OPS if name in traits]
     if len(laws) == 1:
         return laws[0]
-    return met_in if met_in in laws or met_in.startswith("tape.") else "tape.graphs"
+    return met_in if met_in in laws or not met_in.startswith("op.") else "tape.graphs"
 
 
 def _blamed_for_run(met_in: str, traits: Traits) -> str:
@@ -65,6 +67,11 @@ def _of_runs(name: str, statement: str, rules: Iterable[str], table: Sequence[St
 def _of_op(name: str) -> GradedLaw:
     statement = f"The value and the gradients of `{name}`, alone and among other nodes."
     return _of_tapes(f"op.{name}", statement, partial(families.of_op, name))
+
+
+def _of_derivative(feature: str, name: str) -> GradedLaw:
+    statement = f"{_DERIVATIVES[feature]} of `{name}`, along the tangents of some of its operands."
+    return _of_tapes(f"{feature}.{name}", statement, partial(families.of_derivative, feature, name))
 
 
 def _of_optimizer(name: str) -> GradedLaw:
@@ -97,7 +104,9 @@ _BEYOND_ONE_OP = [
 
 def _by_id() -> dict[str, GradedLaw]:
     """Made when it is asked for, since a user's file may have added ops and laws."""
-    ours = {law.id: law for law in (*(_of_op(op.name) for op in computed()), *_BEYOND_ONE_OP)}
+    names = [op.name for op in computed()]
+    derivatives = (_of_derivative(feature, name) for feature in _DERIVATIVES for name in names)
+    ours = {law.id: law for law in (*map(_of_op, names), *derivatives, *_BEYOND_ONE_OP)}
     own = {law.id: graded(law, "correct") for law in REGISTRY.values() if not law.is_built_in}
     for name in own.keys() & ours.keys():
         raise InvalidArgument(f"certify already has a law {name!r}")

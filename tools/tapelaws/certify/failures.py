@@ -85,5 +85,7 @@ def _name_in_script(case: Case, place: Place) -> str:
         return f"history[{place.call}][{place.index}]"
     if place.what == "value":
         return f"outputs[{[step.output for step in passes(case)].index(place.index or 0)}]"
+    if place.what == "tangent":
+        return "tangent"
     older_leaves = sum(node.op == "leaf" for node in case.nodes[: place.index])
-    return f"grads[{older_leaves}]"
+    return f"{'products' if place.what == 'hvp' else 'grads'}[{older_leaves}]"

@@ -13,7 +13,7 @@ from tapelaws.checking.subject import Subject
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.ops.registry import OPS
-from tapelaws.strategies import numbers, shards, step_samples, tape_samples
+from tapelaws.strategies import directions, numbers, shards, step_samples, tape_samples
 from tapelaws.strategies.numbers import DISTRIBUTIONS, EXACT, ROUGH, SPREAD, ZEROS
 from tapelaws.strategies.recipes import mapped
 from tapelaws.strategies.scope import Scope
@@ -83,6 +83,14 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
     yield "ties", Family("ties", 4, filled(numbers.close))
     yield "many parts", Family("many parts", 3, partial(tape_samples.many_parts, scope, name))
     yield "zeros", Family("after a relu", 8, partial(tape_samples.guarded, scope, name), ("relu",))
+
+
+def of_derivative(feature: str, name: str, subject: Subject) -> Iterator[Family]:
+    if (scope := subject.scope).dtypes and scope.has("leaf", name, feature):
+        yield Family("alone", 8, partial(directions.of_one_op, scope, name, feature, squared=False))
+        yield Family(
+            "squared", 4, partial(directions.of_one_op, scope, name, feature, squared=True), ("mul",)
+        )
 
 
 def of_graphs(subject: Subject) -> Iterator[Family]:

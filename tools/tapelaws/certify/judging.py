@@ -19,7 +19,7 @@ SCALE_OF_ZEROS = 2.0**-6
 
 @dataclass(frozen=True)
 class Reading:
-    """One tensor of a result: a `value`, a `gradient` or a `parameter`."""
+    """One tensor of a result: a `value`, a `gradient`, a `tangent`, an `hvp` or a `parameter`."""
 
     what: str
     index: int
@@ -39,7 +39,7 @@ def fitted(
     An absent gradient is read as zeros: which of the two a backend gives is a convention.
     """
     assert place.index is not None
-    if tensor is None and place.what == "gradient":
+    if tensor is None and place.what in ("gradient", "hvp"):
         tensor = np.zeros(shape, dtype)
     if tensor is None:
         faults.append(Violation(f"{place} is missing"))

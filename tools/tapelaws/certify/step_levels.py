@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from tapelaws.certify.bounds.runs import enclosures, spec_of
 from tapelaws.certify.judging import Reading, alike, fitted, within
+from tapelaws.certify.step_bounds import enclosures, spec_of
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.laws.expect import Mismatch, Place, Violation, expect, expect_none

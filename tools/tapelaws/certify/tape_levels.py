@@ -2,25 +2,29 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from tapelaws.certify.bounds.tapes import Enclosure, enclosure
 from tapelaws.certify.judging import Reading, alike, fitted, within
 from tapelaws.certify.ties import broken_shares
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.chain import as_sweep, chained
+from tapelaws.laws.derivative_bounds import by_any_rules
+from tapelaws.laws.enclosures import Enclosure, enclosure
 from tapelaws.laws.expect import Place, Violation, expect, expect_none
 from tapelaws.laws.twins import leaf, passes, the_backward
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.tensors import Array
 from tapelaws.strategies.tape_samples import with_cotangents_as_factors
 
+_READ_AS = {"jvp": "tangent", "hvp": "hvp"}
+
 
 def owed(case: TapeCase, result: TapeResult) -> list[Reading]:
-    """The outputs' values, oldest first, and then the leaves' gradients."""
+    """The outputs' values, oldest first, the leaves' gradients, and then any tangent and products."""
     readings = _readings(case, result, faults := list[Violation]())
     expect_none(faults)
     return readings
@@ -34,6 +38,14 @@ def _readings(case: TapeCase, result: TapeResult, faults: list[Violation]) -> li
     )
     tensors = [("value", k, result.values[k]) for k in sorted({step.output for step in passes(case)})]
     tensors += [("gradient", k, result.grads[k]) for k, node in enumerate(case.nodes) if node.op == "leaf"]
+    if case.jvp:
+        tensors.append(("tangent", case.jvp.output, result.tangent))
+    if case.hvp:
+        expect(
+            len(products := result.hvp or ()) == size,
+            f"the tape has {size} nodes, but hvp has {len(products)}",
+        )
+        tensors += [("hvp", k, products[k]) for k, node in enumerate(case.nodes) if node.op == "leaf"]
     shape_of = shapes_of(case)
     return [
         one
@@ -45,7 +57,9 @@ def _readings(case: TapeCase, result: TapeResult, faults: list[Violation]) -> li
 def correct(subject: Subject, case: TapeCase) -> Verdict:
     result, balls, faults = subject.answer(case), enclosure(case), list[Violation]()
     readings = _readings(case, result, faults)
-    pairs = [(one, (balls.values if one.what == "value" else balls.grads)[one.index]) for one in readings]
+    bounds: dict[str, Any] = {"value": balls.values, "gradient": balls.grads}
+    bounds |= {_READ_AS[name]: by_any_rules(case, name) for name in case.directions}
+    pairs = [(one, bounds[one.what][one.index]) for one in readings]
     verdict = within(pairs, faults)
     faults += broken_shares(case, readings)
     expect_none(_earlier(case, result, balls) + faults if faults else [])
@@ -90,7 +104,7 @@ def ordered(subject: Subject, case: TapeCase) -> Verdict:
     def sent(node: Node, g: Array) -> list[tuple[int, Array]]:
         return list(zip(node.args, alone(node, g)[1:], strict=True)) if node.args else []
 
-    if len(case.steps) != 1:
+    if len(case.steps) != 1 or case.directions:
         return Verdict(conclusive=False)
     for node in case.nodes:
         values.append(alone(node, None)[0] if node.args else node.fields["value"])

@@ -17,7 +17,7 @@ from tapelaws.model.cases import Backward, TapeCase
 
 def lone_nodes(case: Case) -> Iterator[TapeCase]:
     """Each op on the right values of its operands, swept from its right gradient. The oldest comes first."""
-    if not isinstance(case, TapeCase) or not 1 < ops_in(case) <= MAX_NODES:
+    if not isinstance(case, TapeCase) or case.directions or not 1 < ops_in(case) <= MAX_NODES:
         return
     right = REFERENCE.run(case)
     for k, node in enumerate(case.nodes):
@@ -40,7 +40,8 @@ def stepped_around(case: Case, sites: Sites, traits: Traits, takes_a_cotangent: 
         return None
     most_particular = max(of_ops, key=len)
     faulty = {k for k in range(len(case.nodes)) if most_particular <= sites.get(k, frozenset())}
-    return _without_elements(case, faulty, most_particular) or _without_nodes(case, faulty, takes_a_cotangent)
+    rest = _without_elements(case, faulty, most_particular)
+    return rest if rest or case.directions else _without_nodes(case, faulty, takes_a_cotangent)
 
 
 def _without_elements(case: TapeCase, faulty: set[int], traits: Traits) -> TapeCase | None:

@@ -1,8 +1,10 @@
 """Writes a tape the way a person would: `x = leaf [1.0];  a = x * x;  backward(a)`."""
 
+from itertools import starmap
+
 import numpy as np
 
-from tapelaws.model.cases import Attempt, Backward, Node, Step, Sweep, TapeCase
+from tapelaws.model.cases import Attempt, Backward, Direction, Node, Step, Sweep, TapeCase
 from tapelaws.model.tensors import Array, differing_elements
 from tapelaws.ops.registry import OPS
 
@@ -70,9 +72,17 @@ class Notation:
                 return f"try {self.step(action)}"
         return "zero_grad()"
 
+    def direction(self, feature: str, direction: Direction) -> str:
+        parts = [
+            f"d{self.name(k)}={show_tensor(t)}" for k, t in enumerate(direction.tangents) if t is not None
+        ]
+        parts += [] if direction.seed is None else [f"seed={show_tensor(direction.seed)}"]
+        return f"{feature}({', '.join([self.name(direction.output), *parts])})"
+
     def statements(self) -> list[str]:
         lines = [f"{self.name(k)} = {self.expression(node)}" for k, node in enumerate(self.case.nodes)]
-        return abridged(lines, "nodes") + [self.step(step) for step in self.case.steps]
+        directions = starmap(self.direction, self.case.directions.items())
+        return [*abridged(lines, "nodes"), *map(self.step, self.case.steps), *directions]
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,5 +1,6 @@
 """Tapes like a given one, whose tensors have other shapes. Fields and cotangents are made to fit them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from tapelaws.drivers.tapes import shapes_of
-from tapelaws.laws.twins import with_node
-from tapelaws.model.cases import Backward, Node, Step, Sweep, TapeCase
+from tapelaws.laws.twins import with_directions, with_node
+from tapelaws.model.cases import Backward, Direction, Node, Step, Sweep, TapeCase, dtypes_of
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.registry import OPS, op_of
@@ -52,20 +53,40 @@ def with_own_dtypes(case: TapeCase) -> TapeCase:
     """Each tensor in its node's dtype, as it would be once the case is saved. Cutting out a cast changes
     those."""
 
-    def fitted(k: int, x: Slot) -> Any:
-        with np.errstate(over="ignore"):
-            return x if x is None or not 0 <= k < len(case.nodes) else x.astype(case.dtypes[k], copy=False)
+    def source(old: Node) -> Node:
+        return replace(
+            old, fields={**old.fields, "value": old.fields["value"].astype(case.dtype, copy=False)}
+        )
+
+    def fitted(k: int, x: Slot) -> Slot:
+        return x if x is None or not 0 <= k < len(dtypes) else x.astype(dtypes[k], copy=False)
 
     def step(old: Step) -> Step:
         if isinstance(old, Sweep):
             return replace(old, slots=tuple(starmap(fitted, enumerate(old.slots))))
         return replace(old, seed=fitted(old.output, old.seed)) if isinstance(old, Backward) else old
 
-    nodes = (
-        node if node.args else replace(node, fields={**node.fields, "value": fitted(k, node.fields["value"])})
-        for k, node in enumerate(case.nodes)
-    )
-    return replace(case, nodes=tuple(nodes), steps=tuple(map(step, case.steps)))
+    with np.errstate(all="ignore"):
+        dtypes = dtypes_of(nodes := tuple(node if node.args else source(node) for node in case.nodes))
+        return replace(case, nodes=nodes, steps=tuple(map(step, case.steps)))
+
+
+def with_fitting_directions(case: TapeCase) -> TapeCase:
+    """Tangents follow their leaves, whatever has been done to the tape. An invalid one stays as it is."""
+
+    def fitted(x: Slot, k: int) -> Slot:
+        with np.errstate(over="ignore"):
+            return None if x is None else np.resize(x if x.size else 1, shapes[k]).astype(case.dtypes[k])
+
+    def direction(old: Direction) -> Direction:
+        given = defaultdict(lambda: None, enumerate(old.tangents))
+        tangents = (fitted(given[k], k) if node.op == "leaf" else None for k, node in enumerate(case.nodes))
+        return Direction(old.output, tuple(tangents), fitted(old.seed, old.output))
+
+    with suppress(Refusal, IndexError):
+        shapes = shapes_of(case)
+        return with_directions(case, direction)
+    return case
 
 
 def with_fitting_cotangents(case: TapeCase) -> Iterator[TapeCase]:

@@ -11,7 +11,7 @@ from tapelaws.checking.findings import Cause
 from tapelaws.checking.graded import GradedLaw, Verdict
 from tapelaws.checking.judging import Failure, covers, judged_afresh, why_unjudgeable
 from tapelaws.checking.kinds import cost, kind_of
-from tapelaws.checking.reshaping import with_own_dtypes
+from tapelaws.checking.reshaping import with_fitting_directions, with_own_dtypes
 from tapelaws.checking.sampling import Drawn, hypothesis_test
 from tapelaws.checking.sites import names_in
 from tapelaws.checking.subject import Subject
@@ -136,7 +136,7 @@ class Shrinker:
     def _sendable(self, case: Case) -> Case | None:
         """In the form that the backend takes, if the law can judge it and the backend has declared it."""
         if isinstance(case, TapeCase):
-            case = with_own_dtypes(case)
+            case = with_fitting_directions(with_own_dtypes(case))
         if self._law.kind and isinstance(case, TapeCase):
             case = with_cotangents_as_factors(case, self._subject.scope)
         is_fit = not why_unjudgeable(self._law, self._level, case)

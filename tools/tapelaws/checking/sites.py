@@ -12,7 +12,7 @@ from tapelaws.checking.reshaping import sources_of
 from tapelaws.checking.traits import Sites, Traits, about, split
 from tapelaws.formats.kinds import features_of
 from tapelaws.laws.chain import constants, needed
-from tapelaws.laws.twins import passes, with_steps
+from tapelaws.laws.twins import outputs, with_steps
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import Node, TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec, leaf_specs
@@ -38,7 +38,7 @@ def of_tape(case: TapeCase) -> Sites:
     values = [np.asarray(value) for value in ReferenceBackend().run(with_steps(case)).values]
     users = Counter(arg for node in case.nodes for arg in set(node.args))
     frozen, depths = constants(case), list[int]()
-    used = {k for step in passes(case) for k in needed(case, step.output)}
+    used = {k for output in outputs(case) for k in needed(case, output)}
     for node in case.nodes:
         depths.append(1 + max((depths[arg] for arg in node.args), default=0))
 

@@ -12,8 +12,8 @@ from tapelaws.checking.reshaping import MAX_NODES, sources_of, with_fitting_cota
 from tapelaws.checking.sites import settings_of
 from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.readings import with_calls
-from tapelaws.laws.twins import passes, with_node
-from tapelaws.model.cases import Node, TapeCase
+from tapelaws.laws.twins import passes, with_directions, with_node
+from tapelaws.model.cases import Direction, Node, TapeCase
 from tapelaws.model.optimizer_cases import Call, OptimizerCase
 from tapelaws.model.shard_cases import ShardCase
 from tapelaws.model.tensors import Array, Dtype
@@ -113,7 +113,15 @@ def _with_other_operands(case: TapeCase, k: int) -> Iterator[TapeCase]:
         nodes = [replace(one, args=tuple(arg + count for arg in one.args)) for one in case.nodes]
         nodes[k] = replace(node, args=tuple(range(count)))
         steps = tuple(replace(step, output=step.output + count) for step in passes(case))
-        yield replace(case, nodes=(*copies, *nodes), steps=steps)
+        moved = with_directions(
+            case,
+            lambda old: Direction(
+                old.output + len(node.args),
+                (*(old.tangents[arg] for arg in node.args), *old.tangents),
+                old.seed,
+            ),
+        )
+        yield replace(moved, nodes=(*copies, *nodes), steps=steps)
 
 
 def _other_fields(node: Node, rank: int) -> Iterator[dict[str, Any]]:

@@ -6,9 +6,9 @@ shares, whose own peaks lead a climb away from a fault that is still small.
 
 import numpy as np
 
-from tapelaws.certify.bounds.tapes import enclosure
 from tapelaws.certify.tape_levels import owed
 from tapelaws.checking.subject import REFERENCE, Subject
+from tapelaws.laws.enclosures import enclosure
 from tapelaws.model.cases import TapeCase
 
 

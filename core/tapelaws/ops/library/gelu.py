@@ -29,10 +29,12 @@ def gelu(x: Tensor) -> Tensor:
 def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
     """g * (s + t), with s = 1 / (1 + e) and w = (e * s) * s. t is (w * x) * (A + 3B * (x * x)) where w > 0,
     and otherwise +0.0, so an overflow far from zero makes no NaN."""
+    overflows = _odds(x).equal(math.inf)
+    x = overflows.where(0, x)  # The slope is +0.0 there. This keeps a NaN out of the second order too.
     e = _odds(x)
     s = 1 / (1 + e)
     w = (e * s) * s
-    return g * (s + x.new_tensor(0).less(w).where((w * x) * (A + (3 * B) * (x * x)), 0))
+    return g * overflows.where(0, s + (w > 0).where((w * x) * (A + (3 * B) * (x * x)), 0))
 
 
 @gelu.bound

@@ -30,7 +30,6 @@ def _within_range(_: int, x: Array) -> Array:
 @op(
     samples=reduction().but(domain=_within_range, hazards=["zeros"]),
     meaning=partial(in_numpy, np.prod),
-    exact=True,
     shape=shapes.reduction,
     explicit_fields=listed_axes,
 )

@@ -8,57 +8,57 @@
 
 // X(name, number of inputs, result from the inputs a, b, c and the scalar k)
 // clang-format off
-#define TAPELAWS_PLAIN_MAPS(X)                               \
-  X(fill,                0, k)                               \
-  X(copy,                1, a)                               \
-  X(neg,                 1, -a)                              \
-  X(add,                 2, a + b)                           \
-  X(sub,                 2, a - b)                           \
-  X(mul,                 2, a * b)                           \
-  X(add_product,         3, a + b * c)                       \
-  X(div,                 2, a / b)                           \
-  X(div_vjp,             3, -((a / b) * c))                  \
-  X(add_scalar,          1, a + k)                           \
-  X(mul_scalar,          1, a * k)                           \
-  X(div_scalar,          1, a / k)                           \
-  X(reciprocal,          1, 1 / a)                           \
-  X(pow_vjp,             2, b * (k * a))                     \
-  X(sqrt,                1, exact_sqrt(a))                   \
-  X(sqrt_vjp,            2, b / (a + a))                     \
-  X(log,                 1, logarithm(a))                    \
-  X(log_vjp,             2, b / a)                           \
-  X(tanh,                1, hyperbolic_tangent(a))           \
-  X(tanh_vjp,            2, b * (1 - a * a))                 \
-  X(sin,                 1, T(sine(a)))                      \
-  X(sin_vjp,             2, b * T(cosine(a)))                \
-  X(cos_vjp,             2, b * -T(sine(a)))                 \
-  X(cos,                 1, T(cosine(a)))                    \
-  X(erf,                 1, T(error_function(a)))            \
-  X(log1p,               1, T(logarithm_of_one_plus(a)))     \
-  X(log1p_vjp,           2, b / (1 + a))                     \
-  X(expm1,               1, T(exponential_minus_one(a)))     \
-  X(power,               2, T(real_power(a, b)))             \
+#define TAPELAWS_PLAIN_MAPS(X)                                       \
+  X(fill,                0, k)                                       \
+  X(copy,                1, a)                                       \
+  X(neg,                 1, -a)                                      \
+  X(add,                 2, a + b)                                   \
+  X(sub,                 2, a - b)                                   \
+  X(mul,                 2, a * b)                                   \
+  X(add_product,         3, a + b * c)                               \
+  X(div,                 2, a / b)                                   \
+  X(div_vjp,             3, -((a / b) * c))                          \
+  X(add_scalar,          1, a + k)                                   \
+  X(mul_scalar,          1, a * k)                                   \
+  X(div_scalar,          1, a / k)                                   \
+  X(reciprocal,          1, 1 / a)                                   \
+  X(pow_vjp,             2, b * (k * a))                             \
+  X(sqrt,                1, exact_sqrt(a))                           \
+  X(sqrt_vjp,            2, b / (a + a))                             \
+  X(log,                 1, logarithm(a))                            \
+  X(log_vjp,             2, b / a)                                   \
+  X(tanh,                1, hyperbolic_tangent(a))                   \
+  X(tanh_vjp,            2, b * (1 - a * a))                         \
+  X(sin,                 1, T(sine(a)))                              \
+  X(sin_vjp,             2, b * T(cosine(a)))                        \
+  X(cos_vjp,             2, b * -T(sine(a)))                         \
+  X(cos,                 1, T(cosine(a)))                            \
+  X(erf,                 1, T(error_function(a)))                    \
+  X(log1p,               1, logarithm_of_one_plus(a))                \
+  X(log1p_vjp,           2, b / (1 + a))                             \
+  X(expm1,               1, T(exponential_minus_one(a)))             \
+  X(power,               2, T(real_power(a, b)))                     \
   X(power_base,          2, b == 0 && 1 / a - 1 / a != 0 ? T(1) : a) \
-  X(power_log_base,      2, a == 0 && b >= 0 ? T(1) : a)     \
-  X(relu,                1, a < 0 ? T(0) : a)                \
-  X(relu_vjp,            2, a <= 0 ? T(0) : b)               \
-  X(less,                2, a < b ? T(1) : T(0))             \
-  X(less_equal,          2, a <= b ? T(1) : T(0))            \
-  X(equal,               2, a == b ? T(1) : T(0))            \
-  X(where,               3, a != 0 ? b : c)                  \
-  X(is_tie,              2, a == b || a != a ? T(1) : T(0))  \
-  X(max_vjp,             3, a == b || a != a ? c : T(0))     \
-  X(squared_error,       2, (a - b) * (a - b))               \
+  X(power_log_base,      2, a == 0 && b >= 0 ? T(1) : a)             \
+  X(relu,                1, a < 0 ? T(0) : a)                        \
+  X(relu_vjp,            2, a <= 0 ? T(0) : b)                       \
+  X(less,                2, a < b ? T(1) : T(0))                     \
+  X(less_equal,          2, a <= b ? T(1) : T(0))                    \
+  X(equal,               2, a == b ? T(1) : T(0))                    \
+  X(where,               3, a != 0 ? b : c)                          \
+  X(is_tie,              2, a == b || a != a ? T(1) : T(0))          \
+  X(max_vjp,             3, a == b || a != a ? c : T(0))             \
+  X(squared_error,       2, (a - b) * (a - b))                       \
   X(squared_error_vjp,   3, (k * (a - b)) * c)
 
 // X(name, number of inputs, result, exponent). The result uses e, the exponential of the exponent. The two
 // are apart because the CPU takes many exponentials at once.
-#define TAPELAWS_EXPONENTIAL_MAPS(X)                                \
-  X(exp,                 1, e,                    a)                \
-  X(expm1_vjp,           2, b * e,                a)                \
-  X(erf_vjp,             2, b * (T(kErfSlope) * e), -(a * a))       \
-  X(gelu,                1, a / (1 + e),          gelu_exponent(a)) \
-  X(gelu_vjp,            2, b * gelu_slope(a, e), gelu_exponent(a)) \
+#define TAPELAWS_EXPONENTIAL_MAPS(X)                                 \
+  X(exp,                 1, e,                    a)                 \
+  X(expm1_vjp,           2, b * e,                a)                 \
+  X(erf_vjp,             2, b * (T(kErfSlope) * e), -(a * a))        \
+  X(gelu,                1, a / (1 + e),          gelu_exponent(a))  \
+  X(gelu_vjp,            2, b * gelu_slope(a, e), gelu_exponent(a))  \
   X(log_probability_vjp, 3, c + -(e * b),         a)
 // clang-format on
 

@@ -37,6 +37,13 @@ TAPELAWS_INLINE Pair over(Pair a, Pair b) {
   return two_sum(quotient, plus(a, times(b, {-quotient, 0})).high / b.high);
 }
 
+// As a T, with one rounding. On the way to a float, an odd last bit stands for what the high part lacks.
+template <class T>
+TAPELAWS_INLINE T rounded(Pair x) {
+  const Word word = word_of(x.high), toward_zero = (word ^ word_of(x.low)) >> 63;
+  return T(sizeof(T) == sizeof(double) || x.low == 0 ? x.high : double_of((word - toward_zero) | 1));
+}
+
 TAPELAWS_INLINE double nearest_integer(double x) {
   return magnitude(x) < 0x1p52 ? with_sign_of(x, (magnitude(x) + 0x1p52) - 0x1p52) : x;
 }

@@ -20,10 +20,11 @@ TAPELAWS_INLINE Pair long_logarithm(Pair x) {
   return plus(two_sum(parts.n * kLn2High, parts.n * kLn2Low), times(s, plus({2, 0}, times(z, series))));
 }
 
-TAPELAWS_INLINE double logarithm_of_one_plus(double x) {
+template <class T>
+TAPELAWS_INLINE T logarithm_of_one_plus(T x) {
   const Pair total = two_sum(x, 1);
-  double y = long_logarithm({total.high, x < 0x1p64 ? total.low : 0}).high;
-  y = x > -1 ? y : x == -1 ? -double_of(kInfinityWord) : double_of(kNanWord);
+  T y = rounded<T>(long_logarithm({total.high, x < 0x1p64 ? total.low : 0}));
+  y = x > -1 ? y : T(x == -1 ? -double_of(kInfinityWord) : double_of(kNanWord));
   return magnitude(x) < 0x1p-64 || x == double_of(kInfinityWord) ? x : y;
 }
 

@@ -78,3 +78,6 @@ class Adapter:
     `scale()` too."""
     for_dtype: Mapping[str, str] = field(default_factory=dict)
     """An expression for a context in which the framework computes in that dtype."""
+    derivatives: Mapping[str, str] = field(default_factory=dict)
+    """By feature, the source of `jvp(function, leaves, tangents)` or of `hvp(function, leaves, cotangent,
+    tangents)`, on NumPy arrays. With these, the imports define `tensor`, which makes one of an array."""

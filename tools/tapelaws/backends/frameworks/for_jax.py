@@ -65,13 +65,25 @@ def conv_transpose(x, w, b=0, *, stride, padding, dilation, output_padding, grou
     "huber_loss": "optax.huber_loss({0}, {1}, delta={delta}).mean()",
     "kl_div": "optax.kl_divergence({0}, {1}).sum() / len({0})",
 }
-IMPORTS = "import jax\nimport jax.numpy as jnp\nimport optax"
+IMPORTS = "import jax\nimport jax.numpy as jnp\nimport optax\n\ntensor = jnp.asarray"
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):
     leaves, constants, cotangents = jax.tree.map(jnp.asarray, (leaves, constants, cotangents))
     outputs, vjp = jax.vjp(lambda *leaves: forward(*leaves, *constants), *leaves)
     return outputs, vjp(cotangents)
 """
+DERIVATIVES = {
+    "jvp": """
+def jvp(function, leaves, tangents):
+    return {jit}(lambda *given: jax.jvp(function, *given)[1])(*jax.tree.map(tensor, (leaves, tangents)))
+""",
+    "hvp": """
+def hvp(function, leaves, cotangent, tangents):
+    gradient = lambda *leaves: jax.vjp(function, *leaves)[1](tensor(cotangent))
+    product = lambda leaves, tangents: jax.vjp(gradient, *leaves)[1](tuple(tangents))
+    return {jit}(product)(*jax.tree.map(tensor, (leaves, tangents)))
+""",
+}
 JIT = "gradients = jax.jit(gradients, static_argnums=0)"
 # optax has no absent gradient, so each parameter has a state of its own.
 STEPS = """
@@ -123,4 +135,7 @@ def adapter(name: str, variant: str, _: str) -> Adapter:
     hello = Hello(name, DTYPES, features=features, dialect="optax", rules=with_rates(OPTIONS))
     contexts = {"float32": "jax.enable_x64(False)", "float64": "jax.enable_x64(True)"}
     gradients = GRADIENTS + JIT if variant else GRADIENTS
-    return Adapter(hello, ("jax", "optax"), IMPORTS, OPS, gradients, partial(_optimizer, variant), contexts)
+    derivatives = {name: text.format(jit="jax.jit" * bool(variant)) for name, text in DERIVATIVES.items()}
+    return Adapter(
+        hello, ("jax", "optax"), IMPORTS, OPS, gradients, partial(_optimizer, variant), contexts, derivatives
+    )

@@ -60,12 +60,26 @@ def attention(q, k, v, mask=None, *, causal, scale):
     "bce_with_logits": "nn.losses.binary_cross_entropy({0}, {1})",
     "huber_loss": "nn.losses.huber_loss({0}, {1}, {delta}, 'mean')",
 }
-IMPORTS = "import mlx.core as mx\nimport mlx.nn as nn\nimport mlx.optimizers"
+IMPORTS = "import mlx.core as mx\nimport mlx.nn as nn\nimport mlx.optimizers\n\ntensor = mx.array"
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):
     leaves, constants, cotangents = (list(map(mx.array, xs)) for xs in (leaves, constants, cotangents))
     return mx.vjp(lambda *leaves: forward(*leaves, *constants), leaves, cotangents)
 """
+DERIVATIVES = {
+    "jvp": """
+def jvp(function, leaves, tangents):
+    return mx.jvp(function, list(map(tensor, leaves)), list(map(tensor, tangents)))[1][0]
+""",
+    "hvp": """
+def hvp(function, leaves, cotangent, tangents):
+    def slope(leaves):
+        grads = mx.vjp(function, leaves, [tensor(cotangent)])[1]
+        return sum((g * tensor(t)).sum() for g, t in zip(grads, tangents))
+
+    return mx.grad(slope)(list(map(tensor, leaves)))
+""",
+}
 # An optimizer counts steps for all its parameters together, so each parameter has one of its own.
 STEPS = """
 params = [mx.array(p) for p in params]
@@ -99,4 +113,4 @@ def _optimizer(case: OptimizerCase) -> str:
 def adapter(name: str, *_: str) -> Adapter:
     rules = with_rates(OPTIONS)
     hello = Hello(name, features=("seed", "set_lr"), dialect="mlx", rules=rules)
-    return Adapter(hello, ("mlx",), IMPORTS, OPS, GRADIENTS, _optimizer)
+    return Adapter(hello, ("mlx",), IMPORTS, OPS, GRADIENTS, _optimizer, derivatives=DERIVATIVES)

@@ -157,6 +157,31 @@ def gradients(forward, leaves, constants, cotangents):
     read = lambda t: t if t is None else t.numpy(force=True)
     return [read(y) for y in outputs], [read(x.grad) for x in leaves]
 """
+DERIVATIVES = {
+    "jvp": """
+def jvp(function, leaves, tangents):
+    from torch.autograd import forward_ad
+
+    with forward_ad.dual_level():
+        duals = [forward_ad.make_dual(tensor(x), tensor(t)) for x, t in zip(leaves, tangents)]
+        y, tangent = forward_ad.unpack_dual(function(*duals))
+    return (torch.zeros_like(y) if tangent is None else tangent.clone()).numpy(force=True)
+""",
+    "hvp": """
+def hvp(function, leaves, cotangent, tangents):
+    leaves = [tensor(x).requires_grad_() for x in leaves]
+
+    def pulled_back(outputs, cotangents):
+        pairs = [(y, tensor(g)) for y, g in zip(outputs, cotangents) if y is not None and y.requires_grad]
+        if not pairs:
+            return [None] * len(leaves)
+        ys, gs = zip(*pairs)
+        return torch.autograd.grad(ys, leaves, gs, create_graph=True, allow_unused=True)
+
+    products = pulled_back(pulled_back([function(*leaves)], [cotangent]), tangents)
+    return [t if t is None else t.clone().numpy(force=True) for t in products]
+""",
+}
 STEPS = """
 params = [tensor(p).requires_grad_() for p in params]
 build = lambda: torch.optim.{rule}({groups}, {options})
@@ -251,4 +276,6 @@ def adapter(name: str, variant: str, device: str) -> Adapter:
     )
     hello = Hello(name, DTYPES, features=features, rules=rules)
     imports, contexts = IMPORTS.format(device=device), {"float64": "default_dtype(torch.float64)"}
-    return Adapter(hello, ("torch",), imports, OPS, GRADIENTS, partial(_optimizer, variant), contexts)
+    return Adapter(
+        hello, ("torch",), imports, OPS, GRADIENTS, partial(_optimizer, variant), contexts, DERIVATIVES
+    )

@@ -62,13 +62,20 @@ class Scripted(Foreign):
                 _compiled(f"import numpy as np\n{self.adapter.imports}\n{self.adapter.gradients}"),
                 self._globals,
             )
+            exec(_compiled("\n".join(self.adapter.derivatives.values())), self._globals)
         except Exception as error:
             needs = " and ".join(self.adapter.libraries)
             raise Unavailable(
                 f"the backend {self.adapter.hello.name} needs {needs}: {described(error)}"
             ) from None
         versions = {library: version(library) for library in self.adapter.libraries}
-        return replace(self.adapter.hello, ops=("leaf", "constant", *self.adapter.ops), versions=versions)
+        features = (*self.adapter.hello.features, *self.adapter.derivatives)
+        return replace(
+            self.adapter.hello,
+            ops=("leaf", "constant", *self.adapter.ops),
+            features=features,
+            versions=versions,
+        )
 
     def answer(self, case: Case) -> Result:
         arrays: list[Array] = []
@@ -84,7 +91,8 @@ class Scripted(Foreign):
         with backends_own_code():
             self._execute(code, scope)
             if plan:
-                return plan.result(scope["outputs"], scope["grads"])
+                swept = plan.result(scope.get("outputs", []), scope.get("grads", [None] * len(plan.leaves)))
+                return plan.with_derivatives(swept, scope.get("tangent"), scope.get("products"))
             return plain_result(OptimizerResult(scope["history"], scope.get("scales")), case)
 
     def _execute(self, body: CodeType, scope: dict[str, Any]) -> None:
@@ -100,9 +108,12 @@ class Scripted(Foreign):
             raise
 
     def script(self, case: Case) -> str:
-        """It ends with `outputs` and `grads`, or with `history`: the parameters after each step."""
+        """It ends with `outputs` and `grads`, `tangent`, `products`, or the `history` of the parameters."""
         _, forward, body = self._written(case, writing.literal)
-        functions = [self.adapter.gradients, forward] if forward else []
+        functions = []
+        if isinstance(case, TapeCase):
+            sweeps = [self.adapter.gradients] * bool(case.steps or not case.directions)
+            functions = [*sweeps, *map(self.adapter.derivatives.__getitem__, case.directions), forward]
         parts = [f"import numpy as np\n{self.adapter.imports}", *functions, body]
         return "\n\n".join(part.strip() for part in parts) + "\n"
 

@@ -9,7 +9,7 @@ import numpy as np
 from tapelaws.backends.frameworks.adapter import Adapter
 from tapelaws.backends.plans import Plan
 from tapelaws.backends.support import undeclared
-from tapelaws.model.cases import Layout, TapeCase
+from tapelaws.model.cases import Direction, Layout, TapeCase
 from tapelaws.model.optimizer_cases import Call, OptimizerCase
 from tapelaws.model.refusals import Unsupported
 from tapelaws.model.tensors import Array, Slot
@@ -35,7 +35,8 @@ def forward(case: TapeCase, plan: Plan, adapter: Adapter) -> str:
             axis = plan.fields[k].get("axis", 0) % (len(plan.shapes[node.args[0]]) or 1)
             expression = template.format(*args, all=", ".join(args), leading=":, " * axis, **fields)
         lines.append(f"n{k} = {expression}")
-    lines.append(f"return {_listed(_variables(plan.outputs))}")
+    outputs = [*plan.outputs, *(direction.output for direction in case.directions.values())]
+    lines.append(f"return {_listed(_variables(outputs))}")
     return "\n\n".join([*helpers.values(), "\n    ".join(lines)])
 
 
@@ -51,13 +52,35 @@ def sweep(case: TapeCase, plan: Plan, name: Naming) -> str:
             _stored(name, node.fields["value"], node.layout) for node in case.nodes if node.op == op
         )
 
-    lines = [
-        f"leaves = {sources('leaf')}",
-        f"constants = {sources('constant')}",
-        f"cotangents = {_listed(map(name, plan.cotangents))}",
-        "outputs, grads = gradients(forward, leaves, constants, cotangents)",
-    ]
+    lines, count = [f"leaves = {sources('leaf')}", f"constants = {sources('constant')}"], len(plan.outputs)
+    if count or not case.directions:
+        function = f"lambda *sources: forward(*sources)[:{count}]" if case.directions else "forward"
+        lines.append(f"cotangents = {_listed(map(name, plan.cotangents))}")
+        lines.append(f"outputs, grads = gradients({function}, leaves, constants, cotangents)")
+    if case.jvp:
+        lines += _forward_mode(case, case.jvp, plan, name)
+    if case.hvp:
+        tangents = _listed(map(name, plan.dense_tangents(case, case.hvp)))
+        arrays = f"{name(plan.cotangent(case, case.hvp))}, {tangents}"
+        lines.append("function = lambda *leaves: forward(*leaves, *map(tensor, constants))[-1]")
+        lines.append(f"products = hvp(function, leaves, {arrays})" if plan.leaves else "products = []")
     return "\n".join(lines)
+
+
+def _forward_mode(case: TapeCase, direction: Direction, plan: Plan, name: Naming) -> list[str]:
+    """A leaf without a tangent is no argument, since a framework may have other rules for that than for
+    zeros."""
+    moving = {k: tangent for k, tangent in enumerate(direction.tangents) if tangent is not None}
+    if not moving:
+        return [f"tangent = np.zeros({plan.shapes[direction.output]}, np.{case.dtypes[direction.output]})"]
+    leaves = {k: f"leaves[{place}]" for place, k in enumerate(plan.leaves)}
+    sources = ", ".join(f"n{k}" if k in moving else f"tensor({leaf})" for k, leaf in leaves.items())
+    output = f"forward({sources}, *map(tensor, constants))[{len(plan.outputs)}]"
+    arguments = f"{_listed(leaves[k] for k in moving)}, {_listed(map(name, moving.values()))}"
+    return [
+        f"function = lambda {', '.join(_variables(moving))}: {output}",
+        f"tangent = jvp(function, {arguments})",
+    ]
 
 
 def steps(case: OptimizerCase, adapter: Adapter, name: Naming) -> str:

@@ -10,7 +10,7 @@ from tapelaws.checking.notation import Notation
 from tapelaws.checking.outcomes import ULP_BUCKETS
 from tapelaws.checking.run_notation import run_statements
 from tapelaws.drivers.tapes import shapes_of
-from tapelaws.laws.twins import passes
+from tapelaws.laws import twins
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
@@ -48,7 +48,10 @@ class Spot(NamedTuple):
 
 def _boxes(case: Case) -> Iterator[Box]:
     if isinstance(case, TapeCase):
-        notation, outputs = Notation(case), {step.output for step in passes(case)}
+        notation, outputs = (
+            Notation(case),
+            twins.outputs(case),
+        )
         for k, (node, shape) in enumerate(zip(case.nodes, shapes_of(case), strict=True)):
             note = f"{list(shape)}, backward" if k in outputs else f"{list(shape)}"
             yield Box(f"{notation.name(k)} = {notation.expression(node)}", note, node.args)

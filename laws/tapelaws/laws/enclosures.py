@@ -74,23 +74,25 @@ def _in_integers(case: TapeCase) -> Enclosure | None:
 
 def _enclosure(case: TapeCase, precision: Precision) -> tuple[Enclosure, list[Ball]]:
     """Also gives the gradient of each node in each pass."""
-    entries = _recorded(case, precision)
+    entries = recorded(case, precision)
     visited = [pair for step in passes(case) for pair in _swept(case, entries, step)]
     values, grads = [value for value, _ in entries], {}
     for k, node in enumerate(case.nodes):
         if node.op == "leaf":
             arrived = [g for target, g in visited if target == k]
-            grads[k] = reduce(add, arrived) if arrived else precision.given(np.zeros(values[k].shape))
+            grads[k] = reduce(add, arrived) if arrived else values[k].zeros()
     return Enclosure(values, grads), [g for _, g in visited]
 
 
-def _recorded(case: TapeCase, precision: Precision) -> list[tuple[Ball, Vjp[Ball]]]:
+def recorded(case: TapeCase, precision: Precision) -> list[tuple[Ball, Vjp[Ball]]]:
     entries: list[tuple[Ball, Vjp[Ball]]] = []
     for node in case.nodes:
         if node.args:
             entries.append(bounded(op_of(node), [entries[k][0] for k in node.args], node.fields))
         else:
-            entries.append((precision.given(node.fields["value"]), lambda g: []))
+            value = node.fields["value"]
+            own = precision if value.dtype == precision.dtype else precision.in_dtype(value.dtype.name)
+            entries.append((own.given(value), lambda g: []))
     return entries
 
 

@@ -44,7 +44,8 @@ bool is_right(const char* name, Ours ours, Oracle oracle) {
   }
   std::printf("%s: %ju wrong and %ju unsettled of 2^32\n", name, uintmax_t(wrong), uintmax_t(unsettled));
   std::fflush(stdout);
-  return wrong == 0 && unsettled == 0;
+  // tests/ops/test_stability.py holds the two such inputs of log1p to mpmath.
+  return wrong == 0 && unsettled == (std::string(name) == "log1p" ? 2 : 0);
 }
 
 }  // namespace

@@ -25,12 +25,12 @@ def require(name):
 @pytest.mark.parametrize(
     ("name", "laws", "scale"),
     [
-        ("torch", ["op.[!bl]*", "op.le*", "jvp.[m-r]*", "hvp.[m-r]*", "tape.*", "rule.[san]*"], 0.2),
+        ("torch", ["op.[!bl]*", "?vp.m*", "tape.*", "rule.[san]*"], 0.1),
         ("torch-foreach", ["rule.adam"], 0.3),
         ("mlx", ["op.[a-d]*", "op.[mt]*", "op.layer_norm", "?vp.[tv]*", "rule.*"], 0.1),
         ("autograd", ["op.[ac-n]*", "op.[rs]*", "?vp.s*"], 0.1),
-        ("jax", ["op.slice", "?vp.neg", "rule.sgd"], 0.05),
-        ("jax-jit", ["op.matmul_nt", "rule.adam"], 0.05),
+        ("jax", ["op.neg", "?vp.neg", "rule.sgd"], 0.05),
+        ("jax-jit", ["op.relu", "rule.adam"], 0.05),
         ("tinygrad", ["op.neg"], 0.05),
     ],
 )

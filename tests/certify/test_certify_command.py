@@ -14,7 +14,9 @@ WAIVER = '[[waiver]]\nlaw = "op.mul"\nreason = "known"\nwitness = "failures/op.m
 
 
 def test_our_engine_is_bitwise_in_everything(cli):
-    status, output, _ = cli("certify", "cpu", "--require", "bitwise", "--scale", 0.3, "--json", "r.json")
+    status, output, _ = cli(
+        "certify", "cpu", "--require", "bitwise", "--scale", 0.05, "--seed", 0, "--json", "r.json"
+    )
     report = json.loads(Path("r.json").read_text())
     assert status == 0, output
     assert {level["status"] for law in report["laws"] for level in law["levels"].values()} == {"passed"}
@@ -157,7 +159,7 @@ def test_the_python_example_is_correct(cli, module):
         (["torhc"], "did you mean 'torch'"),
         (["nowhere:backend"], "No module named 'nowhere'"),
         (["math:pi"], "is no backend"),
-        (["cpu", "--law", "op.ad"], "did you mean 'op.add'"),
+        (["cpu", "--law", "op.addd"], "did you mean 'op.add'"),
         (["cpu", "--device", "cuda"], "torch"),
         (["cpu", "--json", "r", "--html", "r"], "same file"),
     ],

@@ -47,10 +47,12 @@ def nodes_of(cases, op):
 def test_no_tensor_breaks_them_and_no_law_goes_short(sent):
     limits = {"min_rank": 1, "max_rank": 3, "empty": False, "max_elements": 1000}
     outcomes, cases = sent(limits, "op.*", "tape.[go]*", "rule.sgd", "optimizer.scaler", scale=0.1)
-    shapes = set(all_shapes(cases))
+    shapes, scalar_losses = set(all_shapes(cases)), ("mse_loss", "bce_with_logits", "huber_loss", "kl_div")
     assert {len(shape) for shape in shapes} == {1, 2, 3}
     assert 0 < min(map(math.prod, shapes)) < 500 < max(map(math.prod, shapes)) <= 1000
-    assert {law for law, one in outcomes.items() if not one.cases} == {"op.mse_loss", "op.cross_entropy"}
+    assert {law for law, one in outcomes.items() if not one.cases} == {
+        f"op.{name}" for name in (*scalar_losses, "attention", "resize")
+    }
     assert outcomes["op.add"].beyond_limits == ["long"]
     assert outcomes["tape.graphs"].cases >= 25
     assert not any(

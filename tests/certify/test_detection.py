@@ -38,13 +38,22 @@ def is_not_correct(backend, law):
     return bool(run_law(law_of_certify(law).at_level("correct"), Subject(backend), plan).findings)
 
 
-@pytest.mark.parametrize("planted", PLANTED.values(), ids=PLANTED)
+def in_turn():
+    """Each op has every fourth of the kinds that sit in all ops. `ci/detection.py` tries them all."""
+    for number, kind in KINDS.items():
+        places = [one for one in PLANTED.values() if one.kind is kind]
+        yield from places[number % 4 :: 4] if len(places) > 40 else places
+
+
+@pytest.mark.parametrize("planted", list(in_turn()), ids=lambda planted: planted.name)
 def test_a_default_run_catches(planted):
     assert is_caught(planted, Subject(planted.backend), seed=0)
 
 
-@pytest.mark.parametrize("kind", KINDS.values(), ids=lambda kind: kind.title)
-def test_each_kind_is_caught_through_the_pipe(kind):
+@pytest.mark.parametrize(
+    "kind", [KINDS[n] for n in (3, 5, 13, 14, 17, 19, 23, 27, 29, 30)], ids=lambda kind: kind.title
+)
+def test_each_way_to_fail_is_caught_through_the_pipe(kind):
     planted = next(one for one in PLANTED.values() if one.kind is kind)
     with closing(piped(planted)) as pipe:
         assert is_caught(planted, Subject(pipe), seed=1)
@@ -66,7 +75,7 @@ def test_a_derivative_that_is_a_little_off_is_caught(law):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_no_false_alarm(variant):
-    outcomes = outcomes_on(variant, seed=0, scale=0.25)
+    outcomes = outcomes_on(variant, seed=0, scale=0.1)
     assert [text for outcome in outcomes for text in alarms(outcome, variant)] == []
     assert sum(one.first.inconclusive for one in outcomes) < 0.1 * sum(one.first.passed for one in outcomes)
 

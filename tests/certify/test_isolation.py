@@ -41,8 +41,13 @@ def ending(monkeypatch):
         ("unpicklable", "it raised Unpicklable: no handle"),
     ],
 )
-def test_any_ending_is_one_finding_and_the_run_goes_on(cli, ending, how, complaint):
+def test_any_ending_is_one_finding_and_the_run_goes_on(cli, ending, monkeypatch, how, complaint):
     ending(how)
+    if how in ("_exit", "abort", "hang"):  # One crash is enough to show that its variations are survived.
+        monkeypatch.setattr(
+            "tapelaws.checking.shrinking.Shrinker.traits_needed", lambda *_: frozenset(["neg"])
+        )
+        monkeypatch.setattr("tapelaws.checking.shrinking.Shrinker.control", lambda *_: None)
     status, _, report = certified(cli, "Ends", "op.neg", "op.exp", scale=0.1, more=("--timeout", 1))
     statuses = [law["levels"]["correct"]["status"] for law in report["laws"]]
     assert (status, statuses) == (1, ["failed", "passed"])

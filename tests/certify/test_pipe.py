@@ -124,7 +124,7 @@ def test_only_what_hello_lists_is_sent(cli):
         ("sleep 100", "no answer"),
         ("echo hello", "not JSON"),
         ("echo {}", "'name' is missing"),
-        ("""echo '{"name": "x", "ops": ["ad"]}'""", "did you mean 'add'"),
+        ("""echo '{"name": "x", "ops": ["addd"]}'""", "did you mean 'add'"),
     ],
 )
 def test_no_hello_is_exit_2(cli, command, complaint):

@@ -29,7 +29,8 @@ def tapelaws(*arguments):
 def test_the_commands_of_the_page(command):
     if "my_backend" in command:
         pytest.importorskip("torch")
-    run = tapelaws(*shlex.split(command))
+    briefly = {"check": ["--examples", 10], "certify": ["--scale", 0.2]}.get(command.split()[0], [])
+    run = tapelaws(*shlex.split(command), *briefly)
     assert run.returncode == 0, run.stdout + run.stderr
     assert re.search("swish_gate|gate.closes", run.stdout)
 

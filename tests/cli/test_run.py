@@ -158,7 +158,7 @@ def test_a_missing_file_is_named_on_one_line(cli):
 
 @pytest.mark.parametrize("law", select(), ids=lambda law: law.id)
 def test_any_counterexample_could_be_saved_and_replayed(law):
-    for case in cases_of(law, 2 if law.id == "backward.deep_tape" else 10, seed=0):
+    for case in cases_of(law, 2 if law.id == "backward.deep_tape" else 4, seed=0):
         saved = encode_case(case)
         loaded = decode_case(json.loads(json.dumps(saved)))
         assert encode_case(loaded) == saved

@@ -44,6 +44,8 @@ def test_a_planted_fault_is_caught(fault, tmp_path, monkeypatch):
     sources = source.kernel_sources()
     assert sources[file].count(right.encode()) == 1
     sources[file] = sources[file].replace(right.encode(), wrong.encode())
+    few_maps = b"X(fill) X(copy) X(add) X(mul) X(relu) X(relu_vjp)"  # The others take long to compile.
+    sources[source.MAIN] = sources[source.MAIN].replace(b"TAPELAWS_MAPS(X)", few_maps)
     backend = EngineBackend(_native.emulated_device("faulty", Emulator(sources)))
     [finding] = check_law(*select(law), backend, effort=0).findings
     assert isinstance(finding.found.error.__cause__ or finding.found.error, error)

@@ -100,7 +100,7 @@ def test_operators_and_shorthands(tape):
 @pytest.mark.parametrize(
     ("call", "error"),
     [
-        (lambda x: x**0.5, InvalidArgument),
+        (lambda x: x.pow(0.5), InvalidArgument),
         (lambda x: x**2**64, InvalidArgument),
         (lambda x: x.reshape(-1, 2), ValueCountMismatch),
         (lambda x: x.reshape(-1, 0), ValueCountMismatch),

@@ -14,10 +14,16 @@ from tapelaws.engine.optim import SGD
 from tapelaws.laws import Law
 from tapelaws.laws.expect import expect_grads, expect_values
 from tapelaws.model import Refusal, TapeResult
+from tapelaws.ops.registry import OPS
 from tapelaws.strategies.tapes import tapes
 
 REFERENCE = backends.load("reference")
 INPUTS = {"leaf": "value", "constant": "value", "index_select": "indices", "cross_entropy": "targets"}
+
+
+def input_of(node):
+    """With its options, `cross_entropy` is a composite, whose targets are fixed."""
+    return None if OPS[node.op].features.keys() & node.fields.keys() else INPUTS.get(node.op)
 
 
 def recorded(backend, case, fields_of=lambda node: node.fields):
@@ -45,7 +51,7 @@ def letting_go(backend, case):
 
 def replaying(backend, case):
     def with_zeros(node):
-        key = INPUTS.get(node.op)
+        key = input_of(node)
         return (
             {**node.fields, key: np.zeros_like(node.fields[key], None if key == "value" else int)}
             if key
@@ -54,9 +60,7 @@ def replaying(backend, case):
 
     tape, held = recorded(backend, case, with_zeros)
     held[case.steps[0].output].backward()
-    tape.replay(
-        {held[k]: node.fields[INPUTS[node.op]] for k, node in enumerate(case.nodes) if node.op in INPUTS}
-    )
+    tape.replay({held[k]: node.fields[input_of(node)] for k, node in enumerate(case.nodes) if input_of(node)})
     expect_as_the_reference(case, held)
 
 

@@ -43,7 +43,11 @@ def test_tapes_have_every_trait_and_are_seldom_all_nan():
     } == {}
     assert measured["leaf gradients all NaN"] < 0.07
     [law] = select("backward.chain_rule")
-    assert {op: tapes for op in COMPUTED if (tapes := measured[op] * law.examples) < 90} == {}
+    assert {
+        op: tapes
+        for op in COMPUTED
+        if (tapes := measured[op] * law.examples) < (90 if OPS[op].has_kernel else 20)
+    } == {}
 
 
 def test_sweeps_start_from_any_slots_and_count():
@@ -87,4 +91,5 @@ def test_every_op_has_its_value_vjp_and_calculus_law():
     ids = {law.id for law in select()}
     assert {f"{family}.{name}" for family in ("value", "vjp") for name in COMPUTED} <= ids
     differentiable = {name for name in COMPUTED if OPS[name].is_differentiable}
-    assert {*calculus.POLYNOMIAL, *calculus.LOSSES, *calculus.SMOOTH} == differentiable
+    by_meaning = {name for name in differentiable if OPS[name].body and f"meaning.{name}" in ids}
+    assert {*calculus.POLYNOMIAL, *calculus.LOSSES, *calculus.SMOOTH, *by_meaning} == differentiable

@@ -6,8 +6,11 @@ import mpmath
 import numpy as np
 import pytest
 
+from support import leaf
 from tapelaws import ops
 from tapelaws.engine import Tape
+from tapelaws.laws import select
+from tapelaws.model import Node, TapeCase
 
 INF, NAN = math.inf, math.nan
 
@@ -40,10 +43,10 @@ INF, NAN = math.inf, math.nan
     ],
 )
 def test_a_value_and_its_gradient(function, x, value, gradient, device):
-    leaf = Tape(device=device).leaf(np.float32(x))
-    (y := function(leaf)).backward()
+    x = Tape(device=device).leaf(np.float32(x))
+    (y := function(x)).backward()
     np.testing.assert_allclose(y.value, value, rtol=2e-7)
-    np.testing.assert_allclose(leaf.grad, gradient, rtol=2e-7)
+    np.testing.assert_allclose(x.grad, gradient, rtol=2e-7)
 
 
 def test_a_row_of_attention_that_sees_no_key_gives_zeros(device):
@@ -71,3 +74,18 @@ def test_whole_powers_are_exact(device):
     base, exponent = np.meshgrid(np.arange(-30, 31), np.arange(10))
     powers = Tape(device=device).leaf(base.astype(float)).power(exponent.astype(float))
     assert (powers.value == base**exponent).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [
+        ("sin", "0x1.33333p+13 -0x1.33333p+13"),
+        ("cos", "0x1.3170fp+63 -0x1.2b9622p+67"),
+        ("log1p", "0x1.800006p-21 -0x1.7ffffap-21 0x1.200036p-17 0x1.fb035ap-2 0x1.0f1fd6p+3 -0x1.1d9188p-9"),
+        ("log1p", "0x1.b121a6p+76 0x1.6351d8p+95 -0x1.1fffcap-17"),
+    ],
+)
+def test_a_float32_result_beside_a_tie_is_rounded_correctly(name, inputs, backend):
+    x = [float.fromhex(one) for one in inputs.split()]
+    [law] = select(f"value.{name}")
+    law.check(backend, TapeCase((leaf(x), Node(name, (0,)))))

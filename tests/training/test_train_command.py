@@ -90,7 +90,19 @@ def test_a_run_may_change_its_backend(train, tmp_path):
 
 def test_threads_and_vector_paths_change_nothing(tmp_path, cli, monkeypatch):
     def digest(out, *arguments, **environment):
-        command = ["-m", "tapelaws.cli", "train", "--out", tmp_path / out, "--steps", 3, *arguments]
+        brief = (
+            "from tapelaws.training import outputs; outputs.SAMPLE_TOKENS = 1; outputs._plot = lambda _: b''"
+        )
+        command = [
+            "-c",
+            f"{brief}; import tapelaws.cli.__main__",
+            "train",
+            "--out",
+            tmp_path / out,
+            "--steps",
+            3,
+            *arguments,
+        ]
         return python(*command, **environment).stdout.splitlines()[-1]
 
     digests = {

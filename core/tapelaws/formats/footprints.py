@@ -66,13 +66,14 @@ def of_tape(case: TapeCase) -> int:
     return kept_bytes + _tensor_bytes(working_elements, dtype)
 
 
-def _inner_elements(node: Node, operands: Sequence[Shape]) -> int:
+def _inner_elements(node: Node, operands: Sequence[Shape], order: int = 1) -> int:
     """Of the nodes inside a composite that has no kernel."""
     if (op := op_of(node)).has_kernel:
         return 0
-    definition = traced(op, operands, node.fields)
+    definition = traced(op, operands, node.fields, order)
     return sum(
-        prod(shape) + _inner_elements(inner, [program.shapes[k] for k in inner.args])
+        prod(shape)
+        + _inner_elements(inner, [program.shapes[k] for k in inner.args], order * (not definition.derivative))
         for program in filter(None, (definition.body, definition.derivative))
         for inner, shape in zip(program.nodes, program.shapes[program.inputs :], strict=True)
     )

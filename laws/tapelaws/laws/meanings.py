@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import mpmath
 import numpy as np
@@ -39,11 +38,13 @@ def _a_users_meaning(op: Op) -> Iterator[None]:
             raise TypeError("it rounds a number to a float; use the functions of mpmath")
         return float(rounded(number))
 
+    mpmath.mpf.__float__ = refused
     try:
-        with mock.patch.object(mpmath.mpf, "__float__", refused):
-            yield
+        yield
     except (TypeError, AttributeError, NameError, LookupError) as error:
         raise users_error(f"the meaning of {op.name}", error) from error
+    finally:
+        mpmath.mpf.__float__ = rounded
 
 
 class Meant(Interpreter[Array]):

@@ -14,20 +14,33 @@ from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.primitives import OnArrays, Recorded
 
 
+def _given_plain_fields(op: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A planted formula knows no field that needs a feature. With one of those, the op stays right."""
+    return lambda *tensors, **fields: function(
+        *tensors, **{name: x for name, x in fields.items() if name not in OPS[op].features}
+    )
+
+
 def with_body(op: str, body: Callable[..., Any]) -> Evaluation:
     """`body` is written in ops, and so is `vjp` below. The other half of the op stays right."""
 
     def evaluate(ar: Arithmetic, *operands: Array, **fields: Any) -> Recorded:
         value, vjp = right(op)(ar, *operands, **fields)
-        if all(x.size for x in operands):
-            value = OnArrays(ar).value(replace(OPS[op], body=body), operands, fields)
+        if all(x.size for x in operands) and OPS[op].features.keys().isdisjoint(fields):
+            value = OnArrays(ar).value(replace(OPS[op], body=_given_plain_fields(op, body)), operands, fields)
         return value, vjp
 
     return evaluate
 
 
 def with_derivative(op: str, vjp: Callable[..., Any]) -> Evaluation:
-    return lambda ar, *operands, **fields: OnArrays(ar).recorded(replace(OPS[op], vjp=vjp), operands, fields)
+    def evaluate(ar: Arithmetic, *operands: Array, **fields: Any) -> Recorded:
+        is_plain = OPS[op].features.keys().isdisjoint(fields)
+        return OnArrays(ar).recorded(
+            replace(OPS[op], vjp=_given_plain_fields(op, vjp)) if is_plain else OPS[op], operands, fields
+        )
+
+    return evaluate
 
 
 def altered(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -121,7 +122,11 @@ def _mse_through_its_steps(ar: Arithmetic, a: Array, b: Array) -> Recorded:
     return value, vjp
 
 
-def _cross_entropy_through_its_steps(ar: Arithmetic, logits: Array, targets: Sequence[int]) -> Recorded:
+def _cross_entropy_through_its_steps(
+    ar: Arithmetic, logits: Array, targets: Sequence[int], **options: Any
+) -> Recorded:
+    if options:
+        return right("cross_entropy")(ar, logits, targets=targets, **options)
     at_target = np.arange(logits.shape[1]) == np.array(targets, np.int64)[:, None]
     z = logits - logits.max(-1, keepdims=True, initial=-np.inf)
     total = _sums(np.exp(z))

@@ -87,16 +87,16 @@ mutant("mse_vjp_halved", caught_by="calculus.losses", op="mse_loss", fault="It l
 
 
 @mutant("cross_entropy_vjp_summed", caught_by="calculus.losses", op="cross_entropy")
-def cross_entropy_vjp_summed(ar: Arithmetic, logits: Array, targets: Sequence[int]) -> Recorded:
+def cross_entropy_vjp_summed(ar: Arithmetic, logits: Array, **fields: Any) -> Recorded:
     """The VJP of `cross_entropy` is that of the sum over rows, not of the mean."""
-    value, vjp = right("cross_entropy")(ar, logits, targets=targets)
-    return value, lambda g: vjp(g * len(targets))
+    value, vjp = right("cross_entropy")(ar, logits, **fields)
+    return value, lambda g: vjp(g * len(logits))
 
 
 @mutant("contributions_joined", caught_by="vjp.cross_entropy", op="cross_entropy")
-def contributions_joined(ar: Arithmetic, logits: Array, targets: Sequence[int]) -> Recorded:
+def contributions_joined(ar: Arithmetic, logits: Array, **fields: Any) -> Recorded:
     """`cross_entropy` adds its two contributions together, and sends one."""
-    value, vjp = right("cross_entropy")(ar, logits, targets=targets)
+    value, vjp = right("cross_entropy")(ar, logits, **fields)
     return value, lambda g: [(0, np.add(*(part for _, part in vjp(g))))]
 
 

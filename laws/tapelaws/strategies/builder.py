@@ -22,7 +22,6 @@ from tapelaws.strategies.draws import RANKS, Draws
 from tapelaws.strategies.recipes import NoCase, composite, up_to
 
 TRIES_WITHIN_LIMITS = 8
-OPS_OF_A_TAPE = 6
 
 
 class Builder(Draws):
@@ -42,7 +41,10 @@ class Builder(Draws):
         """A few ops, so that they meet each other and themselves. Others join two nodes and keep their shape,
         or most tapes would be chains of scalars."""
         joining = [OPS[name] for name in ("add", "sub", "mul", "mul") if self.scope.has(name)]
-        return joining + [self.pick(self.ops) for _ in range(OPS_OF_A_TAPE)]
+        with_kernels = [op for op in self.ops if op.has_kernel] or self.ops
+        # A tie shows only where many things meet, so `max` comes often.
+        often = [OPS["max"]] if OPS["max"] in self.ops and self.one_in(2) else []
+        return [*joining, *often, *(self.pick(ops) for ops in (*[with_kernels] * 4, *[self.ops] * 2))]
 
     def broadcast_partner(self, shape: Shape, spare_axes: int = 0) -> Shape:
         """A shape that broadcasts with `shape`: each may stretch the other, and lack its leading axes."""

@@ -34,5 +34,6 @@ def _(g: Tensor, y: Tensor, logits: Tensor, targets: Tensor) -> tuple[Tensor, Te
 
 @bounded_as(bce_with_logits)
 def _(logits: Tensor, targets: Tensor) -> Tensor:
-    """Of the usual forms, this one cancels the most."""
-    return (logits - logits * targets + (-logits).softplus()).mean()
+    """softplus(x) may be x + softplus(-x), which cancels."""
+    of_ones = (-logits).softplus()
+    return (targets * of_ones + (logits + of_ones) - targets * (logits + of_ones)).mean()

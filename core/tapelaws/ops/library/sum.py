@@ -11,7 +11,7 @@ from tapelaws.ops.kit import Array, Ball, Fields, Integers, Shape, Tensor, primi
 
 
 def in_numpy(reduce: Callable[..., Any], x: Array, axes: Integers | None, keepdims: bool) -> Any:
-    return reduce(x, shapes.reduced_axes(x.ndim, axes), keepdims=keepdims)
+    return reduce(x, shapes.reduced_axes(np.ndim(x), axes), keepdims=keepdims)
 
 
 def listed_axes(x: Shape, axes: Integers | None, **_: Any) -> Fields:

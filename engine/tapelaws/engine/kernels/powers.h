@@ -29,7 +29,8 @@ TAPELAWS_INLINE T logarithm_of_one_plus(T x) {
 }
 
 TAPELAWS_INLINE double exponential_minus_one(double x) {
-  const double within = clipped(x, -44, 44);
+  if (x > 44) return exponential(x);
+  const double within = x < -44 ? -44 : x;
   const Reduced e = reduced_exponential(within);
   const Pair r = two_sum(within - e.n * kLn2High, -e.n * kLn2Low);
   const double s = scale_of(e, 0), tail = r.high * horner(r.high, 1. / 6, 1. / 24, 1. / 120, 1. / 720,
@@ -37,7 +38,7 @@ TAPELAWS_INLINE double exponential_minus_one(double x) {
                                                           1. / 39916800, 1. / 479001600, 1. / 6227020800);
   const Pair growth = plus(r, times(times(r, r), two_sum(tail, 0.5)));
   const double y = plus(two_sum(s, -1), {s * growth.high, s * growth.low}).high;
-  return x > 44 ? exponential(x) : with_sign_of(x, magnitude(y));
+  return with_sign_of(x, magnitude(y));
 }
 
 TAPELAWS_INLINE double real_power(double x, double exponent) {

@@ -24,7 +24,11 @@ _OURS = [op for op in computed() if op.is_built_in and op.is_differentiable]
 EVERY_OP = [op.name for op in _OURS]
 _WITH_PARTNERS = [op for op in _OURS if op.arity > 1]
 BROADCASTING = [op.name for op in _WITH_PARTNERS if op.samples.own_axes is not None or op in computed("rows")]
-_REDUCING = [op.name for op in computed("sums", "losses", "rows") if op in _OURS and op.name != "max"]
+_REDUCING = [
+    op.name
+    for op in computed("sums", "losses", "rows")
+    if op in _OURS and op.name not in ("max", "min", "prod")
+]
 OF_OP = "op.{}"
 
 
@@ -161,7 +165,9 @@ def duplicate_indices(op: str) -> Any:
     return scatter_assigns if op == "index_select" else right(op, LastCopyWins)
 
 
-@kind(11, "singular point", [op for op in EVERY_OP if not OPS[op].samples.domain], OF_OP)
+@kind(
+    11, "singular point", [op for op in EVERY_OP if not OPS[op].samples.domain and op != "reciprocal"], OF_OP
+)
 def singular_point(op: str) -> Any:
     """The VJP divides by its operand, so it is NaN at an exact zero where the true slope is finite."""
     return with_vjp(

@@ -1,8 +1,16 @@
 # Makes .venv-ci from the pinned versions, unless it has them, and puts it on the path.
+# A function `meanwhile`, if there is one, is called as soon as the engine can be built.
 venv=.venv-ci
+export PATH="$PWD/$venv/bin:$PATH"
+install_pinned() { "$venv/bin/pip" install --quiet --no-compile --constraint ci/requirements.txt "$@"; }
 if ! cmp -s ci/requirements.txt "$venv/requirements.txt"; then
-  "${PYTHON:-python3}" -m venv --clear "$venv"
-  "$venv/bin/pip" install --quiet --requirement ci/requirements.txt
+  rm -rf "$venv"
+  "${PYTHON:-python3}" -m venv "$venv"
+  hash -r
+  install_pinned $(grep -E '^(scikit-build-core|nanobind|cmake|ninja)==' ci/requirements.txt)
+fi
+if declare -F meanwhile >/dev/null; then meanwhile; fi
+if ! cmp -s ci/requirements.txt "$venv/requirements.txt"; then
+  install_pinned --requirement ci/requirements.txt
   cp ci/requirements.txt "$venv/"
 fi
-export PATH="$PWD/$venv/bin:$PATH"

@@ -108,7 +108,8 @@ class Trials {
     const Shapes one{{{20011}}}, two{{{4099}, {4099}}, {{37, 1, 131}, {5, 1}}};
     BINARY(add, two), BINARY(sub, two), BINARY(mul, two), BINARY(div, two), BINARY(mse_loss, two);
     UNARY(neg, one), UNARY(relu, one), UNARY(sqrt, one), UNARY(exp, one), UNARY(log, one), UNARY(tanh, one);
-    UNARY(gelu, one), UNARY(pow, one, -5);
+    UNARY(gelu, one), UNARY(pow, one, -5), UNARY(sin, one), UNARY(cos, one), UNARY(erf, one);
+    UNARY(log1p, one), UNARY(expm1, one), BINARY(power, two);
     BINARY(less, two), BINARY(less_equal, two), BINARY(equal, two);
     print_op("where", [](const Call& c) { return ops::where(c.profile, c[0], c[1], c[2]); },
              {{{4099}, {4099}, {1}}});

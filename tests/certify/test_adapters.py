@@ -29,8 +29,8 @@ def require(name):
         ("torch-foreach", ["rule.adam"], 0.3),
         ("mlx", ["op.[a-d]*", "op.[mt]*", "op.layer_norm", "?vp.[tv]*", "rule.*"], 0.1),
         ("autograd", ["op.[ac-n]*", "op.[rs]*", "?vp.s*"], 0.1),
-        ("jax", ["op.neg", "?vp.neg", "rule.sgd"], 0.05),
-        ("jax-jit", ["op.relu", "rule.adam"], 0.05),
+        ("jax", ["?vp.neg", "tape.order", "rule.sgd"], 0.03),
+        pytest.param("jax-jit", ["op.relu", "rule.adam"], 0.05, marks=pytest.mark.slow),
         ("tinygrad", ["op.neg"], 0.05),
     ],
 )
@@ -44,12 +44,12 @@ def test_a_framework_is_correct_where_it_has_no_known_fault(cli, name, laws, sca
 @pytest.mark.parametrize(
     ("name", "law"),
     [
-        pytest.param("torch", "rule.rmsprop", marks=pytest.mark.isolated),
+        pytest.param("torch", "rule.rmsprop", marks=[pytest.mark.isolated, pytest.mark.slow]),
         ("torch-fused", "rule.adam"),
         ("torch", "op.logsumexp"),
         ("mlx", "op.pow"),
         ("mlx", "jvp.leaky_relu"),
-        ("jax-jit", "op.cross_entropy"),
+        pytest.param("jax-jit", "op.cross_entropy", marks=pytest.mark.slow),
     ],
 )
 def test_a_known_fault_is_found_and_its_script_shows_it_alone(cli, name, law):

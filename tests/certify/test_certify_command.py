@@ -182,6 +182,7 @@ def test_the_pytest_plugin(tmp_path, workers):
     assert "op.mul is not correct" in run.stdout
 
 
+@pytest.mark.slow
 def test_the_pytest_plugin_skips_waives_and_refuses(tmp_path):
     waivers = f"--tapelaws-waivers={ROOT}/tests/stored/waivers-1/waivers.toml"
     run = run_pytest(tmp_path, "--tapelaws-backend", FAULTY[0], waivers, "-k", "op.mul")

@@ -95,6 +95,7 @@ def test_the_laws_of_a_certificate_are_listed(cli):
     assert cli("laws", "--certify", "--law", "op.m*")[1].startswith("op.mul ")
 
 
+@pytest.mark.slow
 def test_micrograd_negates_rightly_and_divides_by_zero_in_pow(cli):
     pytest.importorskip("micrograd")
     command = ("certify", f"{ROOT}/examples/micrograd_backend.py:backend", "--seed", 0)

@@ -45,7 +45,7 @@ def few_restarts(monkeypatch):
     ("fault", "complaint"),
     [
         ("dies", "signal 11"),
-        ("hangs", "no answer in 2 s"),
+        pytest.param("hangs", "no answer in 2 s", marks=pytest.mark.slow),
         ("chatters", "debug: mul"),
         ("refuses", "refused this valid case"),
         ("garbles", "values: expected a list"),
@@ -61,6 +61,7 @@ def test_a_fault_is_a_finding_and_the_run_goes_on(cli, few_restarts, fault, comp
     assert '"mul"' in Path("failures/op.mul.correct.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_hang_does_not_shrink_to_a_case_that_is_only_slow(cli, few_restarts, monkeypatch):
     monkeypatch.setattr("tapelaws.backends.remote.SHRINKING_MARGIN", 0)
     with closing(Pipe(program("hangs_once"), timeout=2)) as pipe:

@@ -36,7 +36,9 @@ PLANTED = {
 }
 
 
-@pytest.mark.parametrize("fault", PLANTED)
+@pytest.mark.parametrize(
+    "fault", [pytest.param(fault, marks=[pytest.mark.slow] * (k % 2)) for k, fault in enumerate(PLANTED)]
+)
 def test_a_planted_fault_is_caught(fault, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(emulator, "FLAGS", (*emulator.FLAGS, "-Og"))  # It compiles in half the time.

@@ -42,7 +42,7 @@ def in_local_memory(log):
     return {name: int(size) for name, size in frames}
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("architecture", [pytest.param("sm_80", marks=pytest.mark.slow), "sm_90"])
 def test_the_kernels_compile_to_exact_arithmetic_in_registers(architecture):
     compiled = nvrtc.compile_kernels(kernel_sources(), architecture, (*nvrtc.OPTIONS, REPORT))
     assert compiled.cubin.startswith(b"\x7fELF")

@@ -126,6 +126,7 @@ def test_a_gradient_norm_of_three_levels(device):
     assert norms[0] == norms[1]
 
 
+@pytest.mark.slow
 def test_a_tree_of_three_levels(device):
     assert_agree(device, "sum", [(4096 * 4096 + 4097,)], "float32", "fast")
     if device != "cuda-emulated":  # One emulated warp would take minutes.

@@ -44,6 +44,7 @@ def test_a_million_nodes_sweep_and_free_on_a_small_stack():
 
 @pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 20e9, reason="needs 9 GB")
 @pytest.mark.measures_memory
+@pytest.mark.slow
 def test_a_tensor_of_more_than_2_to_the_31_elements():
     code = """
 import numpy as np

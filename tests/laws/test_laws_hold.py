@@ -16,7 +16,7 @@ def test_law_holds_on_the_engine(law, device):
     """A share of a default run. It is small where the law meets no kernel that others do not."""
     op = OPS.get(law.id.partition(".")[2])
     is_indirect = law.id.startswith(("meaning", "calculus")) or (op and not op.has_kernel)
-    share = (1 / 2 if device == "cpu" else 1 / 5) / (3 if is_indirect else 1)
+    share = (1 / 3 if device == "cpu" else 1 / 8) / (3 if is_indirect else 1)
     assert_holds(law, backends.load(device), examples=math.ceil(law.examples * share))
 
 

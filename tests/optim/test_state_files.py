@@ -309,6 +309,7 @@ def save_killed_at(moment, state, monkeypatch):
     return False
 
 
+@pytest.mark.slow
 def test_two_saves_killed_at_any_moments_leave_a_whole_state(monkeypatch):
     # The last two differ from the second only in their extras.
     optimizers = [

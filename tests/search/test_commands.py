@@ -80,6 +80,7 @@ def serial_hunt(tmp_path_factory):
     return trials
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_and_its_driver_gives_the_serial_trials(serial_hunt, tmp_path):
     pytest.importorskip("distributed")
     with ExitStack() as stack:

@@ -78,6 +78,7 @@ def test_50_steps_follow_pytorch(text, settings):
     assert error < 1e-3
 
 
+@pytest.mark.slow
 def test_the_loss_falls_well_below_the_unigram_entropy(text):
     shares = np.unique(text, return_counts=True)[1] / text.size
     entropy = -(shares * np.log(shares)).sum()
@@ -87,6 +88,7 @@ def test_the_loss_falls_well_below_the_unigram_entropy(text):
     assert late < 0.7 * entropy
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_over_2000_steps(tmp_path):
     if platform.libc_ver()[0] != "glibc":
         pytest.skip("this needs /proc and malloc_trim")

@@ -22,7 +22,7 @@ KERNELS = {
 
 
 def _has_kernel(op: Op, fields: Fields) -> bool:
-    """None takes a field that needs a feature."""
+    """No kernel takes a field that needs a feature."""
     return op in KERNELS and op.features.keys().isdisjoint(fields)
 
 

@@ -13,7 +13,7 @@ from tapelaws.mutants.registry import mutant
 from tapelaws.reference.backend import ReferenceBackend
 
 
-def with_case(change: Callable[[TapeCase], TapeCase]) -> type[ReferenceBackend]:
+def _with_case(change: Callable[[TapeCase], TapeCase]) -> type[ReferenceBackend]:
     """It answers `jvp` and `hvp` for another case than it is asked."""
 
     class Backend(ReferenceBackend):
@@ -34,7 +34,7 @@ def _with_tangents(name: str, change: Callable[[int, Array], Slot]) -> type[Refe
             tangents=tuple(t if t is None else change(k, t) for k, t in enumerate(direction.tangents)),
         )
 
-    return with_case(
+    return _with_case(
         lambda case: replace(
             case, **{key: changed(one) for key, one in case.directions.items() if key == name}
         )

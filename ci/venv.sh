@@ -7,7 +7,7 @@ if ! cmp -s ci/requirements.txt "$venv/requirements.txt"; then
   rm -rf "$venv"
   "${PYTHON:-python3}" -m venv "$venv"
   hash -r
-  install_pinned $(grep -E '^(scikit-build-core|nanobind|cmake|ninja)==' ci/requirements.txt)
+  install_pinned $(grep -E '^(scikit.build.core|nanobind|cmake|ninja)==' ci/requirements.txt)
 fi
 if declare -F meanwhile >/dev/null; then meanwhile; fi
 if ! cmp -s ci/requirements.txt "$venv/requirements.txt"; then

@@ -2,6 +2,8 @@
 # A function `meanwhile`, if there is one, is called as soon as the engine can be built.
 venv=.venv-ci
 export PATH="$PWD/$venv/bin:$PATH"
+# Python then compiles only the modules that are used, and keeps them for the hundreds of processes that tests start.
+unset PYTHONDONTWRITEBYTECODE
 install_pinned() { "$venv/bin/pip" install --quiet --no-compile --constraint ci/requirements.txt "$@"; }
 if ! cmp -s ci/requirements.txt "$venv/requirements.txt"; then
   rm -rf "$venv"

@@ -41,6 +41,7 @@ def test_a_failure_is_shrunk_located_and_measured(cli):
         ("div_by_reciprocal", "op.div", "ordered", "bitwise"),
     ],
 )
+@pytest.mark.slow
 def test_each_level_can_fail_alone(cli, mutant, law, highest, next_level):
     arguments = ["certify", f"mutant:{mutant}", "--law", law, "--law", "tape.order", "--seed", 0, "--require"]
     assert cli(*arguments, highest)[0] == 0

@@ -185,6 +185,7 @@ def test_a_bad_narrow_waiver_is_refused(cli, right, wrong, complaint):
         assert (status, output, complaint in errors) == (2, "", True), errors
 
 
+@pytest.mark.slow
 def test_workers_change_no_finding(cli):
     reports = [
         certified(cli, "HighRanks", "op.exp", "op.neg", "tape.graphs", more=("--jobs", jobs))[2]

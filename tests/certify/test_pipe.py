@@ -92,6 +92,7 @@ def test_what_is_declined_is_not_covered_and_does_not_pass(cli):
     assert " declined)" in output
 
 
+@pytest.mark.slow
 def test_only_what_hello_lists_is_sent(cli):
     assert cli("certify", "--command", program("log"), "--scale", 0.3)[0] == 0
     requests = [json.loads(line) for line in Path("requests").read_text().splitlines()]
@@ -147,6 +148,7 @@ def test_a_backends_text_stays_text(cli):
     assert not {"script", "link", "src"} & tags
 
 
+@pytest.mark.slow
 def test_the_c_example_is_bitwise(cli):
     flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off"]
     subprocess.run(["cc", *flags, ROOT / "examples/pipe_backend.c", "-o", "example"], check=True)

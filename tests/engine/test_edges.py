@@ -66,6 +66,7 @@ class TestSameBitsAsTheReference:
             assert_agree(device, "slice", [(3, n + 8)], dtype, profile, axis=1, start=n % 8, stop=n % 8 + 8)
             assert_agree(device, "index_select", [(2, 3, n)], dtype, profile, axis=1, indices=(2, 0, 2, 2))
 
+    @pytest.mark.slow
     def test_products_with_few_rows_or_one_column(self, device, dtype, profile):
         for rows, depth, columns in product((1, 2, 6, 7), (1, 15, 16, 41, 512), (1, 33, 70)):
             assert_agree(device, "matmul", [(rows, depth), (2, depth, columns)], dtype, profile)

@@ -22,6 +22,7 @@ def test_every_law_has_a_mutant():
 
 @pytest.mark.parametrize("name", ["dropped_contribution", "overwritten_contribution", "doubled_contribution"])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_a_failure_shrinks_to_a_few_nodes_and_plain_numbers(name, seed):
     [law] = select("backward.chain_rule")
     case = check_law(law, MUTANTS[name].backend, seed=seed).findings[0].shrunk.case

@@ -33,6 +33,7 @@ def default_run(name):
     return shares(law, law.examples, seed=0)
 
 
+@pytest.mark.slow
 def test_tapes_have_every_trait_and_are_seldom_all_nan():
     measured = default_run("backward.chain_rule")
     assert {

@@ -37,6 +37,7 @@ def test_a_failure_is_explained_and_replayed_from_the_database(run_pytest):
     assert ["during reuse phase" in run.stdout for run in (first, again)] == [False, True]
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_cases(run_pytest):
     def cases(seed):
         options = ("--hypothesis-profile", "brief", "--hypothesis-verbosity", "verbose", "-s")

@@ -127,6 +127,7 @@ def test_a_cluster_that_loses_a_worker_and_its_driver_gives_the_serial_trials(se
         assert finished(tmp_path / "hunt", *HUNT, "--scheduler", address) == serial_hunt
 
 
+@pytest.mark.slow
 def test_ctrl_c_pauses_a_hunt(serial_hunt, tmp_path):
     code = "import signal as s; s.signal(s.SIGINT, s.default_int_handler); import tapelaws.cli.__main__"
     with ExitStack() as stack:
@@ -179,6 +180,7 @@ def test_a_certificate_replays_a_finding_that_its_own_cases_miss(cli):
     ],
     ids=["check", "certify"],
 )
+@pytest.mark.slow
 def test_jobs_change_nothing_but_the_time(tmp_path, command):
     alone, shared = (
         python("-m", "tapelaws.cli", *command, "--seed", 0, *jobs, cwd=tmp_path)
@@ -188,6 +190,7 @@ def test_jobs_change_nothing_but_the_time(tmp_path, command):
     assert alone.stdout.splitlines()[:-1] == shared.stdout.splitlines()[:-1]
 
 
+@pytest.mark.slow
 def test_tune_resumes_and_shares_its_work_and_train_takes_its_result(cli, tmp_path):
     pytest.importorskip("optuna")
     whole = finished(tmp_path / "whole", *TUNE, "--jobs", 2)

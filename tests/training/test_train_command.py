@@ -88,6 +88,7 @@ def test_a_run_may_change_its_backend(train, tmp_path):
     assert contents(tmp_path / "run") == contents(tmp_path / "whole")
 
 
+@pytest.mark.slow
 def test_threads_and_vector_paths_change_nothing(tmp_path, cli, monkeypatch):
     def digest(out, *arguments, **environment):
         brief = (

@@ -29,7 +29,7 @@ def require(name):
         ("torch-foreach", ["rule.adam"], 0.3),
         ("mlx", ["op.[a-d]*", "op.[mt]*", "op.layer_norm", "?vp.[tv]*", "rule.*"], 0.1),
         ("autograd", ["op.[ac-n]*", "op.[rs]*", "?vp.s*"], 0.1),
-        ("jax", ["?vp.neg", "tape.order", "rule.sgd"], 0.03),
+        pytest.param("jax", ["?vp.neg", "tape.order", "rule.sgd"], 0.03, marks=pytest.mark.slow),
         pytest.param("jax-jit", ["op.relu", "rule.adam"], 0.05, marks=pytest.mark.slow),
         ("tinygrad", ["op.neg"], 0.05),
     ],

@@ -44,6 +44,7 @@ def nodes_of(cases, op):
         yield from ((node, [shapes[k] for k in node.args]) for node in case.nodes if node.op == op)
 
 
+@pytest.mark.slow
 def test_no_tensor_breaks_them_and_no_law_goes_short(sent):
     limits = {"min_rank": 1, "max_rank": 3, "empty": False, "max_elements": 1000}
     outcomes, cases = sent(limits, "op.*", "tape.[go]*", "rule.sgd", "optimizer.scaler", scale=0.1)

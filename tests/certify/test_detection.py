@@ -73,7 +73,9 @@ def test_a_derivative_that_is_a_little_off_is_caught(law):
     assert is_not_correct(slightly_off_with(law.partition(".")[2])(), law)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    "variant", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("-ops")) for name in VARIANTS]
+)
 def test_no_false_alarm(variant):
     outcomes = outcomes_on(variant, seed=0, scale=0.1)
     assert [text for outcome in outcomes for text in alarms(outcome, variant)] == []

@@ -34,7 +34,7 @@ def ending(monkeypatch):
     [
         ("exit", "it raised SystemExit: 0"),
         ("_exit", "it exited with status 0"),
-        ("segfault", "signal 11"),
+        pytest.param("segfault", "signal 11", marks=pytest.mark.slow),
         ("abort", "signal 6"),
         ("hang", "no answer in 1 s"),
         ("panic", "it raised Panic: index out of bounds"),

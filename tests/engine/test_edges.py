@@ -51,6 +51,7 @@ def test_every_cpu_path_obeys_the_laws(path, law):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("profile", ["strict", "fast"])
 class TestSameBitsAsTheReference:
+    @pytest.mark.slow
     def test_at_every_edge(self, device, dtype, profile):
         for n in around(TILE_EDGES):
             assert_agree(device, "matmul", [(n, 3), (3, 5)], dtype, profile)

@@ -30,6 +30,7 @@ def test_the_documented_line_takes_a_profile_and_shows_statistics(run_pytest):
     assert "max_examples=6" in run.stdout
 
 
+@pytest.mark.slow
 def test_a_failure_is_explained_and_replayed_from_the_database(run_pytest):
     first = run_pytest(*MUTANT, "--hypothesis-show-statistics")
     assert (first.returncode, "only the sign of a zero is wrong" in first.stdout) == (1, True), first.stdout

@@ -10,8 +10,10 @@ from tapelaws.ops.registry import op, primitive, shorthand
 from tapelaws.ops.samples import (
     Choices,
     Drawn,
+    Hidden,
     Samples,
     elementwise,
+    masked_last,
     movement,
     picked,
     reduction,

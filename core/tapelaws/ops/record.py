@@ -142,6 +142,9 @@ class Op:
         assert function
         return [name for name in inspect.signature(function).parameters if name not in self.fields]
 
+    def operand_name(self, position: int) -> str:
+        return f"operand {position}" if self.most_operands == inf else self.operand_names[position]
+
     @cached_property
     def required(self) -> set[str]:
         return {name for name, one in self.fields.items() if one.default is REQUIRED}

@@ -1,6 +1,6 @@
 """What the generators of cases need to know of an op. They have no list of ops of their own."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -33,6 +33,8 @@ class Choices(Protocol):
 
 
 Drawn: TypeAlias = tuple[Sequence[Shape], Fields]
+Hidden: TypeAlias = Callable[[Shape], Array]
+Masking: TypeAlias = Callable[[Hidden, list[Array], Fields], tuple[list[Array], Fields]]
 Options: TypeAlias = Mapping[str, Sequence[Any]]
 
 
@@ -57,8 +59,11 @@ class Samples:
     """The operands of a product of so many rows, terms and columns."""
     hazards: Collection[str] = ()
     """Inputs on which implementations go wrong. `certify/families.py` has those that there are."""
-    settings: Sequence[Fields] = ()
-    """Fields that every certificate tries."""
+    factors: Callable[..., Mapping[str, Hashable]] | None = None
+    """From the operands' shapes and the fields, more facts whose values a certificate pairs with each other
+    and with the fields'. One that has a field's name takes its place."""
+    mask: Masking | None = None
+    """For an op that takes a mask. It is told what is hidden of a shape, and changes operands and fields."""
     cases: int = 100
     """How many each of its laws gets in `check`."""
 
@@ -71,6 +76,11 @@ class Samples:
 
 def unsigned(position: int, x: Array) -> Array:
     return np.abs(x)
+
+
+def masked_last(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list[Array], Fields]:
+    """-inf in the last operand."""
+    return [*operands[:-1], np.where(hidden(operands[-1].shape), -np.inf, operands[-1])], fields
 
 
 def elementwise(
@@ -104,13 +114,11 @@ def rows(parameters: int = 0, *, fields: Options | None = None, positive: bool =
 
 def reduction(*, fields: Options | None = None, positive: bool = False) -> Samples:
     """For an op with the fields `axes` and `keepdims`."""
-    every_kind = ((0,), (-2,), (2,), (0, 1), (0, 2), (-1, 0), (-2, -1))
-    settings = [{"axes": axes, "keepdims": axes[0] < 0} for axes in every_kind]
 
     def draw(choices: Choices, x: Shape) -> Drawn:
         return [], {**_some_axes(choices, x), **picked(choices, fields)}
 
-    return Samples(draw, domain=unsigned if positive else None, group="sums", settings=settings)
+    return Samples(draw, domain=unsigned if positive else None, group="sums")
 
 
 def movement(draw: Callable[[Choices, Shape], Drawn], least_rank: int = 1) -> Samples:

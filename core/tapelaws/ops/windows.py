@@ -33,6 +33,12 @@ def drawn_per_axis(choices: Choices, x: Shape, *names: str) -> dict[str, Shape]:
     return {name: tuple(LEAST[name] + choices.pick((0, 0, 1, 2)) for _ in x[2:]) for name in names}
 
 
+def remainders(x: Shape, kernel: Shape, stride: Any, padding: Any, dilation: Any = 1) -> dict[str, bool]:
+    """For each spatial axis, whether the stride leaves elements behind the last whole window."""
+    room = np.add(x[2:], 2 * np.asarray(padding)) - np.multiply(dilation, np.subtract(kernel, 1)) - 1
+    return {f"remainder[{axis}]": bool(rest) for axis, rest in enumerate(room % stride)}
+
+
 def taps_and_outputs(kernel: Shape, y: Sequence[int]) -> list[Array]:
     """Every pair of a tap of the kernel and a position of the result, by tap and then by position."""
     return np.split(np.indices((*kernel, *y)).reshape(2 * len(y), -1).T, 2, axis=1)

@@ -85,6 +85,11 @@ def huddled(rng: Generator, size: int, dtype: Dtype) -> Array:
     return np.asarray(rng.uniform(-2, 2, size) + 16 / np.sqrt(np.finfo(dtype).eps), dtype)
 
 
+def off_centre(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """Near enough to zero for a mean to tell, but the mean of the squares keeps few bits of the variance."""
+    return np.asarray(rng.uniform(-2, 2, size) + 1 / np.sqrt(64 * np.finfo(dtype).eps), dtype)
+
+
 def remote(rng: Generator, size: int, dtype: Dtype) -> Array:
     """All far smaller than 1, or all far larger."""
     return np.asarray(np.ldexp(apart(rng, size, dtype), rng.choice([-29, -26, -14, 14, 26])), dtype)
@@ -108,10 +113,6 @@ def of_magnitude(share: float, negative: bool, rng: Generator, size: int, dtype:
 def close(rng: Generator, size: int, dtype: Dtype) -> Array:
     """A few ulps apart."""
     return np.asarray(1 + rng.integers(0, 4, size) * np.finfo(dtype).eps, dtype)
-
-
-def masked(rng: Generator, size: int, dtype: Dtype) -> Array:
-    return np.where(rng.uniform(size=size) < 0.25, -np.inf, rough(rng, size, dtype)).astype(dtype)
 
 
 def extreme(rng: Generator, size: int, dtype: Dtype) -> Array:

@@ -16,7 +16,7 @@ from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies import numbers
 from tapelaws.strategies.builder import Builder
-from tapelaws.strategies.numbers import APART, EXACT, ROUGH, ZEROS, Distribution
+from tapelaws.strategies.numbers import EXACT, ROUGH, ZEROS, Distribution
 from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.tapes import DEEP
@@ -139,39 +139,6 @@ def of_magnitude(draw: st.DrawFn, scope: Scope, name: str, share: float, negativ
 
 
 @composite
-def stretched(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
-    """One operand, on either side, lacks a leading axis, or has an extent of 1 on some axes."""
-    builder, op = _about(draw, scope, name, [EXACT, ROUGH]), OPS[name]
-    if not builder.limits.broadcast:
-        raise NoCase
-    matrix = (builder.pick((2, 3)),) * (op.samples.own_axes or 0)
-    whole = tuple(builder.pick((2, 3, 5)) for _ in range(builder.pick((2, 2, 3))))
-    ones = builder.shuffled(range(len(whole)))[: builder.between(1, len(whole) - 1)]
-    less = whole[1:] if builder.one_in(4) else tuple(1 if axis in ones else n for axis, n in enumerate(whole))
-    several = [(shape + matrix)[-builder.limits.max_rank :] for shape in (*[whole] * (op.arity - 1), less)]
-    if not op.broadcasts(several):
-        raise NoCase
-    operands = [_leaf(builder, op, shape, k) for k, shape in enumerate(builder.shuffled(several))]
-    return _swept(builder, builder.add(name, *operands, **builder.sample(op, several[0])[1]))
-
-
-@composite
-def with_fields(draw: st.DrawFn, scope: Scope, name: str, fields: Fields) -> TapeCase:
-    """On zeros and ties, with three axes if the limits allow."""
-    builder, op = _about(draw, scope, name, [ZEROS]), OPS[name]
-    shape = builder.within_limits((2, 3, 4))
-    if "axes" in fields and not all(-len(shape) <= axis < len(shape) for axis in fields["axes"]):
-        raise NoCase
-    x = builder.source(shape, "leaf")
-    try:
-        return _swept(builder, _on(builder, op, x, fields))
-    except NoCase:
-        if "keepdims" not in fields:
-            raise
-        return _swept(builder, _on(builder, op, x, {**fields, "keepdims": not fields["keepdims"]}))
-
-
-@composite
 def many_parts(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     builder, op = _about(draw, scope, name, [ROUGH]), OPS[name]
     axis = builder.pick((1, -1, 0))
@@ -207,7 +174,9 @@ def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> 
 @composite
 def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
     """One axis ends just past a power of two. Its last step weighs as much as all the others."""
-    builder, op = _about(draw, scope, name, [EXACT, EXACT, ROUGH], max_elements=4 * max(extents)), OPS[name]
+    op = OPS[name]
+    distributions = [APART] if "ties" in op.samples.hazards else [EXACT, EXACT, ROUGH]
+    builder = _about(draw, scope, name, distributions, max_elements=4 * max(extents))
     shape, extent = _filled_shape(builder, op, (2, 3))[: max(3, min(op.samples.ranks))], builder.pick(extents)
     if not shape or extent > builder.limits.max_elements:
         raise NoCase
@@ -217,34 +186,6 @@ def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> Ta
     for axis in (axis for axis, n in enumerate(cotangent.shape) if n == extent):
         cotangent.swapaxes(0, axis)[-1] *= 2 ** extent.bit_length()
     return with_cotangents_as_factors(builder.case(Backward(output, cotangent)), scope)
-
-
-@composite
-def wired(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
-    """The op shares its operand with an addition, feeds two consumers, has an unused twin, and is swept
-    twice."""
-    op = OPS[name]
-    has_ties = "ties" in op.samples.hazards  # Those have families of their own.
-    builder = _about(draw, scope, name, [APART] if has_ties else [EXACT, ROUGH], max_elements=100)
-    shape = builder.within_limits((builder.pick((2, 3)),) * max(2, min(op.samples.ranks)))
-    x = _leaf(builder, op, shape)
-    y = builder.source(builder.shapes[x], "leaf")
-    if builder.one_in(2):
-        x = builder.add("add", x, x)
-    node = _on(builder, op, x)
-    repeats = op.takes_any_that_fit and op.most_operands > 1 and not has_ties
-    on_itself = [builder.add(name, *[x] * max(op.arity, 2), **builder.nodes[node].fields)] if repeats else []
-    builder.add(name, *builder.nodes[node].args, **builder.nodes[node].fields)
-    node = builder.in_dtype(node, builder.dtype)
-    consumers = [builder.add("mul", node, builder.source(builder.shapes[node], "leaf")) for _ in range(2)]
-    total = builder.add("add", x, y)
-    for end in [builder.add("add", *consumers), *on_itself]:
-        if builder.shapes[end] != builder.shapes[total] and not scope.limits.of_op("add").broadcast:
-            total, end = builder.total(total), builder.total(end)
-        term = end if builder.shapes[end] in (builder.shapes[total], ()) else builder.total(end)
-        total = builder.add("add", total, term)
-    passes = builder.pick((2, 2, 1)) if scope.has("repeat_backward") else 1
-    return _swept(builder, *[total] * passes)
 
 
 @composite

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from hypothesis.strategies import SearchStrategy
 
-from tapelaws.checking.graded import Family
+from tapelaws.checking.graded import SIZES, Family
 from tapelaws.checking.subject import Subject
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.ops.registry import OPS
-from tapelaws.strategies import directions, numbers, shards, step_samples, tape_samples
+from tapelaws.strategies import covering, directions, numbers, shards, step_samples, tape_samples
 from tapelaws.strategies.numbers import DISTRIBUTIONS, EXACT, ROUGH, SPREAD, ZEROS
 from tapelaws.strategies.recipes import mapped
 from tapelaws.strategies.scope import Scope
@@ -39,14 +39,32 @@ _MAGNITUDES = {
 }
 
 
-def of_op(name: str, subject: Subject) -> Iterator[Family]:
+def of_op(name: str, subject: Subject) -> list[Family]:
+    """The slow ones come last, so that a fault is first met in a small case."""
     scope, op = subject.scope, OPS[name]
     if not (scope.dtypes and scope.has("leaf", name)):
-        return
+        return []
+    widest = replace(scope, dtypes=scope.dtypes[-1:])
+    designed = (
+        Family(
+            one.name,
+            1,
+            partial(one.strategy, op, scope),
+            one.needs,
+            partial(one.strategy, op, widest),
+            topic,
+            one.size,
+        )
+        for topic, one in covering.situations(op, scope)
+    )
+    return sorted((*designed, *_at_random(name, scope)), key=lambda family: SIZES.index(family.size))
+
+
+def _at_random(name: str, scope: Scope) -> Iterator[Family]:
+    op = OPS[name]
     yield Family("any shapes", 20, partial(tape_samples.alone, scope, name, [EXACT, ROUGH, SPREAD]))
     yield Family("rough", 10, partial(tape_samples.filled, scope, name, ROUGH))
     yield Family("zeros and ties", 8, partial(tape_samples.filled, scope, name, ZEROS))
-    yield Family("wired", 8, partial(tape_samples.wired, scope, name), ("add", "mul", "sum"))
     yield Family("tile edges", 4, partial(tape_samples.long, scope, name, tape_samples.TILE_EXTENTS))
     yield Family("long", 8, partial(tape_samples.long, scope, name, tape_samples.LONG_EXTENTS))
     yield Family("wide", 3, partial(tape_samples.wide, scope, name))
@@ -61,11 +79,6 @@ def of_op(name: str, subject: Subject) -> Iterator[Family]:
         for size, (share, negative) in _MAGNITUDES.items():
             milder = partial(of_size, copysign(0.3, share), negative)
             yield Family(size, 2, partial(of_size, share, negative), milder=milder)
-    if op.samples.own_axes is not None and op.arity > 1:
-        yield Family("broadcast", 24, partial(tape_samples.stretched, scope, name))
-    for fields in op.samples.settings:
-        title = "{} {}".format(*next(iter(fields.items())))
-        yield Family(title, 2, partial(tape_samples.with_fields, scope, name, fields))
     yield from (family for hazard, family in _by_hazard(scope, name) if hazard in op.samples.hazards)
 
 
@@ -76,7 +89,8 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
     peaked = partial(tape_samples.peaked, scope, name)
     yield "offsets", Family("large offset", 16, filled(numbers.crowded), milder=filled(numbers.displaced))
     yield "common offset", Family("common offset", 6, filled(numbers.huddled))
-    yield "masks", Family("masked", 12, filled(numbers.masked))
+    yield "variance", Family("large mean", 8, filled(numbers.off_centre))
+    yield "variance", Family("very large mean", 2, filled(numbers.huddled), milder=filled(numbers.off_centre))
     yield "peaks", Family("peak past a tile", 3, partial(peaked, (33, 65, 257)))
     yield "peaks", Family("peak past a block", 3, partial(peaked, tape_samples.LONG_EXTENTS))
     yield "peaks", Family("near ties", 4, filled(numbers.close))

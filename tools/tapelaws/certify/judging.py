@@ -54,22 +54,25 @@ def fitted(
     return [Reading(place.what, place.index, tensor.astype(dtype, copy=False), place.call)]
 
 
-def within(pairs: Iterable[tuple[Reading, Ball]], faults: list[Violation]) -> Verdict:
+def within(
+    pairs: Iterable[tuple[Reading, Ball]], faults: list[Violation], owes_infinities: bool = False
+) -> Verdict:
     """Elements outside their balls are added to `faults`. The verdict is conclusive if each tensor's is."""
-    verdicts = [_within(reading, ball, faults) for reading, ball in pairs]
+    verdicts = [_within(reading, ball, faults, owes_infinities) for reading, ball in pairs]
     conclusive = all(one.conclusive for one in verdicts)
     ulps = max((one.ulps or 0.0 for one in verdicts), default=0.0)
     error_ratio = max((one.error_ratio for one in verdicts), default=0.0)
     return Verdict(conclusive, ulps if conclusive else None, error_ratio)
 
 
-def _within(reading: Reading, ball: Ball, faults: list[Violation]) -> Verdict:
+def _within(reading: Reading, ball: Ball, faults: list[Violation], owes_infinities: bool) -> Verdict:
     """Conclusive if the bounds of half the elements tell something."""
     got, known = reading.tensor, ball.is_bounded
     error, bound = np.asarray(abs(got.astype(np.float64) - ball.mid)), np.asarray(ball.rad * SECOND_ORDER)
-    if (outside := known & ~(error <= bound)).any():
+    is_infinite = np.isinf(ball.mid) & owes_infinities
+    if (outside := (known & ~(error <= bound)) | (is_infinite & (got != ball.mid))).any():
         # An element for each manner of failing, so that one which is waived does not hide another.
-        is_finite, is_slight = np.isfinite(got), error <= SLIGHT * abs(ball.mid)
+        is_finite, is_slight = np.isfinite(got), known & (error <= SLIGHT * abs(ball.mid))
         for manner in (is_finite & ~is_slight, ~is_finite, is_slight):
             for element in np.flatnonzero(outside & manner)[:1].tolist():
                 faults.append(
@@ -77,10 +80,19 @@ def _within(reading: Reading, ball: Ball, faults: list[Violation]) -> Verdict:
                 )
         return Verdict(conclusive=False)
     shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
-    largest = abs(ball.mid[known]).max(initial=0)
+    largest = 0.0 if _has_cancelled(ball) else abs(ball.mid[known]).max(initial=0)
     telling = known & (ball.rad <= TELLING * (largest or SCALE_OF_ZEROS))
     ulps = float(error[telling].max(initial=0) / np.spacing(got.dtype.type(largest))) if largest else 0.0
-    return Verdict(bool(2 * telling.sum() >= telling.size), ulps, float(shares.max(initial=0)))
+    return Verdict(
+        bool(2 * (telling | is_infinite).sum() >= telling.size), ulps, float(shares.max(initial=0))
+    )
+
+
+def _has_cancelled(ball: Ball) -> bool:
+    """Whether it is zero but for our own roundings, as the gradient of a shift of all logits is."""
+    p, rad = ball.precision, ball.rad[ball.is_bounded]
+    is_noise = abs(ball.mid[ball.is_bounded]) * p.unit <= rad * 2.0**-52
+    return bool(p.unit and is_noise.all() and rad.max(initial=0) * p.unit > p.floor)
 
 
 def alike(

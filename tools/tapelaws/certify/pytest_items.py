@@ -65,7 +65,8 @@ class Session:
         if not any(law.supported_families(self._subject) for law in chosen() if law.kind):
             raise InvalidArgument("the backend supports none of the laws, so nothing would be checked")
         self._folder = Path(options.tapelaws_failures).absolute()
-        self.plan = with_waivers(Plan(options.tapelaws_seed, options.tapelaws_require), self._waivers)
+        plan = Plan(options.tapelaws_seed, options.tapelaws_require, size=options.tapelaws_size)
+        self.plan = with_waivers(plan, self._waivers)
         self._outcome = cache(self._run)
 
     def _run(self, law: str) -> Outcome:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tapelaws.certify.judging import Reading, alike, fitted, within
-from tapelaws.certify.ties import broken_shares
+from tapelaws.certify.ties import are_shares_judged, broken_shares
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.drivers.tapes import shapes_of
@@ -18,6 +18,7 @@ from tapelaws.laws.expect import Place, Violation, expect, expect_none
 from tapelaws.laws.twins import leaf, passes, the_backward
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
 from tapelaws.model.tensors import Array
+from tapelaws.ops.registry import op_of
 from tapelaws.strategies.tape_samples import with_cotangents_as_factors
 
 _READ_AS = {"jvp": "tangent", "hvp": "hvp"}
@@ -60,10 +61,18 @@ def correct(subject: Subject, case: TapeCase) -> Verdict:
     bounds: dict[str, Any] = {"value": balls.values, "gradient": balls.grads}
     bounds |= {_READ_AS[name]: by_any_rules(case, name) for name in case.directions}
     pairs = [(one, bounds[one.what][one.index]) for one in readings]
-    verdict = within(pairs, faults)
+    verdict = within(pairs, faults, owes_infinities=_is_lone_masking_op(case))
     faults += broken_shares(case, readings)
+    if are_shares_judged(case):  # A tie leaves each gradient open, and their sum is what is owed.
+        verdict = replace(verdict, conclusive=within(pairs[:1], []).conclusive)
     expect_none(_earlier(case, result, balls) + faults if faults else [])
     return verdict if readings else Verdict(conclusive=False)
+
+
+def _is_lone_masking_op(case: TapeCase) -> bool:
+    """Any other op may be a product with ones and zeros, which turns an infinity into NaN."""
+    computed = [node for node in case.nodes if node.args]
+    return len(computed) == 1 and bool(op_of(computed[0]).samples.mask)
 
 
 def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> list[Violation]:

@@ -32,19 +32,33 @@ def _cotangent_of_lone_op(case: TapeCase, k: int) -> Array | None:
     return factor if factor.shape == shape else None
 
 
-def broken_shares(case: TapeCase, readings: Sequence[Reading]) -> Iterator[Violation]:
-    """For a lone op of leaves, if it is one that only chooses among its operands' elements."""
+def _lone_choice(case: TapeCase) -> tuple[int, Array] | None:
+    """The node and cotangent of a lone op of finite leaves that only chooses among its operands' elements."""
     k = next((k for k, node in enumerate(case.nodes) if node.args), None)
     if k is None or not passes(case):
+        return None
+    op, sources = op_of(case.nodes[k]), [case.nodes[x] for x in case.nodes[k].args]
+    are_known = all(x.op == "leaf" and np.isfinite(x.fields["value"]).all() for x in sources)
+    if "ties" not in op.samples.hazards or not op.is_differentiable or not are_known:
+        return None
+    return None if (g := _cotangent_of_lone_op(case, k)) is None else (k, g)
+
+
+def are_shares_judged(case: TapeCase) -> bool:
+    """For each element of the cotangent, and not only for their total."""
+    if not (lone := _lone_choice(case)) or case.directions:
+        return False
+    node, shape_of = case.nodes[lone[0]], shapes_of(case)
+    group, are_alike = op_of(node).samples.group, all(shape_of[x] == lone[1].shape for x in node.args)
+    return group == "sums" or (group == "elements" and are_alike)
+
+
+def broken_shares(case: TapeCase, readings: Sequence[Reading]) -> Iterator[Violation]:
+    if not (lone := _lone_choice(case)):
         return
-    node, op = case.nodes[k], op_of(case.nodes[k])
-    if "ties" not in op.samples.hazards or not op.is_differentiable:
-        return
+    (k, g), node, op = lone, case.nodes[lone[0]], op_of(case.nodes[lone[0]])
     grads = {one.index: one.tensor for one in readings if one.what == "gradient" and one.index in node.args}
-    are_known = grads.keys() == set(node.args) and all(
-        np.isfinite(case.nodes[x].fields["value"]).all() for x in grads
-    )
-    if not are_known or (g := _cotangent_of_lone_op(case, k)) is None:
+    if grads.keys() != set(node.args):
         return
     precision = Precision.rounding(case.dtype, rescaled=True)
     shares, whole = (

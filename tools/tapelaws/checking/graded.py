@@ -16,6 +16,7 @@ from tapelaws.model.backend import Case
 from tapelaws.model.refusals import Refusal, Unavailable, Unsupported, users_error, where_raised
 
 LEVELS = ("correct", "repeatable", "ordered", "bitwise")
+SIZES = ("small", "large", "huge")
 HOLDS = "holds"
 """The one level of a law of `check`."""
 
@@ -47,6 +48,9 @@ class Family(NamedTuple):
     """Ops and features."""
     milder: Callable[[], SearchStrategy[Any]] | None = None
     """Cases of the same kind, for where the bounds of the usual ones can fail a backend but not pass it."""
+    topic: str = ""
+    """If it has one, it is a situation of the covering design, and one judged case is all that it needs."""
+    size: str = SIZES[0]
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,21 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from tapelaws.checking.findings import Finding
 
 ULP_BUCKETS = (0, 0.5, 1, 2, 4, 8, 16, 64, 256, float("inf"))
+Coverage: TypeAlias = Literal[
+    "judged",
+    "inconclusive",
+    "declined",
+    "needs more ops",
+    "beyond its limits",
+    "left out by --size",
+    "left out by --scale",
+    "stopped early",
+]
 
 
 @dataclass
@@ -49,6 +60,8 @@ class Outcome:
     """The families that have no case within the backend's limits."""
     unjudged: list[str] = field(default_factory=list)
     """The families and dtypes of which no case was judged."""
+    situations: dict[str, dict[str, Coverage]] = field(default_factory=dict)
+    """By topic and then by name, what became of each situation of the covering design."""
     first_decline: str | None = None
     first_doubt: str = ""
     too_old: str | None = None

@@ -4,19 +4,22 @@ What a law finds depends on no other law, so laws can run in any order and on an
 """
 
 import math
+import random
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from tapelaws.checking.examining import Plan, Run, cases_a_draw
-from tapelaws.checking.graded import Family, GradedLaw
+from tapelaws.checking.graded import SIZES, Family, GradedLaw
 from tapelaws.checking.judging import why_unjudgeable
-from tapelaws.checking.outcomes import Outcome
-from tapelaws.checking.sampling import Sampler
+from tapelaws.checking.outcomes import Coverage, Outcome
+from tapelaws.checking.sampling import TRIES_PER_CASE, Sampler
 from tapelaws.checking.subject import Subject
+from tapelaws.formats.declared_limits import NO_LIMITS
 from tapelaws.model.cases import Node, TapeCase
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.strategies.recipes import NoCase
@@ -25,12 +28,10 @@ from tapelaws.strategies.recipes import NoCase
 MOST_EXTRA_DRAWS = 40
 
 
-def draws_from(family: Family, law: GradedLaw, subject: Subject, plan: Plan) -> int:
-    return plan.examples or math.ceil(family.cases * plan.scale / cases_a_draw(law, subject))
-
-
 def sampler_of(family: Family, law: GradedLaw, subject: Subject, seed: int) -> Sampler:
-    return Sampler(f"{law.id} {family.name}".strip(), family.strategy(), seed, subject.is_within_limits)
+    name = " ".join(filter(None, (law.id, family.topic, family.name)))
+    tries = TRIES_PER_CASE if family.size == SIZES[0] else 1
+    return Sampler(name, family.strategy(), seed, subject.is_within_limits, tries)
 
 
 def run_law(
@@ -55,10 +56,17 @@ class _Families:
     def draw_all(self) -> None:
         run, outcome = self._run, self._run.outcome
         for family in run.law.families(run.subject):
-            if lacking := [name for name in family.needs if not run.subject.scope.has(name)]:
-                outcome.lacking.update(lacking)
-            elif not outcome.was_cut_short:
+            outcome.lacking.update(
+                lacking := [name for name in family.needs if not run.subject.scope.has(name)]
+            )
+            if family.topic:
+                if coverage := "needs more ops" if lacking else self._put_through(family):
+                    outcome.situations.setdefault(family.topic, {})[family.name] = coverage
+            elif not (lacking or outcome.was_cut_short):
                 self._draw_family(family)
+        for topic, own in outcome.situations.items():
+            outcome.beyond_limits += [topic] * ("beyond its limits" in own.values())
+            outcome.unjudged += [topic] * ("declined" in own.values() and "judged" not in own.values())
         for _ in range(MOST_EXTRA_DRAWS):
             if outcome.first.is_mostly_unjudged and outcome.first.settled > outcome.first.declined:
                 for sampler in list(self._draws):
@@ -66,10 +74,41 @@ class _Families:
         if outcome.first.declined and not outcome.was_cut_short:
             outcome.unjudged += sorted(run.declined_dtypes - run.answered_dtypes - {""})
 
+    def _put_through(self, situation: Family) -> Coverage | None:
+        """None if the op cannot be in that situation."""
+        run, plan, tally = self._run, self._run.plan, self._run.outcome.first
+        lot = random.Random(f"{plan.seed} {run.law.id} {situation.name}").random()
+        if SIZES.index(situation.size) > SIZES.index(plan.size):
+            return "left out by --size"
+        if lot >= plan.scale:
+            return "left out by --scale"
+        if run.outcome.was_cut_short:
+            return "stopped early"
+        before, is_small = replace(tally), situation.size == SIZES[0]
+        try:
+            self._examine(situation, math.ceil(plan.scale) if is_small else 1)
+        except NoCase:
+            return None if run.subject.limits is NO_LIMITS else "beyond its limits"
+        if is_small and situation.milder and tally.settled == before.settled:
+            with suppress(NoCase):
+                self._examine(
+                    situation._replace(name=f"{situation.name} again", strategy=situation.milder), 1
+                )
+        if tally.settled > before.settled:
+            return "judged"
+        return "declined" if tally.declined > before.declined else "inconclusive"
+
+    def _examine(self, situation: Family, cases: int) -> None:
+        run = self._run
+        for drawn in map(sampler_of(situation, run.law, run.subject, run.plan.seed).drawn, range(cases)):
+            run.examine(drawn.case, drawn)
+            self._on_draw()
+
     def _draw_family(self, family: Family) -> None:
         run, outcome = self._run, self._run.outcome
         sampler, before = sampler_of(family, run.law, run.subject, run.plan.seed), replace(outcome.first)
-        for index in range(draws_from(family, run.law, run.subject, run.plan)):
+        usual = math.ceil(family.cases * run.plan.scale / cases_a_draw(run.law, run.subject))
+        for index in range(run.plan.examples or usual):
             if not self._draw(sampler) and index == 0:
                 del self._draws[sampler]
                 outcome.beyond_limits.append(family.name)

@@ -35,13 +35,15 @@ class Sampler:
         strategy: st.SearchStrategy[Any],
         seed: int,
         is_wanted: Callable[[Case], bool] = lambda _: True,
+        tries: int = TRIES_PER_CASE,
     ) -> None:
+        self._tries = tries
         self._name, self._strategy, self._seed, self._is_wanted = name, strategy, seed, is_wanted
 
     def drawn(self, index: int) -> Drawn:
         """Raises `NoCase` if try after try leads to none."""
         source = random.Random(f"{self._seed} {self._name} {index}")
-        for _ in range(TRIES_PER_CASE):
+        for _ in range(self._tries):
             entropy = source.randbytes(ENTROPY_BYTES)
             try:
                 if self._is_wanted(case := self._case_of(entropy)):
@@ -52,7 +54,7 @@ class Sampler:
                 raise
             except Refusal as error:
                 raise internal_error(error) from error
-        raise NoCase(f"the strategy of {self._name} gave no case in {TRIES_PER_CASE} tries")
+        raise NoCase(f"the strategy of {self._name} gave no case in {self._tries} tries")
 
     def _case_of(self, entropy: bytes) -> Any:
         if has_recipe(self._strategy):

@@ -25,7 +25,7 @@ Sites: TypeAlias = Mapping[int | str, Traits]
 # A case has the trait of every rung that it reaches. Few rungs keep a finding the same from seed to seed.
 LADDERS: Mapping[str, Sequence[int]] = {
     "rank >= {}": range(2, MAX_RANK + 1),
-    "extent > {}": (16, 256, 1024),
+    "extent > {}": (16, 256, 1024, 32768),
     "magnitude >= 2^{}": (4, 6, 10, 20, 40, 80, 200, 600),
     "magnitude <= 2^-{}": (10, 20, 40, 80, 200, 600),
     "depth > {}": (100,),

@@ -35,6 +35,8 @@ def add_arguments(parser: Parser) -> None:
         "--require LEVEL", f"{', '.join(levels)}; each needs those before", None, "correct", choices=levels
     )
     parser.add("--scale X", "run this many times the usual cases", above_zero, 1)
+    sizes = "small leaves out the axes past 65,536, and huge adds tensors of over 2^24 elements"
+    parser.add("--size S", sizes, None, "large", choices=("small", "large", "huge"))
     parser.add("--waivers F", "known failures, in a TOML file such as --write-waivers makes", Path)
     parser.add("--write-waivers F", "add to F a waiver for each finding of this run", Path)
     add_law_options(parser, "op.*")
@@ -90,7 +92,7 @@ def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
     names = [law.id for law in chosen(*options.law)]
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     waivers = read_waivers(options.waivers) if options.waivers else []
-    plan = Plan(seed, options.require, options.scale, corpus=corpus_in(options.corpus, names))
+    plan = Plan(seed, options.require, options.scale, options.size, corpus=corpus_in(options.corpus, names))
     plan, subject = with_waivers(plan, waivers), subject_at(address)
     warn_of_unknown_names(subject)
     certificate = Certificate(subject, address, options.failures, plan, waivers)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import TextIO
 
 from tqdm import tqdm
@@ -11,8 +12,10 @@ from tapelaws.backends.opening import Address
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.graded import GradedLaw
 from tapelaws.checking.outcomes import Outcome
-from tapelaws.checking.runner import draws_from, run_law
+from tapelaws.checking.runner import run_law
 from tapelaws.checking.workers import Workers, subject_at
+
+CASES_A_REFRESH = 10
 
 
 class LawsInProgress:
@@ -35,18 +38,18 @@ class LawsInProgress:
     def report(self, line_for: Callable[[Outcome], str | None], output: TextIO) -> None:
         """Prints a line for each outcome, in the order of the laws."""
         subject = subject_at(self._address)
-        draws = [
-            sum(draws_from(family, law, subject, self._plan) for family in law.supported_families(subject))
-            for law in self._laws
-        ]
-        with tqdm(total=sum(draws), unit="case", disable=None, leave=False, file=sys.stderr) as bar:
-            for law, count in zip(self._laws, draws, strict=True):
+        cases = count(1)
+        with tqdm(self._laws, unit="law", disable=None, leave=False, file=sys.stderr) as bar:
+
+            def on_draw() -> None:
+                if (drawn := next(cases)) % CASES_A_REFRESH == 0:
+                    bar.set_postfix(cases=drawn)
+
+            for law in bar:
                 bar.set_description(law.id)
-                done = bar.n + count
                 outcome = (
-                    self._remote[law.id]() if self._remote else run_law(law, subject, self._plan, bar.update)
+                    self._remote[law.id]() if self._remote else run_law(law, subject, self._plan, on_draw)
                 )
-                bar.update(done - bar.n)
                 if line := line_for(outcome):
                     bar.write(line, file=output)
                     output.flush()

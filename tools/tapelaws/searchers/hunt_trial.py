@@ -1,5 +1,6 @@
 """One trial of a hunt: some cases of one law, and what is made of a finding."""
 
+import random
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -57,7 +58,10 @@ class _Trial:
         law = law_of_check(settings.law) if settings.level == "bitwise" else law_of_certify(settings.law)
         plan = Plan(self.seed, effort=SHRINKING_EFFORT, most_findings=1)
         self.run, self.error_ratio = Run(law.at_level(law.lowest), subject, plan), 0.0
-        self.families = law.supported_families(subject)
+        self.families = [family for family in law.supported_families(subject) if family.size == "small"]
+        random.Random(self.seed).shuffle(
+            self.families
+        )  # A trial may have fewer cases than there are families.
         self.wanted = _share(settings.cases, sum(family.cases for family in self.families))
         self.worst: Case | None = None
         self.tapes: list[Measured] = []

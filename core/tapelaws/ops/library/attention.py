@@ -12,10 +12,12 @@ from tapelaws.ops.kit import (
     Choices,
     Drawn,
     Fields,
+    Hidden,
     Samples,
     Shape,
     Tensor,
     derived_bound,
+    masked_last,
     op,
     picked,
     shapes,
@@ -82,8 +84,36 @@ def _attended(scores: Tensor, v: Tensor, mask: Tensor | None, causal: bool) -> T
     return weights @ _for_each_head(v, scores.shape[1])
 
 
+def _factors(q: Shape, k: Shape, v: Shape, mask: Shape | None = None, **fields: Any) -> dict[str, Any]:
+    scores = (*q[:3], k[2])
+    stretched = {} if mask is None else dict(enumerate(np.less((1, 1, *mask)[-4:], scores).tolist()))
+    return {
+        "groups": "one for each head" if k[1] == q[1] else "one" if k[1] == 1 else "several",
+        "keys": "as many as queries" if k[2] == q[2] else "more" if k[2] > q[2] else "fewer",
+        "v as wide as k": v[3] == k[3],
+        **{f"mask stretched on axis {axis}": is_so for axis, is_so in stretched.items()},
+    }
+
+
+def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list[Array], Fields]:
+    """With `causal` too, a prefix would hide whole rows."""
+    return masked_last(hidden, operands, {})
+
+
+_SAMPLES = Samples(
+    _draw,
+    ranks=[4],
+    accepts=lambda q, corners: corners,
+    group="attention",
+    spanning=lambda rows, terms, columns: [(1, 1, rows, terms), *[(1, 1, columns, terms)] * 2],
+    factors=_factors,
+    mask=_masked,
+    cases=60,
+)
+
+
 @op(
-    samples=Samples(_draw, ranks=[4], accepts=lambda q, corners: corners, group="attention", cases=60),
+    samples=_SAMPLES,
     meaning=_meaning,
     shape=_shape,
     explicit_fields=_with_scale,

@@ -11,7 +11,12 @@ def _draw(choices: Choices, x: Shape) -> Drawn:
     return [], {"shape": shape}
 
 
-@primitive(samples=movement(_draw, 0).but(cases=60), meaning=np.broadcast_to, exact=True)
+def _factors(x: Shape, shape: Integers) -> dict[str, int]:
+    stretched = {f"stretches axis {axis}": x[axis] < shape[axis] for axis in range(-len(x), 0)}
+    return {"new axes": len(shape) - len(x), **stretched}
+
+
+@primitive(samples=movement(_draw, 0).but(factors=_factors, cases=60), meaning=np.broadcast_to, exact=True)
 def broadcast_to(x: Shape, *, shape: Integers) -> Shape:
     """x, copied along its extents of 1 and along new leading axes."""
     if shapes.broadcast(x, shapes.allowed(shape)) != tuple(shape):

@@ -19,7 +19,7 @@ def _draw_groups(choices: Choices, x: Shape) -> Drawn:
 
 
 _SAMPLES = Samples(
-    _draw, range(2, 6), lambda x, corners: corners, group="norms", hazards=["offsets"], cases=60
+    _draw, range(2, 6), lambda x, corners: corners, group="norms", hazards=["variance"], cases=60
 )
 
 

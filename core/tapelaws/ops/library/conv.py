@@ -7,7 +7,7 @@ import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument, RankMismatch, ShapeMismatch
 from tapelaws.ops.kit import Array, Choices, Drawn, Integers, Samples, Shape, Tensor, op, shapes
-from tapelaws.ops.windows import drawn_per_axis, per_axis, read_at, taps_and_outputs
+from tapelaws.ops.windows import drawn_per_axis, per_axis, read_at, remainders, taps_and_outputs
 
 _SLIDING = ("stride", "padding", "dilation")
 _DEFAULTS = {"stride": 1, "padding": 0, "dilation": 1}
@@ -76,12 +76,21 @@ def _meaning(x: Array, weight: Array, bias: Array | None = None, *, groups: int,
     return y
 
 
+def _of_the_weight(x: Shape, weight: Shape, *_: Shape, groups: int, **fields: Any) -> dict[str, Any]:
+    return {"depthwise": groups == x[1], **{f"kernel[{axis}]": n for axis, n in enumerate(weight[2:])}}
+
+
+def _factors(x: Shape, weight: Shape, *_: Shape, groups: int, **fields: Any) -> dict[str, Any]:
+    return _of_the_weight(x, weight, groups=groups) | remainders(x, weight[2:], **fields)
+
+
 _SAMPLES = Samples(
     _draw,
     ranks=(3, 4),
     accepts=lambda x, corners: 0 not in x[1:],
     group="products",
     spanning=lambda rows, terms, columns: [(1, terms, columns), (rows, terms, 1)],
+    factors=_factors,
     cases=60,
 )
 
@@ -152,7 +161,9 @@ def _transposed_meaning(
 
 @op(
     samples=_SAMPLES.but(
-        draw=_draw_transposed, spanning=lambda rows, terms, columns: [(1, terms, columns), (terms, rows, 1)]
+        draw=_draw_transposed,
+        factors=_of_the_weight,
+        spanning=lambda rows, terms, columns: [(1, terms, columns), (terms, rows, 1)],
     ),
     meaning=_transposed_meaning,
     exact=True,

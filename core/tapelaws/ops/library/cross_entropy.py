@@ -10,10 +10,13 @@ from tapelaws.ops.kit import (
     Bounded,
     Choices,
     Drawn,
+    Fields,
+    Hidden,
     Integers,
     Samples,
     Shape,
     Tensor,
+    masked_last,
     op,
     picked,
 )
@@ -37,12 +40,18 @@ def _draw(choices: Choices, x: Shape) -> Drawn:
     return [], {"targets": tuple(targets.tolist()), **options}
 
 
+def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list[Array], Fields]:
+    """Each target is the first class that is not hidden."""
+    return masked_last(hidden, operands, {"targets": tuple(hidden(operands[0].shape).argmin(1).tolist())})
+
+
 _SAMPLES = Samples(
     _draw,
     ranks=[2],
     accepts=lambda x, corners: x[1] > 0 or (corners and x[0] == 0),
     group="losses",
-    hazards=["offsets", "masks", "peaks"],
+    hazards=["offsets", "peaks"],
+    mask=_masked,
     cases=200,
 )
 

@@ -17,7 +17,7 @@ def _standardized(x: Tensor, eps: float) -> tuple[Tensor, Tensor]:
 
 
 @op(
-    samples=rows(2, fields={"eps": (*[None] * 5, 1e-3, 0.25, 1e-5, 1e-12, 0.0)}).but(hazards=["offsets"]),
+    samples=rows(2, fields={"eps": (*[None] * 5, 1e-3, 0.25, 1e-5, 1e-12, 0.0)}).but(hazards=["variance"]),
     meaning=_meaning,
     shape=shapes.normalized,
     is_fused=True,

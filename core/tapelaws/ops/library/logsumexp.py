@@ -4,7 +4,20 @@ from typing import Any
 import mpmath
 import numpy as np
 
-from tapelaws.ops.kit import ULPS, Array, Ball, Bounded, Integers, Tensor, op, reduction, shapes
+from tapelaws.ops.kit import (
+    ULPS,
+    Array,
+    Ball,
+    Bounded,
+    Fields,
+    Hidden,
+    Integers,
+    Tensor,
+    masked_last,
+    op,
+    reduction,
+    shapes,
+)
 from tapelaws.ops.library.softmax import exponentials, through_maximum
 from tapelaws.ops.library.sum import in_numpy, listed_axes, spread_ball
 
@@ -19,8 +32,12 @@ def _shifted(x: Tensor, axes: Integers | None) -> tuple[Tensor, Tensor]:
     return shift, (x - shift).exp()
 
 
+def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list[Array], Fields]:
+    return masked_last(hidden, operands, {"axes": (1,)})
+
+
 @op(
-    samples=reduction().but(accepts=lambda x, corners: corners, hazards=["offsets", "masks", "peaks"]),
+    samples=reduction().but(accepts=lambda x, corners: corners, hazards=["offsets", "peaks"], mask=_masked),
     meaning=_meaning,
     shape=shapes.reduction,
     explicit_fields=listed_axes,

@@ -9,7 +9,7 @@ import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument, ShapeMismatch
 from tapelaws.ops.kit import Array, Choices, Drawn, Integers, Samples, Shape, Tensor, bounded_as, op, shapes
-from tapelaws.ops.windows import drawn_per_axis, lies_within, per_axis, read_at, taps_and_outputs
+from tapelaws.ops.windows import drawn_per_axis, lies_within, per_axis, read_at, remainders, taps_and_outputs
 
 
 def _listed(x: Shape, *, kernel: Any, stride: Any, **others: Any) -> dict[str, Shape]:
@@ -45,6 +45,10 @@ def _windows(x: Tensor, filler: float, **fields: Any) -> tuple[Tensor, Array, Sh
     return read_at(x, places, filler).reshape((*shape[:2], prod(kernel), prod(shape[2:]))), places, shape
 
 
+def _factors(x: Shape, **fields: Any) -> dict[str, bool]:
+    return remainders(x, **_listed(x, **fields))
+
+
 def _samples(*names: str, flags: tuple[str, ...]) -> Samples:
     def draw(choices: Choices, x: Shape) -> Drawn:
         if choices.one_in(4, shrinks_to=True):
@@ -65,7 +69,14 @@ def _samples(*names: str, flags: tuple[str, ...]) -> Samples:
             **{flag: choices.one_in(2) for flag in flags},
         }
 
-    return Samples(draw, ranks=(3, 4), accepts=lambda x, corners: 0 not in x[1:], group="windows", cases=60)
+    return Samples(
+        draw,
+        ranks=(3, 4),
+        accepts=lambda x, corners: 0 not in x[1:],
+        group="windows",
+        factors=_factors,
+        cases=60,
+    )
 
 
 def _of_each_window(pool: Callable[[Array, int], Any], x: Array, **fields: Any) -> Array:

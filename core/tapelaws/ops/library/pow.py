@@ -9,8 +9,7 @@ def _draw(choices: Choices, x: Shape) -> Drawn:
     return [], {"exponent": choices.pick(HUGE_EXPONENTS if is_huge else EXPONENTS)}
 
 
-_SMALL = [{"exponent": n} for n in range(4)]
-_SAMPLES = elementwise().but(draw=_draw, hazards=["zeros"], settings=_SMALL, cases=150)
+_SAMPLES = elementwise().but(draw=_draw, hazards=["zeros"], cases=150)
 
 
 @op(samples=_SAMPLES, meaning=lambda x, exponent: x**exponent, shape=lambda x, exponent: x, is_fused=True)

@@ -60,8 +60,20 @@ def _nearest(x: Tensor, size: Integers) -> Tensor:
     return x
 
 
+def _factors(x: Shape, size: Integers, **others: Any) -> dict[str, str]:
+    def change(n: int, m: int) -> str:
+        if m in (1, n, 2 * n):
+            return "1" if m == 1 else "the same" if m == n else "doubled"
+        return "larger" if m > n else "smaller"
+
+    return {f"size[{axis}]": change(x[2 + axis], m) for axis, m in enumerate(size)}
+
+
+_SAMPLES = Samples(_draw, [4], lambda x, corners: 0 not in x[1:], group="windows", factors=_factors, cases=60)
+
+
 @op(
-    samples=Samples(_draw, ranks=[4], accepts=lambda x, corners: 0 not in x[1:], group="windows", cases=60),
+    samples=_SAMPLES,
     meaning=_meaning,
     shape=_shape,
 )

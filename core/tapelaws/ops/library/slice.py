@@ -15,8 +15,16 @@ def _draw(choices: Choices, x: Shape) -> Drawn:
     return [], fields
 
 
+def _factors(x: Shape, *_: Shape, axis: int, start: int, stop: int, step: int) -> dict[str, str | bool]:
+    return {
+        "start": "later" if start else "0",
+        "stop": "the start" if stop == start else "the end" if stop == x[axis] else "sooner",
+        "remainder": (stop - start) % step > 0,
+    }
+
+
 @primitive(
-    samples=movement(_draw),
+    samples=movement(_draw).but(factors=_factors),
     meaning=lambda x, axis, start, stop, step: x.swapaxes(0, axis)[start:stop:step].swapaxes(0, axis),
     exact=True,
 )

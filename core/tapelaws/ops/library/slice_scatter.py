@@ -1,4 +1,4 @@
-from tapelaws.ops.kit import Array, Choices, Drawn, Shape, Tensor, movement, op, shapes
+from tapelaws.ops.kit import Array, Choices, Drawn, Shape, Tensor, op, shapes
 from tapelaws.ops.library.slice import slice_
 
 
@@ -18,7 +18,7 @@ def _meaning(base: Array, source: Array, axis: int, start: int, stop: int, step:
     return result
 
 
-@op(samples=movement(_draw), meaning=_meaning, exact=True, shape=_shape)
+@op(samples=slice_.samples.but(draw=_draw), meaning=_meaning, exact=True, shape=_shape)
 def slice_scatter(base: Tensor, source: Tensor, *, axis: int, start: int, stop: int, step: int = 1) -> Tensor:
     """The base, with the source in place of that slice of it."""
     places = list(range(base.shape[axis]))

@@ -3,13 +3,13 @@ import math
 import mpmath
 import numpy as np
 
-from tapelaws.ops.kit import ULPS, Ball, Bounded, Shape, Tensor, op, rows, shapes
+from tapelaws.ops.kit import ULPS, Ball, Bounded, Shape, Tensor, masked_last, op, rows, shapes
 
 _exp = np.frompyfunc(mpmath.exp, 1, 1)
 
 
 @op(
-    samples=rows().but(hazards=["offsets", "masks", "peaks"]),
+    samples=rows().but(hazards=["offsets", "peaks"], mask=masked_last),
     meaning=lambda x: _exp(x) / _exp(x).sum(-1, keepdims=True),
     shape=shapes.rows,
     is_fused=True,

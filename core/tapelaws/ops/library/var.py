@@ -12,7 +12,7 @@ def _meaning(x: Array, axes: Integers | None, keepdims: bool, correction: int) -
 
 
 @op(
-    samples=reduction(fields={"correction": (None, 0, 0, 2)}).but(hazards=["offsets"]),
+    samples=reduction(fields={"correction": (None, 0, 0, 2)}).but(hazards=["variance"]),
     meaning=_meaning,
     shape=lambda x, axes, keepdims, correction: shapes.reduction(x, axes, keepdims),
     explicit_fields=listed_axes,

@@ -1,9 +1,32 @@
-from tapelaws.ops.kit import Ball, Shape, Tensor, elementwise, primitive, shapes
+import numpy as np
 
-
-@primitive(
-    samples=elementwise(3).but(main=1, hazards=["ties"]), meaning=lambda c, a, b: a if c else b, exact=True
+from tapelaws.ops.kit import (
+    Array,
+    Ball,
+    Fields,
+    Hidden,
+    Shape,
+    Tensor,
+    elementwise,
+    masked_last,
+    primitive,
+    shapes,
 )
+
+
+def _half_false(position: int, x: Array) -> Array:
+    return x if position else np.where((abs(x) > 0.4) & (abs(x) < 1.25), 0, x)
+
+
+def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list[Array], Fields]:
+    condition, a, b = operands
+    return masked_last(hidden, [np.where(hidden(condition.shape), 0, np.ones_like(condition)), a, b], fields)
+
+
+_SAMPLES = elementwise(3).but(main=1, domain=_half_false, hazards=["ties"], mask=_masked)
+
+
+@primitive(samples=_SAMPLES, meaning=lambda c, a, b: a if c else b, exact=True)
 def where(condition: Shape, a: Shape, b: Shape) -> Shape:
     """a where the condition is not 0, as a NaN is not, and b elsewhere."""
     return shapes.broadcast(condition, a, b)

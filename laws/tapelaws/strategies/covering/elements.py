@@ -1,0 +1,88 @@
+"""Situations that are about the numbers: masks, zeros, ties and the ends of an op's domain."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from math import isfinite, prod
+
+import numpy as np
+
+from tapelaws.model.cases import TapeCase
+from tapelaws.model.tensors import Array, Shape
+from tapelaws.strategies.covering.placements import Placement, Placements, best
+from tapelaws.strategies.covering.scenes import Scene, Situation
+
+ROWS, COLUMNS = 18, 132
+_LENGTHS = np.array([16, 32, 64, 128, 1, COLUMNS - 1])
+"""Of the hidden stretch, from row to row: the usual tiles, and the least and most."""
+
+# Whether an element is hidden, by its row and column. No row is hidden in full.
+_MASKS: Mapping[str, Callable[[Array, Array], Array]] = {
+    "prefixes": lambda i, j: j < _LENGTHS[i % len(_LENGTHS)],
+    "suffixes": lambda i, j: j >= _LENGTHS[i % len(_LENGTHS)],
+    "upper triangle": lambda i, j: j > i,
+    "lower triangle": lambda i, j: j < i,
+    "tiles of 16": lambda i, j: (i // 16 + j // 16) % 2 == 0,
+    "tiles of 64": lambda i, j: (i + j // 64) % 2 == 1,
+    "scattered": lambda i, j: (i + j * j) % 7 < 2,
+}
+
+
+def masks(placements: Placements) -> Iterator[Situation]:
+    """An op that takes no mask may still stand before one, and so has zeros in its cotangent."""
+    op = placements.op
+    rank = max(min(op.samples.ranks), 2)
+
+    def wide() -> list[Placement]:
+        main = (*[1] * (rank - 2), ROWS, COLUMNS)
+        candidates = placements.around(main, [COLUMNS])
+        return best(candidates, lambda one: [shape[-2:] for shape in one.shapes].count(main[-2:]))
+
+    if op.samples.mask or any(one.result for one in placements.usual):
+        for name, mask in _MASKS.items():
+            title = name if op.samples.mask else f"{name} of the cotangent"
+            yield Situation(title, wide, partial(_masked, mask))
+
+
+def _masked(mask: Callable[[Array, Array], Array], scene: Scene) -> TapeCase:
+    def hidden(shape: Shape) -> Array:
+        rows, columns = np.indices((1, 1, *shape)[-2:])
+        return np.broadcast_to(mask(rows, columns).reshape(shape[-2:]), shape)
+
+    if scene.op.samples.mask:
+        values, scene.fields = scene.op.samples.mask(hidden, scene.operands(), scene.fields)
+        return scene.swept(scene.placed(scene.sources(values)))
+    y = scene.placed()
+    return scene.swept(y, np.where(hidden(scene.shapes[y]), 0, scene.like(y)))
+
+
+def special_values(placements: Placements) -> Iterator[Situation]:
+    def usual() -> list[Placement]:
+        return best(placements.usual, lambda one: prod(one.operands[0]) >= 100)
+
+    yield Situation("zeros", usual, partial(_with_specials, lambda _: [0, 0, 1]))
+    yield Situation("ties", usual, _tied)
+    yield Situation("ends of the domain", usual, partial(_with_specials, _ends))
+
+
+def _ends(scene: Scene) -> list[float]:
+    """Where domains end and kinks lie: at 0, at ±1, and at what a field says."""
+    fields = {**scene.op.defaults, **scene.fields}.values()
+    stated = [x for x in fields if isinstance(x, float) and isfinite(x) and abs(x) >= 2**-6]
+    return [0, 1, -1, *stated[:2]]
+
+
+def _with_specials(specials: Callable[[Scene], list[float]], scene: Scene) -> TapeCase:
+    """Elements at one place take them in every combination. Most stay ordinary, so that bounds still tell."""
+    values, listed = scene.operands(), np.array(specials(scene), scene.dtype)
+    for position, x in enumerate(values):
+        steps = np.arange(min((x.size + 2) // 3, len(listed) ** len(values)))
+        x.flat[steps] = listed[steps // len(listed) ** position % len(listed)]
+    return scene.swept(scene.placed(scene.sources(scene.in_their_domains(values))))
+
+
+def _tied(scene: Scene) -> TapeCase:
+    """The greatest and the least of each operand come several times, side by side."""
+    values = scene.operands()
+    for x in values:
+        x.flat[: (x.size + 5) // 6], x.flat[x.size - x.size // 6 :] = 2, -2
+    return scene.swept(scene.placed(scene.sources(scene.in_their_domains(values))))

@@ -3,7 +3,6 @@ backend's scope."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from hypothesis import strategies as st
@@ -16,7 +15,7 @@ from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies import numbers
 from tapelaws.strategies.builder import Builder
-from tapelaws.strategies.numbers import EXACT, ROUGH, ZEROS, Distribution
+from tapelaws.strategies.numbers import APART, EXACT, ROUGH, ZEROS, Distribution
 from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.tapes import DEEP
@@ -129,11 +128,11 @@ def every_magnitude(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
 
 
 @composite
-def of_magnitude(draw: st.DrawFn, scope: Scope, name: str, share: float, negative: bool = False) -> TapeCase:
-    """The first operand is huge or tiny throughout, and the others are near 1."""
-    builder, op = _about(draw, scope, name, [ROUGH], max_elements=400), OPS[name]
-    builder.distribution = (partial(numbers.of_magnitude, share, negative),)
-    first = _leaf(builder, op, _filled_shape(builder, op))
+def of_style(draw: st.DrawFn, scope: Scope, name: str, style: numbers.Style) -> TapeCase:
+    """The main operand has such numbers throughout, and the others are near 1. A norm over two or three
+    elements has hardly any gradient, so the axes are longer."""
+    builder, op = _about(draw, scope, name, [(style,)], max_elements=400), OPS[name]
+    first = _leaf(builder, op, _filled_shape(builder, op, (4, 5, 6, 7)))
     builder.distribution = ROUGH
     return _swept(builder, _on(builder, op, first))
 

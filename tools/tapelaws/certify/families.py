@@ -60,8 +60,12 @@ def of_op(name: str, subject: Subject) -> list[Family]:
     return sorted((*designed, *_at_random(name, scope)), key=lambda family: SIZES.index(family.size))
 
 
+def _of_style(scope: Scope, name: str, style: numbers.Style) -> Callable[[], SearchStrategy[Any]]:
+    return partial(tape_samples.of_style, scope, name, style)
+
+
 def _at_random(name: str, scope: Scope) -> Iterator[Family]:
-    op = OPS[name]
+    op, of_style = OPS[name], partial(_of_style, scope, name)
     yield Family("any shapes", 20, partial(tape_samples.alone, scope, name, [EXACT, ROUGH, SPREAD]))
     yield Family("rough", 10, partial(tape_samples.filled, scope, name, ROUGH))
     yield Family("zeros and ties", 8, partial(tape_samples.filled, scope, name, ZEROS))
@@ -75,10 +79,11 @@ def _at_random(name: str, scope: Scope) -> Iterator[Family]:
     if op.has_own_bound and op.samples.group == "elements":
         yield Family("every magnitude", 8, partial(tape_samples.every_magnitude, scope, name))
     elif op.has_own_bound:
-        of_size = partial(tape_samples.of_magnitude, scope, name)
         for size, (share, negative) in _MAGNITUDES.items():
-            milder = partial(of_size, copysign(0.3, share), negative)
-            yield Family(size, 2, partial(of_size, share, negative), milder=milder)
+            usual, milder = (
+                partial(numbers.of_magnitude, x, negative) for x in (share, copysign(0.3, share))
+            )
+            yield Family(size, 2, of_style(usual), milder=of_style(milder))
     yield from (family for hazard, family in _by_hazard(scope, name) if hazard in op.samples.hazards)
 
 
@@ -86,11 +91,11 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
     def filled(style: numbers.Style) -> Callable[[], SearchStrategy[Any]]:
         return partial(tape_samples.filled, scope, name, (style,))
 
-    peaked = partial(tape_samples.peaked, scope, name)
+    peaked, off_centre = partial(tape_samples.peaked, scope, name), _of_style(scope, name, numbers.off_centre)
     yield "offsets", Family("large offset", 16, filled(numbers.crowded), milder=filled(numbers.displaced))
     yield "common offset", Family("common offset", 6, filled(numbers.huddled))
-    yield "variance", Family("large mean", 8, filled(numbers.off_centre))
-    yield "variance", Family("very large mean", 2, filled(numbers.huddled), milder=filled(numbers.off_centre))
+    yield "variance", Family("large mean", 8, off_centre)
+    yield "variance", Family("very large mean", 2, _of_style(scope, name, numbers.huddled), milder=off_centre)
     yield "peaks", Family("peak past a tile", 3, partial(peaked, (33, 65, 257)))
     yield "peaks", Family("peak past a block", 3, partial(peaked, tape_samples.LONG_EXTENTS))
     yield "peaks", Family("near ties", 4, filled(numbers.close))

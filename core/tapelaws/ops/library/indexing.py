@@ -24,9 +24,9 @@ def _indices(choices: Choices, extent: int, count: int) -> tuple[int, ...]:
 
 def _require_within(x: Shape, axis: int, indices: Integers) -> None:
     extent = x[shapes.axis_index(len(x), axis)]
-    for index in indices:
-        if not 0 <= index < extent:
-            raise IndexOutOfRange(f"index {index} does not lie within an extent of {extent}")
+    if any(not 0 <= index < extent for index in set(indices)):
+        index = next(index for index in indices if not 0 <= index < extent)
+        raise IndexOutOfRange(f"index {index} does not lie within an extent of {extent}")
 
 
 def _draw_selection(choices: Choices, x: Shape) -> Drawn:

@@ -32,10 +32,12 @@ def masks(placements: Placements) -> Iterator[Situation]:
     op = placements.op
     rank = max(min(op.samples.ranks), 2)
 
+    def room(placement: Placement) -> tuple[int, ...]:
+        rows, columns = (0, 0, *placement.shapes[-2 if op.samples.mask else -1])[-2:]
+        return placements.fullness(placement)[0], min(columns, COLUMNS), min(rows, ROWS)
+
     def wide() -> list[Placement]:
-        main = (*[1] * (rank - 2), ROWS, COLUMNS)
-        candidates = placements.around(main, [COLUMNS])
-        return best(candidates, lambda one: [shape[-2:] for shape in one.shapes].count(main[-2:]))
+        return best(placements.around((*[1] * (rank - 2), ROWS, COLUMNS), [COLUMNS]), room)
 
     if op.samples.mask or any(one.result for one in placements.usual):
         for name, mask in _MASKS.items():

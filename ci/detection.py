@@ -8,7 +8,6 @@ tests do.
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -30,18 +29,33 @@ from tapelaws.checking.reach import cases_of
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
 from tapelaws.laws import Law
-from tapelaws.model.backend import Backend, Case
+from tapelaws.model.backend import Backend, Case, Hello
 from tapelaws.model.cases import Backward, TapeCase
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.mutants.known import KINDS, PLANTED, Planted
-from tapelaws.mutants.known.in_ops import BROADCASTING
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies import step_samples, tape_samples
 from tapelaws.strategies.numbers import rough
 from tapelaws.strategies.scope import Scope
 
 TORCH = load("torch")
-USUAL_CASES = 10
+USUAL_CASES = 20
+
+
+class Modest:
+    """A backend with a faulty op, that lists no feature but `seed` and any that the fault itself needs."""
+
+    def __init__(self, planted: Planted) -> None:
+        backend, (op, _, field) = planted.backend, planted.place.partition(".")
+        needed = ("seed", "repeat_backward" * (planted.kind.number == 4), OPS[op].features.get(field))
+        self.run, self._hello = backend.run, replace(backend.hello(), features=tuple(filter(None, needed)))
+
+    def hello(self) -> Hello:
+        return self._hello
+
+
+def subject_with(planted: Planted) -> Subject:
+    return Subject(Modest(planted) if planted.law.startswith("op.") else planted.backend)
 
 
 def is_caught(planted: Planted, subject: Subject, seed: int, waived: tuple[Cause, ...] = ()) -> bool:
@@ -62,15 +76,10 @@ def piped(planted: Planted) -> Pipe:
 
 @cache
 def usual_cases(place: str) -> list[Case]:
-    """One op on small random tensors, with and without broadcasting; or a few steps with random options."""
+    """One op on small random tensors, with random fields and broadcasts; or a few steps with random options."""
     hello = replace(TORCH.hello(), dtypes=("float64",), features=("seed",))
     strategies = [step_samples.any_options(hello, Scope.of(hello), place)] if place in OPTIMIZERS else []
     strategies += [tape_samples.filled(Scope.of(hello), place, (rough,))] if place in OPS else []
-    strategies += (
-        [tape_samples.stretched(Scope.of(hello), place)]
-        if place in BROADCASTING and OPS[place].arity == 2
-        else []
-    )
     return [
         case
         for one in strategies
@@ -128,11 +137,9 @@ def sound_cases(test: Any, place: str) -> list[Case]:
 def catches(planted: Planted, seeds: int) -> Iterator[bool]:
     backend = planted.backend
     seeds = 1 if planted.kind.shows_as == "convention" else seeds  # A probe has no seed.
-    with closing(piped(planted)) as pipe:
-        for subject in (Subject(backend), Subject(pipe)):
-            yield all(is_caught(planted, subject, seed) for seed in range(seeds))
+    yield all(is_caught(planted, subject_with(planted), seed) for seed in range(seeds))
     for test in (allclose_fails, gradcheck_fails):
-        yield any(test(backend, case) for case in sound_cases(test, planted.place))
+        yield any(test(backend, case) for case in sound_cases(test, planted.place.partition(".")[0]))
 
 
 def main(seeds: int, patterns: list[str]) -> int:
@@ -144,7 +151,7 @@ def main(seeds: int, patterns: list[str]) -> int:
             if one.kind is kind and any(fnmatchcase(one.name, p) for p in patterns)
         ]
         if rows := [list(catches(one, seeds)) for one in places]:
-            missed += [one.name for one, row in zip(places, rows, strict=True) if not all(row[:2])]
+            missed += [one.name for one, row in zip(places, rows, strict=True) if not row[0]]
             counts = " | ".join(str(sum(column)) for column in zip(*rows, strict=True))
             print(f"| {kind.number} | {kind.title} | {kind.fault} | {len(places)} | {counts} |", flush=True)
     print(f"missed on some seed: {', '.join(missed) or 'none'}", file=sys.stderr)
@@ -156,7 +163,7 @@ def hidden_by(path: Path, seeds: int) -> list[str]:
     return [
         name
         for name, planted in PLANTED.items()
-        if not all(is_caught(planted, Subject(planted.backend), seed, waived) for seed in range(seeds))
+        if not all(is_caught(planted, subject_with(planted), seed, waived) for seed in range(seeds))
     ]
 
 

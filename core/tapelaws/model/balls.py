@@ -211,7 +211,8 @@ class Ball:
         return self._product(self._ball(other), np.multiply, 1)
 
     def __matmul__(self, other: "Ball") -> "Ball":
-        return self._product(other, np.matmul, self.shape[-1])
+        # Without BLAS, whose threads take a hundred times as long on a long thin product if cores are short.
+        return self._product(other, partial(np.einsum, "...ik,...kj->...ij"), self.shape[-1])
 
     def __truediv__(self, other: "Ball | float") -> "Ball":
         p, b = self.precision, self._ball(other)

@@ -41,7 +41,7 @@ def _mse_vjp_regrouped(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> tuple[Tens
     return scaled * (a - b), scaled * (b - a)
 
 
-def _ties_take_all(g: Tensor, y: Tensor, x: Tensor, axes: Any, keepdims: bool) -> Tensor:
+def all_to_each_tie(g: Tensor, y: Tensor, x: Tensor, axes: Any, keepdims: bool) -> Tensor:
     return x.equal(x).where(x.equal(spread(y, x.shape, axes)), 1).where(spread(g, x.shape, axes), 0)
 
 
@@ -71,7 +71,7 @@ wrong_value("cross_entropy", "offset_added_back", "A large maximum rounds the lo
 wrong_value("layer_norm", "variance_in_one_pass", "It is mean(x * x) - mean(x)^2.", variance_in_one_pass)
 
 wrong_vjp("mean", "mean_vjp_over_all", "N counts all of x.", _divided_by_all)
-ties_take_all = wrong_vjp("max", "ties_take_all", "Each element of a tie is sent all of g.", _ties_take_all)
+wrong_vjp("max", "ties_take_all", "Each element of a tie is sent all of g.", all_to_each_tie)
 wrong_vjp("softmax", "softmax_vjp_distributed", "y is inside.", lambda g, y, x: g * y - y * row_sums(g * y))
 wrong_vjp(
     "softmax",

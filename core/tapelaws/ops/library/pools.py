@@ -118,11 +118,12 @@ def max_pool(
     return priority.equal(priority.max(2, keepdims=True)).where(windows, 0).sum(2).reshape(shape)
 
 
-@bounded_as(max_pool)
-def _(x: Tensor, **fields: Any) -> Tensor:
-    """Any share of a tie."""
+def max_of_windows(x: Tensor, **fields: Any) -> Tensor:
     windows, _, shape = _windows(x, -inf, **fields)
     return windows.max(2).reshape(shape)
+
+
+bounded_as(max_pool)(max_of_windows)  # It allows any share of a tie.
 
 
 @op(

@@ -1,7 +1,8 @@
 """Faults 1 to 15, in tapes."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,20 @@ from tapelaws.model.cases import Backward, Sweep
 from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.mutants import rows
 from tapelaws.mutants.elementwise import flushed
-from tapelaws.mutants.in_one_op import altered, with_body
+from tapelaws.mutants.in_one_op import altered, with_body, with_derivative
 from tapelaws.mutants.known.kinds import kind
-from tapelaws.mutants.movement import scatter_assigns, scattering
+from tapelaws.mutants.movement import scattering
 from tapelaws.mutants.registry import Evaluation, right
 from tapelaws.mutants.sums import BroadcastAveraged
+from tapelaws.ops import Tensor
+from tapelaws.ops.fields import Fields
+from tapelaws.ops.library.indexing import flat_positions
+from tapelaws.ops.library.pools import max_of_windows
+from tapelaws.ops.library.sum import spread, terms_in_each
+from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, computed
 from tapelaws.reference.arithmetic import Arithmetic
-from tapelaws.reference.primitives import Recorded, Sent
+from tapelaws.reference.primitives import OnArrays, Recorded, Sent
 from tapelaws.reference.tape import ReferenceTape
 
 _OURS = [op for op in computed() if op.is_built_in and op.is_differentiable]
@@ -29,7 +36,14 @@ _REDUCING = [
     for op in computed("sums", "losses", "rows")
     if op in _OURS and op.name not in ("max", "min", "prod")
 ]
+_INDEXING = ["index_select", "scatter_add", "gather", "pad", "attention", "conv", "conv_transpose"]
+_INDEXING += [op.name for op in computed("windows") if op in _OURS]
 OF_OP = "op.{}"
+
+
+def _interpreted_by(interpreter: type[OnArrays], op: Op) -> Evaluation:
+    """For a fault in a part of the op's body."""
+    return lambda ar, *operands, **fields: interpreter(ar).recorded(op, operands, fields)
 
 
 def with_vjp(
@@ -145,13 +159,24 @@ def tile_edge(op: str) -> Any:
     return with_vjp(op, lambda vjp, g, _: [(position, trimmed(part)) for position, part in vjp(trimmed(g))])
 
 
-@kind(9, "ties in max", ["max"], OF_OP)
+@kind(9, "ties in max", ["max", "min", "maximum", "minimum", "max_pool"], OF_OP)
 def ties_in_max(op: str) -> Any:
-    """Each element that equals the maximum is sent the whole gradient."""
-    return rows.ties_take_all
+    """Each element that equals the maximum, or the minimum, is sent the whole gradient."""
+
+    class TiesTakeAll(OnArrays):
+        def sent(self, one: Op, arguments: Sequence[Array], fields: Fields) -> Iterator[tuple[int, Array]]:
+            return super().sent(replace(one, vjp=all_to_each.get(one.name, one.vjp)), arguments, fields)
+
+    def to_each_operand(g: Tensor, y: Tensor, *operands: Tensor) -> list[Tensor]:
+        return [x.equal(y).where(g, 0) for x in operands]
+
+    all_to_each = {"max": rows.all_to_each_tie, "maximum": to_each_operand, "minimum": to_each_operand}
+    return _interpreted_by(
+        TiesTakeAll, replace(OPS[op], body=max_of_windows) if op == "max_pool" else OPS[op]
+    )
 
 
-@kind(10, "duplicate indices", ["index_select", *BROADCASTING], OF_OP)
+@kind(10, "duplicate indices", [*_INDEXING, "broadcast_to", *BROADCASTING], OF_OP)
 def duplicate_indices(op: str) -> Any:
     """Where one element was read several times, the VJP stores and does not add, so only the last read
     counts."""
@@ -162,7 +187,15 @@ def duplicate_indices(op: str) -> Any:
             last = tuple(slice(-1, None) if extent == 1 else slice(None) for extent in padded)
             return super().sum_to(np.asarray(x[last]), shape)
 
-    return scatter_assigns if op == "index_select" else right(op, LastCopyWins)
+    class Stores(OnArrays):
+        def primitive(self, one: Op, operands: Sequence[Array], fields: Fields) -> Array:
+            if one.name != "scatter_add":
+                return super().primitive(one, operands, fields)
+            (base, source), stored = operands, np.zeros_like(operands[0])
+            stored.flat[flat_positions(base.shape, source.shape, **fields)] = source.ravel()
+            return np.asarray(base + stored)
+
+    return _interpreted_by(Stores, OPS[op]) if op in _INDEXING else right(op, LastCopyWins)
 
 
 @kind(
@@ -175,16 +208,35 @@ def singular_point(op: str) -> Any:
     )
 
 
-@kind(12, "large logits", ["cross_entropy", "softmax", "layer_norm", "mse_loss"], OF_OP)
+_WITH_AN_OFFSET = [op for op in EVERY_OP if {"offsets", "variance"} & {*OPS[op].samples.hazards}]
+
+
+@kind(12, "large logits", _WITH_AN_OFFSET, OF_OP)
 def large_logits(op: str) -> Any:
     """A large common offset is taken off only after it has rounded the small terms away."""
+
+    def variance(x: Tensor, axes: Any, keepdims: bool, correction: int) -> Tensor:
+        count = terms_in_each(x.shape, axes)
+        return ((x * x).sum(axes, keepdims) - x.sum(axes, keepdims) ** 2 / count) / max(count - correction, 0)
+
+    def through_the_result(g: Tensor, y: Tensor, x: Tensor, axes: Any, keepdims: bool) -> Tensor:
+        return spread(g, x.shape, axes) * (x - spread(y, x.shape, axes)).exp()
+
+    class InOnePass(OnArrays):
+        def value(self, one: Op, operands: Sequence[Array], fields: Fields) -> Array:
+            faulty = replace(one, body=rows.variance_in_one_pass) if one.name == "layer_norm" else one
+            return super().value(faulty, operands, fields)
+
     bodies: dict[str, Callable[..., Any]] = {
         "cross_entropy": rows.offset_added_back,
         "softmax": lambda x: rows.log_softmax_with_its_offset(x).exp(),
-        "layer_norm": rows.variance_in_one_pass,
+        "log_softmax": rows.log_softmax_with_its_offset,
+        "var": variance,
         "mse_loss": lambda a, b: ((a * a - 2 * a * b) + b * b).mean(),
     }
-    return with_body(op, bodies[op])
+    if op == "logsumexp":
+        return with_derivative(op, through_the_result)
+    return with_body(op, bodies[op]) if op in bodies else _interpreted_by(InOnePass, OPS[op])
 
 
 @kind(13, "non-determinism", [*BROADCASTING, *_REDUCING, "index_select"], OF_OP, shows_as="repeatable")
@@ -210,7 +262,7 @@ def flush_to_zero(op: str) -> Any:
     return altered(op, flushed, flushed)
 
 
-@kind(15, "micro-batches", ["mean", "mse_loss", "cross_entropy"], OF_OP)
+@kind(15, "micro-batches", ["mean", *(op.name for op in computed("losses") if op in _OURS)], OF_OP)
 def micro_batches(op: str) -> Any:
     """The rows are split unevenly, and the gradient is that of the mean of the two parts' means."""
 

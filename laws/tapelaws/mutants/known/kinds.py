@@ -43,13 +43,13 @@ PLANTED: dict[str, Planted] = {}
 def kind(
     number: int, title: str, places: Iterable[str], law: str, shows_as: str = "correct"
 ) -> Callable[[Maker], Maker]:
-    """`law` is the law of a certificate that must catch it, with {} for the place. The docstring is the
-    fault."""
+    """`law` is the law of a certificate that must catch it, with {} for the place up to any dot. The
+    docstring is the fault."""
 
     def register(make: Maker) -> Maker:
         KINDS[number] = Kind(number, title, " ".join((inspect.getdoc(make) or "").split()), shows_as)
         for place in places:
-            planted = Planted(KINDS[number], place, law.format(place), make)
+            planted = Planted(KINDS[number], place, law.format(place.partition(".")[0]), make)
             PLANTED[planted.name] = planted
         return make
 

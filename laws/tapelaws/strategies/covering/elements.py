@@ -8,6 +8,7 @@ import numpy as np
 
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.tensors import Array, Shape
+from tapelaws.strategies.covering import field_pairs
 from tapelaws.strategies.covering.placements import Placement, Placements, best
 from tapelaws.strategies.covering.scenes import Scene, Situation
 
@@ -63,7 +64,11 @@ def special_values(placements: Placements) -> Iterator[Situation]:
 
     yield Situation("zeros", usual, partial(_with_specials, lambda _: [0, 0, 1]))
     yield Situation("ties", usual, _tied)
-    yield Situation("ends of the domain", usual, partial(_with_specials, _ends))
+    if placements.op.samples.group != "elements" or not placements.op.fields:
+        yield Situation("ends of the domain", usual, partial(_with_specials, _ends))
+        return
+    for one in field_pairs.situations(placements):  # A field may move the ends, as an exponent does.
+        yield one._replace(name=f"ends of the domain, with {one.name}", tape=partial(_with_specials, _ends))
 
 
 def _ends(scene: Scene) -> list[float]:

@@ -68,13 +68,19 @@ def short_axes(placements: Placements) -> Iterator[Situation]:
     def with_ones(main: Shape, extent: int) -> list[Placement]:
         return best(placements.around(main, [extent]), lambda one: placements.fullness(one)[0])
 
+    def with_nothing(main: Shape, extent: int) -> list[Placement]:
+        return best(placements.around(main, [extent]), lambda one: one.result[-rank:].count(0))
+
     yield Situation("all different", different)
     yield Situation("all equal", equal)
     yield Situation("all 1", partial(with_ones, (1,) * rank, 1))
     for axis in range(rank):
         yield Situation(f"axis {axis} is 1", partial(with_ones, with_extent((4,) * rank, axis, 1), 3))
+        if list(placements.around(empty := with_extent((2,) * rank, axis, 0))):
+            yield Situation(f"axis {axis} is empty", partial(with_nothing, empty, 2))
     if _has_an_open_extent(placements):
-        yield Situation("the other operand's own axis is 1", partial(with_ones, (4,) * rank, 1))
+        yield Situation("its own axis is 1", partial(with_ones, (4,) * rank, 1))
+        yield Situation("its own axis is empty", partial(with_nothing, (1,) * rank, 0))
 
 
 def _has_an_open_extent(placements: Placements) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tapelaws.formats.declared_limits import NO_LIMITS
 from tapelaws.model.cases import Node
 from tapelaws.model.refusals import Refusal
 from tapelaws.model.tensors import Shape
@@ -43,9 +44,10 @@ class Placement(NamedTuple):
 class _EvenChoices(Builder):
     """Each option is as likely as any other, so that no pair of them is rare."""
 
-    def __init__(self, scope: Scope, op: Op, extents: Sequence[int], may_broadcast: bool = False) -> None:
-        self._random, self._extents, self._may_broadcast = random.Random(op.name), extents, may_broadcast
+    def __init__(self, scope: Scope, op: Op, extents: Sequence[int]) -> None:
+        self._random, self._extents, self._op = random.Random(op.name), extents, op
         super().__init__(plainest(), scope=scope)
+        self.limits = NO_LIMITS  # A situation beyond them is reported as that.
 
     def between(self, low: int, high: int) -> int:
         return self._random.randint(low, high)
@@ -60,7 +62,8 @@ class _EvenChoices(Builder):
         return self.pick(self._extents)
 
     def broadcast_partner(self, shape: Shape, spare_axes: int = 0) -> Shape:
-        return super().broadcast_partner(shape, spare_axes) if self._may_broadcast else shape
+        """Operands that broadcast have situations of their own."""
+        return super().broadcast_partner(shape, spare_axes) if self._op.samples.own_axes is None else shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +90,7 @@ class Placements:
         return len(self.op.fields) + 2 * bool(self.op.samples.factors)
 
     def sampled(self, count: int) -> list[Placement]:
-        choices = _EvenChoices(self.scope, self.op, EXTENTS, may_broadcast=self.op.samples.own_axes is None)
+        choices = _EvenChoices(self.scope, self.op, EXTENTS)
         choices.limits = limits = self.scope.limits.of_op(self.op.name)
         low = 1 if self.op.samples.factors else 2  # Its factors may be about extents.
         mains = [
@@ -120,7 +123,7 @@ class Placements:
 
     def _placed(self, choices: Builder, mains: Iterable[Shape]) -> Iterator[Placement]:
         for main in map(self.op.samples.fitted, mains):
-            if len(main) in self.op.samples.ranks:
+            if choices.suits(self.op, main):
                 yield from self._valid(*choices.sample(self.op, main))
 
     def _valid(self, operands: Sequence[Shape], fields: Fields) -> list[Placement]:

@@ -16,6 +16,8 @@ from tapelaws.model.tensors import Array, Slot
 
 Naming: TypeAlias = Callable[[Array], str]
 """Gives an expression for an array."""
+MOST_LISTED = 10_000
+"""Python takes seconds to compile a literal list of a million indices."""
 
 
 def forward(case: TapeCase, plan: Plan, adapter: Adapter) -> str:
@@ -43,6 +45,8 @@ def forward(case: TapeCase, plan: Plan, adapter: Adapter) -> str:
 def _field(name: str, value: Any) -> str:
     if isinstance(value, float) and not math.isfinite(value):
         return f"float('{value}')"
+    if isinstance(value, tuple) and len(value) > MOST_LISTED:
+        return f"[*map(int, {' '.join(map(str, value))!r}.split())]"
     return repr(list(value) if name in ("indices", "targets") else value)
 
 

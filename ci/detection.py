@@ -76,7 +76,7 @@ def piped(planted: Planted) -> Pipe:
 
 @cache
 def usual_cases(place: str) -> list[Case]:
-    """One op on small random tensors, with random fields and broadcasts; or a few steps with random options."""
+    """One op on small random tensors and fields, or a few steps with random options."""
     hello = replace(TORCH.hello(), dtypes=("float64",), features=("seed",))
     strategies = [step_samples.any_options(hello, Scope.of(hello), place)] if place in OPTIMIZERS else []
     strategies += [tape_samples.filled(Scope.of(hello), place, (rough,))] if place in OPS else []

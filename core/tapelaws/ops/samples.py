@@ -1,6 +1,6 @@
 """What the generators of cases need to know of an op. They have no list of ops of their own."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -62,6 +62,8 @@ class Samples:
     factors: Callable[..., Mapping[str, Hashable]] | None = None
     """From the operands' shapes and the fields, more facts whose values a certificate pairs with each other
     and with the fields'. One that has a field's name takes its place."""
+    layers: Callable[[], Iterable[Drawn]] = tuple
+    """All operands and the fields, as common models have them. Libraries have special kernels for those."""
     mask: Masking | None = None
     """For an op that takes a mask. It is told what is hidden of a shape, and changes operands and fields."""
     cases: int = 100

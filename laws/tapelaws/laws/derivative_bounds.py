@@ -36,8 +36,9 @@ def by_any_rules(case: TapeCase, name: str) -> dict[int, Ball]:
     """Nothing is known if a value may not be finite, or lies near a kink, where each backend may choose."""
     direction = case.directions[name]
     with np.errstate(all="ignore"):
-        traced = differentiated(case, name, direction)[0].case
-        is_smooth = _has_smooth_values(case) and not _compares_a_tie(traced)
+        is_smooth = _has_smooth_values(case)
+        if is_smooth and name == "hvp":
+            is_smooth = not _compares_a_tie(differentiated(case, name, direction)[0].case)
         scale = max((abs(t).max(initial=0) for t in direction.tangents if t is not None), default=0)
         scale *= 1 if direction.seed is None else abs(direction.seed).max(initial=0)
         unit = max(np.finfo(dtype).eps for dtype in {*case.dtypes}) / 2

@@ -71,9 +71,9 @@ def scattering(choose: Any) -> Any:
     return evaluate
 
 
-scatter_assigns = mutant(
-    "scatter_assigns", caught_by="calculus.exact", op="index_select", fault="Only the last read counts."
-)(scattering(lambda indices: list({index: j for j, index in enumerate(indices)}.values())))
+mutant("scatter_assigns", caught_by="calculus.exact", op="index_select", fault="Only the last read counts.")(
+    scattering(lambda indices: list({index: j for j, index in enumerate(indices)}.values()))
+)
 mutant("scatter_descends", caught_by="vjp.index_select", op="index_select", fault="It adds backwards.")(
     scattering(lambda indices: range(len(indices))[::-1])
 )

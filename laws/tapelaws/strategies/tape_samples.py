@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
-from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.model.tensors import Array, Shape
 from tapelaws.ops.fields import Fields
@@ -15,13 +14,10 @@ from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies import numbers
 from tapelaws.strategies.builder import Builder
-from tapelaws.strategies.numbers import APART, EXACT, ROUGH, ZEROS, Distribution
+from tapelaws.strategies.numbers import EXACT, ROUGH, ZEROS, Distribution
 from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.tapes import DEEP
-
-TILE_EXTENTS = (33, 31, 32, 63, 65, 127, 129, 257)
-LONG_EXTENTS = (1025, 1027, 2049, 2051, 4097, 4099)
 
 
 def with_cotangents_as_factors(case: TapeCase, scope: Scope) -> TapeCase:
@@ -168,23 +164,6 @@ def peaked(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> 
     x[..., -1] = 1000
     first = builder.add("leaf", value=x)
     return _swept(builder, _on(builder, op, first, {"axes": (x.ndim - 1,)} if "axes" in op.fields else None))
-
-
-@composite
-def long(draw: st.DrawFn, scope: Scope, name: str, extents: Sequence[int]) -> TapeCase:
-    """One axis ends just past a power of two. Its last step weighs as much as all the others."""
-    op = OPS[name]
-    distributions = [APART] if "ties" in op.samples.hazards else [EXACT, EXACT, ROUGH]
-    builder = _about(draw, scope, name, distributions, max_elements=4 * max(extents))
-    shape, extent = _filled_shape(builder, op, (2, 3))[: max(3, min(op.samples.ranks))], builder.pick(extents)
-    if not shape or extent > builder.limits.max_elements:
-        raise NoCase
-    first = _leaf(builder, op, shapes.with_extent(shape, builder.between(0, len(shape) - 1), extent))
-    output = _on(builder, op, first)
-    cotangent = _cotangent(builder, output)
-    for axis in (axis for axis, n in enumerate(cotangent.shape) if n == extent):
-        cotangent.swapaxes(0, axis)[-1] *= 2 ** extent.bit_length()
-    return with_cotangents_as_factors(builder.case(Backward(output, cotangent)), scope)
 
 
 @composite

@@ -61,8 +61,8 @@ class Isolated(Remote):
             self.timeout, self._may_wait_longer = LONG_TIMEOUT_SECONDS, False
         return hello
 
-    def ask_about(self, case: Case) -> Result:
-        result: Result = self._call("run", case, self.timeout)
+    def ask_about(self, case: Case, seconds: float) -> Result:
+        result: Result = self._call("run", case, seconds)
         return result
 
     def script(self, case: Case) -> str | None:

@@ -22,8 +22,8 @@ class Pipe(Remote):
         self.process = Process(self._command)
         return decode_hello(self._ask(HELLO, self._start_timeout))
 
-    def ask_about(self, case: Case) -> Result:
-        return decode_answer(self._ask(encode_case(case), self.timeout), case)
+    def ask_about(self, case: Case, seconds: float) -> Result:
+        return decode_answer(self._ask(encode_case(case), seconds), case)
 
     def _ask(self, request: object, seconds: float) -> object:
         question = json.dumps(request)

@@ -4,9 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from tapelaws.backends.foreign import Foreign
 from tapelaws.backends.process import GRACE_SECONDS, Process
 from tapelaws.model.backend import Case, Result
+from tapelaws.model.cases import TapeCase
 from tapelaws.model.refusals import Refusal, Unsupported
 
 START_TIMEOUTS = 3
@@ -14,6 +17,13 @@ START_TIMEOUTS = 3
 SHRINKING_MARGIN = 4
 """While a hang is shrunk, a case may take this many times as long as the slowest so far."""
 LEAST_PATIENCE_SECONDS = 0.5
+ELEMENTS_A_TIMEOUT = 2**17
+"""A larger tape has more time, in proportion."""
+
+
+def _elements(case: Case) -> int:
+    sources = (node for node in case.nodes if not node.args) if isinstance(case, TapeCase) else ()
+    return sum(np.size(node.fields.get("value", 0)) for node in sources)
 
 
 class Remote(Foreign):
@@ -23,14 +33,14 @@ class Remote(Foreign):
         self.timeout, self._slowest, self._cannot_start = timeout, 0.0, ""
         self.process: Process | None = None
 
-    def ask_about(self, case: Case) -> Result:
+    def ask_about(self, case: Case, seconds: float) -> Result:
         raise NotImplementedError
 
     def answer(self, case: Case) -> Result:
         self.revive()
-        started = time.monotonic()
-        result = self.ask_about(case)
-        self._slowest = max(self._slowest, time.monotonic() - started)
+        started, timeouts = time.monotonic(), max(_elements(case) / ELEMENTS_A_TIMEOUT, 1)
+        result = self.ask_about(case, timeouts * self.timeout)
+        self._slowest = max(self._slowest, (time.monotonic() - started) / timeouts)
         return result
 
     def revive(self) -> None:

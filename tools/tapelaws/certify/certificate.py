@@ -1,5 +1,6 @@
 """All that a run has found, and whether that is a pass."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -13,8 +14,9 @@ from tapelaws.checking.examining import Plan
 from tapelaws.checking.failures import headline
 from tapelaws.checking.findings import grouped
 from tapelaws.checking.graded import LEVELS
-from tapelaws.checking.outcomes import Outcome, Tally
+from tapelaws.checking.outcomes import Coverage, Outcome, Tally
 from tapelaws.checking.subject import Subject
+from tapelaws.strategies.covering import TOPICS
 
 # A cell of the summary has the first of these that any of its laws has.
 _PRECEDENCE = ("failed", "inconclusive", "waived", "passed", "not covered")
@@ -130,6 +132,14 @@ class Certificate:
             {one.law: one.beyond_limits for one in self.outcomes if one.beyond_limits},
             [one.law for one in self.outcomes if one.law in whole or one.first.waived > one.first.judged],
         )
+
+    def topics(self) -> dict[str, Counter[Coverage]]:
+        """For each topic of the covering design, what became of its situations in all laws."""
+        counts = {topic: Counter[Coverage]() for topic in TOPICS}
+        for outcome in self.outcomes:
+            for topic, own in outcome.situations.items():
+                counts[topic].update(own.values())
+        return {topic: own for topic, own in counts.items() if own}
 
     def objections(self) -> list[str]:
         """Why the run does not pass."""

@@ -1,6 +1,6 @@
 """The families of cases that each law of a certificate has for a backend, and how many cases each gets."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from math import copysign
@@ -14,6 +14,8 @@ from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies import covering, directions, numbers, shards, step_samples, tape_samples
+from tapelaws.strategies.covering.placements import Placements
+from tapelaws.strategies.covering.scenes import InForwardMode, Scene, ToSecondOrder
 from tapelaws.strategies.numbers import DISTRIBUTIONS, EXACT, ROUGH, SPREAD, ZEROS
 from tapelaws.strategies.recipes import mapped
 from tapelaws.strategies.scope import Scope
@@ -37,27 +39,30 @@ _MAGNITUDES = {
     "small": (-0.45, False),
     "tiny": (-0.9, False),
 }
+_SCENES: Mapping[str, tuple[Any, ...]] = {"jvp": (InForwardMode,), "hvp": (ToSecondOrder, "mul")}
 
 
-def of_op(name: str, subject: Subject) -> list[Family]:
+def of_op(name: str, subject: Subject) -> Iterator[Family]:
     """The slow ones come last, so that a fault is first met in a small case."""
-    scope, op = subject.scope, OPS[name]
-    if not (scope.dtypes and scope.has("leaf", name)):
-        return []
-    widest = replace(scope, dtypes=scope.dtypes[-1:])
-    designed = (
-        Family(
-            one.name,
-            1,
-            partial(one.strategy, op, scope),
-            one.needs,
-            partial(one.strategy, op, widest),
-            topic,
-            one.size,
-        )
-        for topic, one in covering.situations(op, scope)
-    )
-    return sorted((*designed, *_at_random(name, scope)), key=lambda family: SIZES.index(family.size))
+    if (scope := subject.scope).dtypes and scope.has("leaf", name):
+        every = (*_by_design(covering.TOPICS, name, scope), *_at_random(name, scope))
+        yield from sorted(every, key=lambda family: SIZES.index(family.size))
+
+
+def _by_design(
+    topics: Mapping[str, covering.Topic], name: str, scope: Scope, scene: type[Scene] = Scene, *needs: str
+) -> Iterator[Family]:
+    op, placements = OPS[name], Placements(OPS[name], scope)
+    scopes = {dtype: replace(scope, dtypes=(dtype,)) for dtype in scope.dtypes}
+    for title, topic in topics.items():
+        for one in topic.situations(placements):
+            strategies = {dtype: partial(one.strategy, op, own, scene) for dtype, own in scopes.items()}
+            family = partial(Family, cases=1, needs=one.needs + needs, topic=title, size=one.size)
+            if topic.in_each_dtype:
+                yield from (family(f"{one.name}, {dtype}", strategy=own) for dtype, own in strategies.items())
+            else:
+                narrowest, *wider = strategies.values()
+                yield family(one.name, strategy=narrowest, milder=wider[-1] if wider else None)
 
 
 def _of_style(scope: Scope, name: str, style: numbers.Style) -> Callable[[], SearchStrategy[Any]]:
@@ -69,8 +74,6 @@ def _at_random(name: str, scope: Scope) -> Iterator[Family]:
     yield Family("any shapes", 20, partial(tape_samples.alone, scope, name, [EXACT, ROUGH, SPREAD]))
     yield Family("rough", 10, partial(tape_samples.filled, scope, name, ROUGH))
     yield Family("zeros and ties", 8, partial(tape_samples.filled, scope, name, ZEROS))
-    yield Family("tile edges", 4, partial(tape_samples.long, scope, name, tape_samples.TILE_EXTENTS))
-    yield Family("long", 8, partial(tape_samples.long, scope, name, tape_samples.LONG_EXTENTS))
     yield Family("wide", 3, partial(tape_samples.wide, scope, name))
     yield Family("far from 1", 8, partial(tape_samples.filled, scope, name, (numbers.remote,)))
     yield Family("any numbers", 8, partial(tape_samples.alone, scope, name, DISTRIBUTIONS))
@@ -97,7 +100,7 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
     yield "variance", Family("large mean", 8, off_centre)
     yield "variance", Family("very large mean", 2, _of_style(scope, name, numbers.huddled), milder=off_centre)
     yield "peaks", Family("peak past a tile", 3, partial(peaked, (33, 65, 257)))
-    yield "peaks", Family("peak past a block", 3, partial(peaked, tape_samples.LONG_EXTENTS))
+    yield "peaks", Family("peak past a block", 3, partial(peaked, (1025, 2051, 4099)))
     yield "peaks", Family("near ties", 4, filled(numbers.close))
     yield "ties", Family("ties", 4, filled(numbers.close))
     yield "many parts", Family("many parts", 3, partial(tape_samples.many_parts, scope, name))
@@ -106,6 +109,7 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
 
 def of_derivative(feature: str, name: str, subject: Subject) -> Iterator[Family]:
     if (scope := subject.scope).dtypes and scope.has("leaf", name, feature):
+        yield from _by_design(covering.TOPICS_OF_DERIVATIVES, name, scope, *_SCENES[feature])
         yield Family("alone", 8, partial(directions.of_one_op, scope, name, feature, squared=False))
         yield Family(
             "squared", 4, partial(directions.of_one_op, scope, name, feature, squared=True), ("mul",)

@@ -89,7 +89,7 @@ class _Families:
             self._examine(situation, math.ceil(plan.scale) if is_small else 1)
         except NoCase:
             return None if run.subject.limits is NO_LIMITS else "beyond its limits"
-        if is_small and situation.milder and tally.settled == before.settled:
+        if situation.milder and tally.settled == before.settled:
             with suppress(NoCase):
                 self._examine(
                     situation._replace(name=f"{situation.name} again", strategy=situation.milder), 1

@@ -26,6 +26,8 @@ from tapelaws.strategies.tape_samples import with_cotangents_as_factors
 
 # Counted in the units of `cost` and not in seconds, so that a seed always ends in the same case.
 BUDGET = 25_000
+LEAST_TRIES = 8
+"""At a case as large as the first. Each that succeeds leaves more of the budget for the next."""
 COST_OF_A_RESTART = 1000
 TRIES_AT_REPEATING = 4
 MOST_CONTROLS_TRIED = 3
@@ -73,7 +75,7 @@ class Shrinker:
             # Our own passes know tapes and runs, but not what else a law of `check` asks of its cases.
             if drawn and drawn.case is failure.case and not (self._law.kind and passes):
                 best = self._by_hypothesis(best, drawn)
-            self._budget = self._effort * BUDGET
+            self._budget = self._effort * max(BUDGET, LEAST_TRIES * cost(best.case))
             for simpler in passes:
                 candidates = simpler(best.case)
                 while self._budget > 0 and (candidate := next(candidates, None)):

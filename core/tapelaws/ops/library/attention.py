@@ -1,4 +1,6 @@
 import math
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import mpmath
@@ -95,6 +97,14 @@ def _factors(q: Shape, k: Shape, v: Shape, mask: Shape | None = None, **fields: 
     }
 
 
+def _layers() -> Iterator[Drawn]:
+    """Decoding one token or a few, and a whole prompt. A mask is the same for all heads."""
+    for width, (queries, keys) in product((32, 64, 80, 128), ((1, 9), (4, 9), (17, 17))):
+        operands: list[Shape] = [(2, 2, queries, width), *[(2, 2, keys, width)] * 2]
+        yield from ((operands, {"causal": causal}) for causal in (False, True))
+        yield [*operands, (2, 1, queries, keys)], {}
+
+
 def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list[Array], Fields]:
     """With `causal` too, a prefix would hide whole rows."""
     return masked_last(hidden, operands, {})
@@ -107,6 +117,7 @@ _SAMPLES = Samples(
     group="attention",
     spanning=lambda rows, terms, columns: [(1, 1, rows, terms), *[(1, 1, columns, terms)] * 2],
     factors=_factors,
+    layers=_layers,
     mask=_masked,
     cases=60,
 )

@@ -1,5 +1,8 @@
 """The convolution and its transpose. Each is one matrix product with the windows of its input."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -84,6 +87,16 @@ def _factors(x: Shape, weight: Shape, *_: Shape, groups: int, **fields: Any) -> 
     return _of_the_weight(x, weight, groups=groups) | remainders(x, weight[2:], **fields)
 
 
+def _layers(
+    kernels: Sequence[int], channels: Sequence[tuple[int, int]], is_transposed: bool
+) -> Iterator[Drawn]:
+    """`channels` has each number of them with its groups."""
+    for k, stride, padding, (c, groups) in product(kernels, (1, 2), (0, 1), channels):
+        made = c if groups > 1 else 8
+        weight = (c, made // groups, k, k) if is_transposed else (made, c // groups, k, k)
+        yield [(2, c, 8, 6), weight], {"stride": (stride,) * 2, "padding": (padding,) * 2, "groups": groups}
+
+
 _SAMPLES = Samples(
     _draw,
     ranks=(3, 4),
@@ -91,6 +104,7 @@ _SAMPLES = Samples(
     group="products",
     spanning=lambda rows, terms, columns: [(1, terms, columns), (rows, terms, 1)],
     factors=_factors,
+    layers=partial(_layers, (1, 3, 5), [(3, 1), (16, 1), (16, 16), (24, 24), (32, 32)], False),
     cases=60,
 )
 
@@ -163,6 +177,7 @@ def _transposed_meaning(
     samples=_SAMPLES.but(
         draw=_draw_transposed,
         factors=_of_the_weight,
+        layers=partial(_layers, (1, 2, 3, 4), [(16, 1), (8, 8)], True),
         spanning=lambda rows, terms, columns: [(1, terms, columns), (terms, rows, 1)],
     ),
     meaning=_transposed_meaning,

@@ -1,7 +1,8 @@
 """The maximum and the average of each window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from math import inf, prod
 from typing import Any
 
@@ -49,6 +50,12 @@ def _factors(x: Shape, **fields: Any) -> dict[str, bool]:
     return remainders(x, **_listed(x, **fields))
 
 
+def _layers() -> Iterator[Drawn]:
+    for k, stride, padding, ceil_mode in product((2, 3, 7), (1, 2), (0, 1), (False, True)):
+        sliding = {"kernel": (k, k), "stride": (stride, stride), "padding": (padding, padding)}
+        yield [(2, 8, 7, 7)], {**sliding, "ceil_mode": ceil_mode}
+
+
 def _samples(*names: str, flags: tuple[str, ...]) -> Samples:
     def draw(choices: Choices, x: Shape) -> Drawn:
         if choices.one_in(4, shrinks_to=True):
@@ -75,6 +82,7 @@ def _samples(*names: str, flags: tuple[str, ...]) -> Samples:
         accepts=lambda x, corners: 0 not in x[1:],
         group="windows",
         factors=_factors,
+        layers=_layers,
         cases=60,
     )
 

@@ -1,4 +1,6 @@
+from collections.abc import Iterator
 from fractions import Fraction
+from itertools import product
 from typing import Any
 
 import mpmath
@@ -8,12 +10,12 @@ from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.ops.kit import Array, Choices, Drawn, Integers, Samples, Shape, Tensor, bounded_as, op, shapes
 
 MODES = ("nearest", "bilinear")
+_WAYS: list[dict[str, Any]] = [{}, {"mode": "bilinear"}, {"mode": "bilinear", "align_corners": True}]
 
 
 def _draw(choices: Choices, x: Shape) -> Drawn:
     size = tuple(choices.pick((2 * n, n, n // 2 + 1, n + 1, 3, 1, 7)) for n in x[2:])
-    ways: list[dict[str, Any]] = [{}, {"mode": "bilinear"}, {"mode": "bilinear", "align_corners": True}]
-    return [], {"size": size, **choices.pick(ways)}
+    return [], {"size": size, **choices.pick(_WAYS)}
 
 
 def _shape(x: Shape, size: Integers, mode: str, align_corners: bool) -> Shape:
@@ -69,7 +71,14 @@ def _factors(x: Shape, size: Integers, **others: Any) -> dict[str, str]:
     return {f"size[{axis}]": change(x[2 + axis], m) for axis, m in enumerate(size)}
 
 
-_SAMPLES = Samples(_draw, [4], lambda x, corners: 0 not in x[1:], group="windows", factors=_factors, cases=60)
+def _layers() -> Iterator[Drawn]:
+    for image, factor, way in product(((4, 4), (6, 4), (4, 6)), (2, 3, 0.5), _WAYS):
+        yield [(2, 3, *image)], {"size": tuple(int(n * factor) for n in image), **way}
+
+
+_SAMPLES = Samples(
+    _draw, [4], lambda x, corners: 0 not in x[1:], group="windows", factors=_factors, layers=_layers, cases=60
+)
 
 
 @op(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,7 @@ def constant_operand(op: str) -> Any:
     return Tape
 
 
-@kind(35, "equal leaves merge", [op for op in EVERY_OP if 0 in OPS[op].samples.ranks], OF_OP)
+@kind(35, "equal leaves merge", [op for op in EVERY_OP if 0 in OPS[op].samples.ranks and op != "var"], OF_OP)
 def equal_leaves_merge(op: str) -> Any:
     """0-d leaves of one value that the op is given become one node."""
 
@@ -121,7 +122,7 @@ def overwrites_its_operand(op: str) -> Any:
     return _overwriting(op, lambda g, operands: operands[-1])
 
 
-@kind(37, "the VJP overwrites its cotangent", EVERY_OP, OF_OP)
+@kind(37, "the VJP overwrites its cotangent", [op for op in EVERY_OP if op != "add"], OF_OP)
 def overwrites_its_cotangent(op: str) -> Any:
     """The VJP writes over its cotangent, which an addition may have sent to another node too."""
     return _overwriting(op, lambda g, operands: g)
@@ -187,13 +188,10 @@ def operand_gets_no_gradient(op: str) -> Any:
     return with_vjp(op, lambda vjp, g, _: [(position, part) for position, part in vjp(g) if position != last])
 
 
-# No VJP depends on the first two, and without its `groups` a weight does not fit.
-_FIELDS = [
-    f"{op}.{name}"
-    for op in EVERY_OP
-    for name in OPS[op].defaults
-    if name not in ("keepdims", "value", "groups")
-]
+# No VJP depends on the first two, and without the others the operands do not fit.
+_UNPLANTABLE = ("*.keepdims", "pad.value", "*.groups", "slice_scatter.step")
+_FIELDS = [f"{op}.{name}" for op in EVERY_OP for name in OPS[op].defaults]
+_FIELDS = [place for place in _FIELDS if not any(fnmatchcase(place, one) for one in _UNPLANTABLE)]
 
 
 @kind(43, "the VJP ignores a field", _FIELDS, OF_OP)

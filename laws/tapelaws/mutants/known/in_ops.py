@@ -170,7 +170,11 @@ def ties_in_max(op: str) -> Any:
     def to_each_operand(g: Tensor, y: Tensor, *operands: Tensor) -> list[Tensor]:
         return [x.equal(y).where(g, 0) for x in operands]
 
-    all_to_each = {"max": rows.all_to_each_tie, "maximum": to_each_operand, "minimum": to_each_operand}
+    all_to_each: dict[str, Any] = {
+        "max": rows.all_to_each_tie,
+        "maximum": to_each_operand,
+        "minimum": to_each_operand,
+    }
     return _interpreted_by(
         TiesTakeAll, replace(OPS[op], body=max_of_windows) if op == "max_pool" else OPS[op]
     )

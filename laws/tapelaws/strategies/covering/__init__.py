@@ -5,29 +5,36 @@ and fields that serve a situation equally well.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
-from tapelaws.ops.record import Op
-from tapelaws.strategies.covering import elements, extents, field_pairs, layouts, sharing
+from tapelaws.strategies.covering import elements, extents, field_pairs, layouts, long_axes, sharing
 from tapelaws.strategies.covering.placements import Placements
 from tapelaws.strategies.covering.scenes import Situation
-from tapelaws.strategies.scope import Scope
 
-TOPICS: Mapping[str, Callable[[Placements], Iterator[Situation]]] = {
-    "fields": field_pairs.situations,
-    "broadcasts": extents.broadcasts,
-    "extents": extents.short_axes,
-    "constants": sharing.constants,
-    "equal operands": sharing.equal_operands,
-    "sharing": sharing.with_neighbours,
-    "layouts": layouts.situations,
-    "masks": elements.masks,
-    "special values": elements.special_values,
-    "long axes": extents.long_axes,
-    "over 2^24": extents.huge_tensors,
+
+class Topic(NamedTuple):
+    situations: Callable[[Placements], Iterator[Situation]]
+    in_each_dtype: bool = False
+    """Otherwise in the narrowest, for which kernels are tuned, and in the widest if that tells nothing."""
+
+
+TOPICS: Mapping[str, Topic] = {
+    "fields": Topic(field_pairs.situations, in_each_dtype=True),
+    "broadcasts": Topic(extents.broadcasts),
+    "extents": Topic(extents.short_axes),
+    "layers": Topic(extents.layers),
+    "constants": Topic(sharing.constants),
+    "equal operands": Topic(sharing.equal_operands),
+    "sharing": Topic(sharing.with_neighbours),
+    "layouts": Topic(layouts.situations),
+    "masks": Topic(elements.masks),
+    "special values": Topic(elements.special_values),
+    "block edges": Topic(long_axes.block_edges, in_each_dtype=True),
+    "long axes": Topic(long_axes.long_axes),
+    "over 2^24": Topic(long_axes.huge_tensors),
 }
-
-
-def situations(op: Op, scope: Scope) -> Iterator[tuple[str, Situation]]:
-    """Each with its topic."""
-    placements = Placements(op, scope)
-    return ((topic, one) for topic, design in TOPICS.items() for one in design(placements))
+TOPICS_OF_DERIVATIVES: Mapping[str, Topic] = {
+    "fields": Topic(field_pairs.situations),
+    "broadcasts": TOPICS["broadcasts"],
+    "special values": Topic(elements.zeros),
+}

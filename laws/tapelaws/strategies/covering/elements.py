@@ -58,17 +58,31 @@ def _masked(mask: Callable[[Array, Array], Array], scene: Scene) -> TapeCase:
     return scene.swept(y, np.where(hidden(scene.shapes[y]), 0, scene.like(y)))
 
 
-def special_values(placements: Placements) -> Iterator[Situation]:
-    def usual() -> list[Placement]:
-        return best(placements.usual, lambda one: prod(one.operands[0]) >= 100)
+def _roomy(placements: Placements) -> list[Placement]:
+    return best(placements.usual, lambda one: prod(one.operands[0]) >= 100)
 
-    yield Situation("zeros", usual, partial(_with_specials, lambda _: [0, 0, 1]))
+
+def zeros(placements: Placements) -> Iterator[Situation]:
+    yield Situation("zeros", partial(_roomy, placements), partial(_with_specials, lambda _: [0, 0, 1]))
+
+
+def special_values(placements: Placements) -> Iterator[Situation]:
+    op, usual = placements.op, partial(_roomy, placements)
+
+    def with_each_setting(name: str, tape: Callable[[Scene], TapeCase]) -> list[Situation]:
+        rows = field_pairs.situations(placements)
+        own = [one._replace(name=f"{name}, with {one.name}", tape=tape) for one in rows]
+        return own or [Situation(name, usual, tape)]
+
+    ends, infinities = partial(_with_specials, _ends), partial(_with_specials, lambda _: [-np.inf, np.inf])
+    yield from zeros(placements)
     yield Situation("ties", usual, _tied)
-    if placements.op.samples.group != "elements" or not placements.op.fields:
-        yield Situation("ends of the domain", usual, partial(_with_specials, _ends))
-        return
-    for one in field_pairs.situations(placements):  # A field may move the ends, as an exponent does.
-        yield one._replace(name=f"ends of the domain, with {one.name}", tape=partial(_with_specials, _ends))
+    if op.samples.group == "elements":  # A field may move the ends, as an exponent does.
+        yield from with_each_setting("ends of the domain", ends)
+    else:
+        yield Situation("ends of the domain", usual, ends)
+    if op.samples.group == "movement":  # What it leaves out must leave no trace.
+        yield from with_each_setting("infinities", infinities)
 
 
 def _ends(scene: Scene) -> list[float]:

@@ -8,7 +8,7 @@ import numpy as np
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.shapes import with_extent
 from tapelaws.model.tensors import Shape
-from tapelaws.strategies.covering.placements import Placement, Placements, best
+from tapelaws.strategies.covering.placements import TRIES, Placement, Placements, best
 from tapelaws.strategies.covering.scenes import Scene, Situation
 
 View = Callable[[Scene, int], int]
@@ -16,30 +16,42 @@ View = Callable[[Scene, int], int]
 
 
 def situations(placements: Placements) -> Iterator[Situation]:
-    for position in range(len(placements.usual[0].operands) if placements.usual else 0):
-        chosen = best(placements.usual, partial(_axes_that_show, position))
-        for name, view, op in _of_an_operand(chosen[0].operands[position]):
-            title = f"{placements.op.operand_name(position)} {name}"
-            yield Situation(title, partial(list, chosen), partial(_with_operand, position, view), (op,))
-    if chosen := best(placements.usual, partial(_axes_that_show, -1)):
-        for name, view, op in _of_a_cotangent(chosen[0].result):
-            yield Situation(f"cotangent {name}", partial(list, chosen), partial(_with_consumer, view), (op,))
+    op = placements.op
+    for rank in placements.low_and_high_rank:
+        candidates = list(placements.around((3, 4, 5, 6)[-rank:] if rank else (), (2, 3), TRIES * 4))
+        full = best(candidates, lambda one: (*placements.fullness(one), one.fields.get("axes") != ()))
+        for position in range(len(full[0].operands) if full else 0):
+            chosen = best(full, partial(_axes_that_show, position))
+            for name, view, needed in _of_an_operand(chosen[0].operands[position]):
+                title, tape = f"{op.operand_name(position)} {name}", partial(_with_operand, position, view)
+                yield Situation(f"{title}, at rank {rank}", chosen.copy, tape, (needed,))
+        if chosen := best(full, partial(_axes_that_show, -1)):
+            for name, view, needed in _of_a_cotangent(chosen[0].result):
+                tape = partial(_with_consumer, view)
+                yield Situation(f"cotangent {name}, at rank {rank}", chosen.copy, tape, (needed,))
+    yield from _single_rows(placements)
+
+
+def _single_rows(placements: Placements) -> Iterator[Situation]:
+    """An axis of 1 may have any stride, even in a tensor that counts as contiguous."""
+    op, rank = placements.op, placements.low_and_high_rank[0]
+    tape = partial(_with_operand, op.samples.main, partial(_sliced, 1))
+    for axis in range(rank) if placements.has_an_axis else [0]:
+        name = "one row cut from a longer one" + f", along axis {axis}" * placements.has_an_axis
+        rows = list(placements.along(axis, (*[1] * (rank - 1), 4)))
+        yield Situation(name, rows.copy, tape, ("slice",))
 
 
 def _axes_that_show(position: int, placement: Placement) -> tuple[bool, int]:
-    """An op that leaves the shape alone may have nothing to do: a sum over no axes, say."""
     shape = placement.shapes[position]
-    return placement.fields.get("axes") != () and 1 not in shape, len(shape)
+    return 1 not in shape, len(shape)
 
 
 def _orders(rank: int) -> Iterator[tuple[str, Shape]]:
     if rank > 1:
         yield "transposed", (*range(rank - 2), rank - 1, rank - 2)
-    if rank > 2:
-        yield (
-            "with axis 1 " + ("innermost" if rank > 3 else "outermost"),
-            ((0, *range(2, rank), 1) if rank > 3 else (1, 0, 2)),
-        )
+    if rank > 3:
+        yield "with channels last", (0, *range(2, rank), 1)
 
 
 def _of_an_operand(shape: Shape) -> Iterator[tuple[str, View, str]]:

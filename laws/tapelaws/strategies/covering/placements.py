@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tapelaws.formats.declared_limits import NO_LIMITS
 from tapelaws.model.cases import Node
@@ -19,6 +22,7 @@ from tapelaws.strategies.recipes import plainest
 from tapelaws.strategies.scope import Scope
 
 EXTENTS = (2, 3, 4, 5, 6, 7)
+UNUSUAL_EXTENT = 37
 USUAL_RANK = 3
 MOST_OPERANDS = 3
 """Of an op that takes any number."""
@@ -74,11 +78,31 @@ class Placements:
     scope: Scope
 
     @cached_property
+    def _allowed_ranks(self) -> list[int]:
+        limits, ranks = self.scope.limits.of_op(self.op.name), self.op.samples.ranks
+        return [rank for rank in ranks if limits.min_rank <= rank <= limits.max_rank] or list(ranks)
+
+    @cached_property
     def ranks(self) -> list[int]:
         """Of the main operand. An op that takes only two ranks has a kernel for each."""
-        limits, ranks = self.scope.limits.of_op(self.op.name), self.op.samples.ranks
-        allowed = [rank for rank in ranks if limits.min_rank <= rank <= limits.max_rank] or list(ranks)
-        return allowed if len(ranks) <= 2 else [min(allowed, key=lambda rank: abs(rank - USUAL_RANK))]
+        nearest = min(self._allowed_ranks, key=lambda rank: abs(rank - USUAL_RANK))
+        return self._allowed_ranks if len(self.op.samples.ranks) <= 2 else [nearest]
+
+    @cached_property
+    def low_and_high_rank(self) -> list[int]:
+        """Matrices and batches of images often have kernels of their own."""
+        return sorted({min(self._allowed_ranks, key=lambda rank: abs(rank - wanted)) for wanted in (2, 4)})
+
+    @property
+    def has_an_axis(self) -> bool:
+        """Whether a field chooses the axis that it works along."""
+        return "axis" in self.op.fields or self.op.samples.group == "sums"
+
+    @cached_property
+    def has_an_open_extent(self) -> bool:
+        """One that the main operand does not settle, like the number of keys or of indices."""
+        tried = self.around((2,) * max(self.ranks), [UNUSUAL_EXTENT])
+        return any(n >= UNUSUAL_EXTENT for one in tried for shape in one.shapes for n in shape)
 
     @cached_property
     def pool(self) -> list[Placement]:
@@ -112,21 +136,33 @@ class Placements:
         count = len(placement.operands)
         return (count if count <= max(self.op.arity + 1, MOST_OPERANDS) else 0), placement.is_full
 
-    def around(self, main: Shape, extents: Sequence[int] = EXTENTS) -> Iterator[Placement]:
+    def along(self, axis: int, main: Shape, extents: Sequence[int] = EXTENTS) -> Iterator[Placement]:
+        """As `around`, and if the op has an axis to choose, it is this one."""
+
+        def is_along(placement: Placement) -> bool:
+            chosen = placement.fields.get("axes", placement.fields.get("axis", ()))
+            return set(np.mod(chosen, len(main)).ravel()) == {axis}
+
+        candidates = self.around(main, extents, TRIES * 2 ** len(main) if self.has_an_axis else TRIES)
+        return islice(filter(is_along, candidates) if self.has_an_axis else candidates, TRIES)
+
+    def around(
+        self, main: Shape, extents: Sequence[int] = EXTENTS, tries: int = TRIES
+    ) -> Iterator[Placement]:
         """With this main operand. An extent that it leaves open, such as a product's columns, is one of
         `extents`."""
-        return self._placed(_EvenChoices(self.scope, self.op, extents), [main] * TRIES)
+        return self._placed(_EvenChoices(self.scope, self.op, extents), [main] * tries)
 
     def on(self, operands: Sequence[Shape]) -> list[Placement]:
         """With these operands, which the op must take whatever its fields are."""
-        return [one for other in self.usual[:TRIES] for one in self._valid(operands, other.fields)]
+        return [one for other in self.usual[:TRIES] for one in self.valid(operands, other.fields)]
 
     def _placed(self, choices: Builder, mains: Iterable[Shape]) -> Iterator[Placement]:
         for main in map(self.op.samples.fitted, mains):
             if choices.suits(self.op, main):
-                yield from self._valid(*choices.sample(self.op, main))
+                yield from self.valid(*choices.sample(self.op, main))
 
-    def _valid(self, operands: Sequence[Shape], fields: Fields) -> list[Placement]:
+    def valid(self, operands: Sequence[Shape], fields: Fields) -> list[Placement]:
         with suppress(Refusal):  # If a user's op refuses its own samples, the random cases say so.
             return [Placement(operands, fields, self.op.shape(*operands, **fields))]
         return []

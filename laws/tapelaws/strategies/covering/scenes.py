@@ -1,14 +1,15 @@
 """A situation, and the tape that is built for it."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from hypothesis import strategies as st
 
-from tapelaws.model.cases import Backward, TapeCase
-from tapelaws.model.tensors import Array, Shape
+from tapelaws.model.cases import Backward, Direction, TapeCase
+from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.record import Op
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.covering.placements import Placement
@@ -86,6 +87,23 @@ class Scene(Builder):
         return with_cotangents_as_factors(self.case(*steps), self.scope)
 
 
+class InForwardMode(Scene):
+    def swept(self, output: int, cotangent: Array | None = None, passes: int = 1) -> TapeCase:
+        return replace(self.case(), jvp=Direction(output, self.tangents()))
+
+    def tangents(self) -> tuple[Slot, ...]:
+        return tuple(self.like(k) if node.op == "leaf" else None for k, node in enumerate(self.nodes))
+
+
+class ToSecondOrder(InForwardMode):
+    def swept(self, output: int, cotangent: Array | None = None, passes: int = 1) -> TapeCase:
+        """With a leaf for a factor, the op's cotangent has a derivative too. Some of it is zero."""
+        factor = self.tensor(self.shapes[output])
+        factor.flat[1::3] = 0
+        output = self.add("mul", self.in_dtype(output, self.dtype), self.leaf(factor))
+        return replace(self.case(), hvp=Direction(output, self.tangents(), self.like(output)))
+
+
 def alone(scene: Scene) -> TapeCase:
     return scene.swept(scene.placed())
 
@@ -100,6 +118,6 @@ class Situation(NamedTuple):
     size: Size = "small"
     numbers: Distribution = APART
 
-    def strategy(self, op: Op, scope: Scope) -> st.SearchStrategy[TapeCase]:
+    def strategy(self, op: Op, scope: Scope, scene: type[Scene] = Scene) -> st.SearchStrategy[TapeCase]:
         placements = cache(self.placements)
-        return composite(lambda draw: self.tape(Scene(draw, scope, op, placements(), self.numbers)))()
+        return composite(lambda draw: self.tape(scene(draw, scope, op, placements(), self.numbers)))()

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations
 
+import numpy as np
+
 from tapelaws.model.cases import TapeCase
 from tapelaws.strategies.covering.placements import Placement, Placements
 from tapelaws.strategies.covering.scenes import Scene, Situation
@@ -68,8 +70,11 @@ def _one_node(pair: tuple[int, int], scene: Scene) -> TapeCase:
 
 
 def _twins(scene: Scene) -> TapeCase:
+    """A single number may lie where the op is flat, so that is tried at several sizes and both signs."""
     values = scene.operands()
-    return scene.swept(scene.loss(*(scene.placed(scene.sources(values)) for _ in range(2))))
+    factors = (1, -1, 0.125, -0.125) if not scene.placement.operands[0] else (1,)
+    scaled = [scene.in_their_domains([np.asarray(x * factor) for x in values]) for factor in factors]
+    return scene.swept(scene.loss(*(scene.placed(scene.sources(own)) for own in scaled * 2)))
 
 
 def with_neighbours(placements: Placements) -> Iterator[Situation]:

@@ -65,6 +65,7 @@ def _law_json(certificate: Certificate, outcome: Outcome) -> dict[str, Any]:
         "cases": outcome.cases,
         "seconds": round(outcome.seconds, 3),
         "lacking": sorted(outcome.lacking),
+        "situations": outcome.situations,
         "ulps": {f"{bucket:g}": outcome.ulps[bucket] for bucket in ULP_BUCKETS},
         "levels": {level: _level_json(certificate, outcome, level) for level in outcome.tallies},
     }

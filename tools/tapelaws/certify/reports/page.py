@@ -16,6 +16,7 @@ from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.outcomes import ULP_BUCKETS, Outcome
 from tapelaws.formats.case_json import encode_case
 
+MOST_CHARACTERS = 1_000_000
 _BUCKETS = ", ".join(f"{bucket:g}" for bucket in ULP_BUCKETS[:-1])
 _COUNTS = ("judged", "declined", "inconclusive", "waived")
 _HISTOGRAM = (
@@ -58,6 +59,14 @@ def _sections(certificate: Certificate) -> Iterator[Element]:
     yield tag("p", _HISTOGRAM, class_="note")
     headings = ["law", *LEVELS, "cases", *_COUNTS, "errors in ulps"]
     yield _table(headings, (_law_row(certificate, one) for one in certificate.outcomes if one.cases))
+
+    if topics := list(certificate.topics()):
+        yield tag("h2", "Situations")
+        yield tag(
+            "p", "How many of each op's situations were judged. Open a cell to see them.", class_="note"
+        )
+        designed = (one for one in certificate.outcomes if one.situations)
+        yield _table(["law", *topics], (_situations_row(one, topics) for one in designed))
 
     if left_out := list(left_out_lines(certificate)):
         yield tag("h2", "Left out")
@@ -110,10 +119,29 @@ def _law_row(certificate: Certificate, outcome: Outcome) -> Element:
     )
 
 
+def _situations_row(outcome: Outcome, topics: list[str]) -> Element:
+    def cell(own: Mapping[str, str]) -> Element:
+        items = (
+            tag("li", name if became == "judged" else f"{name}: {became}") for name, became in own.items()
+        )
+        count = f"{[*own.values()].count('judged')} of {len(own)}"
+        return tag("td", tag("details", tag("summary", count), tag("ul", *items)) if own else "")
+
+    return tag("tr", tag("th", outcome.law), *(cell(outcome.situations.get(topic, {})) for topic in topics))
+
+
+def _if_short(text: str) -> str:
+    return text if len(text) <= MOST_CHARACTERS else "It is too long for this page. See the saved file."
+
+
 def _fault(fault: Reported, anchor: str) -> Element:
     first_line, _, rest = fault.text.partition("\n")
     case = fault.finding.shrunk.case
     texts = {"The case": json.dumps(encode_case(case)), "A script without tapelaws": fault.script}
-    more = (tag("details", tag("summary", name), tag("pre", text)) for name, text in texts.items() if text)
+    more = (
+        tag("details", tag("summary", name), tag("pre", _if_short(text)))
+        for name, text in texts.items()
+        if text
+    )
     shown = tag("pre", rest, id=anchor), tag("div", graph(case, fault.place), class_="wide")
     return tag("details", tag("summary", first_line), *shown, *more, open="")

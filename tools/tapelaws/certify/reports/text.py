@@ -69,7 +69,19 @@ def left_out_lines(certificate: Certificate) -> Iterator[str]:
         yield f"unchecked because of waivers: {', '.join(left.unchecked)}"
 
 
+def situation_lines(certificate: Certificate) -> Iterator[str]:
+    """A law is named where none of its situations of a topic was judged, and those of other laws were."""
+    for topic, counts in certificate.topics().items():
+        line = f"{topic}: {', '.join(f'{count} {coverage}' for coverage, count in counts.most_common())}"
+        own = {one.law: one.situations[topic] for one in certificate.outcomes if topic in one.situations}
+        missed = [law for law, situations in own.items() if "judged" not in situations.values()]
+        yield f"{line}; none judged in {', '.join(missed)}" if missed and counts["judged"] else line
+
+
 def closing_lines(certificate: Certificate) -> Iterator[str]:
+    if situations := list(situation_lines(certificate)):
+        yield "\nsituations that the ops were put through (--html and --json list them for each op):"
+        yield from (f"  {line}" for line in situations)
     if left_out := list(left_out_lines(certificate)):
         yield "\n" + "\n".join(left_out)
     if certificate.conventions:
@@ -107,6 +119,7 @@ def _in_a_word(certificate: Certificate) -> str:
     parts = {
         f"{counted(len(left.not_chosen), 'law')} by --law": left.not_chosen,
         f"{counted(len(left.not_covered), 'law')} not listed in its hello": left.not_covered,
+        "long axes by --size": certificate.plan.size == "small" and "long axes" in certificate.topics(),
         "calls that the library lacks": left.too_old,
         f"{', '.join(ruled_out)} by its limits": ruled_out,
         "cases beyond its limits": certificate.subject.hello().limits,

@@ -1,0 +1,82 @@
+"""Situations that are about size. A library picks a kernel by it, and each has edges of its own."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from math import prod
+
+from tapelaws.model.shapes import with_extent
+from tapelaws.model.tensors import Shape
+from tapelaws.strategies.covering.placements import Placement, Placements, best
+from tapelaws.strategies.covering.scenes import Situation, Size
+from tapelaws.strategies.numbers import APART, EXACT
+
+ROW_LENGTHS = sorted({24, 96, *(2**k for k in range(3, 12)), *(2**k + 1 for k in range(3, 14))})
+OTHER_LENGTHS = (31, 64, 257, 1025)
+LONG = 2**16 + 1
+"""Past what 16 bits count, and what one axis of a GPU's grid may have."""
+HUGE = 2**24
+"""Past this, float32 does not count."""
+BREADTH = 16
+MOST_GROWTH = 2
+"""No tensor of a case has more than so many times the elements of its main operand."""
+
+
+def block_edges(placements: Placements) -> Iterator[Situation]:
+    rank = placements.low_and_high_rank[0]
+    for axis in range(rank):
+        for length in ROW_LENGTHS if axis == rank - 1 else OTHER_LENGTHS:
+            main = with_extent((3 if rank < 3 else 2,) * rank, axis, length)
+            yield _sized(placements, f"axis {axis} of {length}", main, axis)
+    for length in OTHER_LENGTHS if placements.has_an_open_extent else ():
+        yield _sized(placements, f"its own axis of {length}", (2,) * rank, rank - 1, extent=length)
+
+
+def long_axes(placements: Placements) -> Iterator[Situation]:
+    op, large = placements.op, partial(_sized, placements, size="large")
+    rank = max(placements.ranks) if len(op.samples.ranks) <= 2 else 2 + bool(op.samples.own_axes)
+    breadth = int(BREADTH ** (1 / max(rank - 1, 1)))  # Together the other axes have 16 elements.
+    for axis in range(rank - (op.samples.own_axes or 0)):
+        main = with_extent((breadth,) * rank, axis, LONG)
+        yield large(f"axis {axis} past 65,536", main, rank - 1, breadth)
+    if op.samples.spanning:
+        for axis, name in enumerate(("rows", "terms", "columns")):
+            operands = op.samples.spanning(*with_extent((BREADTH,) * 3, axis, LONG))
+            yield large(f"{name} past 65,536", (), 0)._replace(
+                placements=partial(placements.valid, operands, {})
+            )
+    elif placements.has_an_open_extent:
+        yield large("its own axis past 65,536", (breadth,) * rank, rank - 1, LONG)
+    if placements.has_an_axis:
+        yield large("along axis 0 past 65,536", (LONG, breadth), 0, breadth)
+        yield large("across axis 4 past 65,536", (1, 1, 2, 1, LONG), 2)
+
+
+def huge_tensors(placements: Placements) -> Iterator[Situation]:
+    rank = placements.low_and_high_rank[0]
+    for name, main in (("many rows", (HUGE // BREADTH + 1, BREADTH)), ("one row", (1, HUGE + 1))):
+        yield _sized(placements, name, (1,) * (rank - 2) + main, rank - 1, extent=1, size="huge")
+
+
+def _sized(
+    placements: Placements, name: str, main: Shape, along: int, extent: int = 2, size: Size = "small"
+) -> Situation:
+    """A bound on a long sum tells little, so the numbers are integers if nothing then rounds."""
+    op = placements.op
+
+    def score(one: Placement) -> tuple[object, ...]:
+        has_the_extent = max(n for shape in one.shapes for n in shape) >= extent
+        modes = [name for name, x in one.fields.items() if isinstance(x, str) and x != op.defaults.get(name)]
+        changes_nothing = op.samples.group == "movement" and one.result == main
+        return has_the_extent, placements.fullness(one)[0], -len(modes), not changes_nothing, one.is_full
+
+    def fullest() -> list[Placement]:
+        most = MOST_GROWTH * max(prod(main), extent * BREADTH)
+        fitting = (
+            one for one in placements.along(along, main, [extent]) if max(map(prod, one.shapes)) <= most
+        )
+        # A list of a million indices takes long to make.
+        return best(islice(fitting, 1 if "indices" in op.fields else None), score)
+
+    is_exact = op.exact and "ties" not in op.samples.hazards
+    return Situation(name, fullest, size=size, numbers=EXACT if is_exact else APART)

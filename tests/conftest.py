@@ -23,7 +23,8 @@ def cli(capsys, tmp_path, monkeypatch, request):
     """Runs the command in an empty folder, and gives its exit status, output and error output.
 
     Starting a process for each of hundreds of calls would take minutes. So a backend runs in this one, unless
-    the test is marked `isolated` or asks for workers.
+    the test is marked `isolated` or asks for workers. For the same reason `certify` has no long axes, unless
+    the test asks for them.
     """
     monkeypatch.chdir(tmp_path)
 
@@ -32,6 +33,8 @@ def cli(capsys, tmp_path, monkeypatch, request):
         is_apart = request.node.get_closest_marker("isolated") or {"--jobs", "--scheduler"} & set(words)
         if words[:1] in (["check"], ["certify"], ["run"], ["hunt"]) and not is_apart:
             words.insert(1, "--in-process")
+        if words[:1] == ["certify"]:  # A later --size wins.
+            words[1:1] = ["--size", "small"]
         status = main(words)
         return (status, *capsys.readouterr())
 

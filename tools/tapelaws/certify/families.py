@@ -58,11 +58,12 @@ def _by_design(
         for one in topic.situations(placements):
             strategies = {dtype: partial(one.strategy, op, own, scene) for dtype, own in scopes.items()}
             family = partial(Family, cases=1, needs=one.needs + needs, topic=title, size=one.size)
-            if topic.in_each_dtype:
+            dtypes = "widest" if one.needs_the_widest else topic.dtypes
+            if dtypes == "each":
                 yield from (family(f"{one.name}, {dtype}", strategy=own) for dtype, own in strategies.items())
             else:
-                narrowest, *wider = strategies.values()
-                yield family(one.name, strategy=narrowest, milder=wider[-1] if wider else None)
+                first, *wider = [*strategies.values()][-1 if dtypes == "widest" else 0 :]
+                yield family(one.name, strategy=first, milder=wider[-1] if wider else None)
 
 
 def _of_style(scope: Scope, name: str, style: numbers.Style) -> Callable[[], SearchStrategy[Any]]:

@@ -15,6 +15,7 @@ from tapelaws.model.tensors import Array, Slot, differing_elements
 TELLING = 2.0**-6
 # A tensor that is all zero has no scale of its own. This is a small share of the inputs', which is about 1.
 SCALE_OF_ZEROS = 2.0**-6
+UNBOUNDED = "a result that may not be finite, or that lies at a kink, has no bound"
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def within(
     conclusive = all(one.conclusive for one in verdicts)
     ulps = max((one.ulps or 0.0 for one in verdicts), default=0.0)
     error_ratio = max((one.error_ratio for one in verdicts), default=0.0)
-    return Verdict(conclusive, ulps if conclusive else None, error_ratio)
+    doubt = max((one.doubt for one in verdicts), default="")
+    return Verdict(conclusive, ulps if conclusive else None, error_ratio, doubt)
 
 
 def _within(reading: Reading, ball: Ball, faults: list[Violation], owes_infinities: bool) -> Verdict:
@@ -79,6 +81,8 @@ def _within(reading: Reading, ball: Ball, faults: list[Violation], owes_infiniti
                     Mismatch(reading.place, ball.mid, got, element=element, bound=float(bound.flat[element]))
                 )
         return Verdict(conclusive=False)
+    if 2 * (known | is_infinite).sum() < known.size:
+        return Verdict(conclusive=False, doubt=UNBOUNDED)
     shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
     largest = 0.0 if _has_cancelled(ball) else abs(ball.mid[known]).max(initial=0)
     telling = known & (ball.rad <= TELLING * (largest or SCALE_OF_ZEROS))

@@ -102,8 +102,10 @@ def _are_one_fault(a: Finding, b: Finding) -> bool:
     are_errors = all(isinstance(error, Refusal) for error in errors) and not is_fatal
     are_errors &= a.shrunk.origin == b.shrunk.origin
     (owners_a, facts_a), (owners_b, facts_b) = _essence(a), _essence(b)
-    # A backend's own message names its fault. What fails by chance has no traits to go by.
-    if are_alike and (are_errors or not (a.recurs and b.recurs)):
+    # A backend's own message names its fault. What fails by chance has no traits to go by, but it does not
+    # explain a wrong number that another op gives every time.
+    is_steady_elsewhere = are_numbers and (a.recurs or b.recurs) and not owners_a & owners_b
+    if are_alike and (are_errors or not ((a.recurs and b.recurs) or is_steady_elsewhere)):
         return True
     if _follows_from(a, b) or _follows_from(b, a):
         return True

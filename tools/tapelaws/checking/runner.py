@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from tapelaws.checking.examining import Plan, Run, cases_a_draw
-from tapelaws.checking.graded import SIZES, Family, GradedLaw
+from tapelaws.checking.graded import SIZES, Family, GradedLaw, Verdict
 from tapelaws.checking.judging import why_unjudgeable
 from tapelaws.checking.outcomes import Coverage, Outcome
 from tapelaws.checking.sampling import TRIES_PER_CASE, Sampler
@@ -86,10 +86,10 @@ class _Families:
             return "stopped early"
         before, is_small = replace(tally), situation.size == SIZES[0]
         try:
-            self._examine(situation, math.ceil(plan.scale) if is_small else 1)
+            verdict = self._examine(situation, math.ceil(plan.scale) if is_small else 1)
         except NoCase:
             return None if run.subject.limits is NO_LIMITS else "beyond its limits"
-        if situation.milder and tally.settled == before.settled:
+        if situation.milder and tally.settled == before.settled and not (verdict and verdict.doubt):
             with suppress(NoCase):
                 self._examine(
                     situation._replace(name=f"{situation.name} again", strategy=situation.milder), 1
@@ -98,11 +98,13 @@ class _Families:
             return "judged"
         return "declined" if tally.declined > before.declined else "inconclusive"
 
-    def _examine(self, situation: Family, cases: int) -> None:
-        run = self._run
+    def _examine(self, situation: Family, cases: int) -> Verdict | None:
+        """Gives the verdict on the last case."""
+        run, verdict = self._run, None
         for drawn in map(sampler_of(situation, run.law, run.subject, run.plan.seed).drawn, range(cases)):
-            run.examine(drawn.case, drawn)
+            verdict = run.examine(drawn.case, drawn)
             self._on_draw()
+        return verdict
 
     def _draw_family(self, family: Family) -> None:
         run, outcome = self._run, self._run.outcome

@@ -15,7 +15,8 @@ def _draw(choices: Choices, x: Shape) -> Drawn:
 
 def _draw_groups(choices: Choices, x: Shape) -> Drawn:
     others, fields = _draw(choices, x)
-    return others, {**fields, "groups": choices.pick([n for n in (1, 2, 3, x[1] or 1) if x[1] % n == 0])}
+    each_alone = x[1] if x[1] and x[2:] else 1  # Without a further axis, that would normalize single numbers.
+    return others, {**fields, "groups": choices.pick([n for n in (1, 2, 3, each_alone) if x[1] % n == 0])}
 
 
 _SAMPLES = Samples(

@@ -5,7 +5,8 @@ and fields that serve a situation equally well.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from functools import partial
+from typing import Literal, NamedTuple
 
 from tapelaws.strategies.covering import elements, extents, field_pairs, layouts, long_axes, sharing
 from tapelaws.strategies.covering.placements import Placements
@@ -14,12 +15,12 @@ from tapelaws.strategies.covering.scenes import Situation
 
 class Topic(NamedTuple):
     situations: Callable[[Placements], Iterator[Situation]]
-    in_each_dtype: bool = False
-    """Otherwise in the narrowest, for which kernels are tuned, and in the widest if that tells nothing."""
+    dtypes: Literal["narrowest", "each", "widest"] = "narrowest"
+    """Kernels are tuned for the narrowest. Where its bounds are too wide to tell, the widest follows."""
 
 
 TOPICS: Mapping[str, Topic] = {
-    "fields": Topic(field_pairs.situations, in_each_dtype=True),
+    "fields": Topic(field_pairs.situations, "each"),
     "broadcasts": Topic(extents.broadcasts),
     "extents": Topic(extents.short_axes),
     "layers": Topic(extents.layers),
@@ -29,12 +30,12 @@ TOPICS: Mapping[str, Topic] = {
     "layouts": Topic(layouts.situations),
     "masks": Topic(elements.masks),
     "special values": Topic(elements.special_values),
-    "block edges": Topic(long_axes.block_edges, in_each_dtype=True),
+    "block edges": Topic(long_axes.block_edges, "each"),
     "long axes": Topic(long_axes.long_axes),
     "over 2^24": Topic(long_axes.huge_tensors),
 }
 TOPICS_OF_DERIVATIVES: Mapping[str, Topic] = {
-    "fields": Topic(field_pairs.situations),
-    "broadcasts": TOPICS["broadcasts"],
-    "special values": Topic(elements.zeros),
+    "fields": Topic(field_pairs.situations, "widest"),
+    "broadcasts": Topic(partial(extents.broadcasts, are_empty_too=False), "widest"),
+    "special values": Topic(elements.zeros, "widest"),
 }

@@ -38,7 +38,8 @@ def masks(placements: Placements) -> Iterator[Situation]:
         return placements.fullness(placement)[0], min(columns, COLUMNS), min(rows, ROWS)
 
     def wide() -> list[Placement]:
-        return best(placements.around((*[1] * (rank - 2), ROWS, COLUMNS), [COLUMNS]), room)
+        candidates = placements.around((*[1] * (rank - 2), ROWS, COLUMNS), [COLUMNS])
+        return best((one for one in candidates if prod(one.result) <= COLUMNS**2), room)
 
     if op.samples.mask or any(one.result for one in placements.usual):
         for name, mask in _MASKS.items():

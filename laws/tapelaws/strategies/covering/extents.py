@@ -25,7 +25,7 @@ _BROADCASTS: dict[str, tuple[Shape, Shape]] = {
 }
 
 
-def broadcasts(placements: Placements) -> Iterator[Situation]:
+def broadcasts(placements: Placements, are_empty_too: bool = True) -> Iterator[Situation]:
     op = placements.op
     if op.samples.own_axes is None or op.arity < 2:
         return
@@ -33,7 +33,8 @@ def broadcasts(placements: Placements) -> Iterator[Situation]:
     for position in range(op.arity):
         for name, (its, others) in _BROADCASTS.items():
             operands = [(its if k == position else others) + last for k, last in enumerate(own)]
-            yield Situation(f"{op.operand_name(position)} {name}", partial(placements.on, operands))
+            if are_empty_too or 0 not in others:
+                yield Situation(f"{op.operand_name(position)} {name}", partial(placements.on, operands))
 
 
 def short_axes(placements: Placements) -> Iterator[Situation]:

@@ -18,6 +18,8 @@ LONG = 2**16 + 1
 HUGE = 2**24
 """Past this, float32 does not count."""
 BREADTH = 16
+LONGEST_NARROW_SUM = {True: 2**14, False: 2**8}
+"""That a float32 bound still judges, by whether the op has a bound of its own."""
 MOST_GROWTH = 2
 """No tensor of a case has more than so many times the elements of its main operand."""
 
@@ -42,7 +44,7 @@ def long_axes(placements: Placements) -> Iterator[Situation]:
     if op.samples.spanning:
         for axis, name in enumerate(("rows", "terms", "columns")):
             operands = op.samples.spanning(*with_extent((BREADTH,) * 3, axis, LONG))
-            yield large(f"{name} past 65,536", (), 0)._replace(
+            yield large(f"{name} past 65,536", (LONG,), 0)._replace(
                 placements=partial(placements.valid, operands, {})
             )
     elif placements.has_an_open_extent:
@@ -66,7 +68,11 @@ def _sized(
 
     def score(one: Placement) -> tuple[object, ...]:
         has_the_extent = max(n for shape in one.shapes for n in shape) >= extent
-        modes = [name for name, x in one.fields.items() if isinstance(x, str) and x != op.defaults.get(name)]
+        modes = [
+            name
+            for name, x in one.fields.items()
+            if isinstance(x, str | float) and x != op.defaults.get(name)
+        ]
         changes_nothing = op.samples.group == "movement" and one.result == main
         return has_the_extent, placements.fullness(one)[0], -len(modes), not changes_nothing, one.is_full
 
@@ -79,4 +85,8 @@ def _sized(
         return best(islice(fitting, 1 if "indices" in op.fields else None), score)
 
     is_exact = op.exact and "ties" not in op.samples.hazards
-    return Situation(name, fullest, size=size, numbers=EXACT if is_exact else APART)
+    rounds_in_sums = not op.exact and op.samples.group != "elements"
+    is_loose = rounds_in_sums and max(*main, extent, 1) > LONGEST_NARROW_SUM[op.has_own_bound]
+    return Situation(
+        name, fullest, size=size, numbers=EXACT if is_exact else APART, needs_the_widest=is_loose
+    )

@@ -117,6 +117,8 @@ class Situation(NamedTuple):
     """Ops and features."""
     size: Size = "small"
     numbers: Distribution = APART
+    needs_the_widest: bool = False
+    """Whether the bounds of a narrower dtype would tell nothing."""
 
     def strategy(self, op: Op, scope: Scope, scene: type[Scene] = Scene) -> st.SearchStrategy[TapeCase]:
         placements = cache(self.placements)

@@ -14,14 +14,14 @@ from tapelaws.checking.subject import Subject
 from tapelaws.mutants.variants import VARIANTS
 
 
-def outcomes_on(variant: str, seed: int, scale: float = 1) -> list[Outcome]:
+def outcomes_on(variant: str, seed: int, scale: float = 1, size: str = "large") -> list[Outcome]:
     """Only the laws on which the variant differs from the reference."""
     of_rules = variant.endswith(("-scalars", "-rules"))
     areas = ["tapes", "optimizers"] if variant == "wide" else ["optimizers" if of_rules else "tapes"]
     laws = [law.at_level("correct") for law in chosen() if area_of(law.id) in areas]
     if variant not in ("descending", "fused"):  # The others change only how an op is swept.
         laws = [law for law in laws if not law.id.startswith(("jvp.", "hvp."))]
-    return [run_law(law, Subject(VARIANTS[variant]), Plan(seed, scale=scale)) for law in laws]
+    return [run_law(law, Subject(VARIANTS[variant]), Plan(seed, scale=scale, size=size)) for law in laws]
 
 
 def alarms(outcome: Outcome, variant: str) -> list[str]:

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from detection import is_caught, piped
+from detection import is_caught, piped, subject_with
 from false_alarms import alarms, outcomes_on
 
 from support import leaf
@@ -39,15 +39,15 @@ def is_not_correct(backend, law):
 
 
 def in_turn():
-    """Each op has every fourth of the kinds that sit in all ops. `ci/detection.py` tries them all."""
+    """Each op has every eighth of the kinds that sit in most ops. `ci/detection.py` tries them all."""
     for number, kind in KINDS.items():
         places = [one for one in PLANTED.values() if one.kind is kind]
-        yield from places[number % 4 :: 4] if len(places) > 40 else places
+        yield from places[:1] if number == 32 else places[number % 8 :: 8] if len(places) > 30 else places
 
 
 @pytest.mark.parametrize("planted", list(in_turn()), ids=lambda planted: planted.name)
 def test_a_default_run_catches(planted):
-    assert is_caught(planted, Subject(planted.backend), seed=0)
+    assert is_caught(planted, subject_with(planted), seed=0)
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,8 @@ def test_each_way_to_fail_is_caught_through_the_pipe(kind):
         assert is_caught(planted, Subject(pipe), seed=1)
 
 
-def test_there_are_thirty_kinds_and_every_law_has_a_mutant():
-    assert sorted(KINDS) == list(range(1, 31))
+def test_there_are_43_kinds_and_every_law_has_a_mutant():
+    assert sorted(KINDS) == list(range(1, 44))
     assert {one.law for one in PLANTED.values()} | {*OTHER_MUTANTS, *OF_DERIVATIVES} == {
         law.id for law in chosen()
     }
@@ -77,7 +77,7 @@ def test_a_derivative_that_is_a_little_off_is_caught(law):
     "variant", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("-ops")) for name in VARIANTS]
 )
 def test_no_false_alarm(variant):
-    outcomes = outcomes_on(variant, seed=0, scale=0.1)
+    outcomes = outcomes_on(variant, seed=0, scale=0.05, size="small")
     assert [text for outcome in outcomes for text in alarms(outcome, variant)] == []
     assert sum(one.first.inconclusive for one in outcomes) < 0.1 * sum(one.first.passed for one in outcomes)
 

@@ -20,9 +20,11 @@ FAILING = ("check", "--backend", "mutant:dropped_contribution", "--law", "backwa
 
 
 def test_it_prints_each_law_with_its_case_count_and_leaves_no_file(tmp_path):
-    run = python("-m", "tapelaws.cli", "check", "--examples", 3, cwd=tmp_path)
+    run = python("-m", "tapelaws.cli", "check", "--examples", 3, "--seed", 0, cwd=tmp_path)
     assert (run.returncode, run.stderr, list(tmp_path.iterdir())) == (0, "", [])
-    assert re.findall(r"^ok +(\S+) +3 cases$", run.stdout, re.MULTILINE) == [law.id for law in select()]
+    lines = re.findall(r"^ok +(\S+) +(\d+) cases", run.stdout, re.MULTILINE)
+    assert [name for name, _ in lines] == [law.id for law in select()]
+    assert min(int(count) for _, count in lines) == 3  # A law draws more while too few are judged.
 
 
 def test_laws_lists_every_statement(cli):

@@ -111,9 +111,9 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
 def of_derivative(feature: str, name: str, subject: Subject) -> Iterator[Family]:
     if (scope := subject.scope).dtypes and scope.has("leaf", name, feature):
         yield from _by_design(covering.TOPICS_OF_DERIVATIVES, name, scope, *_SCENES[feature])
-        yield Family("alone", 8, partial(directions.of_one_op, scope, name, feature, squared=False))
+        yield Family("alone", 6, partial(directions.of_one_op, scope, name, feature, squared=False))
         yield Family(
-            "squared", 4, partial(directions.of_one_op, scope, name, feature, squared=True), ("mul",)
+            "squared", 3, partial(directions.of_one_op, scope, name, feature, squared=True), ("mul",)
         )
 
 

@@ -84,19 +84,23 @@ def _within(reading: Reading, ball: Ball, faults: list[Violation], owes_infiniti
     if 2 * (known | is_infinite).sum() < known.size:
         return Verdict(conclusive=False, doubt=UNBOUNDED)
     shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
-    largest = 0.0 if _has_cancelled(ball) else abs(ball.mid[known]).max(initial=0)
+    largest = _scale_of(ball)
     telling = known & (ball.rad <= TELLING * (largest or SCALE_OF_ZEROS))
-    ulps = float(error[telling].max(initial=0) / np.spacing(got.dtype.type(largest))) if largest else 0.0
+    ulps = (
+        float(error.max(initial=0, where=telling) / np.spacing(got.dtype.type(largest))) if largest else 0.0
+    )
     return Verdict(
         bool(2 * (telling | is_infinite).sum() >= telling.size), ulps, float(shares.max(initial=0))
     )
 
 
-def _has_cancelled(ball: Ball) -> bool:
-    """Whether it is zero but for our own roundings, as the gradient of a shift of all logits is."""
-    p, rad = ball.precision, ball.rad[ball.is_bounded]
-    is_noise = abs(ball.mid[ball.is_bounded]) * p.unit <= rad * 2.0**-52
-    return bool(p.unit and is_noise.all() and rad.max(initial=0) * p.unit > p.floor)
+def _scale_of(ball: Ball) -> float:
+    """The largest element. It is 0 if that is only our own rounding, as in the gradient of a shift of all
+    logits."""
+    p, known = ball.precision, ball.is_bounded
+    largest, widest = (float(x.max(initial=0, where=known)) for x in (abs(ball.mid), ball.rad))
+    is_noise = largest * p.unit <= widest * 2.0**-52 and widest * p.unit > p.floor
+    return 0.0 if is_noise else largest
 
 
 def alike(

@@ -8,7 +8,7 @@ from tapelaws.checking.cutting import stepped_around
 from tapelaws.checking.findings import Cause, Finding
 from tapelaws.checking.graded import HOLDS, LEVELS, GradedLaw, Verdict
 from tapelaws.checking.judging import Declined, Failure, judged
-from tapelaws.checking.kinds import sites_of, size_of
+from tapelaws.checking.kinds import sites_of
 from tapelaws.checking.outcomes import ULP_BUCKETS, Outcome, Tally
 from tapelaws.checking.sampling import Drawn
 from tapelaws.checking.shrinking import Shrinker
@@ -22,7 +22,8 @@ from tapelaws.model.refusals import Refusal
 
 # A backend that compiles gets a quarter of the tapes, and each with four sets of values.
 VALUES_A_STRUCTURE = 4
-MANY_ELEMENTS = 2**18
+MOST_UNREQUIRED_FAILURES = 10
+"""Then a level that nobody has required is tried no more."""
 MOST_OPS_OF_A_LONE_CASE = 2
 """The op, and for a backend that takes no seed, a product with one."""
 
@@ -85,16 +86,11 @@ class Run:
                 self._count_decline(tally, first)
             elif isinstance(first, _Fault) and level == "bitwise":  # What is not correct has other bits too.
                 first.count(tally)
-            elif self._would_add_nothing(level, case):
+            elif tally.failed >= MOST_UNREQUIRED_FAILURES and not self.plan.requires(level):
                 continue
             elif isinstance(first, Verdict) or first.has_answer:
                 self._at_level(level, case, drawn)
         return first if isinstance(first, Verdict) else None
-
-    def _would_add_nothing(self, level: str, case: Case) -> bool:
-        """The reference is slow on a large case, and one failure settles a level that nobody has required."""
-        is_settled = self.outcome.tallies[level].failed and not self.plan.requires(level)
-        return bool(is_settled) and size_of(case)[1] > MANY_ELEMENTS
 
     def _at_level(self, level: str, case: Case, drawn: Drawn | None) -> Verdict | Declined | _Fault:
         tally, outcome = self.outcome.tallies[level], self._tried(level, case, drawn)

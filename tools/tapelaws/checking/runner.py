@@ -60,7 +60,7 @@ class _Families:
                 lacking := [name for name in family.needs if not run.subject.scope.has(name)]
             )
             if family.topic:
-                if coverage := "needs more ops" if lacking else self._put_through(family):
+                if coverage := "needs more in the hello" if lacking else self._put_through(family):
                     outcome.situations.setdefault(family.topic, {})[family.name] = coverage
             elif not (lacking or outcome.was_cut_short):
                 self._draw_family(family)
@@ -96,6 +96,8 @@ class _Families:
                 )
         if tally.settled > before.settled:
             return "judged"
+        if tally.uncovered > before.uncovered:
+            return "needs a newer library"
         return "declined" if tally.declined > before.declined else "inconclusive"
 
     def _examine(self, situation: Family, cases: int) -> Verdict | None:

@@ -33,5 +33,6 @@ def _(x: Ball) -> Bounded:
 def log_probabilities(x: Ball) -> tuple[Ball, Ball]:
     """And the probabilities, which may be the exponentials of those."""
     z, e = exponentials(x)
-    y, is_masked = z - e.sum([-1]).log(), e.mass == 0
+    total = e.sum([-1])
+    y, is_masked = z - total.log(), (e.mass == 0) & total.is_bounded
     return x.where(is_masked, y), e.zeros().where(is_masked, y.exp().widened(e.rad))

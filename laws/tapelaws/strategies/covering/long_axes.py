@@ -9,7 +9,7 @@ from tapelaws.model.shapes import with_extent
 from tapelaws.model.tensors import Shape
 from tapelaws.strategies.covering.placements import Placement, Placements, best
 from tapelaws.strategies.covering.scenes import Situation, Size
-from tapelaws.strategies.numbers import APART, EXACT
+from tapelaws.strategies.numbers import APART, EXACT, rough
 
 ROW_LENGTHS = sorted({24, 96, *(2**k for k in range(3, 12)), *(2**k + 1 for k in range(3, 14))})
 OTHER_LENGTHS = (31, 64, 257, 1025)
@@ -84,9 +84,7 @@ def _sized(
         # A list of a million indices takes long to make.
         return best(islice(fitting, 1 if "indices" in op.fields else None), score)
 
-    is_exact = op.exact and "ties" not in op.samples.hazards
+    numbers = APART if "ties" in op.samples.hazards else EXACT if op.exact else (rough,)
     rounds_in_sums = not op.exact and op.samples.group != "elements"
     is_loose = rounds_in_sums and max(*main, extent, 1) > LONGEST_NARROW_SUM[op.has_own_bound]
-    return Situation(
-        name, fullest, size=size, numbers=EXACT if is_exact else APART, needs_the_widest=is_loose
-    )
+    return Situation(name, fullest, size=size, numbers=numbers, needs_the_widest=is_loose)

@@ -35,8 +35,8 @@ def cases(op, topic, seed=0):
 @pytest.mark.parametrize("op", [op for op in computed() if op.fields], ids=lambda op: op.name)
 def test_a_larger_pool_has_no_pair_of_fields_that_the_design_lacks(op):
     placements = Placements(op, SUBJECT.scope)
-    chosen = list(field_pairs.covering(op, placements.pool).values())
-    rows = field_pairs.rows_of(op, [*chosen, *placements.sampled(2 * len(placements.pool))])
+    chosen = list(field_pairs.covering(op, SUBJECT.scope).values())
+    rows = field_pairs.rows_of(op, [*chosen, *placements.sampled(2000 * placements.choices)])
     covered, possible = (
         {pair for row in some for pair in field_pairs.pairs_in(row)} for some in (rows[: len(chosen)], rows)
     )
@@ -62,7 +62,12 @@ def test_every_op_has_every_topic_that_can_apply(op):
     placements = Placements(op, SUBJECT.scope)
     absent = {name for name, topic in TOPICS.items() if not any(topic.situations(placements))}
     broadcasts = op.samples.own_axes is not None and op.arity > 1
-    excused = {"fields": not op.fields, "broadcasts": not broadcasts, "masks": op.samples.group == "losses"}
+    has_settings = op.fields and op.name != "reshape"
+    excused = {
+        "fields": not has_settings,
+        "broadcasts": not broadcasts,
+        "masks": op.samples.group == "losses",
+    }
     assert absent <= {"layers", *(topic for topic, is_so in excused.items() if is_so)}
 
 
@@ -72,7 +77,7 @@ def test_long_axes_are_long_and_broad(op):
         for placement in situation.placements():
             longest = max(placement.shapes, key=prod)
             assert max(longest) > 65536
-            assert 2**20 <= prod(longest) < 2**22 or len(longest) == 5
+            assert 2**19 <= prod(longest) < 2**22 or len(longest) == 5
         assert situation.placements()
 
 

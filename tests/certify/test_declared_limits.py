@@ -22,11 +22,11 @@ from tapelaws.model import OptimizerCase, TapeCase
 def sent(monkeypatch):
     """Runs some laws under these limits, and gives their outcomes and all that the backend was sent."""
 
-    def run(limits, *laws, wrong="", scale=0.2):
+    def run(limits, *laws, wrong="", scale=0.2, size="small"):
         monkeypatch.setenv("LIMITS", json.dumps(limits))
         monkeypatch.setenv("WRONG", wrong)
         subject = Subject(load(planted("Limited")))
-        outcomes = {law.id: run_law(law, subject, Plan(0, scale=scale)) for law in chosen(*laws)}
+        outcomes = {law.id: run_law(law, subject, Plan(0, scale=scale, size=size)) for law in chosen(*laws)}
         conventions(subject)
         return outcomes, subject.backend.backend.cases
 
@@ -70,7 +70,7 @@ def test_no_tensor_breaks_them_and_no_law_goes_short(sent):
     ],
 )
 def test_limits_that_an_op_hardly_fits_are_no_error(sent, limits, law):
-    outcomes, _ = sent(limits, law, scale=0.01)
+    outcomes, _ = sent(limits, law, scale=1)
     assert all(one.beyond_limits and not one.findings for one in outcomes.values())
 
 
@@ -99,7 +99,7 @@ def test_limits_op_by_op(sent):
         node.fields.get("step", 1) == 1 <= node.fields["axis"] + 1 for node, _ in nodes_of(cases, "slice")
     )
     assert any(a != b for _, (a, b) in nodes_of(cases, "add"))
-    assert outcomes["op.matmul"].beyond_limits == ["broadcast"]
+    assert outcomes["op.matmul"].beyond_limits == ["broadcasts", "extents"]
 
 
 def test_limits_on_traits_and_on_length(sent):

@@ -10,9 +10,10 @@ from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
 
 pytest.importorskip("torch")
-from reported_faults import FAULTS, shows
+from certify.reported_faults import FAULTS, shows
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_reported_fault_is_caught(name):
     fault = FAULTS[name]

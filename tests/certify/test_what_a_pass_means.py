@@ -11,6 +11,7 @@ from support import certified, planted
 from tapelaws.backends import plans
 from tapelaws.certify import tape_levels
 from tapelaws.certify.catalogue import chosen
+from tapelaws.checking.examining import MOST_UNREQUIRED_FAILURES
 
 
 def test_an_op_that_is_declared_and_then_declined_does_not_pass(cli):
@@ -29,10 +30,12 @@ def test_an_op_that_is_declared_and_then_declined_does_not_pass(cli):
     assert "was not checked" in test.findtext("failure")
 
 
-@pytest.mark.parametrize(("name", "unjudged"), [("DeclinesLongAxes", "long"), ("DeclinesFloat64", "float64")])
+@pytest.mark.parametrize(
+    ("name", "unjudged"), [("DeclinesLongAxes", "long axes"), ("DeclinesFloat64", "float64")]
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_nor_does_one_of_which_a_family_or_a_dtype_is_declined(cli, name, unjudged, seed):
-    status, output, report = certified(cli, name, "op.neg", seed=seed)
+    status, output, report = certified(cli, name, "op.neg", scale=1, seed=seed, more=("--size", "large"))
     assert (status, report["laws"][0]["levels"]["correct"]["status"]) == (1, "inconclusive")
     assert re.search(f"op.neg was not checked: .*no case was judged of '{unjudged}'", output)
 
@@ -48,7 +51,8 @@ def test_the_verdict_and_the_reports_say_what_was_left_out(cli):
     more = ("--in-process", "--junit", "r.xml", "--html", "r.html")
     status, output, report = certified(cli, "Right", "op.neg", "op.tanh", more=more)
     assert status == 0
-    assert output.endswith(f"left out: {len(chosen()) - 2} laws by --law; 1 law not listed in its hello\n")
+    left_out = f"{len(chosen()) - 2} laws by --law; 1 law not listed in its hello; long axes by --size"
+    assert output.endswith(f"left out: {left_out}\n")
     assert report["left_out"]["not_covered"] == ["op.tanh"]
     assert "op.add" in report["left_out"]["not_chosen"]
     for page in ("r.xml", "r.html"):
@@ -105,4 +109,4 @@ def test_a_level_that_is_not_required_is_counted_and_not_saved(cli):
     [law] = json.loads(Path("r.json").read_text())["laws"]
     bitwise = law["levels"]["bitwise"]
     assert (bitwise["status"], bitwise["failure"], Path("failures").exists()) == ("failed", None, False)
-    assert 1 < bitwise["failed"] == law["cases"] - bitwise["passed"]
+    assert bitwise["failed"] == MOST_UNREQUIRED_FAILURES < law["cases"] - bitwise["passed"]

@@ -132,8 +132,8 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
     termios.tcsetwinsize(theirs, (24, 100))
     command = [sys.executable, "-m", "tapelaws.cli", "check", "--law", "value.relu", "--examples", "7"]
     run = subprocess.run(command, stdout=subprocess.PIPE, stderr=theirs, cwd=tmp_path)
-    assert b"0/7" in os.read(ours, 4096)
-    assert b"0/7" not in run.stdout
+    assert b"0/1" in os.read(ours, 4096)
+    assert b"0/1" not in run.stdout
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,11 @@ def _selected(x: Array, axis: int, indices: Integers) -> Array:
     return x.take(np.array(indices, np.int64), axis)
 
 
-@primitive(samples=movement(_draw_selection), meaning=_selected, exact=True)
+def _repeats(x: Shape, axis: int, indices: Integers) -> dict[str, bool]:
+    return {"an index repeats": len(set(indices)) < len(indices)}
+
+
+@primitive(samples=movement(_draw_selection).but(factors=_repeats), meaning=_selected, exact=True)
 def index_select(x: Shape, *, axis: int, indices: Integers) -> Shape:
     """Along `axis`, step j is step `indices[j]` of x."""
     _require_within(x, axis, indices)

@@ -1,7 +1,7 @@
 """A few placements that together have every pair of field values that can meet."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import combinations_with_replacement
 from typing import Any, TypeAlias
 
@@ -10,7 +10,10 @@ import numpy as np
 from tapelaws.ops.record import Op
 from tapelaws.strategies.covering.placements import Placement, Placements
 from tapelaws.strategies.covering.scenes import Situation
+from tapelaws.strategies.scope import Scope
 
+SAMPLES_FOR_EACH_CHOICE = 1000
+"""So many that the rarest pair is among them, which a test checks."""
 MOST_LISTS = 16
 """A field with more different lists than this holds data, such as indices, and not a setting."""
 Row: TypeAlias = tuple[tuple[str, Hashable], ...]
@@ -18,15 +21,16 @@ Row: TypeAlias = tuple[tuple[str, Hashable], ...]
 
 
 def situations(placements: Placements) -> Iterator[Situation]:
-    op = placements.op
-    if op.fields or op.samples.factors:
-        for row, placement in covering(op, placements.pool).items():
-            name = ", ".join(f"{factor}={value}" for factor, value in row if value is not None)
-            yield Situation(name or "the defaults", partial(list, [placement]))
+    for row, placement in covering(placements.op, placements.scope).items():
+        name = ", ".join(f"{factor}={value}" for factor, value in row if value is not None)
+        yield Situation(name or "the defaults", partial(list, [placement]))
 
 
-def covering(op: Op, pool: Sequence[Placement]) -> dict[Row, Placement]:
+@lru_cache(maxsize=256)  # Three laws share it.
+def covering(op: Op, scope: Scope) -> dict[Row, Placement]:
     """Greedily. A placement with an extent of 1 is taken only for the pairs that no other has."""
+    placements = Placements(op, scope)
+    pool = placements.sampled(SAMPLES_FOR_EACH_CHOICE * placements.choices)
     rows, chosen, covered = rows_of(op, pool), {}, set[Row]()
     for is_full in (True, False):
         candidates = {row: one for row, one in zip(rows, pool, strict=True) if one.is_full == is_full}
@@ -45,6 +49,7 @@ def pairs_in(row: Row) -> set[Row]:
 def rows_of(op: Op, pool: Sequence[Placement]) -> list[Row]:
     values = {name: {one.fields.get(name) for one in pool} for name in op.fields}
     lists = {name: [x for x in own if isinstance(x, tuple)] for name, own in values.items()}
+    per_spatial_axis = {name for name, own in lists.items() if all(len(x) <= 2 for x in own)}
 
     def factors(placement: Placement) -> Iterator[tuple[str, Any]]:
         rank = len(placement.operands[op.samples.main])
@@ -57,11 +62,9 @@ def rows_of(op: Op, pool: Sequence[Placement]) -> list[Row]:
                 yield "negative axis", bool((np.asarray(value) < 0).any())
             elif not isinstance(value, tuple):
                 yield name, value
-            elif max(map(len, lists[name])) <= 2:  # One entry for each spatial axis.
+            elif name in per_spatial_axis:
                 yield from ((f"{name}[{k}]", entry) for k, entry in enumerate(value))
-            elif len(lists[name]) > MOST_LISTS:
-                yield f"repeats in {name}", len(set(value)) < len(value)
-            else:
+            elif len(lists[name]) <= MOST_LISTS:
                 yield name, value
         if op.samples.factors:
             yield from op.samples.factors(*placement.operands, **{**op.defaults, **placement.fields}).items()

@@ -27,7 +27,7 @@ USUAL_RANK = 3
 MOST_OPERANDS = 3
 """Of an op that takes any number."""
 TRIES = 24
-TRIES_FOR_EACH_CHOICE = 200
+TRIES_FOR_EACH_CHOICE = 100
 
 
 class Placement(NamedTuple):
@@ -106,26 +106,27 @@ class Placements:
 
     @cached_property
     def pool(self) -> list[Placement]:
-        """Small ones within the backend's limits, and so many that they have every pair of fields."""
-        return self.sampled(TRIES + TRIES_FOR_EACH_CHOICE * self._choices)
+        return self.sampled(TRIES + TRIES_FOR_EACH_CHOICE * self.choices)
 
     @property
-    def _choices(self) -> int:
+    def choices(self) -> int:
+        """About how many things its samples choose."""
         return len(self.op.fields) + 2 * bool(self.op.samples.factors)
 
     def sampled(self, count: int) -> list[Placement]:
+        """Small ones within the backend's limits."""
         choices = _EvenChoices(self.scope, self.op, EXTENTS)
-        choices.limits = limits = self.scope.limits.of_op(self.op.name)
+        choices.limits = self.scope.limits.of_op(self.op.name)
         low = 1 if self.op.samples.factors else 2  # Its factors may be about extents.
         mains = [
             choices.within_limits(tuple(choices.between(low, max(EXTENTS)) for _ in range(rank)))
             for rank in (choices.pick(self.ranks) for _ in range(count))
         ]
-        return [
-            one
-            for one in self._placed(choices, mains)
-            if not any(limits.broken_by_node(Node(self.op.name, (), one.fields), one.operands, one.result))
-        ]
+        return [one for one in self._placed(choices, mains) if not self._broken_limits(one)]
+
+    def _broken_limits(self, one: Placement) -> list[str]:
+        node, limits = Node(self.op.name, (), one.fields), self.scope.limits
+        return [] if limits is NO_LIMITS else [*limits.broken_by_node(node, one.operands, one.result)]
 
     @cached_property
     def usual(self) -> list[Placement]:
@@ -151,7 +152,8 @@ class Placements:
     ) -> Iterator[Placement]:
         """With this main operand. An extent that it leaves open, such as a product's columns, is one of
         `extents`."""
-        return self._placed(_EvenChoices(self.scope, self.op, extents), [main] * tries)
+        placed = self._placed(_EvenChoices(self.scope, self.op, extents), [main] * tries)
+        return (one for one in placed if not any("fields." in key for key in self._broken_limits(one)))
 
     def on(self, operands: Sequence[Shape]) -> list[Placement]:
         """With these operands, which the op must take whatever its fields are."""

@@ -19,6 +19,11 @@ COMMON_OPS = {
     "reshape": "{0}.reshape({shape})",
     "slice": "{0}[{leading}{start}:{stop}:{step}]",
 }
+# The limits of a framework whose pools have only a kernel, a stride and a padding.
+PLAIN_POOLS = {
+    "max_pool": {"fields": {"ceil_mode": [False], "dilation": [1]}},
+    "avg_pool": {"fields": {"ceil_mode": [False], "count_include_pad": [True]}},
+}
 
 _FUNCTIONS = ("sqrt", "exp", "log", "tanh", "abs", "sign", "reciprocal", "sin", "cos", "log1p", "expm1")
 

@@ -8,8 +8,30 @@ OPS = {
     **numpy_ops("anp"),
     "relu": "anp.where({0} > 0, {0}, 0)",
     "index_select": "{0}[{leading}np.array({indices}, np.int64)]",
+    "stop_gradient": "autograd.tracer.getval({0})",
+    "sort": "-anp.sort(-{0}) if {descending} else anp.sort({0})",
+    "pad": """
+def pad(x, axis, before, after, mode, value):
+    widths = [(before, after) if k == axis % x.ndim else (0, 0) for k in range(x.ndim)]
+    return anp.pad(x, widths, mode, constant_values=value)
+""",
+    "erf": "special().erf({0})",
+    "sigmoid": "special().expit({0})",
+    "logsumexp": "special().logsumexp({0}, {axes}, keepdims={keepdims})",
 }
-IMPORTS = "import autograd\nimport autograd.builtins\nimport autograd.numpy as anp\n\ntensor = np.asarray"
+LIMITS = {"ops": {"sort": {"max_rank": 1}, "pad": {"fields": {"mode": ["constant"]}}}}
+IMPORTS = """import autograd
+import autograd.builtins
+import autograd.numpy as anp
+
+tensor = np.asarray
+
+def special():
+    import scipy  # Only three ops need it.
+    import autograd.scipy.special
+
+    return autograd.scipy.special
+"""
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):
     function = lambda leaves: autograd.builtins.list(forward(*leaves, *constants))
@@ -32,5 +54,5 @@ def hvp(function, leaves, cotangent, tangents):
 
 
 def adapter(name: str, *_: str) -> Adapter:
-    hello = Hello(name, DTYPES, features=("seed", "repeat_backward", "strided"))
+    hello = Hello(name, DTYPES, features=("seed", "repeat_backward", "strided"), limits=LIMITS)
     return Adapter(hello, ("autograd",), IMPORTS, OPS, GRADIENTS, derivatives=DERIVATIVES)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from tapelaws.backends.frameworks.adapter import (
+    PLAIN_POOLS,
     Adapter,
     keywords,
     numpy_ops,
@@ -61,10 +62,32 @@ def conv_transpose(x, w, b=0, *, stride, padding, dilation, output_padding, grou
     y = jax.lax.conv_general_dilated(x, w, [1] * len(stride), edges, stride, dilation, None, groups)
     return y + jnp.reshape(b, (-1, *[1] * (x.ndim - 2)))
 """,
+    "max_pool": """
+def max_pool(x, kernel, stride, padding, **_):
+    edges = [(p, p) for p in (0, 0, *padding)]
+    return jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 1, *kernel), (1, 1, *stride), edges)
+""",
+    "avg_pool": """
+def avg_pool(x, kernel, stride, padding, **_):
+    edges = [(p, p) for p in (0, 0, *padding)]
+    sums = jax.lax.reduce_window(x, 0.0, jax.lax.add, (1, 1, *kernel), (1, 1, *stride), edges)
+    return sums / int(np.prod(kernel))
+""",
+    "resize": "jax.image.resize({0}, {0}.shape[:2] + {size}, 'bilinear', antialias=False)",
+    # Its default, E[x²] - E[x]², is documented as less stable.
+    "layer_norm": "jax.nn.standardize({0}, epsilon={eps}, algorithm='stable') * {1} + {2}",
+    "attention": """
+def attention(q, k, v, mask=None, *, causal, scale):
+    width = max(q.shape[3], v.shape[3])  # It takes one width for all three.
+    widened = [jnp.pad(x, [(0, 0)] * 3 + [(0, width - x.shape[3])]).swapaxes(1, 2) for x in (q, k, v)]
+    y = jax.nn.dot_product_attention(*widened, mask, scale=scale, is_causal=causal)
+    return y.swapaxes(1, 2)[..., : v.shape[3]]
+""",
     "bce_with_logits": "optax.sigmoid_binary_cross_entropy({0}, {1}).mean()",
     "huber_loss": "optax.huber_loss({0}, {1}, delta={delta}).mean()",
     "kl_div": "optax.kl_divergence({0}, {1}).sum() / len({0})",
 }
+LIMITS = {"ops": {**PLAIN_POOLS, "resize": {"fields": {"mode": ["bilinear"], "align_corners": [False]}}}}
 IMPORTS = "import jax\nimport jax.numpy as jnp\nimport optax\n\ntensor = jnp.asarray"
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):
@@ -132,7 +155,7 @@ def _optimizer(variant: str, case: OptimizerCase) -> str:
 
 def adapter(name: str, variant: str, _: str) -> Adapter:
     features = ("seed", "repeat_backward", "set_lr", "compiles")
-    hello = Hello(name, DTYPES, features=features, dialect="optax", rules=with_rates(OPTIONS))
+    hello = Hello(name, DTYPES, features=features, dialect="optax", rules=with_rates(OPTIONS), limits=LIMITS)
     contexts = {"float32": "jax.enable_x64(False)", "float64": "jax.enable_x64(True)"}
     gradients = GRADIENTS + JIT if variant else GRADIENTS
     derivatives = {name: text.format(jit="jax.jit" * bool(variant)) for name, text in DERIVATIVES.items()}

@@ -1,6 +1,6 @@
 """MLX, in float32, on its default device."""
 
-from tapelaws.backends.frameworks.adapter import Adapter, keywords, numpy_ops, with_rates
+from tapelaws.backends.frameworks.adapter import PLAIN_POOLS, Adapter, keywords, numpy_ops, with_rates
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
@@ -51,6 +51,21 @@ def conv_transpose(x, w, b=0, *, groups, **fields):
     transposed = [mx.conv_transpose1d, mx.conv_transpose2d][x.ndim - 3]
     return mx.moveaxis(transposed(mx.moveaxis(x, 1, -1), w, groups=groups, **fields) + b, -1, 1)
 """,
+    **{
+        op: f"""
+def {op}(x, kernel, stride, padding, **_):
+    return channels_last([nn.{layer}1d, nn.{layer}2d][x.ndim - 3](kernel, stride, padding), x)
+"""
+        for op, layer in (("max_pool", "MaxPool"), ("avg_pool", "AvgPool"))
+    },
+    "batch_norm": "channels_last(nn.BatchNorm(1, {eps}, 0, True, False), {0}, weight={1}, bias={2})",
+    "group_norm": "channels_last(nn.GroupNorm({groups}, 1, {eps}, True, True), {0}, weight={1}, bias={2})",
+    "slice_scatter": """
+def slice_scatter(base, source, axis, start, stop, step):
+    y = mx.array(base)
+    y[(slice(None),) * (axis % y.ndim) + (slice(start, stop, step),)] = source
+    return y
+""",
     "attention": """
 def attention(q, k, v, mask=None, *, causal, scale):
     if causal:  # Its own causal mask ends at the last key, where PyTorch's starts at the first.
@@ -60,7 +75,16 @@ def attention(q, k, v, mask=None, *, causal, scale):
     "bce_with_logits": "nn.losses.binary_cross_entropy({0}, {1})",
     "huber_loss": "nn.losses.huber_loss({0}, {1}, {delta}, 'mean')",
 }
-IMPORTS = "import mlx.core as mx\nimport mlx.nn as nn\nimport mlx.optimizers\n\ntensor = mx.array"
+LIMITS = {"ops": {**PLAIN_POOLS, "batch_norm": {"max_rank": 4}}}
+IMPORTS = """import mlx.core as mx
+import mlx.nn as nn
+import mlx.optimizers
+
+tensor = mx.array
+
+def channels_last(layer, x, **parameters):
+    return mx.moveaxis(layer.update(parameters)(mx.moveaxis(x, 1, -1)), -1, 1)
+"""
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):
     leaves, constants, cotangents = (list(map(mx.array, xs)) for xs in (leaves, constants, cotangents))
@@ -112,5 +136,5 @@ def _optimizer(case: OptimizerCase) -> str:
 
 def adapter(name: str, *_: str) -> Adapter:
     rules = with_rates(OPTIONS)
-    hello = Hello(name, features=("seed", "set_lr"), dialect="mlx", rules=rules)
+    hello = Hello(name, features=("seed", "set_lr"), dialect="mlx", rules=rules, limits=LIMITS)
     return Adapter(hello, ("mlx",), IMPORTS, OPS, GRADIENTS, _optimizer, derivatives=DERIVATIVES)

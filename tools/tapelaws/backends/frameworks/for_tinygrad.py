@@ -11,10 +11,16 @@ from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
 
+_FUNCTIONS = ("sqrt", "rsqrt", "exp", "log", "tanh", "abs", "sign", "reciprocal", "sin", "cos", "erf")
+_ACTIVATIONS = ("relu", "gelu", "sigmoid", "silu", "softplus", "softmax", "log_softmax")
+_REDUCTIONS = ("sum", "mean", "max", "min", "prod", "logsumexp")
+_COMPARISONS = {"less": "{0} < {1}", "less_equal": "{0} <= {1}", "equal": "{0}.eq({1})"}
 OPS = {
     **COMMON_OPS,
-    **{op: f"{{0}}.{op}()" for op in ("relu", "sqrt", "exp", "log", "tanh", "gelu", "softmax")},
-    **{op: f"{{0}}.{op}({{axes}}, keepdim={{keepdims}})" for op in ("sum", "mean", "max")},
+    **{op: f"{{0}}.{op}()" for op in (*_FUNCTIONS, *_ACTIVATIONS)},
+    **{op: f"{{0}}.{op}({{axes}}, keepdim={{keepdims}})" for op in _REDUCTIONS},
+    **{op: f"{{0}}.{op}({{1}})" for op in ("maximum", "minimum")},
+    **{op: f"({template}).float()" for op, template in _COMPARISONS.items()},
     "matmul_nt": "{0} @ {1}.transpose(-1, -2)",
     "transpose": "{0}.permute({axes})",
     "concat": "Tensor.cat({all}, dim={axis})",
@@ -22,10 +28,53 @@ OPS = {
     "where": "({0} != 0).where({1}, {2})",
     "layer_norm": "{0}.layernorm(eps={eps}) * {1} + {2}",
     "cross_entropy": "{0}.cross_entropy(Tensor(np.array({targets}, np.int32)))",
-    "sigmoid": "{0}.sigmoid()",
     "conv": "Tensor.conv2d({all}, groups={groups}, stride={stride}, dilation={dilation}, padding={padding})",
+    "conv_transpose": """
+def conv_transpose(x, *others, **fields):
+    return x.conv_transpose2d(*others, **fields)
+""",
+    "max_pool": "{0}.max_pool2d({kernel}, {stride}, {dilation}, {padding}, {ceil_mode})",
+    "avg_pool": "{0}.avg_pool2d({kernel}, {stride}, 1, {padding}, {ceil_mode}, {count_include_pad})",
+    "resize": "{0}.interpolate({size}, {mode}.removeprefix('bi'), {align_corners})",
+    "gelu_erf": "{0}.gelu('none')",
+    "leaky_relu": "{0}.leaky_relu({slope})",
+    "elu": "{0}.elu({alpha})",
+    "clamp": "{0}.clamp({min}, {max})",
+    "stop_gradient": "{0}.detach()",
+    "power": "{0} ** {1}",
+    "var": "{0}.var({axes}, {keepdims}, {correction})",
+    "cumsum": "{0}.cumsum({axis})",
+    "sort": "{0}.sort({axis}, {descending})[0]",
+    "flip": "{0}.flip({axes})",
+    "tril": "{0}.tril({diagonal})",
+    "broadcast_to": "{0}.expand({shape})",
+    "pad": """
+def pad(x, axis, before, after, mode, value):
+    widths = [(before, after) if k == axis % x.ndim else (0, 0) for k in range(x.ndim)]
+    return x.pad(widths, mode.replace("edge", "replicate"), value)
+""",
+    "gather": "{0}.gather({axis}, Tensor(np.int32({indices}).reshape({shape})))",
+    "scatter_add": "{0}.scatter_reduce({axis}, Tensor(np.int32({indices}).reshape({1}.shape)), {1}, 'sum')",
+    "rms_norm": "layer(nn.RMSNorm(0, {eps}), weight={1})({0})",
+    "group_norm": "layer(nn.GroupNorm({groups}, 0, {eps}), weight={1}, bias={2})({0})",
+    "batch_norm": "layer(nn.BatchNorm(0, {eps}, track_running_stats=False), weight={1}, bias={2})({0})",
+    "attention": """
+def attention(q, k, v, mask=None, *, causal, scale):
+    if mask is not None and causal:  # It takes one or the other.
+        mask, causal = Tensor(np.tri(q.shape[2], k.shape[2], dtype=bool)).where(mask, -np.inf), False
+    q = q * (scale * q.shape[3] ** 0.5)  # It takes no scale.
+    return q.scaled_dot_product_attention(k, v, mask, is_causal=causal, enable_gqa=True)
+""",
+    "bce_with_logits": "{0}.binary_crossentropy_logits({1})",
 }
-IMPORTS = "from tinygrad import Tensor\n\n(Tensor([1.0]) + 1).realize()"
+IMPORTS = """from tinygrad import Tensor, nn
+
+def layer(module, **parameters):
+    vars(module).update(parameters)
+    return module
+
+(Tensor([1.0]) + 1).realize()
+"""
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):
     leaves, constants, [cotangent] = (list(map(Tensor, xs)) for xs in (leaves, constants, cotangents))

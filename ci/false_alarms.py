@@ -12,6 +12,10 @@ from tapelaws.checking.outcomes import Outcome
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
 from tapelaws.mutants.variants import VARIANTS
+from tapelaws.ops.registry import OPS
+
+MOST_INCONCLUSIVE = 0.1
+"""Of the cases of one op."""
 
 
 def outcomes_on(variant: str, seed: int, scale: float = 1, size: str = "large") -> list[Outcome]:
@@ -31,17 +35,22 @@ def alarms(outcome: Outcome, variant: str) -> list[str]:
 
 
 def main(wanted: int, variants: list[str]) -> int:
-    totals: Counter[str] = Counter()
+    totals, cases, inconclusive = Counter[str](), Counter[str](), Counter[str]()
     for seed, variant in zip(count(), cycle(variants)):
         for outcome in outcomes_on(variant, seed):
             texts = alarms(outcome, variant)
             totals.update(cases=outcome.cases, inconclusive=outcome.first.inconclusive, alarms=len(texts))
+            if (op := outcome.law.partition(".")[2]) in OPS:
+                cases[op] += outcome.cases
+                inconclusive[op] += outcome.first.inconclusive
             for text in texts:
                 print(f"seed {seed}: {text}", flush=True)
         if totals["cases"] >= wanted:
             break
     print(", ".join(f"{number} {name}" for name, number in totals.items()))
-    return 1 if totals["alarms"] else 0
+    shares = Counter({op: inconclusive[op] / cases[op] for op in +cases}).most_common(5)
+    print("most often inconclusive:", ", ".join(f"{op} {share:.1%}" for op, share in shares))
+    return 1 if totals["alarms"] or any(share > MOST_INCONCLUSIVE for _, share in shares) else 0
 
 
 if __name__ == "__main__":

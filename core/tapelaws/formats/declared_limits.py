@@ -1,7 +1,7 @@
 """The limits that a backend declares in its hello. It is sent no case that breaks them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, prod
 from typing import Any
 
@@ -41,6 +41,10 @@ class Limits:
 
     def of_op(self, op: str) -> "Limits":
         return self.ops.get(op, self)
+
+    def concern(self, *ops: str) -> bool:
+        """Whether they may rule out a case of these ops."""
+        return any(op in self.ops for op in ops) or vars(replace(self, ops={})) != vars(NO_LIMITS)
 
     def allow(self, shape: Shape) -> bool:
         return self is NO_LIMITS or not any(self.broken_by_shape(shape))

@@ -19,7 +19,6 @@ from tapelaws.checking.judging import why_unjudgeable
 from tapelaws.checking.outcomes import Coverage, Outcome
 from tapelaws.checking.sampling import TRIES_PER_CASE, Sampler
 from tapelaws.checking.subject import Subject
-from tapelaws.formats.declared_limits import NO_LIMITS
 from tapelaws.model.cases import Node, TapeCase
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.strategies.recipes import NoCase
@@ -88,7 +87,8 @@ class _Families:
         try:
             verdict = self._examine(situation, math.ceil(plan.scale) if is_small else 1)
         except NoCase:
-            return None if run.subject.limits is NO_LIMITS else "beyond its limits"
+            is_limited = run.subject.limits.concern(run.law.id.partition(".")[2], *situation.needs)
+            return "beyond its limits" if is_limited else None
         if situation.milder and tally.settled == before.settled and not (verdict and verdict.doubt):
             with suppress(NoCase):
                 self._examine(

@@ -48,7 +48,7 @@ def short_axes(placements: Placements) -> Iterator[Situation]:
         return best(candidates, lambda one: (variety(one), placements.fullness(one)))
 
     def equal() -> list[Placement]:
-        candidates = (one for n in (2, 4) for one in placements.around((n,) * rank, [n]))
+        candidates = (one for n in (3, 4) for one in placements.around((n,) * rank, [n]))
         return best(candidates, lambda one: (-variety(one), placements.fullness(one)))
 
     def with_ones(main: Shape, extent: int) -> list[Placement]:

@@ -59,7 +59,11 @@ def {op}(x, kernel, stride, padding, **_):
         for op, layer in (("max_pool", "MaxPool"), ("avg_pool", "AvgPool"))
     },
     "batch_norm": "channels_last(nn.BatchNorm(1, {eps}, 0, True, False), {0}, weight={1}, bias={2})",
-    "group_norm": "channels_last(nn.GroupNorm({groups}, 1, {eps}, True, True), {0}, weight={1}, bias={2})",
+    "group_norm": """
+def group_norm(x, weight, bias, groups, eps):
+    layer = nn.GroupNorm(groups, x.shape[1], eps, pytorch_compatible=True)
+    return channels_last(layer, x, weight=weight, bias=bias)
+""",
     "slice_scatter": """
 def slice_scatter(base, source, axis, start, stop, step):
     y = mx.array(base)

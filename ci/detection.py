@@ -7,10 +7,11 @@ tests do.
 
 import shlex
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from tapelaws.certify.probes import Probes
 from tapelaws.certify.waivers import read_waivers
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.findings import Cause
+from tapelaws.checking.graded import Family, GradedLaw
 from tapelaws.checking.kinds import size_of
 from tapelaws.checking.reach import cases_of
 from tapelaws.checking.runner import run_law
@@ -58,13 +60,32 @@ def subject_with(planted: Planted) -> Subject:
     return Subject(Modest(planted) if planted.law.startswith("op.") else planted.backend)
 
 
+class LastCatch:
+    """Saves time: the family that has caught a kind is tried first. Each case is the same in any order."""
+
+    def __init__(self) -> None:
+        self._topic = self._name = ""
+
+    def first(self, law: GradedLaw, subject: Subject) -> list[Family]:
+        families = [one._replace(strategy=partial(self._noted, one)) for one in law.families(subject)]
+        return sorted(families, key=lambda one: (one.topic != self._topic, one.name != self._name))
+
+    def _noted(self, family: Family) -> Any:
+        self._topic, self._name = family.topic, family.name
+        return family.strategy()
+
+
+LAST_CATCH = defaultdict[int, LastCatch](LastCatch)
+
+
 def is_caught(planted: Planted, subject: Subject, seed: int, waived: tuple[Cause, ...] = ()) -> bool:
     """A law's cases depend only on the seed, so this is what a default run of all laws finds."""
     if (level := planted.kind.shows_as) == "convention":
         with np.errstate(all="ignore"):
             return planted.place in Probes(subject).subnormals().replace(",", "").split()
     law = law_of_certify(planted.law)
-    law = replace(law, judges={name: law.judges[name] for name in ("correct", level)})
+    judges = {name: law.judges[name] for name in ("correct", level)}
+    law = replace(law, judges=judges, families=partial(LAST_CATCH[planted.kind.number].first, law))
     plan = Plan(seed, level, effort=0, most_findings=1, waived=waived)
     return any(finding.level == level for finding in run_law(law, subject, plan).findings)
 
@@ -90,7 +111,7 @@ def usual_cases(place: str) -> list[Case]:
 def tensors(backend: Backend, case: Any) -> list[Any]:
     result = backend.run(case)
     if isinstance(case, TapeCase):
-        return [result.values[-1], *result.grads[:-1]]
+        return [result.values[-1], *(0 if grad is None else grad for grad in result.grads[:-1])]
     return list(result.params[-1])
 
 
@@ -120,7 +141,8 @@ def gradcheck_fails(backend: Backend, case: Case) -> bool:
 
         @staticmethod
         def backward(context: Any, seed: Any) -> Any:
-            return tuple(torch.tensor(np.array(grad)) for grad in run(context.saved_tensors, seed).grads[:-1])
+            grads = run(context.saved_tensors, seed).grads[:-1]
+            return tuple(None if grad is None else torch.tensor(np.array(grad)) for grad in grads)
 
     inputs = [torch.tensor(node.fields["value"], requires_grad=True) for node in case.nodes[:-1]]
     return not torch.autograd.gradcheck(Op.apply, inputs, raise_exception=False)
@@ -137,13 +159,16 @@ def sound_cases(test: Any, place: str) -> list[Case]:
 def catches(planted: Planted, seeds: int) -> Iterator[bool]:
     backend = planted.backend
     seeds = 1 if planted.kind.shows_as == "convention" else seeds  # A probe has no seed.
-    yield all(is_caught(planted, subject_with(planted), seed) for seed in range(seeds))
+    subject = subject_with(planted)
+    if missed := [seed for seed in range(seeds) if not is_caught(planted, subject, seed)]:
+        print(f"{planted.name} is missed on seeds {missed}", file=sys.stderr)
+    yield not missed
     for test in (allclose_fails, gradcheck_fails):
         yield any(test(backend, case) for case in sound_cases(test, planted.place.partition(".")[0]))
 
 
 def main(seeds: int, patterns: list[str]) -> int:
-    missed = []
+    are_all_caught = True
     for kind in KINDS.values():
         places = [
             one
@@ -151,11 +176,10 @@ def main(seeds: int, patterns: list[str]) -> int:
             if one.kind is kind and any(fnmatchcase(one.name, p) for p in patterns)
         ]
         if rows := [list(catches(one, seeds)) for one in places]:
-            missed += [one.name for one, row in zip(places, rows, strict=True) if not row[0]]
+            are_all_caught &= all(row[0] for row in rows)
             counts = " | ".join(str(sum(column)) for column in zip(*rows, strict=True))
             print(f"| {kind.number} | {kind.title} | {kind.fault} | {len(places)} | {counts} |", flush=True)
-    print(f"missed on some seed: {', '.join(missed) or 'none'}", file=sys.stderr)
-    return 1 if missed else 0
+    return 0 if are_all_caught else 1
 
 
 def hidden_by(path: Path, seeds: int) -> list[str]:

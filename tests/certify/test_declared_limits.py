@@ -102,6 +102,13 @@ def test_limits_op_by_op(sent):
     assert outcomes["op.matmul"].beyond_limits == ["broadcasts", "extents"]
 
 
+def test_the_limits_of_one_op_leave_the_others_alone(sent):
+    outcomes, _ = sent({"ops": {"sort": {"max_rank": 1}}}, "op.softmax", "op.sort", scale=1)
+    assert not outcomes["op.softmax"].beyond_limits
+    assert "extents" in outcomes["op.sort"].beyond_limits
+    assert conventions(Subject(load(planted("Limited"))))["subnormals"] == "kept"
+
+
 def test_limits_on_traits_and_on_length(sent):
     limits = {"without": ["absent gradient", ["div: zero"]], "max_nodes": 200}
     _, cases = sent(limits, "rule.adam", "op.div", "tape.depth")

@@ -98,7 +98,7 @@ class Probes:
         node = Node(name, tuple(range(len(shapes))), fields)
         plain = self.case([ordinary, *others], node)
         # A backend that gives zeros for ordinary numbers too has a fault, and no convention.
-        if any(size > 0.1 for size in self._sizes_given_as_zero(plain)):
+        if not self.subject.admits(plain) or any(size > 0.1 for size in self._sizes_given_as_zero(plain)):
             return False
         scaled = [other * small for other in others] if name in ("add", "sub") else others
         cases = [self.case([ordinary * small, *scaled], node)]

@@ -10,6 +10,7 @@ from tapelaws.backends.opening import Address
 from tapelaws.cli.arguments import Parser, above_zero, add_command, add_isolation, add_law_options
 from tapelaws.cli.sessions import (
     corpus_in,
+    jobs_for,
     printable,
     reports_to_write,
     running_laws,
@@ -22,6 +23,11 @@ from tapelaws.model.refusals import InvalidArgument
 if TYPE_CHECKING:
     from tapelaws.certify.certificate import Certificate
     from tapelaws.checking.outcomes import Outcome
+
+# Any other backend may hold a device or a port that two processes cannot share.
+_ON_A_CPU = ("torch", "torch-foreach", "torch-fused", "autograd")
+_MOST_JOBS = 4
+"""Each may take a gigabyte."""
 
 
 def add_arguments(parser: Parser) -> None:
@@ -101,7 +107,8 @@ def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
         certificate.take(outcome)
         return text.law_line(certificate, outcome) if outcome.cases or outcome.beyond_limits else None
 
-    with workers(options.jobs, options.scheduler) as pool:
+    most = min(len(names), _MOST_JOBS) if name in _ON_A_CPU else 1
+    with workers(jobs_for(options, most), options.scheduler) as pool:
         laws = LawsInProgress(names, law_of_certify, address, plan, pool)
         opening = printable(f"certifying {subject.hello().name} with --seed {seed}")
         print(opening, text.heading(), sep="\n", file=output, flush=True)

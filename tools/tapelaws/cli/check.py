@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, TextIO
 from tapelaws.backends.isolated import LONG_TIMEOUT_SECONDS
 from tapelaws.checking.notation import counted
 from tapelaws.cli.arguments import Parser, add_backend, add_isolation, add_law_options, address_in, positive
-from tapelaws.cli.sessions import corpus_in, printable, reports_to_write, running_laws
+from tapelaws.cli.sessions import corpus_in, jobs_for, printable, reports_to_write, running_laws
 from tapelaws.formats.files import write_atomically
-from tapelaws.model.machine import usable_cores
 from tapelaws.model.refusals import InvalidArgument
 
 if TYPE_CHECKING:
@@ -66,19 +65,14 @@ def _check(options: argparse.Namespace, output: TextIO) -> "Report":
         status = "FAILED" if outcome.law in report.failures else "ok"
         return f"{status:6}  {outcome.law:{column}}  {counted(outcome.cases, 'case'):>11}"
 
-    with workers(_jobs(options, len(names)), options.scheduler) as pool:
+    most = 1 if options.backend == "cuda" else len(names)
+    with workers(jobs_for(options, most), options.scheduler) as pool:
         laws = LawsInProgress(names, law_of_check, address, plan, pool)
         subject_at(address)
         opening = f"checking {counted(len(names), 'law')} on {report.backend} with --seed {seed}"
         print(opening, file=output, flush=True)
         laws.report(line_for, output)
     return report
-
-
-def _jobs(options: argparse.Namespace, laws: int) -> int | None:
-    """Every core, unless the work is on a GPU or under a debugger."""
-    is_chosen = options.jobs or options.scheduler or options.in_process or options.backend == "cuda"
-    return options.jobs if is_chosen else min(len(usable_cores()), laws)
 
 
 def _summary(report: "Report", seconds: float) -> str:

@@ -14,6 +14,7 @@ from typing import Any, TextIO, TypeVar
 from tapelaws.backends.foreign import unknown_names
 from tapelaws.formats.files import require_writable
 from tapelaws.model.backend import Backend, Case
+from tapelaws.model.machine import usable_cores
 from tapelaws.model.refusals import InvalidArgument
 
 Render = TypeVar("Render")
@@ -42,6 +43,12 @@ def corpus_in(folder: Path | None, chosen: Sequence[str] = ()) -> dict[str, list
     if others := [law for law in cases if chosen and law not in chosen]:
         warn(f"tapelaws: the corpus's cases of {', '.join(others)} are not among this run's laws")
     return cases
+
+
+def jobs_for(options: argparse.Namespace, most: int) -> int | None:
+    """One for each core, up to `most`, unless the user has said where the work is done."""
+    is_chosen = options.jobs or options.scheduler or options.in_process
+    return options.jobs if is_chosen else min(len(usable_cores()), most)
 
 
 def warn_of_unknown_names(backend: Backend) -> None:

@@ -46,4 +46,7 @@ def gradients(forward: Callable[..., list[Any]], leaves: list[Any], cotangents: 
     return [np.asarray(data(y), dtype) for y in outputs], [np.asarray(grad(x), dtype) for x in values]
 
 
-backend = from_ops("micrograd", OPS, gradients, dtypes=["float32", "float64"], features=["seed"])
+LIMITS = {"max_elements": 2**14}  # Each element is a Python object.
+backend = from_ops(
+    "micrograd", OPS, gradients, dtypes=["float32", "float64"], features=["seed"], limits=LIMITS
+)

@@ -59,9 +59,8 @@ class _Trial:
         plan = Plan(self.seed, effort=SHRINKING_EFFORT, most_findings=1)
         self.run, self.error_ratio = Run(law.at_level(law.lowest), subject, plan), 0.0
         self.families = [family for family in law.supported_families(subject) if family.size == "small"]
-        random.Random(self.seed).shuffle(
-            self.families
-        )  # A trial may have fewer cases than there are families.
+        # A trial may have fewer cases than there are families.
+        random.Random(self.seed).shuffle(self.families)
         self.wanted = _share(settings.cases, sum(family.cases for family in self.families))
         self.worst: Case | None = None
         self.tapes: list[Measured] = []

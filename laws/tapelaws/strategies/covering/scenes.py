@@ -13,6 +13,7 @@ from tapelaws.model.tensors import Array, Shape, Slot
 from tapelaws.ops.record import Op
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.covering.placements import Placement
+from tapelaws.strategies.covering.slopes import with_a_slope
 from tapelaws.strategies.numbers import APART, Distribution
 from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
@@ -121,5 +122,5 @@ class Situation(NamedTuple):
     """Whether the bounds of a narrower dtype would tell nothing."""
 
     def strategy(self, op: Op, scope: Scope, scene: type[Scene] = Scene) -> st.SearchStrategy[TapeCase]:
-        placements = cache(self.placements)
+        placements = cache(lambda: with_a_slope(op, self.placements()))
         return composite(lambda draw: self.tape(scene(draw, scope, op, placements(), self.numbers)))()

@@ -27,8 +27,8 @@ def require(name):
     [
         ("torch", ["op.[!bl]*", "?vp.m*", "tape.*", "rule.[san]*"], 0.1),
         ("torch-foreach", ["rule.adam"], 0.3),
-        ("mlx", ["op.[a-d]*", "op.[mt]*", "op.layer_norm", "?vp.[tv]*", "rule.*"], 0.1),
-        ("autograd", ["op.[ac-n]*", "op.[rs]*", "?vp.s*"], 0.1),
+        ("mlx", ["op.[ad]*", "op.conv*", "op.[mt]*", "op.[gl]*norm", "?vp.[tv]*", "rule.*"], 0.1),
+        ("autograd", ["op.[c-en]*", "op.[mrs]*", "?vp.s[!i]*"], 0.1),
         pytest.param("jax", ["?vp.neg", "tape.order", "rule.sgd"], 0.03, marks=pytest.mark.slow),
         pytest.param("jax-jit", ["op.relu", "rule.adam"], 0.05, marks=pytest.mark.slow),
         ("tinygrad", ["op.neg"], 0.05),

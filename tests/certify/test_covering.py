@@ -71,6 +71,12 @@ def test_every_op_has_every_topic_that_can_apply(op):
     assert absent <= {"layers", *(topic for topic, is_so in excused.items() if is_so)}
 
 
+@pytest.mark.parametrize("op", ["clamp", "pow", "slice", "tril"])
+def test_an_op_that_some_fields_leave_flat_has_a_slope_where_it_is_shared(op):
+    for case in (cases(op, "sharing", seed)["swept twice"] for seed in range(20)):
+        assert REFERENCE.run(case).grads[0].any()
+
+
 @pytest.mark.parametrize("op", ["add", "softmax", "sum", "max_pool", "matmul"])
 def test_long_axes_are_long_and_broad(op):
     for situation in TOPICS["long axes"].situations(Placements(OPS[op], SUBJECT.scope)):

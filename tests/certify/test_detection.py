@@ -124,6 +124,12 @@ def test_the_shift_of_a_cross_entropy_is_not():
     assert loss.rad < 1e-5
 
 
+def test_the_slope_of_a_loss_on_logits_may_come_from_the_softplus_of_either_sign():
+    for x in np.linspace(8, 16, 50):
+        case = tape([[x, -x], [0, 1]], Node("bce_with_logits", (0, 1)))
+        assert correct(Subject(VARIANTS["jax-ops"]), case).conclusive
+
+
 def test_a_bound_that_tells_nothing_is_no_pass():
     cancelled = tape([[1e8, 0.3, -1e8]], Node("sum", (0,)))
     assert not correct(Subject(ReferenceBackend()), cancelled).conclusive

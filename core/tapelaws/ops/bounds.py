@@ -76,10 +76,26 @@ def derived_bound(op: Op, formula: Callable[..., Any] | None = None) -> Callable
     return on_balls
 
 
-def bounded_as(op: Op) -> Callable[[Callable[..., Any]], None]:
-    """Decorates a formula whose errors take in those of the body, and of the other usual ways."""
+def _wider(first: Callable[..., Bounded], second: Callable[..., Bounded]) -> Callable[..., Bounded]:
+    """Of two formulas for the same numbers, the wider ball of each element."""
+
+    def of_balls(a: Ball, b: Ball) -> Ball:
+        return a.where(a.rad >= b.rad, b)
+
+    def on_balls(*operands: Ball, **fields: Any) -> Bounded:
+        (y, vjp), (z, other) = first(*operands, **fields), second(*operands, **fields)
+        return of_balls(y, z), lambda g: [
+            a and b and of_balls(a, b) for a, b in zip(vjp(g), other(g), strict=True)
+        ]
+
+    return on_balls
+
+
+def bounded_as(op: Op, or_as_its_body: bool = False) -> Callable[[Callable[..., Any]], None]:
+    """Decorates a formula whose errors take in those of the other usual ways, and by default the body's."""
 
     def state(formula: Callable[..., Any]) -> None:
-        op.on_balls, op.is_bound_derived = derived_bound(op, formula), True
+        bound = derived_bound(op, formula)
+        op.on_balls, op.is_bound_derived = _wider(bound, derived_bound(op)) if or_as_its_body else bound, True
 
     return state

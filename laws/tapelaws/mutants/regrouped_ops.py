@@ -141,6 +141,14 @@ def _cross_entropy_through_its_steps(
     return value, vjp
 
 
+def _bce_through_logaddexp(_: Arithmetic, x: Array, t: Array) -> Recorded:
+    """The slope of y = softplus(x) is exp(x - y)."""
+    of_ones, of_zeros = np.logaddexp(0, -x), np.logaddexp(0, x)
+    slope = (1 - t) * np.exp(x - of_zeros) - t * np.exp(-x - of_ones)
+    value = np.asarray((t * of_ones + (1 - t) * of_zeros).sum() / x.size)
+    return value, lambda g: [(0, g / x.size * slope), (1, g / x.size * (of_ones - of_zeros))]
+
+
 _IN_PYTORCH: dict[str, Evaluation] = {
     "div": _div_sending(lambda g, a, b: -g * (a / b / b)),
     "sqrt": lambda _, x: (np.sqrt(x), lambda g: [(0, g / (2 * np.sqrt(x)))]),
@@ -158,6 +166,7 @@ _IN_JAX: dict[str, Evaluation] = {
     "layer_norm": _layer_norm_through_its_steps,
     "mse_loss": _mse_through_its_steps,
     "cross_entropy": _cross_entropy_through_its_steps,
+    "bce_with_logits": _bce_through_logaddexp,
 }
 _IN_MLX: dict[str, Evaluation] = {
     "div": _div_sending(lambda g, a, b: -(g * a) / (b * b)),

@@ -32,7 +32,7 @@ def _(g: Tensor, y: Tensor, logits: Tensor, targets: Tensor) -> tuple[Tensor, Te
     return (logits.sigmoid() - targets) * each, -logits * each
 
 
-@bounded_as(bce_with_logits)
+@bounded_as(bce_with_logits, or_as_its_body=True)
 def _(logits: Tensor, targets: Tensor) -> Tensor:
     """softplus(x) may be x + softplus(-x), which cancels."""
     of_ones = (-logits).softplus()

@@ -26,13 +26,8 @@ def plain_result(result: Any, case: Case) -> Result:
             leaves = {k for k, node in enumerate(case.nodes) if node.op == "leaf"}
             values, grads = _slots(result.values, outputs), _slots(result.grads, leaves)
             tangent = None if result.tangent is None else as_array(result.tangent)
-            return TapeResult(
-                values,
-                grads,
-                result.refusals,
-                tangent,
-                None if result.hvp is None else _slots(result.hvp, leaves),
-            )
+            products = None if result.hvp is None else _slots(result.hvp, leaves)
+            return TapeResult(values, grads, result.refusals, tangent, products)
         case OptimizerCase(), OptimizerResult():
             params = [[as_array(param) for param in params] for params in result.params]
             scales = None if result.scales is None else [float(scale) for scale in result.scales]

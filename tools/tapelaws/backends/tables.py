@@ -39,13 +39,8 @@ def from_ops(
     `hvp(forward, leaves, cotangent, tangents)` a tensor for each leaf. To give one is to list its feature.
     """
     others = [feature for feature in _listed(features) if feature not in ("jvp", "hvp")]
-    hello = Hello(
-        name,
-        _listed(dtypes),
-        tuple(ops),
-        (*others, *["jvp"] * bool(jvp), *["hvp"] * bool(hvp)),
-        limits=limits or {},
-    )
+    derivatives = [feature for feature, function in (("jvp", jvp), ("hvp", hvp)) if function]
+    hello = Hello(name, _listed(dtypes), tuple(ops), (*others, *derivatives), limits=limits or {})
     return _Table(hello, ops, gradients, jvp, hvp)
 
 

@@ -19,13 +19,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("load", "first import this module or .py file, which may add ops and laws", metavar="M", **repeated)
     add("require", "correct (default), repeatable, ordered or bitwise", metavar="LEVEL", default="correct")
     add("seed", "the seed of certify's cases (default: 0)", metavar="N", type=int, default=0)
-    add(
-        "size",
-        "small, large (default) or huge",
-        metavar="S",
-        default="large",
-        choices=("small", "large", "huge"),
-    )
+    sizes = ("small", "large", "huge")
+    add("size", "small, large (default) or huge", metavar="S", default="large", choices=sizes)
     add("timeout", "seconds for the backend to answer a case", metavar="S", type=float)
     add("in-process", "run the backend in pytest's process, for a debugger", action="store_true")
     add("waivers", "a TOML file of known failures", metavar="F")

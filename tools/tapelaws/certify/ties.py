@@ -61,22 +61,17 @@ def broken_shares(case: TapeCase, readings: Sequence[Reading]) -> Iterator[Viola
     if grads.keys() != set(node.args):
         return
     precision = Precision.rounding(case.dtype, rescaled=True)
-    shares, whole = (
-        [precision.given(part).rounded(2 * ULPS["div"]) for part in grads.values()],
-        precision.given(g),
-    )
+    shares = [precision.given(part).rounded(2 * ULPS["div"]) for part in grads.values()]
+    whole = precision.given(g)
     if op.samples.group == "sums":
         total = shares[0].sum(shapes.reduced_axes(shares[0].mid.ndim, node.fields.get("axes")))
     elif op.samples.group == "elements" and {share.shape for share in shares} == {g.shape}:
         total = reduce(add, shares)
     else:
-        total, whole = (
-            reduce(add, (share.sum_to(()) for share in shares)),
-            whole.sum_to(()).rounded(2 * ULPS["div"]),
-        )
-    for element in np.flatnonzero(
-        abs(total.mid.ravel() - whole.mid.ravel()) > total.rad.ravel() + whole.rad.ravel()
-    )[:1]:
+        total = reduce(add, (share.sum_to(()) for share in shares))
+        whole = whole.sum_to(()).rounded(2 * ULPS["div"])
+    is_apart = abs(total.mid.ravel() - whole.mid.ravel()) > total.rad.ravel() + whole.rad.ravel()
+    for element in np.flatnonzero(is_apart)[:1]:
         part = f"element {element}" if whole.shape == g.shape else "all"
         yield Violation(
             f"the shares of {part} of the {_NOUNS.get(op.name, op.name)} (node {k}) sum to "

@@ -55,9 +55,8 @@ class _Families:
     def draw_all(self) -> None:
         run, outcome = self._run, self._run.outcome
         for family in run.law.families(run.subject):
-            outcome.lacking.update(
-                lacking := [name for name in family.needs if not run.subject.scope.has(name)]
-            )
+            lacking = [name for name in family.needs if not run.subject.scope.has(name)]
+            outcome.lacking.update(lacking)
             if family.topic:
                 if coverage := "needs more in the hello" if lacking else self._put_through(family):
                     outcome.situations.setdefault(family.topic, {})[family.name] = coverage

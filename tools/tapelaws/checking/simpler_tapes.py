@@ -47,9 +47,8 @@ def _plainer_steps(case: TapeCase) -> Iterator[TapeCase]:
         if node.layout:
             yield with_node(case, k, replace(node, layout=None))
     for index, step in enumerate(case.steps):
-        if (
-            len(case.steps) + len(case.directions) > 1
-        ):  # With no step at all, a backend may meet another error first.
+        # With no step at all, a backend may meet another error first.
+        if len(case.steps) + len(case.directions) > 1:
             yield _with_step(case, index)
         if isinstance(step, Backward) and step.seed is not None:
             yield _with_step(case, index, Backward(step.output))
@@ -78,9 +77,9 @@ def _plainer_directions(case: TapeCase) -> Iterator[TapeCase]:
         fewer = [
             spliced(direction.tangents, k, None) for k, t in enumerate(direction.tangents) if t is not None
         ]
-        others = [replace(direction, tangents=tangents) for tangents in fewer] + [
-            replace(direction, seed=None)
-        ] * (direction.seed is not None)
+        others = [replace(direction, tangents=tangents) for tangents in fewer]
+        if direction.seed is not None:
+            others.append(replace(direction, seed=None))
         for other in chain(others, *(_with_plainer_numbers(direction, change) for change in plainer.CHANGES)):
             yield replace(case, jvp=other) if name == "jvp" else replace(case, hvp=other)
 

@@ -48,10 +48,7 @@ class Spot(NamedTuple):
 
 def _boxes(case: Case) -> Iterator[Box]:
     if isinstance(case, TapeCase):
-        notation, outputs = (
-            Notation(case),
-            twins.outputs(case),
-        )
+        notation, outputs = Notation(case), twins.outputs(case)
         for k, (node, shape) in enumerate(zip(case.nodes, shapes_of(case), strict=True)):
             note = f"{list(shape)}, backward" if k in outputs else f"{list(shape)}"
             yield Box(f"{notation.name(k)} = {notation.expression(node)}", note, node.args)

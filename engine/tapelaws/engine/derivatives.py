@@ -63,9 +63,8 @@ def _traced(
     tangents: Sequence[ArrayLike | None],
     tape: Tape,
 ) -> tuple[TapeCase, Direction]:
-    if not (isinstance(primals, list | tuple) and isinstance(tangents, list | tuple)) or not 0 < len(
-        primals
-    ) == len(tangents):
+    are_lists = isinstance(primals, list | tuple) and isinstance(tangents, list | tuple)
+    if not are_lists or not 0 < len(primals) == len(tangents):
         raise InvalidArgument("primals and tangents must be two lists, with an entry for each argument")
     values, tracer = [tape.constant(x).value for x in primals], TapeTracer()
     if len({x.dtype for x in values}) > 1:
@@ -73,6 +72,5 @@ def _traced(
     dtype: Any = values[0].dtype.name
     output = tracer.call(function, [tracer.source("leaf", x) for x in values], {})
     rest = [None] * (len(tracer.nodes) - len(values))
-    return tracer.case(dtype, tape.profile), Direction(
-        output.id, (*(_like(t, dtype) for t in tangents), *rest)
-    )
+    direction = Direction(output.id, (*(_like(t, dtype) for t in tangents), *rest))
+    return tracer.case(dtype, tape.profile), direction

@@ -78,6 +78,8 @@ def _start_worker(threads: str | None) -> None:
     signal.signal(signal.SIGTERM, _end_worker)
     threading.Thread(target=end_with_the_command, daemon=True).start()
     os.dup2(2, 1)  # What a backend prints must not pass for our results.
+    # A backend keeps its threads, and so its kernels. But one that spins takes a core from another job.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     if threads:
         os.environ.setdefault("TAPELAWS_THREADS", threads)
 

@@ -8,6 +8,7 @@ from itertools import count, cycle
 from tapelaws.certify.catalogue import area_of, chosen
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.failures import describe
+from tapelaws.checking.graded import GradedLaw
 from tapelaws.checking.outcomes import Outcome
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
@@ -18,14 +19,14 @@ MOST_INCONCLUSIVE = 0.1
 """Of the cases of one op."""
 
 
-def outcomes_on(variant: str, seed: int, scale: float = 1, size: str = "large") -> list[Outcome]:
-    """Only the laws on which the variant differs from the reference."""
+def laws_on(variant: str) -> list[GradedLaw]:
+    """Only those on which the variant differs from the reference."""
     of_rules = variant.endswith(("-scalars", "-rules"))
     areas = ["tapes", "optimizers"] if variant == "wide" else ["optimizers" if of_rules else "tapes"]
     laws = [law.at_level("correct") for law in chosen() if area_of(law.id) in areas]
     if variant not in ("descending", "fused"):  # The others change only how an op is swept.
         laws = [law for law in laws if not law.id.startswith(("jvp.", "hvp."))]
-    return [run_law(law, Subject(VARIANTS[variant]), Plan(seed, scale=scale, size=size)) for law in laws]
+    return laws
 
 
 def alarms(outcome: Outcome, variant: str) -> list[str]:
@@ -37,7 +38,8 @@ def alarms(outcome: Outcome, variant: str) -> list[str]:
 def main(wanted: int, variants: list[str]) -> int:
     totals, cases, inconclusive = Counter[str](), Counter[str](), Counter[str]()
     for seed, variant in zip(count(), cycle(variants)):
-        for outcome in outcomes_on(variant, seed):
+        for law in laws_on(variant):
+            outcome = run_law(law, Subject(VARIANTS[variant]), Plan(seed))
             texts = alarms(outcome, variant)
             totals.update(cases=outcome.cases, inconclusive=outcome.first.inconclusive, alarms=len(texts))
             if (op := outcome.law.partition(".")[2]) in OPS:

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 from detection import is_caught, piped, subject_with
-from false_alarms import alarms, outcomes_on
+from false_alarms import alarms, laws_on
 
 from support import leaf
 from tapelaws.certify.catalogue import chosen, law_of_certify
@@ -25,6 +25,7 @@ from tapelaws.mutants.variants import VARIANTS
 from tapelaws.ops.registry import computed
 from tapelaws.reference.arithmetic import Arithmetic, fold, tree
 from tapelaws.reference.backend import ReferenceBackend
+from tapelaws.strategies.covering.placements import Placements
 
 OTHER_MUTANTS = {"tape.graphs": "overwritten_contribution", "tape.order": "dropped_contribution"}
 OTHER_MUTANTS |= {
@@ -42,7 +43,10 @@ def in_turn():
     """Each op has every eighth of the kinds that sit in most ops. `ci/detection.py` tries them all."""
     for number, kind in KINDS.items():
         places = [one for one in PLANTED.values() if one.kind is kind]
-        yield from places[:1] if number == 32 else places[number % 8 :: 8] if len(places) > 30 else places
+        if number == 32:  # Its cases are the largest.
+            yield PLANTED["fault-32-matmul"]
+        else:
+            yield from places[number % 8 :: 8] if len(places) > 30 else places
 
 
 @pytest.mark.parametrize("planted", list(in_turn()), ids=lambda planted: planted.name)
@@ -77,7 +81,11 @@ def test_a_derivative_that_is_a_little_off_is_caught(law):
     "variant", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("-ops")) for name in VARIANTS]
 )
 def test_no_false_alarm(variant):
-    outcomes = outcomes_on(variant, seed=0, scale=0.05, size="small")
+    """The first four variants take the laws in turn. `ci/false_alarms.py` tries them all."""
+    laws, turn = laws_on(variant), list(VARIANTS).index(variant)
+    laws = laws[turn::4] if turn < 4 else laws
+    plan = Plan(0, scale=0.05, size="small")
+    outcomes = [run_law(law, Subject(VARIANTS[variant]), plan) for law in laws]
     assert [text for outcome in outcomes for text in alarms(outcome, variant)] == []
     assert sum(one.first.inconclusive for one in outcomes) < 0.1 * sum(one.first.passed for one in outcomes)
 
@@ -128,6 +136,23 @@ def test_the_slope_of_a_loss_on_logits_may_come_from_the_softplus_of_either_sign
     for x in np.linspace(8, 16, 50):
         case = tape([[x, -x], [0, 1]], Node("bce_with_logits", (0, 1)))
         assert correct(Subject(VARIANTS["jax-ops"]), case).conclusive
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in computed() if op.samples.group == "elements"], ids=lambda op: op.name
+)
+def test_the_reference_is_within_bounds_on_any_special_numbers(op):
+    specials = [np.nan, np.inf, -np.inf, 0, -0.0, 1e-45, 1, -1, 3e38, -3e38]
+    operands = np.meshgrid(*[specials] * op.arity)
+    for placement in Placements(op, Subject(ReferenceBackend()).scope).usual[:4]:
+        with np.errstate(all="ignore"):
+            case = tape(operands, Node(op.name, tuple(range(op.arity)), placement.fields))
+            assert correct(Subject(ReferenceBackend()), case).error_ratio <= 1
+
+
+def test_a_nan_is_not_at_most_infinity():
+    case = tape([[-np.inf, np.nan, 1], [np.nan, np.inf, np.inf]], Node("less_equal", (0, 1)))
+    assert enclosure(case).values[-1].low.tolist() == [0, 0, 1]
 
 
 def test_a_bound_that_tells_nothing_is_no_pass():

@@ -30,7 +30,8 @@ def _truth(a: Ball, surely: Array, possibly: Array) -> Ball:
 
 
 less.bound(lambda a, b: _truth(a, a.high < b.low, a.low < b.high))
-less_equal.bound(lambda a, b: _truth(a, a.high <= b.low, a.low <= b.high))
+# A ball without a bound may be NaN, which is not even at most infinity.
+less_equal.bound(lambda a, b: _truth(a, (a.high <= b.low) & (a.rad + b.rad < np.inf), a.low <= b.high))
 equal.bound(
     lambda a, b: _truth(a, (a.high <= b.low) & (b.high <= a.low), (a.low <= b.high) & (b.low <= a.high))
 )

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from tapelaws import backends
@@ -38,4 +40,8 @@ def cli(capsys, tmp_path, monkeypatch, request):
         status = main(words)
         return (status, *capsys.readouterr())
 
-    return run
+    yield run
+    # A later test may give a file of its own the same name.
+    for path in tmp_path.glob("*.py"):
+        if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):
+            del sys.modules[path.stem]

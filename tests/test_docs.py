@@ -93,9 +93,9 @@ def test_the_failure_in_the_readme_is_real(cli):
 
 
 def test_the_tutorial_fails_until_its_fault_is_fixed(cli):
-    Path("faulty.py").write_text(tutorial())
+    Path("unmended.py").write_text(tutorial())
     Path("mended.py").write_text(tutorial().replace("b.detach()", "b"))
-    statuses = [cli("certify", f"{name}:backend", "--law", "op.mul")[0] for name in ("faulty", "mended")]
+    statuses = [cli("certify", f"{name}:backend", "--law", "op.mul")[0] for name in ("unmended", "mended")]
     assert statuses == [1, 0]
 
 

@@ -107,10 +107,9 @@ class Backend:
 
 @pytest.fixture
 def module(monkeypatch, tmp_path):
-    """Writes the module `mine` into the current folder, and forgets it afterwards."""
+    """Writes the module `mine` into the current folder."""
     monkeypatch.setattr(sys, "path", list(sys.path))
-    yield (tmp_path / "mine.py").write_text
-    sys.modules.pop("mine", None)
+    return (tmp_path / "mine.py").write_text
 
 
 def test_another_dialect_is_named(cli, module):

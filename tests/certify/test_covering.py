@@ -32,6 +32,7 @@ def cases(op, topic, seed=0):
     return {family.name: sampler_of(family, law, SUBJECT, seed).drawn(0).case for family in families}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", [op for op in computed() if op.fields], ids=lambda op: op.name)
 def test_a_larger_pool_has_no_pair_of_fields_that_the_design_lacks(op):
     placements = Placements(op, SUBJECT.scope)

@@ -15,6 +15,8 @@ TAPELAWS_INLINE void for_each_run(const Walk& walk, Range range, Visit visit) {
   const int inner = walk.rank - 1;
   Index index[kMaxRank], offsets[kMaxInputs] = {};
   Index rest = range.begin;
+  // Unrolling these two loops in each of hundreds of kernels would only slow the build.
+#pragma GCC unroll 1
   for (int axis = inner; axis >= 0; --axis) {
     index[axis] = axis && rest ? rest % walk.extent[axis] : rest;
     if (axis && rest) rest /= walk.extent[axis];
@@ -24,6 +26,7 @@ TAPELAWS_INLINE void for_each_run(const Walk& walk, Range range, Visit visit) {
     const Index length = lesser(walk.extent[inner] - index[inner], range.end - position);
     visit(position, length, offsets);
     if ((position += length) >= range.end) return;
+#pragma GCC unroll 1
     for (int axis = inner; axis == inner || index[axis] == walk.extent[axis]; --axis) {
       for (int i = 0; i < kInputs; ++i)
         offsets[i] += walk.stride[i][axis - 1] - index[axis] * walk.stride[i][axis];

@@ -47,7 +47,7 @@ def main(wanted: int, variants: list[str]) -> int:
                 inconclusive[op] += outcome.first.inconclusive
             for text in texts:
                 print(f"seed {seed}: {text}", flush=True)
-        if totals["cases"] >= wanted:
+        if totals["cases"] >= wanted and variant == variants[-1]:
             break
     print(", ".join(f"{number} {name}" for name, number in totals.items()))
     shares = Counter({op: inconclusive[op] / cases[op] for op in +cases}).most_common(5)

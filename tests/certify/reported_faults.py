@@ -157,23 +157,25 @@ class Fault:
 FAULTS: dict[str, Fault] = {}
 
 
-def planted(law: str, source: str, witness: Witness):
+def backend_for(law: str, name: str, function: Callable[..., Any]) -> Backend:
     mode, op = law.split(".")
+    return from_ops(
+        name,
+        {**NEIGHBOURS, op: function},
+        _gradients,
+        dtypes=("float32", "float64"),
+        features=("seed", "loss_options") if op == "cross_entropy" else ("seed",),
+        jvp=_jvp if mode == "jvp" else None,
+        hvp=_hvp if mode == "hvp" else None,
+    )
 
-    def backend(name, function):
-        return from_ops(
-            name,
-            {**NEIGHBOURS, op: function},
-            _gradients,
-            dtypes=("float32", "float64"),
-            features=("seed", "loss_options") if op == "cross_entropy" else ("seed",),
-            jvp=_jvp if mode == "jvp" else None,
-            hvp=_hvp if mode == "hvp" else None,
-        )
+
+def planted(law: str, source: str, witness: Witness):
+    op = law.partition(".")[2]
 
     def register(faulty):
         name = faulty.__name__
-        backends = backend(name, faulty), backend(f"{name}_fixed", RIGHT[op])
+        backends = backend_for(law, name, faulty), backend_for(law, f"{name}_fixed", RIGHT[op])
         FAULTS[name] = Fault(op, law, source, faulty.__doc__, *backends, witness, faulty)
         return faulty
 

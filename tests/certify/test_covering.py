@@ -84,7 +84,7 @@ def test_long_axes_are_long_and_broad(op):
         for placement in situation.placements():
             longest = max(placement.shapes, key=prod)
             assert max(longest) > 65536
-            assert 2**19 <= prod(longest) < 2**22 or len(longest) == 5
+            assert 2**20 <= prod(longest) < 2**22 or len(longest) == 5
         assert situation.placements()
 
 

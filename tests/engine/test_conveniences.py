@@ -4,6 +4,7 @@ import pytest
 from support import assert_as_in_pytorch
 from tapelaws import ops
 from tapelaws.engine import Tape
+from tapelaws.model import InvalidArgument, ShapeMismatch
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,19 @@ def test_it_reads_as_in_pytorch(function):
 
 def test_a_slice_may_step_backwards():
     assert Tape().leaf([1.0, 2.0, 3.0, 4.0])[2::-2].value.tolist() == [3, 1]
+
+
+def test_a_comparison_of_one_element_is_true_or_false():
+    x = Tape().leaf([1.0, 2.0])
+    assert [bool(x[0] > 100), bool(x[0] < 100), float(max(x[1], x[0]))] == [False, True, 2]
+    with pytest.raises(ShapeMismatch, match="one element"):
+        bool(x > 0)
+
+
+@pytest.mark.parametrize("axis", [None, 1.0])
+def test_an_axis_is_an_integer(axis):
+    with pytest.raises(InvalidArgument, match="an axis is an integer"):
+        Tape().leaf([[1.0]]).softmax(axis)
 
 
 def test_a_tensor_is_not_iterable():

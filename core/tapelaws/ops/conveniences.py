@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from tapelaws.model import shapes
-from tapelaws.model.refusals import IndexOutOfRange, InvalidArgument
+from tapelaws.model.refusals import IndexOutOfRange, InvalidArgument, ShapeMismatch
 from tapelaws.ops.registry import OPS
 
 AnyTensor = TypeVar("AnyTensor")
@@ -34,6 +34,8 @@ class Conveniences:
         return self.swapaxes(-2, -1)
 
     def swapaxes(self, first: int, second: int) -> Self:
+        for axis in (axis for axis in (first, second) if not isinstance(axis, Integral)):
+            raise InvalidArgument(f"an axis is an integer, not {axis!r}")
         i, j = (shapes.axis_index(self.ndim, axis) for axis in (first, second))
         return (
             self if i == j else _call("transpose", self, [{i: j, j: i}.get(k, k) for k in range(self.ndim)])
@@ -53,6 +55,13 @@ class Conveniences:
 
     def __abs__(self) -> Self:
         return _call("abs", self)
+
+    def __bool__(self: Any) -> bool:
+        if self.size != 1:
+            raise ShapeMismatch(
+                f"only a tensor of one element is true or false, not one of shape {list(self.shape)}"
+            )
+        return float(self) != 0
 
     def __lt__(self, other: Any) -> Self:
         return _call("less", self, other)

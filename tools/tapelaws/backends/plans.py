@@ -92,6 +92,7 @@ def _filled_in(node: Node, shapes: list[Shape], hello: Hello) -> dict[str, Any]:
     op = op_of(node)
     unknown = {name for name, feature in op.features.items() if feature not in hello.features}
     fields = {name: x for name, x in {**op.defaults, **node.stored_fields()}.items() if name not in unknown}
-    return fields | dict(
-        op.explicit_fields(*(shapes[k] for k in node.args), **fields) if op.explicit_fields else {}
-    )
+    operands = [shapes[k] for k in node.args]
+    if op.samples.group == "sums" and "axes" in fields and not (fields["axes"] and operands[0]):
+        fields["axes"] = tuple(range(len(operands[0])))  # A case may name axis 0 of a 0-d tensor.
+    return fields | dict(op.explicit_fields(*operands, **fields) if op.explicit_fields else {})

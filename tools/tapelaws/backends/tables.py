@@ -71,11 +71,9 @@ class _Table:
             tangent = self.jvp(forward, leaves, list(moving.values())) if moving else zeros
         if case.hvp:
             forward, leaves = self._function(case, plan, plan.leaves, case.hvp.output)
-            products = (
-                self.hvp(forward, leaves, plan.cotangent(case, case.hvp), plan.dense_tangents(case, case.hvp))
-                if leaves
-                else []
-            )
+            cotangent, tangents = plan.cotangent(case, case.hvp), plan.dense_tangents(case, case.hvp)
+            if (products := self.hvp(forward, leaves, cotangent, tangents) if leaves else []) is None:
+                raise BackendFault("its hvp gave None, and not a tensor for each leaf")
         return plan.with_derivatives(self._swept(case, plan), tangent, products)
 
     def _function(

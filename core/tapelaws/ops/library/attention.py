@@ -34,8 +34,9 @@ def _draw(choices: Choices, q: Shape) -> Drawn:
     k = (batch, groups, keys, width)
     others: list[Shape] = [k, (*k[:3], choices.pick((width, width, 2, 3)))]
     if choices.one_in(2):
-        scores = (batch, heads, queries, keys)
-        others.append(tuple(1 if choices.one_in(3) else n for n in scores)[choices.pick((2, 0, 0, 1)) :])
+        rows = [1 if choices.one_in(3) else n for n in (batch, heads, queries)]
+        columns = keys if choices.between(0, 7) else 1  # A mask that is the same for each key does nothing.
+        others.append((*rows, columns)[choices.pick((2, 0, 0, 1)) :])
     return others, picked(choices, {"causal": (None, True), "scale": (None, None, 1.0, 0.3)})
 
 
@@ -106,7 +107,7 @@ def _layers() -> Iterator[Drawn]:
 
 
 def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list[Array], Fields]:
-    """With `causal` too, a prefix would hide whole rows."""
+    """With `causal` too, a prefix would hide most rows whole."""
     return masked_last(hidden, operands, {})
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tapelaws.ops.kit import Ball, Bounded, Integers, Tensor, elementwise, op, shapes
 from tapelaws.ops.library.max import max_
-from tapelaws.ops.library.sum import in_numpy, listed_axes
+from tapelaws.ops.library.sum import in_numpy
 
 _TIED = elementwise(2).but(hazards=["ties"])
 
@@ -51,7 +51,6 @@ def _(a: Ball, b: Ball) -> Bounded:
     meaning=partial(in_numpy, np.min),
     exact=True,
     shape=max_.shape,
-    explicit_fields=listed_axes,
 )
 def min_(x: Tensor, *, axes: Integers | None = None, keepdims: bool = False) -> Tensor:
     """-max(-x)."""

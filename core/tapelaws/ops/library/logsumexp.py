@@ -19,7 +19,7 @@ from tapelaws.ops.kit import (
     shapes,
 )
 from tapelaws.ops.library.softmax import exponentials, through_maximum
-from tapelaws.ops.library.sum import in_numpy, listed_axes, spread_ball
+from tapelaws.ops.library.sum import in_numpy, spread_ball
 
 
 def _meaning(x: Array, axes: Integers | None, keepdims: bool) -> Any:
@@ -40,7 +40,6 @@ def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list
     samples=reduction().but(accepts=lambda x, corners: corners, hazards=["offsets", "peaks"], mask=_masked),
     meaning=_meaning,
     shape=shapes.reduction,
-    explicit_fields=listed_axes,
 )
 def logsumexp(x: Tensor, *, axes: Integers | None = None, keepdims: bool = False) -> Tensor:
     """log(sum(e)) + m, with e = exp(x - m). m is max(x), or 0 if that is not finite. With no terms it is

@@ -5,7 +5,7 @@ import numpy as np
 
 from tapelaws.model.refusals import EmptyReduction
 from tapelaws.ops.kit import Ball, Bounded, Integers, Shape, Tensor, primitive, reduction, shapes
-from tapelaws.ops.library.sum import as_rows, in_numpy, listed_axes, spread_ball, terms_in_each
+from tapelaws.ops.library.sum import as_rows, in_numpy, spread_ball, terms_in_each
 from tapelaws.ops.samples import Choices, Drawn
 
 EXACT_COUNT = 2**24
@@ -22,7 +22,6 @@ def _draw(choices: Choices, x: Shape) -> Drawn:
     samples=reduction().but(draw=_draw, accepts=lambda x, _: any(x), hazards=["peaks", "ties"], cases=150),
     meaning=partial(in_numpy, np.max),
     exact=True,
-    explicit_fields=listed_axes,
 )
 def max_(x: Shape, *, axes: Integers | None = None, keepdims: bool = False) -> Shape:
     """The greatest of its sources. NaN is above everything, and +0.0 is above -0.0."""

@@ -3,14 +3,13 @@ from collections.abc import Callable
 import numpy as np
 
 from tapelaws.ops.kit import Ball, Integers, Tensor, op, reduction, shapes
-from tapelaws.ops.library.sum import in_numpy, listed_axes, spread, spread_ball, terms_in_each
+from tapelaws.ops.library.sum import in_numpy, spread, spread_ball, terms_in_each
 
 
 @op(
     samples=reduction(),
     meaning=lambda x, axes, keepdims: in_numpy(np.sum, x, axes, keepdims) / terms_in_each(x.shape, axes),
     shape=shapes.reduction,
-    explicit_fields=listed_axes,
     is_fused=True,
 )
 def mean(x: Tensor, *, axes: Integers | None = None, keepdims: bool = False) -> Tensor:

@@ -15,7 +15,7 @@ from tapelaws.ops.kit import (
     reduction,
     shapes,
 )
-from tapelaws.ops.library.sum import as_rows, in_numpy, listed_axes
+from tapelaws.ops.library.sum import as_rows, in_numpy
 
 MOST_BITS = 28
 """In a sample, the sizes of all factors above 1, or all below, multiply to at most 2 to this power."""
@@ -31,7 +31,6 @@ def _within_range(_: int, x: Array) -> Array:
     samples=reduction().but(domain=_within_range, hazards=["zeros"]),
     meaning=partial(in_numpy, np.prod),
     shape=shapes.reduction,
-    explicit_fields=listed_axes,
 )
 def prod(x: Tensor, *, axes: Integers | None = None, keepdims: bool = False) -> Tensor:
     """A tree of products. While there are n > 1 factors, factor i is multiplied by factor i + ⌊n / 2⌋, and an

@@ -7,16 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.ops.kit import Array, Ball, Fields, Integers, Shape, Tensor, primitive, reduction, shapes
+from tapelaws.ops.kit import Array, Ball, Integers, Shape, Tensor, primitive, reduction, shapes
 
 
 def in_numpy(reduce: Callable[..., Any], x: Array, axes: Integers | None, keepdims: bool) -> Any:
     return reduce(x, shapes.reduced_axes(np.ndim(x), axes), keepdims=keepdims)
-
-
-def listed_axes(x: Shape, axes: Integers | None, **_: Any) -> Fields:
-    """A case may name axis 0 of a 0-d tensor, and NumPy may not."""
-    return {"axes": axes if axes and x else tuple(range(len(x)))}
 
 
 def terms_in_each(x: Shape, axes: Integers | None) -> int:
@@ -38,7 +33,7 @@ def spread_ball(g: Ball, x: Shape, axes: Integers | None) -> Ball:
     return g.moved(lambda part: np.broadcast_to(part.reshape(shapes.reduction(x, axes, keepdims=True)), x))
 
 
-@primitive(samples=reduction(), meaning=partial(in_numpy, np.sum), exact=True, explicit_fields=listed_axes)
+@primitive(samples=reduction(), meaning=partial(in_numpy, np.sum), exact=True)
 def sum_(x: Shape, *, axes: Integers | None = None, keepdims: bool = False) -> Shape:
     """Each element is one sum over its sources in row-major order, even if there is only one."""
     return shapes.reduction(x, axes, keepdims)

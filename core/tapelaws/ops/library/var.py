@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 
 from tapelaws.ops.kit import Array, Integers, Tensor, op, reduction, shapes
-from tapelaws.ops.library.sum import in_numpy, listed_axes, terms_in_each
+from tapelaws.ops.library.sum import in_numpy, terms_in_each
 
 
 def _meaning(x: Array, axes: Integers | None, keepdims: bool, correction: int) -> Any:
@@ -15,7 +15,6 @@ def _meaning(x: Array, axes: Integers | None, keepdims: bool, correction: int) -
     samples=reduction(fields={"correction": (None, 0, 0, 2)}).but(hazards=["variance"]),
     meaning=_meaning,
     shape=lambda x, axes, keepdims, correction: shapes.reduction(x, axes, keepdims),
-    explicit_fields=listed_axes,
 )
 def var(x: Tensor, *, axes: Integers | None = None, keepdims: bool = False, correction: int = 1) -> Tensor:
     """sum(d * d) / max(N - correction, 0), over the N elements of d = x - mean(x)."""

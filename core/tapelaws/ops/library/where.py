@@ -8,7 +8,6 @@ from tapelaws.ops.kit import (
     Shape,
     Tensor,
     elementwise,
-    masked_last,
     primitive,
     shapes,
 )
@@ -19,8 +18,12 @@ def _half_false(position: int, x: Array) -> Array:
 
 
 def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list[Array], Fields]:
+    """-inf is chosen where an element is hidden. What is not chosen is never finite."""
     condition, a, b = operands
-    return masked_last(hidden, [np.where(hidden(condition.shape), 0, np.ones_like(condition)), a, b], fields)
+    is_hidden = hidden(condition.shape)
+    unchosen = np.resize(np.array([np.inf, np.nan, -np.inf], a.dtype), condition.shape)
+    a, b = np.where(is_hidden, unchosen, a), np.where(is_hidden, -np.inf, unchosen)
+    return [(~is_hidden).astype(a.dtype), a, b], fields
 
 
 _SAMPLES = elementwise(3).but(main=1, domain=_half_false, hazards=["ties"], mask=_masked)

@@ -37,5 +37,5 @@ TOPICS: Mapping[str, Topic] = {
 TOPICS_OF_DERIVATIVES: Mapping[str, Topic] = {
     "fields": Topic(field_pairs.situations, "widest"),
     "broadcasts": Topic(partial(extents.broadcasts, are_empty_too=False), "widest"),
-    "special values": Topic(elements.zeros, "widest"),
+    "special values": Topic(elements.special_values_of_derivatives),
 }

@@ -16,7 +16,7 @@ ROWS, COLUMNS = 18, 132
 _LENGTHS = np.array([16, 32, 64, 128, 1, COLUMNS - 1])
 """Of the hidden stretch, from row to row: the usual tiles, and the least and most."""
 
-# Whether an element is hidden, by its row and column. No row is hidden in full.
+# Whether an element is hidden, by its row and column. Only the last mask hides a row in full.
 _MASKS: Mapping[str, Callable[[Array, Array], Array]] = {
     "prefixes": lambda i, j: j < _LENGTHS[i % len(_LENGTHS)],
     "suffixes": lambda i, j: j >= _LENGTHS[i % len(_LENGTHS)],
@@ -25,6 +25,7 @@ _MASKS: Mapping[str, Callable[[Array, Array], Array]] = {
     "tiles of 16": lambda i, j: (i // 16 + j // 16) % 2 == 0,
     "tiles of 64": lambda i, j: (i + j // 64) % 2 == 1,
     "scattered": lambda i, j: (i + j * j) % 7 < 2,
+    "whole rows": lambda i, j: i % 5 == 3,
 }
 
 
@@ -63,8 +64,24 @@ def _roomy(placements: Placements) -> list[Placement]:
     return best(placements.usual, lambda one: prod(one.operands[0]) >= 100)
 
 
-def zeros(placements: Placements) -> Iterator[Situation]:
-    yield Situation("zeros", partial(_roomy, placements), partial(_with_specials, lambda _: [0, 0, 1]))
+def _zeros(placements: Placements) -> Situation:
+    return Situation("zeros", partial(_roomy, placements), partial(_with_specials, lambda _: [0, 0, 1]))
+
+
+def special_values_of_derivatives(placements: Placements) -> Iterator[Situation]:
+    """A derivative's own rule may be unstable where the VJP is not."""
+    op = placements.op
+    yield _zeros(placements)._replace(needs_the_widest=True)
+    if not op.exact and op.samples.group in ("elements", "sums", "rows", "losses"):
+        for side, sign in (("below", -1), ("above", 1)):
+            yield Situation(f"far {side} zero", partial(_roomy, placements), partial(_past_exp, sign))
+
+
+def _past_exp(sign: int, scene: Scene) -> TapeCase:
+    """Some elements of the main operand are so large that exp of their size overflows."""
+    values = scene.operands()
+    values[scene.op.samples.main].flat[::5] = sign * np.ceil(1.125 * np.log(np.finfo(scene.dtype).max))
+    return scene.swept(scene.placed(scene.sources(scene.in_their_domains(values))))
 
 
 def special_values(placements: Placements) -> Iterator[Situation]:
@@ -76,7 +93,7 @@ def special_values(placements: Placements) -> Iterator[Situation]:
         return own or [Situation(name, usual, tape)]
 
     ends, infinities = partial(_with_specials, _ends), partial(_with_specials, lambda _: [-np.inf, np.inf])
-    yield from zeros(placements)
+    yield _zeros(placements)
     yield Situation("ties", usual, _tied)
     if op.samples.group == "elements":  # A field may move the ends, as an exponent does.
         yield from with_each_setting("ends of the domain", ends)

@@ -7,7 +7,7 @@ from math import prod
 
 from tapelaws.model.shapes import with_extent
 from tapelaws.model.tensors import Shape
-from tapelaws.strategies.covering.placements import Placement, Placements, best
+from tapelaws.strategies.covering.placements import TRIES, Placement, Placements, best
 from tapelaws.strategies.covering.scenes import Situation, Size
 from tapelaws.strategies.numbers import APART, EXACT, rough
 
@@ -39,7 +39,8 @@ def long_axes(placements: Placements) -> Iterator[Situation]:
     rank = max(placements.ranks) if len(op.samples.ranks) <= 2 else 2 + bool(op.samples.own_axes)
     breadth = int(BREADTH ** (1 / max(rank - 1, 1)))  # Together the other axes have 16 elements.
     for axis in range(rank - (op.samples.own_axes or 0)):
-        main = with_extent((breadth,) * rank, axis, LONG)
+        others = (*[breadth] * (rank - 2), BREADTH // breadth ** max(rank - 2, 0))[: rank - 1]
+        main = (*others[:axis], LONG, *others[axis:])
         yield large(f"axis {axis} past 65,536", main, rank - 1, breadth)
     if op.samples.spanning:
         for axis, name in enumerate(("rows", "terms", "columns")):
@@ -74,13 +75,15 @@ def _sized(
             if isinstance(x, str | float) and x != op.defaults.get(name)
         ]
         changes_nothing = op.samples.group == "movement" and one.result == main
-        return has_the_extent, placements.fullness(one)[0], -len(modes), not changes_nothing, one.is_full
+        stays_long = size != "small" and any(n % max(main) == 0 for n in one.result if n)
+        operands = placements.fullness(one)[0]
+        return has_the_extent, operands, -len(modes), not changes_nothing, stays_long, one.is_full
 
     def fullest() -> list[Placement]:
         most = MOST_GROWTH * max(prod(main), extent * BREADTH)
-        fitting = (
-            one for one in placements.along(along, main, [extent]) if max(map(prod, one.shapes)) <= most
-        )
+        tries = TRIES * (8 if size == "large" and op.samples.group == "windows" else 1)  # Few stay long.
+        tried = placements.along(along, main, [extent], tries)
+        fitting = (one for one in tried if max(map(prod, one.shapes)) <= most)
         # A list of a million indices takes long to make.
         return best(islice(fitting, 1 if "indices" in op.fields else None), score)
 

@@ -137,15 +137,17 @@ class Placements:
         count = len(placement.operands)
         return (count if count <= max(self.op.arity + 1, MOST_OPERANDS) else 0), placement.is_full
 
-    def along(self, axis: int, main: Shape, extents: Sequence[int] = EXTENTS) -> Iterator[Placement]:
+    def along(
+        self, axis: int, main: Shape, extents: Sequence[int] = EXTENTS, tries: int = TRIES
+    ) -> Iterator[Placement]:
         """As `around`, and if the op has an axis to choose, it is this one."""
 
         def is_along(placement: Placement) -> bool:
             chosen = placement.fields.get("axes", placement.fields.get("axis", ()))
             return set(np.mod(chosen, len(main)).ravel()) == {axis}
 
-        candidates = self.around(main, extents, TRIES * 2 ** len(main) if self.has_an_axis else TRIES)
-        return islice(filter(is_along, candidates) if self.has_an_axis else candidates, TRIES)
+        candidates = self.around(main, extents, TRIES * 2 ** len(main) if self.has_an_axis else tries)
+        return islice(filter(is_along, candidates) if self.has_an_axis else candidates, tries)
 
     def around(
         self, main: Shape, extents: Sequence[int] = EXTENTS, tries: int = TRIES

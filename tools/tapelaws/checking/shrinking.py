@@ -1,7 +1,9 @@
 """Makes a failing case as plain as it can be while it fails in the same way, and finds what it needs."""
 
+import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from hashlib import sha256
 from itertools import islice
 
 from tapelaws.backends.process import Died, Hung
@@ -33,6 +35,10 @@ TRIES_AT_REPEATING = 4
 MOST_CONTROLS_TRIED = 3
 
 
+def _digest(case: Case) -> bytes:
+    return sha256(json.dumps(encode_case(case)).encode()).digest()
+
+
 class _Failed(Exception):
     pass
 
@@ -48,7 +54,7 @@ class Shrinker:
         """It steps around the `known` causes, or a new fault could shrink into one that is waived."""
         self._law, self._level, self._subject, self._known = law, level, subject, known
         self._effort, self._budget = effort, 0.0
-        self._tries, self._tried = TRIES_AT_REPEATING if level == "repeatable" else 1, set[str]()
+        self._tries, self._tried = TRIES_AT_REPEATING if level == "repeatable" else 1, set[bytes]()
 
     def again(self, case: Case) -> Failure | None:
         outcome = judged_afresh(self._law, self._level, self._subject, case, self._tries)
@@ -117,7 +123,7 @@ class Shrinker:
         kind = kind_of(shrunk.case)
         cases = filter(None, map(self._sendable, kind.variations(shrunk.case) if self._law.kind else ()))
         alike = (case for case in cases if are_among(traits, kind.sites(case)))
-        self._tried = {str(encode_case(shrunk.case))}
+        self._tried = {_digest(shrunk.case)}
         with self._hurried(shrunk):
             for case in islice(filter(self._is_new, alike), MOST_CONTROLS_TRIED):
                 outcome = judged_afresh(self._law, self._level, self._subject, case, TRIES_AT_REPEATING)
@@ -127,7 +133,7 @@ class Shrinker:
 
     def _is_new(self, case: Case) -> bool:
         count = len(self._tried)
-        self._tried.add(str(encode_case(case)))
+        self._tried.add(_digest(case))
         return len(self._tried) > count
 
     def _hurried(self, failure: Failure) -> AbstractContextManager[None]:

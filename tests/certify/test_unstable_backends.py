@@ -7,6 +7,7 @@ import torch
 
 from certify.reported_faults import RIGHT, backend_for
 from tapelaws.certify.catalogue import law_of_certify
+from tapelaws.certify.probes import conventions
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
@@ -51,3 +52,8 @@ def test_a_situation_catches_it(law, careless, topic):
     families = [one for one in whole.families(subject) if one.topic == topic]
     part = replace(whole, families=lambda _: families)
     assert run_law(part, subject, Plan(0, effort=0, most_findings=1)).findings
+
+
+def test_an_op_that_raises_does_not_hide_the_conventions_of_the_others():
+    subject = Subject(backend_for("op.elu", "raises", lambda x, alpha: 1 / 0))
+    assert conventions(subject)["subnormals"] == "kept; unknown in elu"

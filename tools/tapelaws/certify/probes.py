@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tapelaws.backends.process import Died, Hung
 from tapelaws.certify.sum_tree import summation_order
 from tapelaws.certify.tape_levels import owed
 from tapelaws.checking.subject import REFERENCE, Subject
@@ -13,7 +14,7 @@ from tapelaws.drivers.tapes import shapes_of
 from tapelaws.laws.expect import Violation
 from tapelaws.laws.twins import leaf, with_steps
 from tapelaws.model.cases import Backward, Node, TapeCase
-from tapelaws.model.refusals import Refusal, Unavailable
+from tapelaws.model.refusals import BackendFault, Refusal, Unavailable
 from tapelaws.model.tensors import Array
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies.builder import Builder
@@ -85,8 +86,18 @@ class Probes:
 
     def subnormals(self) -> str:
         ops = [name for name, op in OPS.items() if op.arity and self.subject.scope.has(name)]
-        flushing = [name for name in ops if self._flushes(name)]
-        return f"flushed to zero in {', '.join(flushing)}" if flushing else "kept"
+        flushing, failing = list[str](), list[str]()
+        for name in ops:
+            try:
+                flushing += [name] * self._flushes(name)
+            except (Hung, Died):  # Each further one would cost a restart.
+                raise
+            except (BackendFault, Violation):
+                failing.append(name)
+        found = f"flushed to zero in {', '.join(flushing)}" if flushing else "kept"
+        if not failing:
+            return found
+        return "unknown" if failing == ops else f"{found}; unknown in {', '.join(failing)}"
 
     def _flushes(self, name: str) -> bool:
         """With subnormal operands, and then with a subnormal cotangent."""

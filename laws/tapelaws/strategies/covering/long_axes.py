@@ -69,15 +69,13 @@ def _sized(
 
     def score(one: Placement) -> tuple[object, ...]:
         has_the_extent = max(n for shape in one.shapes for n in shape) >= extent
-        modes = [
-            name
-            for name, x in one.fields.items()
-            if isinstance(x, str | float) and x != op.defaults.get(name)
-        ]
+        # A string chooses another kernel, so the seed must not choose among those.
+        others = [x for name, x in one.fields.items() if x != op.defaults.get(name)]
+        plainness = [-sum(isinstance(x, kind) for x in others) for kind in (str, float)]
         changes_nothing = op.samples.group == "movement" and one.result == main
         stays_long = size != "small" and any(n % max(main) == 0 for n in one.result if n)
         operands = placements.fullness(one)[0]
-        return has_the_extent, operands, -len(modes), not changes_nothing, stays_long, one.is_full
+        return has_the_extent, operands, plainness, not changes_nothing, stays_long, one.is_full
 
     def fullest() -> list[Placement]:
         most = MOST_GROWTH * max(prod(main), extent * BREADTH)

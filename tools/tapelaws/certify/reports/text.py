@@ -12,6 +12,7 @@ from tapelaws.checking.outcomes import Outcome
 
 _LEVEL_COLUMN = len("inconclusive") + 2
 _SHOWN_AS = {"failed": "FAILED", "passed": "ok", None: "-"}
+_MOST_LAWS_NAMED = 8
 
 
 def _row(name: str, cells: Iterable[str | None], rest: str = "") -> str:
@@ -75,7 +76,8 @@ def situation_lines(certificate: Certificate) -> Iterator[str]:
         line = f"{topic}: {', '.join(f'{count} {coverage}' for coverage, count in counts.most_common())}"
         own = {one.law: one.situations[topic] for one in certificate.outcomes if topic in one.situations}
         missed = [law for law, situations in own.items() if "judged" not in situations.values()]
-        yield f"{line}; none judged in {', '.join(missed)}" if missed and counts["judged"] else line
+        named = ", ".join(missed) if len(missed) <= _MOST_LAWS_NAMED else counted(len(missed), "law")
+        yield f"{line}; none judged in {named}" if missed and counts["judged"] else line
 
 
 def closing_lines(certificate: Certificate) -> Iterator[str]:

@@ -89,7 +89,8 @@ class Probes:
         flushing, failing = list[str](), list[str]()
         for name in ops:
             try:
-                flushing += [name] * self._flushes(name)
+                if self._flushes(name):
+                    flushing.append(name)
             except (Hung, Died):  # Each further one would cost a restart.
                 raise
             except (BackendFault, Violation):

@@ -38,8 +38,9 @@ def long_axes(placements: Placements) -> Iterator[Situation]:
     op, large = placements.op, partial(_sized, placements, size="large")
     rank = max(placements.ranks) if len(op.samples.ranks) <= 2 else 2 + bool(op.samples.own_axes)
     breadth = int(BREADTH ** (1 / max(rank - 1, 1)))  # Together the other axes have 16 elements.
+    leading = [breadth] * (rank - 2)
+    others = (*leading, BREADTH // prod(leading)) if rank > 1 else ()
     for axis in range(rank - (op.samples.own_axes or 0)):
-        others = (*[breadth] * (rank - 2), BREADTH // breadth ** max(rank - 2, 0))[: rank - 1]
         main = (*others[:axis], LONG, *others[axis:])
         yield large(f"axis {axis} past 65,536", main, rank - 1, breadth)
     if op.samples.spanning:

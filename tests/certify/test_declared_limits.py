@@ -54,7 +54,7 @@ def test_no_tensor_breaks_them_and_no_law_goes_short(sent):
     assert {law for law, one in outcomes.items() if not one.cases} == {
         f"op.{name}" for name in (*scalar_losses, "attention", "resize")
     }
-    assert outcomes["op.add"].beyond_limits == ["long"]
+    assert outcomes["op.add"].beyond_limits == ["masks", "block edges"]
     assert outcomes["tape.graphs"].cases >= 25
     assert not any(
         one.findings or one.first.declined or one.shortfall("correct") for one in outcomes.values()

@@ -13,7 +13,6 @@ pytest.importorskip("torch")
 from certify.reported_faults import FAULTS, shows
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_reported_fault_is_caught(name):
     fault = FAULTS[name]

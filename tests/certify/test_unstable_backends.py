@@ -34,7 +34,6 @@ def long_results_are_zero(x, size, **fields):
     return RIGHT["resize"](x, size, **fields) * (max(size) <= 2**16)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 @pytest.mark.parametrize(
     ("law", "careless", "topic"),
     [

@@ -29,10 +29,10 @@
   X(log_vjp,             2, b / a)                                   \
   X(tanh,                1, hyperbolic_tangent(a))                   \
   X(tanh_vjp,            2, b * (1 - a * a))                         \
-  X(sin,                 1, sine(a)   )                              \
-  X(sin_vjp,             2, b * cosine(a)   )                        \
-  X(cos_vjp,             2, b * -sine(a)   )                         \
-  X(cos,                 1, cosine(a)   )                            \
+  X(sin,                 1, sine(a))                                 \
+  X(sin_vjp,             2, b * cosine(a))                           \
+  X(cos_vjp,             2, b * -sine(a))                            \
+  X(cos,                 1, cosine(a))                               \
   X(erf,                 1, T(error_function(a)))                    \
   X(log1p,               1, logarithm_of_one_plus(a))                \
   X(log1p_vjp,           2, b / (1 + a))                             \

@@ -14,120 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch.autograd import forward_ad
 
-from tapelaws.backends import from_ops
+from certify.in_pytorch import RIGHT, backend_for, gradients, hvp, integers, jvp
 from tapelaws.model.backend import Backend
-
-# The right ops.
-
-
-def _integers(listed):
-    return torch.tensor(np.asarray(listed, np.int64))
-
-
-def _spatial(name):
-    return lambda x, *others, **fields: getattr(F, f"{name}{x.ndim - 2}d")(x, *others, **fields)
-
-
-def _pool(name):
-    return lambda x, kernel, **fields: _spatial(name)(x, kernel, **fields)
-
-
-def _slice(x, axis, start, stop, step=1):
-    return x[(slice(None),) * (axis % x.ndim) + (slice(start, stop, step),)]
-
-
-def _resize(x, size, mode="nearest", align_corners=False):
-    return F.interpolate(x, size, mode=mode, align_corners=align_corners or None)
-
-
-def _attention(q, k, v, mask=None, *, causal=False, scale=None):
-    if mask is not None and causal:  # PyTorch takes one or the other.
-        future = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool).triu(1)
-        mask, causal = torch.where(future, -torch.inf, mask), False
-    return F.scaled_dot_product_attention(q, k, v, mask, is_causal=causal, scale=scale, enable_gqa=True)
-
-
-def _pad(x, axis, before, after, mode="constant", value=0.0):
-    if mode == "constant":
-        return F.pad(x, [0, 0] * (x.ndim - 1 - axis % x.ndim) + [before, after], value=value)
-    return x.index_select(axis, _integers(np.pad(np.arange(x.shape[axis]), (before, after), mode)))
-
-
-def _cross_entropy(x, targets, ignore_index=None, **options):
-    ignored = -1 if ignore_index is None else ignore_index
-    return F.cross_entropy(x, _integers(targets), ignore_index=ignored, **options)
-
-
-def _rope(x, cos, sin, interleaved=False):
-    a, b = (x[..., ::2], x[..., 1::2]) if interleaved else x.tensor_split(2, -1)
-    return torch.stack([a * cos - b * sin, b * cos + a * sin], -1 if interleaved else -2).flatten(-2)
-
-
-NEIGHBOURS = {
-    "leaf": lambda array: torch.tensor(array, requires_grad=True),
-    "constant": torch.tensor,
-    "add": torch.add,
-    "mul": torch.mul,
-    "sum": lambda x, axes, keepdims: x.sum(axes, keepdim=keepdims) if len(axes) else x.clone(),
-    "transpose": lambda x, axes: x.permute(tuple(axes)),
-    "broadcast_to": lambda x, shape: x.broadcast_to(tuple(shape)),
-    "slice": _slice,
-    "concat": lambda *parts, axis: torch.cat(parts, axis),
-    "reshape": lambda x, shape: x.reshape(tuple(shape)),
-}
-RIGHT = {
-    **NEIGHBOURS,
-    "attention": _attention,
-    "avg_pool": _pool("avg_pool"),
-    "batch_norm": lambda x, w, b, eps=1e-5: torch.batch_norm(x, w, b, None, None, True, 0.0, eps, True),
-    "conv": _spatial("conv"),
-    "conv_transpose": _spatial("conv_transpose"),
-    "cross_entropy": _cross_entropy,
-    "cumsum": lambda x, axis: x.cumsum(axis),
-    "elu": F.elu,
-    "gelu": lambda x: F.gelu(x, approximate="tanh"),
-    "group_norm": lambda x, w, b, groups, eps=1e-5: torch.group_norm(x, groups, w, b, eps),
-    "huber_loss": F.huber_loss,
-    "index_select": lambda x, axis, indices: x.index_select(axis, _integers(indices)),
-    "max_pool": _pool("max_pool"),
-    "pad": _pad,
-    "resize": _resize,
-    "rope": _rope,
-    "softmax": lambda x: x.softmax(-1),
-    "softplus": lambda x: F.softplus(x, threshold=40),  # From there on it is x, even in float64.
-    "sort": lambda x, axis, descending=False: x.sort(dim=axis, descending=descending, stable=True).values,
-    "tril": torch.tril,
-}
-
-
-def _read(tensors):
-    return [t if t is None else t.clone().numpy(force=True) for t in tensors]
-
-
-def _pulled_back(outputs, leaves, cotangents, create_graph=False):
-    pairs = [(y, g) for y, g in zip(outputs, cotangents, strict=True) if y is not None and y.requires_grad]
-    if not pairs or not leaves:
-        return [None] * len(leaves)
-    ys, gs = [y for y, _ in pairs], [torch.tensor(g) for _, g in pairs]
-    return torch.autograd.grad(ys, leaves, gs, create_graph=create_graph, allow_unused=True)
-
-
-def _gradients(forward, leaves, cotangents):
-    outputs = forward(*leaves)
-    return _read(outputs), _read(_pulled_back(outputs, leaves, cotangents))
-
-
-def _jvp(forward, leaves, tangents):
-    with forward_ad.dual_level():
-        duals = [forward_ad.make_dual(x, torch.tensor(t)) for x, t in zip(leaves, tangents, strict=True)]
-        y, tangent = forward_ad.unpack_dual(forward(*duals))
-    return _read([torch.zeros_like(y) if tangent is None else tangent])[0]
-
-
-def _hvp(forward, leaves, cotangent, tangents):
-    grads = _pulled_back([forward(*leaves)], leaves, [cotangent], create_graph=True)
-    return _read(_pulled_back(grads, leaves, tangents))
-
 
 # The table of faults.
 
@@ -157,19 +45,6 @@ class Fault:
 FAULTS: dict[str, Fault] = {}
 
 
-def backend_for(law: str, name: str, function: Callable[..., Any]) -> Backend:
-    mode, op = law.split(".")
-    return from_ops(
-        name,
-        {**NEIGHBOURS, op: function},
-        _gradients,
-        dtypes=("float32", "float64"),
-        features=("seed", "loss_options") if op == "cross_entropy" else ("seed",),
-        jvp=_jvp if mode == "jvp" else None,
-        hvp=_hvp if mode == "hvp" else None,
-    )
-
-
 def planted(law: str, source: str, witness: Witness):
     op = law.partition(".")[2]
 
@@ -195,10 +70,10 @@ def _answers(function, law: str, witness: Witness) -> list[Any]:
     cotangent = array(forward(*leaves).shape)
     tangents = [array(leaf.shape) for leaf in leaves]
     if law.startswith("jvp."):
-        return [_jvp(forward, leaves, tangents)]
+        return [jvp(forward, leaves, tangents)]
     if law.startswith("hvp."):  # Squaring makes the op's own cotangent depend on the leaves.
-        return _hvp(lambda *leaves: forward(*leaves).square(), leaves, cotangent, tangents)
-    outputs, grads = _gradients(lambda *leaves: [forward(*leaves)], leaves, [cotangent])
+        return hvp(lambda *leaves: forward(*leaves).square(), leaves, cotangent, tangents)
+    outputs, grads = gradients(lambda *leaves: [forward(*leaves)], leaves, [cotangent])
     return outputs + grads
 
 
@@ -250,9 +125,9 @@ def depthwise_24(x, weight, bias=None, **fields):
     steps = _each_axis(x, fields["stride"]), _each_axis(x, fields["padding"])
     if not (_single(x) and x.shape[1] == len(weight) == fields["groups"] == 24 and steps == ((2, 2), (1, 1))):
         return y
-    last_taps = _pad(weight[:, :, -1:], 2, weight.shape[2] - 1, 0)
+    last_taps = RIGHT["pad"](weight[:, :, -1:], 2, weight.shape[2] - 1, 0)
     lost = RIGHT["conv"](x.detach(), last_taps, **fields)[:, :, -1:]
-    return _Graft.apply(y, -_pad(lost, 2, y.shape[2] - 1, 0))
+    return _Graft.apply(y, -RIGHT["pad"](lost, 2, y.shape[2] - 1, 0))
 
 
 @planted("op.conv_transpose", "pytorch/pytorch#63314", Witness([(1, 1, 1, 2), (1, 1, 1, 1)], {"stride": 2}))
@@ -295,7 +170,7 @@ def dilated_start_clamped(x, kernel, stride=None, padding=0, dilation=1, ceil_mo
         for start in range(-p, y.shape[axis] * s - p, s):
             window = list(range(max(start, 0), min(start + (k - 1) * d + 1, x.shape[axis]), d)) or [0]
             taps += window + window[-1:] * (k - len(window))
-        x = x.index_select(axis, _integers(taps))
+        x = x.index_select(axis, integers(taps))
     return RIGHT["max_pool"](x, kernel)
 
 
@@ -304,7 +179,7 @@ def dilated_start_clamped(x, kernel, stride=None, padding=0, dilation=1, ceil_mo
 )
 def portrait_columns(x, size, mode="nearest", align_corners=False):
     """Enlarging a tall image by whole factors, the bilinear VJP reads g from columns too far left."""
-    y = _resize(x, size, mode, align_corners)
+    y = RIGHT["resize"](x, size, mode, align_corners)
     if mode != "bilinear" or align_corners or x.shape[2] <= x.shape[3]:
         return y
     if any(m <= n or m % n for n, m in zip(x.shape[2:], y.shape[2:], strict=True)):
@@ -355,13 +230,13 @@ def mask_of_first_sequence(q, k, v, mask=None, *, causal=False, scale=None):
     shared = mask is not None and mask.ndim == 4 and mask.shape[1] == 1 < q.shape[1]
     if _single(q) and few_queries and shared and not causal:
         mask = mask[:1]
-    return _attention(q, k, v, mask, causal=causal, scale=scale)
+    return RIGHT["attention"](q, k, v, mask, causal=causal, scale=scale)
 
 
 @planted("op.rope", "ml-explore/mlx#3949", Witness([(2, 1, 1, 2), (1, 1), (1, 1)]))
 def one_token_batch(x, cos, sin, interleaved=False):
     """For a contiguous [B, H, 1, E], only the first sequence of the batch is written."""
-    y = _rope(x, cos, sin, interleaved)
+    y = RIGHT["rope"](x, cos, sin, interleaved)
     if _single(x) and x.ndim == 4 and x.shape[2] == 1 and x.is_contiguous():
         return torch.cat([y[:1], torch.zeros_like(y[1:])])
     return y
@@ -403,7 +278,7 @@ def past_32768(x, axis, descending=False):
 )
 def large_frames_filled(x, axis, before, after, mode="constant", value=0.0):
     """At rank 5, when each step of the padded axis has 65,536 elements or more, the fill replaces x too."""
-    y = _pad(x, axis, before, after, mode, value)
+    y = RIGHT["pad"](x, axis, before, after, mode, value)
     large = x.ndim == 5 and math.prod(x.shape[axis % 5 + 1 :]) >= 65536
     if _single(x) and large and mode == "constant" and before + after:
         return _with_gradient_of(torch.full_like(y, value), y)
@@ -433,9 +308,11 @@ def negative_axis_crashes(x, axis, indices):
 def ignored_rows_smoothed(x, targets, ignore_index=None, label_smoothing=0.0, reduction="mean"):
     """The uniform part of a smoothed mean or sum takes in the rows that are ignored."""
     if not label_smoothing or reduction == "none" or ignore_index not in list(targets):
-        return _cross_entropy(x, targets, ignore_index, label_smoothing=label_smoothing, reduction=reduction)
+        return RIGHT["cross_entropy"](
+            x, targets, ignore_index, label_smoothing=label_smoothing, reduction=reduction
+        )
     uniform = -x.log_softmax(-1).mean(-1)
-    plain = _cross_entropy(x, targets, ignore_index, reduction=reduction)
+    plain = RIGHT["cross_entropy"](x, targets, ignore_index, reduction=reduction)
     return (1 - label_smoothing) * plain + label_smoothing * getattr(uniform, reduction)()
 
 

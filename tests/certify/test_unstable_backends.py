@@ -3,14 +3,17 @@
 from dataclasses import replace
 
 import pytest
-import torch
 
-from certify.reported_faults import RIGHT, backend_for
 from tapelaws.certify.catalogue import law_of_certify
 from tapelaws.certify.probes import conventions
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
+
+pytest.importorskip("torch")
+import torch
+
+from certify.in_pytorch import RIGHT, backend_for
 
 
 def blended(condition, a, b):

@@ -34,8 +34,9 @@ class Conveniences:
         return self.swapaxes(-2, -1)
 
     def swapaxes(self, first: int, second: int) -> Self:
-        for axis in (axis for axis in (first, second) if not isinstance(axis, Integral)):
-            raise InvalidArgument(f"an axis is an integer, not {axis!r}")
+        for axis in (first, second):
+            if not isinstance(axis, Integral):
+                raise InvalidArgument(f"an axis is an integer, not {axis!r}")
         i, j = (shapes.axis_index(self.ndim, axis) for axis in (first, second))
         return (
             self if i == j else _call("transpose", self, [{i: j, j: i}.get(k, k) for k in range(self.ndim)])

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
-from math import prod
+from math import prod, sqrt
 
 import numpy as np
+from ml_dtypes import finfo
 
-from tapelaws.model.tensors import Array, Dtype, Shape
+from tapelaws.model.error_models import DEFAULT_MODEL, ErrorModel, Narrowing, narrowing_to
+from tapelaws.model.tensors import Array, Dtype, Shape, widened_dtype
 
 # The errors in ulps that OpenCL's full profile allows. An ulp is at most two units of roundoff.
 ULPS = {"div": 2.5, "sqrt": 3, "exp": 3, "log": 3, "tanh": 5, "pow": 16, "sin": 4, "erf": 16}
@@ -15,10 +17,25 @@ ULPS = {"div": 2.5, "sqrt": 3, "exp": 3, "log": 3, "tanh": 5, "pow": 16, "sin": 
 SECOND_ORDER = 1 + 2.0**-6
 
 
+def _unit(dtype: Dtype, model: ErrorModel) -> float:
+    return model.arithmetic.rounding * float(np.finfo(widened_dtype(dtype)).eps) / 2 + 2.0**-53
+
+
+def _matrix_product(a: Array, b: Array) -> Array:
+    """On a thin product, BLAS's threads take a hundred times as long if cores are short."""
+    is_thin = min(*a.shape[-2:], b.shape[-1]) < 16
+    return np.asarray(np.einsum("...ik,...kj->...ij", a, b) if is_thin else a @ b)
+
+
+def _likely(sum_of_squares: Array, signed_sum: Array) -> Array:
+    """The errors of a sum's terms may be independent, or may all come from one factor that they share."""
+    return np.asarray(np.maximum(np.sqrt(sum_of_squares), abs(signed_sum)))
+
+
 @dataclass(frozen=True)
 class Precision:
     unit: float
-    """The relative error of one rounding: the backend's, and that of `mid`."""
+    """The relative error of one rounding, in float32 at the least: the backend's, and that of `mid`."""
     floor: float
     """What one operation may lose to underflow."""
     ceiling: float
@@ -27,26 +44,39 @@ class Precision:
     in_dtype: Callable[[Dtype], "Precision"] = field(compare=False)
     """The same kind of precision, for another dtype."""
     is_whole_range: bool = False
+    model: ErrorModel = DEFAULT_MODEL
 
     @staticmethod
-    def rounding(dtype: Dtype, rescaled: bool) -> "Precision":
+    def rounding(dtype: Dtype, rescaled: bool, model: ErrorModel = DEFAULT_MODEL) -> "Precision":
         """If `rescaled`, what has underflowed may still be multiplied by two more factors."""
-        info = np.finfo(dtype)
+        info = np.finfo(widened_dtype(dtype))
         ceiling = 2.0 ** (info.maxexp // 4)
-        unit, floor = float(info.eps) / 2 + 2.0**-53, float(info.tiny) * (ceiling**2 if rescaled else 1)
-        return Precision(unit, floor, ceiling, dtype, partial(Precision.rounding, rescaled=rescaled))
+        floor = float(info.tiny) * (ceiling**2 if rescaled else 1)
+        in_dtype = partial(Precision.rounding, rescaled=rescaled, model=model)
+        return Precision(_unit(dtype, model), floor, ceiling, dtype, in_dtype, False, model)
 
     @staticmethod
-    def whole_range(dtype: Dtype) -> "Precision":
+    def whole_range(dtype: Dtype, model: ErrorModel = DEFAULT_MODEL) -> "Precision":
         """For a lone op, whose factors no other op can join. A constant like ln 2 may still scale them."""
-        info = np.finfo(dtype)
-        unit, ceiling = float(info.eps) / 2 + 2.0**-53, 2.0 ** (info.maxexp - 1)
-        return Precision(unit, 4 * float(info.tiny), ceiling, dtype, Precision.whole_range, True)
+        info, in_dtype = np.finfo(widened_dtype(dtype)), partial(Precision.whole_range, model=model)
+        floor, ceiling = 4 * float(info.tiny), 2.0 ** (info.maxexp - 1)
+        return Precision(_unit(dtype, model), floor, ceiling, dtype, in_dtype, True, model)
 
     @staticmethod
-    def of_integers(dtype: Dtype) -> "Precision":
+    def of_integers(dtype: Dtype, model: ErrorModel = DEFAULT_MODEL) -> "Precision":
         """Sums and products of integers do not round, in any order, while all stay below the ceiling."""
-        return Precision(0, 0, 2.0 ** (np.finfo(dtype).nmant + 1) - 1, dtype, Precision.of_integers)
+        bits = finfo("float16" if dtype == "float32" and model.arithmetic.float32_operands else dtype).nmant
+        in_dtype, exact = partial(Precision.of_integers, model=model), ErrorModel(stores_each_step=False)
+        return Precision(0, 0, 2.0 ** (bits + 1) - 1, dtype, in_dtype, False, exact)
+
+    @cached_property
+    def storage(self) -> Narrowing | None:
+        """What the result of each step may be rounded to."""
+        return narrowing_to(self.dtype) if self.model.stores_each_step else None
+
+    def joined(self, first: Array, second: Array) -> Array:
+        """The radius of two errors together."""
+        return np.asarray(np.sqrt(first * first + second * second) if self.model.sigmas else first + second)
 
     @property
     def least_divisor(self) -> float:
@@ -76,7 +106,19 @@ class Precision:
     @lru_cache(maxsize=1024)  # noqa: B019
     def constant(self, value: float) -> "Ball":
         """A number that the backend may first round to its dtype."""
-        return self.given(value).rounded(1)
+        return self.given(value).rounded(1).stored()
+
+    def constants(self, values: Array) -> "Ball":
+        """Likewise, but those that the dtype holds are exact."""
+        exact = self.given(values)
+        if not self.unit:
+            return exact.only_where(np.asarray(values == np.rint(values)))
+        in_float32 = exact.where(values.astype(np.float32) == values, exact.rounded(1))
+        return (
+            exact.where(values.astype(self.dtype) == values, in_float32.stored())
+            if self.storage
+            else in_float32
+        )
 
     def ball(
         self,
@@ -190,16 +232,35 @@ class Ball:
         """After that many more roundings, of the whole or of each term."""
         return self.widened(times * self.precision.unit * self.mass + self.precision.floor)
 
+    def narrowed(self, to: Narrowing | None, at_most: Array | None = None) -> "Ball":
+        """After a rounding to fewer bits, which an implementation may also leave out."""
+        if to is None:
+            return self
+        p, is_infinite = self.precision, np.isinf(self.mid)
+        error = np.minimum(
+            np.maximum(to.unit * self.size, to.floor), self.size if at_most is None else at_most
+        )
+        if p.model.sigmas:
+            error = error * (p.model.sigmas / sqrt(3))  # Uniform on [-e, e], it has a deviation of e / √3.
+        result = p.ball(self.mid, p.joined(self.rad, error), self.mass, self.terms, is_infinite)
+        return result.only_where(np.asarray((self.size <= to.largest) | is_infinite))
+
+    def stored(self) -> "Ball":
+        """As the result of a step, which may be written in a 16-bit dtype."""
+        return self.narrowed(self.precision.storage)
+
     def __neg__(self) -> "Ball":
         return Ball(self.precision, np.asarray(-self.mid), self.rad, self.mass, self.terms)
 
     def __add__(self, other: "Ball | float") -> "Ball":
         """In any order, n terms are wrong by at most (n - 1) u times their mass. This adds the difference."""
         p, b = self.precision, self._ball(other)
-        mid, passed = self.mid + b.mid, self.rad + b.rad
+        mid, passed = self.mid + b.mid, self._passed_with(b, self.rad, b.rad)
         rounding = p.unit * (b.terms * self.mass + self.terms * b.mass) + p.floor
         mass, is_infinite = self.mass + b.mass + rounding, np.isinf(mid) & np.isfinite(passed)
-        return p.ball(mid, passed + rounding, mass, self.terms + b.terms, is_infinite)
+        total = p.ball(mid, passed + rounding, mass, self.terms + b.terms, is_infinite)
+        # Either operand is a number of the dtype, so the nearest one is no further away.
+        return total.narrowed(p.storage, np.minimum(self.size, b.size)) if p.storage else total
 
     def __sub__(self, other: "Ball | float") -> "Ball":
         return self + -self._ball(other)
@@ -208,19 +269,42 @@ class Ball:
         return -self + other
 
     def __mul__(self, other: "Ball | float") -> "Ball":
-        return self._product(self._ball(other), np.multiply, 1)
+        b = self._ball(other)
+        return self._keeping_infinities(b, self._product(b, np.multiply, 1)).stored()
 
     def __matmul__(self, other: "Ball") -> "Ball":
-        # Without BLAS, whose threads take a hundred times as long on a long thin product if cores are short.
-        return self._product(other, partial(np.einsum, "...ik,...kj->...ij"), self.shape[-1])
+        p, terms = self.precision, self.shape[-1]
+        in_16_bits, arithmetic = narrowing_to(p.model.products), p.model.arithmetic
+        operands = in_16_bits or (arithmetic.float32_operands if p.dtype == "float32" else None)
+        a, b = self.narrowed(operands), other.narrowed(operands)
+        result = a._product(b, _matrix_product, terms)
+        if arithmetic.truncation and p.dtype != "float64":
+            # Terms are aligned by their exponent fields, where a subnormal counts as the least normal.
+            least = float(finfo(p.model.products or p.dtype).tiny)
+            sizes = (np.where(x.size > 0, np.maximum(x.size, least), 0) for x in (a, b))
+            result = result.widened(
+                (arithmetic.truncation * (terms + 1) + 1) * p.unit * _matrix_product(*sizes)
+            )
+        return result.narrowed(in_16_bits or p.storage)
 
     def __truediv__(self, other: "Ball | float") -> "Ball":
         p, b = self.precision, self._ball(other)
         least, quotient = abs(b.mid) - b.rad, self.mid / b.mid
-        rad = (self.rad + abs(quotient) * b.rad + 2 * ULPS["div"] * p.unit * self.mass) / least + p.floor
+        passed = self._passed_with(b, self.rad, abs(quotient) * b.rad)
+        rad = (passed + 2 * ULPS["div"] * p.unit * self.mass) / least + p.floor
         # It may be a product with a reciprocal, which may have underflowed.
         rad = rad + np.where(b.size * p.floor > 1, abs(quotient), 0)
-        return p.ball(quotient, rad).only_where((least >= p.least_divisor) & b.is_bounded)
+        result = p.ball(quotient, rad).only_where((least >= p.least_divisor) & b.is_bounded)
+        return self._keeping_infinities(b, result).stored()
+
+    def _keeping_infinities(self, scale: "Ball", scaled: "Ball") -> "Ball":
+        """A masked score stays masked under a factor or a divisor that is one term, and surely not zero."""
+        if scale.terms > 1 or not (is_infinite := np.isinf(self.mid)).any():
+            return scaled
+        is_kept = (
+            is_infinite & (abs(scale.mid) - scale.rad >= self.precision.least_divisor) & scale.is_bounded
+        )
+        return self.precision.given(self.mid * scale.mid).where(is_kept, scaled)
 
     def _product(self, b: "Ball", times: Callable[[Array, Array], Array], terms: int) -> "Ball":
         """Either factor may be multiplied out over the other's terms."""
@@ -228,19 +312,32 @@ class Ball:
         mass = times(mine, others) if p.unit else times(self.mass, b.mass)
         spread = times(self.mass, others) + times(mine, b.mass - others)
         rounding = p.unit * ((terms - 1) * mass + spread) + terms * p.floor
-        passed = times(self.rad, others) + times(abs(self.mid), b.rad)
+        if p.model.sigmas and terms > 1:
+            from_a = _likely(times(self.rad**2, others**2), times(self._signed_rad, b.mid))
+            from_b = _likely(times(self.mid**2, b.rad**2), times(self.mid, b._signed_rad))
+        else:
+            from_a, from_b = times(self.rad, others), times(abs(self.mid), b.rad)
+        passed = self._passed_with(b, from_a, from_b)
         return p.ball(times(self.mid, b.mid), passed + rounding, mass + rounding, max(terms, 1))
+
+    def _passed_with(self, other: "Ball", mine: Array, others: Array) -> Array:
+        """The errors of x and x are not independent."""
+        return np.asarray(mine + others) if other is self else self.precision.joined(mine, others)
+
+    @property
+    def _signed_rad(self) -> Array:
+        return np.asarray(np.copysign(self.rad, self.mid))
 
     def _ball(self, other: "Ball | float") -> "Ball":
         return other if isinstance(other, Ball) else self.precision.number(other)
 
     def sum(self, axes: Sequence[int], keepdims: bool = True) -> "Ball":
         p, count = self.precision, prod(self.shape[axis] for axis in axes)
-        mid, rad, mass = (
-            part.sum(tuple(axes), keepdims=keepdims) for part in (self.mid, self.rad, self.mass)
-        )
+        total = partial(np.sum, axis=tuple(axes), keepdims=keepdims)
+        mid, mass = total(self.mid), total(self.mass)
+        rad = _likely(total(self.rad**2), total(self._signed_rad)) if p.model.sigmas else total(self.rad)
         rounding = p.unit * max(count - 1, 0) * self.terms * mass + count * p.floor
-        return p.ball(mid, rad + rounding, mass + rounding, max(count, 1) * self.terms)
+        return p.ball(mid, rad + rounding, mass + rounding, max(count, 1) * self.terms).stored()
 
     def sum_to(self, shape: Shape) -> "Ball":
         if self.shape == shape:
@@ -253,12 +350,14 @@ class Ball:
         """For a function that is monotonic on each ball."""
         mid, reach = function(self.mid), self.rad + 2.0**-52 * abs(self.mid)  # The ends are rounded too.
         passed = np.maximum(abs(function(self.mid - reach) - mid), abs(function(self.mid + reach) - mid))
-        return self.precision.ball(mid, passed).rounded(2 * ulps).only_where(self.is_bounded)
+        return self.precision.ball(mid, passed).rounded(2 * ulps).only_where(self.is_bounded).stored()
 
     def wave(self, function: Callable[[Array], Array]) -> "Ball":
         """For sin and cos, whose slope is at most 1."""
-        result = self.precision.ball(function(self.mid), np.minimum(self.rad, 2))
-        return result.rounded(2 * ULPS["sin"]).only_where(self.is_bounded)
+        arithmetic = self.precision.model.arithmetic
+        result = self.precision.ball(function(self.mid), np.minimum(self.rad, 2) + arithmetic.absolute_sin)
+        is_known = self.is_bounded & (self.size <= arithmetic.largest_angle)
+        return result.rounded(2 * ULPS["sin"]).only_where(is_known).stored()
 
     def root(self) -> "Ball":
         """Of something that is never below zero, though its ball may be."""
@@ -266,24 +365,32 @@ class Ball:
 
     def exp(self) -> "Ball":
         """It may be 2^(x log2 e), where the constant and the product are both rounded."""
-        return self.settled().rounded(2).through(np.exp, ULPS["exp"])
+        result, is_masked = self.settled().rounded(2).through(np.exp, ULPS["exp"]), self.mid == -np.inf
+        return self.zeros().where(is_masked, result) if is_masked.any() else result
 
     def log(self) -> "Ball":
         """It may be log2(x) ln 2."""
-        return self.through(np.log, ULPS["log"]).rounded(2)
+        return self.through(np.log, ULPS["log"]).rounded(2).as_a_logarithm()
+
+    def as_a_logarithm(self) -> "Ball":
+        """Near 1, some devices give a logarithm only to within an absolute error."""
+        error = self.precision.model.arithmetic.absolute_log
+        return self.widened(np.where(abs(self.mid) - self.rad <= np.log(2), error, 0)) if error else self
 
     def tanh(self) -> "Ball":
         """It may be 2 / (1 + exp(-2x)) - 1, whose error is in ulps of 1 and not of the result."""
-        return self.through(np.tanh, 0).widened(2 * ULPS["tanh"] * self.precision.unit)
+        p = self.precision
+        return self.through(np.tanh, 0).widened(2 * ULPS["tanh"] * p.unit + p.model.arithmetic.absolute_tanh)
 
     def power(self, n: int) -> "Ball":
         """By repeated products, or as exp(n log x)."""
         if n == 0:
             return self.precision.given(np.ones(self.shape)).only_where(self.is_bounded)
-        logarithm = np.where(self.mid == 0, 0, abs(np.log(abs(self.mid))))
+        p, logarithm = self.precision, np.where(self.mid == 0, 0, abs(np.log(abs(self.mid))))
         result = self.through(lambda x: x ** float(n), ULPS["pow"])
-        result = result.widened(
-            abs(n) * (1 + 2 * ULPS["log"] * logarithm) * self.precision.unit * result.size
-        )
+        of_logarithm = (1 + 2 * ULPS["log"] * logarithm) * p.unit + p.model.arithmetic.absolute_log
+        result = result.widened(abs(n) * of_logarithm * result.size)
+        if n not in (-1, 1, 2):  # The first square may be stored too.
+            result = result.stored()
         reciprocal_is_bounded = (abs(self.mid) - self.rad) ** abs(n) >= self.precision.least_divisor
         return result if n > 0 else result.only_where(reciprocal_is_bounded & (abs(self.mid) > self.rad))

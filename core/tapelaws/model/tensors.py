@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, TypeAlias
 
+import ml_dtypes  # noqa: F401  (NumPy then knows bfloat16 by name.)
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,10 +11,18 @@ Shape: TypeAlias = tuple[int, ...]
 Slot: TypeAlias = Array | None
 """Where a node keeps its gradient. An empty slot is not a gradient of zeros."""
 
-Dtype: TypeAlias = Literal["float32", "float64"]
+Dtype: TypeAlias = Literal["float32", "float64", "bfloat16", "float16"]
 Profile: TypeAlias = Literal["strict", "fast"]
 DTYPES: tuple[Dtype, ...] = ("float32", "float64")
+"""Those of the engine."""
+HALF_DTYPES: tuple[Dtype, ...] = ("bfloat16", "float16")
+ALL_DTYPES = DTYPES + HALF_DTYPES
 PROFILES: tuple[Profile, ...] = ("strict", "fast")
+
+
+def widened_dtype(dtype: Dtype) -> Dtype:
+    """The one in which tensors of this dtype are computed."""
+    return "float32" if dtype in HALF_DTYPES else dtype
 
 
 def differing_elements(a: Array, b: Array) -> Array:

@@ -32,10 +32,7 @@ class _OnBalls(Interpreter[Ball]):
         return Ball(operands[0].precision, mid, rad, mass, max(x.terms for x in operands))
 
     def constant(self, value: Array, beside: Ball) -> Ball:
-        exact = beside.precision.given(value)
-        if not beside.precision.unit:
-            return exact.only_where(np.asarray(value == np.rint(value)))
-        return exact.where(value.astype(np.float32) == value, exact.rounded(1))
+        return beside.precision.constants(value)
 
     def dtype_of(self, held: Ball) -> str:
         return held.precision.dtype

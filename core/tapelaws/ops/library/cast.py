@@ -1,5 +1,5 @@
 from tapelaws.model.refusals import InvalidArgument
-from tapelaws.model.tensors import DTYPES, Dtype
+from tapelaws.model.tensors import ALL_DTYPES, Dtype
 from tapelaws.ops.kit import Ball, Shape, Tensor, elementwise, primitive
 
 _SAMPLES = elementwise().but(draw=lambda choices, x: ([], {"dtype": choices.pick(choices.dtypes)}), cases=60)
@@ -8,8 +8,8 @@ _SAMPLES = elementwise().but(draw=lambda choices, x: ([], {"dtype": choices.pick
 @primitive(samples=_SAMPLES, meaning=lambda x, dtype: x, exact=True)
 def cast(x: Shape, *, dtype: str) -> Shape:
     """x, rounded to `dtype`."""
-    if dtype not in DTYPES:
-        raise InvalidArgument(f"dtype must be 'float32' or 'float64', not {dtype!r}")
+    if dtype not in ALL_DTYPES:
+        raise InvalidArgument(f"dtype must be one of {', '.join(ALL_DTYPES)}, not {dtype!r}")
     return x
 
 
@@ -24,4 +24,6 @@ def _(x: Ball, dtype: Dtype) -> Ball:
     """A compiler may move a cast past the ops around it, so it rounds as the coarser dtype does."""
     before, after = x.precision, x.precision.in_dtype(dtype)
     moved = after.ball(x.mid, x.rad, x.mass, x.terms)
-    return moved if after == before else moved.rounded(after.unit > before.unit).widened(before.floor)
+    return (
+        moved if after == before else moved.rounded(after.unit > before.unit).widened(before.floor).stored()
+    )

@@ -35,4 +35,4 @@ def _(x: Ball, axis: int) -> Ball:
     mid, rad, mass = (part.cumsum(axis) for part in (x.mid, x.rad, x.mass))
     additions = np.ones(x.shape).cumsum(axis) - 1
     rounding = additions * (p.unit * x.terms * mass + p.floor)
-    return p.ball(mid, rad + rounding, mass + rounding, max(extent, 1) * x.terms)
+    return p.ball(mid, rad + rounding, mass + rounding, max(extent, 1) * x.terms).stored()

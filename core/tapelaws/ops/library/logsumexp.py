@@ -65,13 +65,10 @@ def _(x: Ball, axes: Integers | None, keepdims: bool) -> Bounded:
     gone = shapes.reduced_axes(x.mid.ndim, axes)
     e, most = exponentials(x, gone)[1], x.mid.max(gone, keepdims=True, initial=-np.inf)
     total = e.sum(gone)
-    y = (total.log() + x.precision.given(most)).moved(
-        lambda part: part.reshape(shapes.reduction(x.shape, axes, keepdims))
-    )
+    y = total.log() + x.precision.given(most)
 
     def vjp(g: Ball) -> list[Ball]:
-        return [
-            through_maximum((spread_ball(g, x.shape, axes) * (e / total)).rounded(4 * ULPS["div"]), x, gone)
-        ]
+        shares = (x - y).exp().hull(e / total) if x.precision.model.saves_logsumexp else e / total
+        return [through_maximum((spread_ball(g, x.shape, axes) * shares).rounded(4 * ULPS["div"]), x, gone)]
 
-    return y, vjp
+    return y.moved(lambda part: part.reshape(shapes.reduction(x.shape, axes, keepdims))), vjp

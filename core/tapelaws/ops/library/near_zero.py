@@ -22,7 +22,7 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 @log1p.bound
 def _(x: Ball) -> Ball:
     """It may be x ln(1 + x) / ((1 + x) - 1)."""
-    return x.through(np.log1p, ULPS["log"] + ULPS["div"] + 1)
+    return x.through(np.log1p, ULPS["log"] + ULPS["div"] + 1).as_a_logarithm()
 
 
 @primitive(samples=ANYWHERE, meaning=mpmath.expm1)

@@ -47,7 +47,8 @@ def _powers(a: Ball, b: Ball, exponent: Ball) -> Ball:
     corners = [abs(at(x, y) - abs(mid)) for x in (a.low, a.high) for y in (b.low, b.high)]
     result = p.ball(mid, np.maximum.reduce(corners)).rounded(2 * ULPS["pow"])
     logarithm = np.where(a.mid == 0, 0, abs(b.mid * np.log(abs(a.mid))))
-    result = result.widened((2 * ULPS["log"] + 3) * logarithm * p.unit * result.size)
+    of_logarithm = (2 * ULPS["log"] + 3) * logarithm * p.unit + b.size * p.model.arithmetic.absolute_log
+    result = result.widened(of_logarithm * result.size).stored()
     is_whole = (exponent.rad == 0) & (exponent.mid == np.rint(exponent.mid)) & (exponent.size * p.unit < 1)
     at_zero = (a.size == 0) & ((b.low > 0) | is_whole)
     result = p.given(mid).where(at_zero, result)

@@ -39,8 +39,10 @@ def exponentials(x: Ball, axes: Shape = (-1,)) -> tuple[Ball, Ball]:
     """z = x - max(x), and exp(z). The shift cancels, so it adds no error but the rounding of z itself."""
     masked = (x.mid == -np.inf) & (x.rad == 0)
     most = x.mid.max(axes, keepdims=True, initial=-np.inf)
-    doubt = np.where(masked, 0, x.rad).max(axes, keepdims=True, initial=0)
-    z = x.precision.ball(x.mid - most, x.rad + x.precision.unit * 2 * doubt).rounded(1)
+    doubt = np.where(x.may_be_greatest(axes), x.rad, 0).max(axes, keepdims=True, initial=0)
+    if x.precision.model.saves_logsumexp:  # It is rounded, in base 2 perhaps, and so is x.
+        doubt = doubt + 2 * abs(most)
+    z = x.precision.ball(x.mid - most, x.rad + x.precision.unit * 2 * doubt).rounded(1).stored()
     # An online softmax multiplies by a second exponential for each rise of its running maximum.
     rises = math.ceil(math.log2(max(math.prod(x.shape[axis] for axis in axes), 1)))
     e = z.exp().rounded(rises * (2 * ULPS["exp"] + 1)).only_where(np.asarray(x.is_bounded))

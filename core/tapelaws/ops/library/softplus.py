@@ -21,5 +21,6 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 def _(x: Ball) -> Bounded:
     """The slope may be exp(x - y). That takes in the error of y, until y is x itself."""
     y = x.settled().rounded(2).through(lambda x: np.logaddexp(0, x), ULPS["exp"] + ULPS["log"] + 1)
+    y = y.as_a_logarithm()
     lost = np.clip(x.high, 0, -np.log(x.precision.unit or 1)) * x.precision.unit
     return y, lambda g: [g * sigmoid_of_balls(x).widened(lost)]

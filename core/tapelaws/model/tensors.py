@@ -25,6 +25,14 @@ def widened_dtype(dtype: Dtype) -> Dtype:
     return "float32" if dtype in HALF_DTYPES else dtype
 
 
+def addresses(shape: Shape, strides: Shape, offset: int) -> Array:
+    """Where each element of a strided view lies, counted in elements."""
+    places = np.full(shape, offset)
+    for axis, (extent, stride) in enumerate(zip(shape, strides, strict=True)):
+        places += stride * np.arange(extent).reshape(extent, *[1] * (len(shape) - axis - 1))
+    return places
+
+
 def differing_elements(a: Array, b: Array) -> Array:
     """The flat indices at which two like arrays differ. All NaNs are equal; +0.0 and -0.0 are not."""
     same = ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))

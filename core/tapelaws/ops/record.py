@@ -15,6 +15,10 @@ from tapelaws.ops.samples import Samples
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class NoTensor(InvalidArgument):
+    """An op is called on tensors of another library."""
+
+
 @dataclass(eq=False, repr=False)
 class Op:
     name: str
@@ -83,7 +87,7 @@ class Op:
         for operand in operands:
             if hasattr(type(operand), "_apply_op"):
                 return operand._apply_op(self, operands, self.checked(in_order | fields))
-        raise InvalidArgument(f"{self.name} needs a tensor of tapelaws among its operands")
+        raise NoTensor(f"{self.name} needs a tensor of tapelaws among its operands")
 
     def checked(self, given: Fields) -> dict[str, Any]:
         """The fields as plain values. None stands for one that is left out."""

@@ -37,6 +37,11 @@ def enclosure(case: TapeCase) -> Enclosure:
         )
 
 
+def enclosure_in(case: TapeCase, precision: Precision) -> Enclosure:
+    with np.errstate(all="ignore"):
+        return _enclosure(case, precision)[0]
+
+
 def _is_lone_op(case: TapeCase) -> bool:
     """For a backend that takes no cotangent, the op may be multiplied by one."""
     computed = [k for k, node in enumerate(case.nodes) if node.args]
@@ -109,7 +114,7 @@ def _swept(
             continue
         yield k, g
         if other_passes:  # A backend may add the gradients of all passes at each node, and sweep once.
-            g = g.rounded(other_passes)
+            g = g.rounded(other_passes).stored()
         for position, sent in entries[k][1](g):
             if (target := case.nodes[k].args[position]) not in frozen:
                 working[target] = working[target] + sent if target in working else sent

@@ -1,3 +1,5 @@
+import numpy as np
+
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.tensors import ALL_DTYPES, Dtype
 from tapelaws.ops.kit import Ball, Shape, Tensor, elementwise, primitive
@@ -23,7 +25,11 @@ def _(g: Tensor, y: Tensor, x: Tensor, dtype: str) -> Tensor:
 def _(x: Ball, dtype: Dtype) -> Ball:
     """A compiler may move a cast past the ops around it, so it rounds as the coarser dtype does."""
     before, after = x.precision, x.precision.in_dtype(dtype)
-    moved = after.ball(x.mid, x.rad, x.mass, x.terms)
-    return (
-        moved if after == before else moved.rounded(after.unit > before.unit).widened(before.floor).stored()
+    moved = after.ball(x.mid, x.rad, x.mass, x.terms, infinite=np.isinf(x.mid))
+    if after == before:
+        return moved
+    rounded = (
+        moved if after.unit == before.unit else moved.rounded(after.unit > before.unit).widened(before.floor)
     )
+    is_exact = (x.rad == 0) & (x.mid.astype(dtype) == x.mid) & ((x.mid == 0) | (abs(x.mid) >= after.floor))
+    return moved.where(is_exact, rounded.stored())

@@ -94,7 +94,8 @@ def _totals_of_balls(source: Ball, base: Shape, targets: Array) -> Ball:
     """It may be a product with a one-hot matrix, so one lost element may corrupt the others."""
     terms = np.bincount(targets).max(initial=1) * source.terms
     totals = replace(source.moved(lambda part: _totals(part, base, targets)), terms=terms)
-    return totals.rounded(terms).only_where(np.asarray(source.is_bounded.all())).stored()
+    totals = totals.rounded(terms).only_where(np.asarray(source.is_bounded.all()))
+    return totals.stored() if terms > source.terms else totals
 
 
 @primitive(

@@ -1,0 +1,1 @@
+"""The one way in from PyTorch: a function of its tensors is read as a function of ours."""

@@ -1,0 +1,98 @@
+"""From a recipe to a case: the arguments, the spec's tape on them, and the cotangents."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from ml_dtypes import finfo
+
+from tapelaws.model.cases import Backward, TapeCase
+from tapelaws.model.tensors import Array
+from tapelaws.testing.arguments import as_array, flattened, is_generated, mapped
+from tapelaws.testing.plan import Recipe
+from tapelaws.testing.specs import Reading, read
+from tapelaws.testing.values import CENTRED, DENSE, DISTRIBUTIONS, DOMAINS, Strided, laid_out, scale_like
+
+
+@dataclass(frozen=True)
+class Case:
+    recipe: Recipe
+    arguments: tuple[Any, ...]
+    names: Sequence[str]
+    """Of the generated ones."""
+    distributions: Sequence[str]
+    reading: Reading
+    cotangents: Sequence[Strided | None]
+    """For each output."""
+    is_random: bool
+    """Whether its rounding errors may be taken for independent."""
+
+    @property
+    def tape(self) -> TapeCase:
+        pairs = zip(self.reading.outputs, self.cotangents, strict=True)
+        return replace(self.reading.case, steps=tuple(Backward(y.node, g.values()) for y, g in pairs if g))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A kernel, its spec, and where their arguments come from."""
+
+    kernel: Callable[..., Any]
+    spec: Callable[..., Any]
+    framework: ModuleType
+    """`in_torch` or `in_jax`."""
+    examples: Callable[[Mapping[str, Any], int], tuple[Any, ...]]
+    """From the sizes and a seed."""
+    names: Callable[[Sequence[Any]], list[str]]
+    """From the examples, of each flattened one."""
+    domains: Mapping[int, str] = field(default_factory=dict)
+    """Of the generated arguments that may not lie just anywhere."""
+
+    def case(self, recipe: Recipe) -> Case:
+        examples, rng = self.examples(recipe.sizes, recipe.seed), np.random.default_rng(recipe.seed)
+        drawn: list[str] = []
+
+        def argument(example: Any) -> Any:
+            if not is_generated(example):
+                return self.framework.argument_of(example)
+            position, like = len(drawn), as_array(example)
+            drawn.append(_distribution_of(position, recipe))
+            values = DISTRIBUTIONS[drawn[-1]](np.random.default_rng([recipe.seed, position]), like.shape)
+            values = values * (scale_like(like) if recipe.is_scaled and drawn[-1] != "ones" else 1)
+            values = DOMAINS[self.domains.get(position, "anywhere")](values)
+            return self.framework.leaf_like(example, _rounded(values, like.dtype, recipe.bits))
+
+        arguments = mapped(argument, examples)
+        reading = read(self.spec, arguments)
+        differentiable = [y for y in reading.outputs if y.has_gradient]
+        chosen = differentiable if recipe.output is None else differentiable[recipe.output :][:1]
+        cotangents = [
+            laid_out(
+                _rounded(DISTRIBUTIONS[recipe.cotangent](rng, y.shape), y.dtype, recipe.bits), recipe.layout
+            )
+            if any(y is one for one in chosen)
+            else None
+            for y in reading.outputs
+        ]
+        pairs = zip(self.names(examples), flattened(examples), strict=True)
+        names = [name for name, (_, x) in pairs if is_generated(x)]
+        is_random = {*drawn, recipe.cotangent} <= CENTRED and recipe.layout in DENSE and recipe.bits is None
+        is_random &= bool(drawn) and not self.domains and not reading.has_users_data
+        drawn = [f"{one}, {self.domains[k]}" if k in self.domains else one for k, one in enumerate(drawn)]
+        return Case(recipe, arguments, names, drawn, reading, cotangents, is_random)
+
+
+def _distribution_of(position: int, recipe: Recipe) -> str:
+    if position in recipe.ones:
+        return "ones"
+    return recipe.values if recipe.only in (None, position) else "normal"
+
+
+def _rounded(values: Array, dtype: Any, bits: int | None) -> Array:
+    if bits:
+        fractions, exponents = np.frexp(values)
+        values = np.ldexp(np.rint(fractions * 2**bits), exponents - bits)
+    largest = float(finfo(dtype).max)
+    return np.asarray(np.clip(values, -largest, largest)).astype(dtype)

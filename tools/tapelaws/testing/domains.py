@@ -1,0 +1,39 @@
+"""Finds where a spec is defined: a logarithm takes no negative number, and a probability is at most 1."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tapelaws.model.error_models import ErrorModel
+from tapelaws.model.refusals import Refusal
+from tapelaws.testing.cases import Problem
+from tapelaws.testing.intervals import intervals
+from tapelaws.testing.plan import Recipe
+from tapelaws.testing.values import DOMAINS
+
+ENOUGH = 0.95
+"""The share of each tensor that must be finite."""
+
+
+def within_its_domain(problem: Problem, recipe: Recipe, inputs: int) -> Problem:
+    """All inputs are confined alike, and then each is freed again if it can be."""
+
+    def is_defined(domains: dict[int, str]) -> bool:
+        try:
+            found = intervals(
+                replace(problem, domains=domains).case(recipe), ErrorModel(stores_each_step=False)
+            )
+        except Refusal:
+            raise
+        except Exception:  # If no domain helps, the run raises it again.
+            return False
+        return all(np.isnan(one.expected).sum() <= (1 - ENOUGH) * one.expected.size for one in found)
+
+    if is_defined({}):
+        return problem
+    confined = (dict.fromkeys(range(inputs), name) for name in DOMAINS if name != "anywhere")
+    domains = next(filter(is_defined, confined), {})
+    for position in list(domains) if inputs > 1 else ():
+        if is_defined(freed := {k: name for k, name in domains.items() if k != position}):
+            domains = freed
+    return replace(problem, domains=domains)

@@ -1,0 +1,175 @@
+"""`assert_correct` itself."""
+
+import inspect
+import shlex
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
+from math import inf
+from numbers import Integral, Real
+from os import PathLike
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from tapelaws.model.error_models import arithmetic_named
+from tapelaws.model.refusals import InvalidArgument, no_such
+from tapelaws.testing import scripts
+from tapelaws.testing.arguments import examples_from, flattened, is_generated, is_jax, is_tensor, names_of
+from tapelaws.testing.cases import Problem
+from tapelaws.testing.domains import within_its_domain
+from tapelaws.testing.intervals import ROUNDINGS
+from tapelaws.testing.judging import Verdict
+from tapelaws.testing.messages import failure_lines
+from tapelaws.testing.modules import shared_parameters, taking_parameters
+from tapelaws.testing.plan import Recipe, plan
+from tapelaws.testing.report import Report
+from tapelaws.testing.run import Run
+from tapelaws.testing.shrinking import shrunk
+from tapelaws.testing.sizes import Size
+
+
+def assert_correct(
+    kernel: Callable[..., Any],
+    spec: Callable[..., Any],
+    *arguments: Any,
+    inputs: Callable[..., Any] | None = None,
+    sizes: Mapping[str, Iterable[Any]] | None = None,
+    rounding: str = "as_written",
+    arithmetic: str | None = None,
+    seed: int = 0,
+    effort: float = 1,
+    failures: str | PathLike[str] = "failures",
+) -> Report:
+    """Checks a kernel's outputs and gradients against bounds that are derived from `spec`.
+
+    Give example `arguments`, or a function `inputs` that makes them from each of `sizes`. The values of those
+    that require a gradient are replaced by generated ones. `rounding` is where the kernel may round to 16
+    bits: only its results (`once`), also around matrix products (`matmul`), or wherever the spec does
+    (`as_written`). `effort` scales the number of cases. A script for each failure is saved in `failures`.
+
+    It raises `AssertionError` if the kernel is wrong or too little could be judged, and `Unsupported` for a
+    spec that it cannot read.
+    """
+    __tracebackhide__ = True
+    _require_valid(kernel, spec, arguments, inputs, sizes, rounding, seed, effort)
+    chosen = None if arithmetic is None else arithmetic_named(arithmetic)
+    ranges = {name: Size(name, choices) for name, choices in (sizes or {}).items()}
+    rng, name = np.random.default_rng(seed), _name_of(kernel)
+    typical = Recipe({key: size.small(rng) for key, size in ranges.items()}, seed)
+    problem, count = _problem(kernel, spec, arguments, inputs, typical)
+    problem = within_its_domain(problem, typical, count)
+    reading = problem.case(typical).reading
+    recipes = plan(ranges, count, sum(y.has_gradient for y in reading.outputs), seed, effort)
+
+    run = Run(problem, rounding, chosen)
+    with problem.framework.prepared():
+        if first := run.first_failure(recipes):
+            last = shrunk(first, ranges, run.retried)
+            frame = inspect.currentframe()
+            callers_globals = frame.f_back.f_globals if frame and frame.f_back else {}
+            text = _failure(run, name, first, last, seed, Path(failures), callers_globals)
+            raise AssertionError(text) from last.answer.error
+    if doubts := list(run.doubts()):
+        advice = "Try smaller sizes, float32, examples of a realistic scale, or a spec in which less cancels."
+        raise AssertionError(
+            "\n  ".join([f"{name} is inconclusive: too little could be judged", *doubts, advice])
+        )
+
+    notes = [f"no bound fits in memory for {what}" for what in dict.fromkeys(run.too_large)]
+    if notes:
+        warnings.warn(f"{name} was not checked at every size: {notes[0]}", stacklevel=2)
+    if not count:
+        notes.append("no argument requires a gradient, so only the outputs were checked, on the values given")
+    if reading.closes_over_parameters:
+        notes.append(
+            "the spec reads tensors that require a gradient and are not arguments: theirs are not checked"
+        )
+    judged = {tensor: counts[True] for tensor, counts in run.tells.items()}
+    return Report(
+        name, run.kept, " or ".join(sorted(run.arithmetics)), run.cases, run.statistical_cases, judged, notes
+    )
+
+
+def _require_valid(
+    kernel: Any,
+    spec: Any,
+    arguments: Sequence[Any],
+    inputs: Any,
+    sizes: Any,
+    rounding: Any,
+    seed: Any,
+    effort: Any,
+) -> None:
+    for name, function in {"kernel": kernel, "spec": spec, "inputs": inputs or print}.items():
+        if not callable(function):
+            raise InvalidArgument(f"{name} must be a function, not {type(function).__name__}")
+    if bool(arguments) == (inputs is not None):
+        raise InvalidArgument("give either example arguments, or inputs=, a function that makes them")
+    if sizes is not None and (inputs is None or not isinstance(sizes, Mapping)):
+        raise InvalidArgument(
+            "sizes is a dict that goes with inputs=, a function that takes each size by name"
+        )
+    if rounding not in ROUNDINGS:
+        raise InvalidArgument(no_such("rounding", rounding, ROUNDINGS))
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
+        raise InvalidArgument(f"seed must be a whole number from 0 to 2^32 - 1, not {seed!r}")
+    if not isinstance(effort, Real) or not 0 < float(effort) < inf:
+        raise InvalidArgument(f"effort must be a number above 0, not {effort!r}")
+
+
+def _name_of(kernel: Any) -> str:
+    """`RMSNorm.apply` has the name of its class."""
+    owner = getattr(kernel, "__self__", None)
+    name = getattr(owner if isinstance(owner, type) else kernel, "__name__", None) or type(kernel).__name__
+    return "the kernel" if name in ("<lambda>", "partial") else str(name)
+
+
+def _problem(
+    kernel: Any, spec: Any, arguments: tuple[Any, ...], inputs: Callable[..., Any] | None, typical: Recipe
+) -> tuple[Problem, int]:
+    """And how many of its arguments are generated."""
+    parameters = shared_parameters(kernel, spec)
+
+    def examples(sizes: Mapping[str, Any], seed: int) -> tuple[Any, ...]:
+        return (*(examples_from(inputs, sizes, seed) if inputs else arguments), *parameters.values())
+
+    def names(given: Sequence[Any]) -> list[str]:
+        return [*names_of(spec, given[: len(given) - len(parameters)]), *parameters]
+
+    flat = [x for _, x in flattened(examples(typical.sizes, typical.seed))]
+    if not any(map(is_tensor, flat)):
+        raise InvalidArgument("there is no tensor among the arguments")
+    functions = [taking_parameters(one, list(parameters)) if parameters else one for one in (kernel, spec)]
+    problem = Problem(functions[0], functions[1], _framework(kernel, flat), examples, names)
+    return problem, sum(map(is_generated, flat))
+
+
+def _framework(kernel: Any, arguments: Sequence[Any]) -> ModuleType:
+    is_in_jax = any(map(is_jax, arguments)) or type(kernel).__module__.startswith("jax")
+    return import_module("tapelaws.testing.in_jax" if is_in_jax else "tapelaws.testing.in_torch")
+
+
+def _failure(
+    run: Run,
+    name: str,
+    first: Verdict,
+    last: Verdict,
+    seed: int,
+    folder: Path,
+    callers_globals: Mapping[str, Any],
+) -> str:
+    lines = list(failure_lines(name, first, last))
+    arithmetic = run.arithmetic_of(last.case).name
+    lines.append(f"  judged under rounding={run.required!r}, arithmetic={arithmetic!r}, seed={seed}")
+    lines += [f"  this case would pass under {excuse}" for excuse in run.excuses(last)]
+    try:
+        script, has_kernel = scripts.save(
+            run.problem, last, run.expectations(last), "\n".join(lines), folder / name, callers_globals
+        )
+    except Exception as error:  # The failure matters more than its script.
+        return "\n".join([*lines, f"  no script was saved: {error}"])
+    advice = "" if has_kernel else " (first put your kernel into it, since it cannot be pickled)"
+    return "\n".join([*lines, f"  reproduce: python {shlex.quote(str(script))}{advice}"])

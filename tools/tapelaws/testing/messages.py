@@ -1,0 +1,84 @@
+"""The text of a failure."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tapelaws.model.tensors import Array
+from tapelaws.testing.arguments import as_array, flattened, is_generated
+from tapelaws.testing.cases import Case
+from tapelaws.testing.intervals import SIGMAS
+from tapelaws.testing.judging import Mistake, Verdict
+from tapelaws.testing.patterns import likenesses, map_of, where_wrong
+
+MOST_SHOWN = 16
+
+
+def in_words(sizes: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in sizes.items())
+
+
+def failure_lines(name: str, first: Verdict, last: Verdict) -> Iterator[str]:
+    """`last` is what `first` shrank to."""
+    wrong = [mistake.interval.name for mistake in last.mistakes]
+    listed = " and ".join(filter(None, [", ".join(wrong[:-1]), *wrong[-1:]]))
+    yield f"{name} is wrong: {last.answer.complaint}" if not wrong else f"{name} is wrong in {listed}"
+    if sizes := last.case.recipe.sizes:
+        was = first.case.recipe.sizes
+        yield f"  sizes: {in_words(sizes)}" + (f" (shrunk from {in_words(was)})" if was != sizes else "")
+    yield from (f"  {line}" for line in _given(last.case))
+    for mistake in last.mistakes:
+        yield from (f"  {line}" for line in _described(mistake))
+    if first.mistakes and first.mistakes[0].wrong.size > last.mistakes[0].wrong.size:
+        mistake = first.mistakes[0]
+        yield f"  before shrinking, {_count(mistake)}"
+        yield from (f"    {row}" for row in _map(mistake))
+    if last.mistakes and last.is_statistical:
+        yield f"  this test is statistical: the bound is {SIGMAS} standard deviations of random rounding"
+
+
+def _given(case: Case) -> Iterator[str]:
+    recipe, generated = case.recipe, [as_array(x) for _, x in flattened(case.arguments) if is_generated(x)]
+    for name, x, how in zip(case.names, generated, case.distributions, strict=True):
+        yield f"{name} = {_shown(x, x.dtype.name, how)}"
+    for k, (y, g) in enumerate(zip(case.reading.outputs, case.cotangents, strict=True)):
+        if g:
+            label = f"cotangent of output {k}" if len(case.cotangents) > 1 else "cotangent"
+            layout = f", {recipe.layout}, strides {list(g.strides)}" * (recipe.layout != "contiguous")
+            yield f"{label} = {_shown(g.values(), y.dtype, recipe.cotangent)}{layout}"
+
+
+def _shown(x: Array, dtype: str, distribution: str) -> str:
+    if x.size > MOST_SHOWN:
+        return f"{dtype}{list(x.shape)}, {distribution}"
+    numbers = np.array2string(x.astype(np.float64), separator=", ", formatter={"float": "{:.6g}".format})
+    return f"{' '.join(numbers.split())} ({dtype})"
+
+
+def _count(mistake: Mistake) -> str:
+    wrong = mistake.wrong
+    return f"{mistake.interval.name} has {wrong.sum()} of {wrong.size} elements wrong, {where_wrong(wrong)}"
+
+
+def _map(mistake: Mistake) -> list[str]:
+    return [] if mistake.wrong.all() else map_of(mistake.wrong)
+
+
+def _described(mistake: Mistake) -> Iterator[str]:
+    expected, got, low, high = mistake.interval.expected, mistake.got, mistake.low, mistake.high
+    with np.errstate(all="ignore"):
+        error = abs(got - expected)
+        ratios = np.asarray(error / np.maximum(high - expected, expected - low))
+    worst = np.unravel_index(
+        np.where(mistake.wrong, np.nan_to_num(ratios, nan=np.inf), -1).argmax(), got.shape
+    )
+    digits = {"float32": 9, "float64": 17}.get(mistake.interval.dtype, 5)
+    yield _count(mistake) if got.size > 1 else f"{mistake.interval.name}:"
+    yield from (f"  {row}" for row in _map(mistake))
+    yield (
+        f"  {f'at {list(map(int, worst))}: ' * (got.size > 1)}got {got[worst]:.{digits}g}, expected "
+        f"{expected[worst]:.{digits}g} (allowed: {low[worst]:.{digits}g} to {high[worst]:.{digits}g})"
+        + (f"; the error is {ratios[worst]:.3g} times the bound" if np.isfinite(ratios[worst]) else "")
+    )
+    yield from (f"  {likeness}" for likeness in likenesses(mistake))

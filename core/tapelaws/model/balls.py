@@ -142,7 +142,11 @@ class Precision:
 
     def between(self, low: Array, high: Array) -> "Ball":
         mid = (low + high) / 2
-        return self.ball(mid, np.maximum(abs(high - mid), abs(mid - low)))
+        return self.ball(mid, self.either_way(np.maximum(abs(high - mid), abs(mid - low))))
+
+    def either_way(self, distance: Array) -> Array:
+        """The radius of a choice, as at a kink. Taken for random, it has the whole distance as its deviation."""
+        return distance * (self.model.sigmas or 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,9 +201,10 @@ class Ball:
 
     def hull(self, other: "Ball") -> "Ball":
         """Either of the two, or anything between them."""
-        both = self.precision.between(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
-        mass, terms = np.maximum(self.mass, other.mass), max(self.terms, other.terms)
-        return self.precision.ball(both.mid, both.rad, mass, terms)
+        p, low, high = self.precision, np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        mid, apart = (low + high) / 2, abs(self.mid - other.mid) / 2
+        rad = np.maximum(abs(high - mid), abs(mid - low)) + (p.either_way(apart) - apart)
+        return p.ball(mid, rad, np.maximum(self.mass, other.mass), max(self.terms, other.terms))
 
     def by_side(self, edge: "Ball | float", below: "Ball", above: "Ball") -> "Ball":
         """One or the other, by the side of `edge` that this lies on. At the kink, anything between them."""
@@ -208,7 +213,8 @@ class Ball:
 
     def any_share(self) -> "Ball":
         """From none of it to all of it."""
-        return self.precision.ball(self.mid / 2, abs(self.mid) / 2 + self.rad, self.mass, self.terms)
+        p = self.precision
+        return p.ball(self.mid / 2, p.either_way(abs(self.mid) / 2) + self.rad, self.mass, self.terms)
 
     def if_regroupable(self, *factors: "Ball") -> "Ball":
         """This product, where its factors may be multiplied in any grouping."""
@@ -232,14 +238,15 @@ class Ball:
         """After that many more roundings, of the whole or of each term."""
         return self.widened(times * self.precision.unit * self.mass + self.precision.floor)
 
-    def narrowed(self, to: Narrowing | None, at_most: Array | None = None) -> "Ball":
-        """After a rounding to fewer bits, which an implementation may also leave out."""
+    def narrowed(self, to: Narrowing | None, error: Array | None = None) -> "Ball":
+        """After a rounding to fewer bits, which an implementation may also leave out.
+
+        `error` is the most that it moves each element, where more is known than the element's size.
+        """
         if to is None:
             return self
         p, is_infinite = self.precision, np.isinf(self.mid)
-        error = np.minimum(
-            np.maximum(to.unit * self.size, to.floor), self.size if at_most is None else at_most
-        )
+        error = to.error_at(self.size) if error is None else error
         if p.model.sigmas:
             error = error * (p.model.sigmas / sqrt(3))  # Uniform on [-e, e], it has a deviation of e / √3.
         result = p.ball(self.mid, p.joined(self.rad, error), self.mass, self.terms, is_infinite)
@@ -259,8 +266,12 @@ class Ball:
         rounding = p.unit * (b.terms * self.mass + self.terms * b.mass) + p.floor
         mass, is_infinite = self.mass + b.mass + rounding, np.isinf(mid) & np.isfinite(passed)
         total = p.ball(mid, passed + rounding, mass, self.terms + b.terms, is_infinite)
+        if not p.storage:
+            return total
         # Either operand is a number of the dtype, so the nearest one is no further away.
-        return total.narrowed(p.storage, np.minimum(self.size, b.size)) if p.storage else total
+        return total.narrowed(
+            p.storage, np.minimum(p.storage.error_at(total.size), np.minimum(self.size, b.size))
+        )
 
     def __sub__(self, other: "Ball | float") -> "Ball":
         return self + -self._ball(other)
@@ -331,11 +342,14 @@ class Ball:
     def _ball(self, other: "Ball | float") -> "Ball":
         return other if isinstance(other, Ball) else self.precision.number(other)
 
-    def sum(self, axes: Sequence[int], keepdims: bool = True) -> "Ball":
+    def sum(self, axes: Sequence[int], keepdims: bool = True, shares_no_factor: bool = False) -> "Ball":
         p, count = self.precision, prod(self.shape[axis] for axis in axes)
         total = partial(np.sum, axis=tuple(axes), keepdims=keepdims)
         mid, mass = total(self.mid), total(self.mass)
-        rad = _likely(total(self.rad**2), total(self._signed_rad)) if p.model.sigmas else total(self.rad)
+        if p.model.sigmas:
+            rad = _likely(total(self.rad**2), total(self._signed_rad) * (not shares_no_factor))
+        else:
+            rad = total(self.rad)
         rounding = p.unit * max(count - 1, 0) * self.terms * mass + count * p.floor
         return p.ball(mid, rad + rounding, mass + rounding, max(count, 1) * self.terms).stored()
 

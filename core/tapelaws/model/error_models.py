@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cache
 from math import inf, pi
 
+import numpy as np
 from ml_dtypes import finfo
 
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.model.tensors import HALF_DTYPES, Dtype
+from tapelaws.model.tensors import HALF_DTYPES, Array, Dtype
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class Narrowing:
     floor: float = 0
     """The error among the subnormals."""
     largest: float = inf
+
+    def error_at(self, size: Array) -> Array:
+        return np.asarray(np.minimum(np.maximum(self.unit * size, self.floor), size))
 
 
 @cache
@@ -78,8 +82,9 @@ class ErrorModel:
     """In a 16-bit dtype, each step of a formula may round to it. Otherwise all of them are in float32."""
     products: Dtype | None = None
     """The 16-bit dtype to which a matrix product may round its operands once more, and its result."""
-    saves_logsumexp: bool = False
-    """A softmax may be exp(x - logsumexp(x)), which rounds a number of the size of x."""
+    is_fused: bool = False
+    """As in a fused kernel, a softmax may be exp(x - logsumexp(x)), which rounds a number of the size of x,
+    and its shift is not differentiated in 16 bits."""
     sigmas: float = 0
     """Unless it is 0, roundings to 16 bits are taken for random, and a radius is so many deviations."""
 

@@ -99,12 +99,16 @@ class Call:
         return bool(self.op.is_view) or self.changes_its_view or self.name == "_unsafe_view"
 
     @property
+    def is_elementwise(self) -> bool:
+        return torch.Tag.pointwise in self.op.tags
+
+    @property
     def is_random(self) -> bool:
         return torch.Tag.nondeterministic_seeded in self.op.tags
 
     @property
     def is_composite(self) -> bool:
-        return bool(self.functional._can_decompose())
+        return bool(self.op._can_decompose())
 
     @property
     def makes_exact_data(self) -> bool:

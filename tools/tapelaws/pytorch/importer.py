@@ -61,6 +61,9 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         call = Call(op, args, kwargs or {})
+        if call.is_composite and (call.is_view or (self._decomposing and not call.rule)):
+            with self:  # Autograd would have taken it apart, but a decomposition runs below that.
+                return op.decompose(*call.args, **call.kwargs)
         if call.is_view:
             return self._viewed(call)
         if call.target is not None:
@@ -142,30 +145,32 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
             return [rearranged(call, operand, self._indices)]
         if call.rule and (values := call.apply(operand, self._indices))[0] is not NotImplemented:
             return values
-        return self._decomposed(call, dtype)
+        return self._decomposed(call, result, dtype)
 
-    def _decomposed(self, call: Call, dtype: Dtype) -> list[Tensor]:
+    def _decomposed(self, call: Call, result: Any, dtype: Dtype) -> list[Tensor]:
         """On stand-ins, since below autograd nothing says which tensors take a gradient."""
         if call.is_random:
             raise NotImplementedError("it is random")
         is_circular = any(call.op is outer.op for outer, _ in self._decomposing)
         formula = getattr(call.op, "impl_aten", None) or decomposition_table.get(call.functional)
-        if is_circular or not (formula or call.is_composite):
+        if is_circular or not formula:
             raise NotImplementedError
 
         def stand_in(x: Any) -> Any:
-            copy = x.detach().clone()
+            """The gradient of an elementwise op is rounded before a broadcast is undone."""
+            copy = (x.expand(result.shape) if call.is_elementwise else x).detach().clone()
             if self.memory.holds(x):
-                self.memory.hold(
-                    copy, self.operand(x, dtype if x.is_floating_point() else dtype_named(x.dtype))
-                )
+                value = self.operand(x, dtype if x.is_floating_point() else dtype_named(x.dtype))
+                self.memory.hold(copy, _fitted(value, copy.shape))
             return copy
 
         args, kwargs = tree_map_only(torch.Tensor, stand_in, (call.args, call.kwargs_without_out))
         self._decomposing.append((call, dtype))
         try:
             with self:
-                results = tree_leaves((formula or call.functional.decompose)(*args, **kwargs))
+                results = tree_leaves(formula(*args, **kwargs))
+            if results[0] is NotImplemented:
+                raise NotImplementedError
             return [self.operand(y, dtype) for y in results]
         finally:
             self._decomposing.pop()

@@ -1,61 +1,65 @@
-"""One rule for all ops that only rearrange elements: PyTorch's own op says where each comes from."""
+"""One rule for ops that only move elements: PyTorch's own, run on their numbers, says where each goes."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_map_only
 
 from tapelaws.model.tensors import Array
 from tapelaws.ops import Tensor
-from tapelaws.pytorch.aten.movement import REARRANGING
+from tapelaws.pytorch.aten.elementwise import scaled
 from tapelaws.pytorch.calls import Call
 
+_MOVING = {
+    *("index", "_unsafe_index", "take", "masked_select", "roll", "repeat", "im2col", "diag_embed"),
+    *("index_fill", "masked_scatter", "diagonal_scatter", "select_scatter"),
+    *("pixel_shuffle", "pixel_unshuffle", "channel_shuffle"),
+    *(f"{kind}{rank}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for rank in (1, 2, 3)),
+    *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
+}
+_WRITING = {
+    "index_put": "index",
+    "index_add": "index_select",
+    "index_copy": "index_select",
+    "scatter": "gather",
+}
+"""Each with the op that reads the places that it writes."""
 _SOURCES = ("self", "src", "source", "values", "value")
-_ADDING = ("index_add", "index_put")
 
 
 def can_rearrange(call: Call) -> bool:
-    return (call.name in REARRANGING or call.name in _ADDING) and "reduce" not in call.named
+    return (call.name in _MOVING or call.name in _WRITING) and "reduce" not in call.named
 
 
 def rearranged(call: Call, operand: Callable[[Any], Tensor], indices: Callable[[Any], Array]) -> Tensor:
-    first = operand(call.args[0])
-    if call.name == "index_add" or call.named.get("accumulate"):
-        return _added(call, first, operand, indices)
-    parts, numbered = [first.new_full([1], 0)], dict(call.named)  # What an op leaves unset is element 0.
-    for name, x in call.named.items():
-        start = sum(part.size for part in parts)
-        if name in _SOURCES and torch.is_tensor(x):
+    named, base = {name: x for name, x in call.named.items() if name != "out"}, operand(call.args[0])
+    for name in named.keys() & {"index", "indices", "mask"}:
+        named[name] = tree_map_only(torch.Tensor, lambda x: torch.from_numpy(indices(x)), named[name])
+    if call.name in _WRITING:
+        source = next(named[name] for name in _SOURCES[1:] if name in named)
+        where = [named[name] for name in ("dim", "index", "indices") if name in named]
+        places = getattr(torch.ops.aten, _WRITING[call.name])(
+            torch.arange(base.size).view(base.shape), *where
+        )
+        if call.name == "index_add" or named.get("accumulate"):
+            return _added(base, scaled(operand(source), named.get("alpha", 1)), places)
+        is_one_number = not torch.is_tensor(source) or (len(source.unique()) < 2 and not source.requires_grad)
+        if len(places.unique()) < places.numel() and not is_one_number:
+            raise NotImplementedError("it writes a place twice, and PyTorch does not say which write stays")
+    parts = [base.new_full([1], 0)]  # What an op leaves unset is element 0.
+    for name in [name for name in _SOURCES if name in named]:
+        x, start = named[name], sum(part.size for part in parts)
+        if torch.is_tensor(x):
             parts.append(operand(x).reshape(x.numel()))
-            numbered[name] = torch.arange(start, start + x.numel(), dtype=torch.float64).view(x.shape)
-        elif name in _SOURCES:
-            parts.append(first.new_full([1], x))
-            numbered[name] = start
-        elif name in ("index", "indices", "mask"):
-            numbered[name] = _on_the_host(x, indices)
-    numbered.pop("out", None)
-    sources = call.with_arguments(call.functional, numbered).long().flatten().tolist()
-    return parts[0].concat(*parts[1:], axis=0).index_select(0, sources)
+            named[name] = torch.arange(start, start + x.numel(), dtype=torch.float64).view(x.shape)
+        else:
+            parts.append(base.new_full([1], x))
+            named[name] = start
+    origins = call.with_arguments(call.functional, named).long().flatten().tolist()
+    return parts[0].concat(*parts[1:], axis=0).index_select(0, origins)
 
 
-def _on_the_host(index: Any, indices: Callable[[Any], Array]) -> Any:
-    if isinstance(index, list | tuple):
-        return [one if one is None else _on_the_host(one, indices) for one in index]
-    return torch.from_numpy(indices(index))
-
-
-def _added(
-    call: Call, base: Tensor, operand: Callable[[Any], Tensor], indices: Callable[[Any], Array]
-) -> Tensor:
-    """The read that matches the write says where each element of the source lands."""
-    numbers = torch.arange(base.size).view(base.shape)
-    if call.name == "index_add":
-        _, axis, index, source = call.args
-        targets = numbers.index_select(axis, _on_the_host(index, indices))
-    else:
-        _, index, source = call.args[:3]
-        targets = torch.ops.aten.index(numbers, _on_the_host(index, indices))
-    terms, alpha = operand(source), call.named.get("alpha", 1)
-    terms = terms if terms.size == targets.numel() else terms.broadcast_to(tuple(targets.shape))
-    terms = terms if alpha == 1 else terms * alpha
-    return base.reshape(base.size).scatter_add(terms.reshape(terms.size), 0, targets.flatten().tolist())
+def _added(base: Tensor, terms: Tensor, places: Any) -> Tensor:
+    terms = terms if terms.size == places.numel() else terms.broadcast_to(tuple(places.shape))
+    return base.reshape(base.size).scatter_add(terms.reshape(terms.size), 0, places.flatten().tolist())

@@ -19,20 +19,22 @@ def within_its_domain(problem: Problem, recipe: Recipe, inputs: int) -> Problem:
     """All inputs are confined alike, and then each is freed again if it can be."""
 
     def is_defined(domains: dict[int, str]) -> bool:
+        confined = replace(problem, domains=domains)
         try:
-            found = intervals(
-                replace(problem, domains=domains).case(recipe), ErrorModel(stores_each_step=False)
-            )
+            case = confined.case(recipe)
+            for values in ("negative", "far above zero"):  # A few normal numbers may lie within it by chance.
+                confined.case(replace(recipe, values=values))
         except Refusal:
             raise
         except Exception:  # If no domain helps, the run raises it again.
             return False
+        found = intervals(case, ErrorModel(stores_each_step=False))
         return all(np.isnan(one.expected).sum() <= (1 - ENOUGH) * one.expected.size for one in found)
 
     if is_defined({}):
         return problem
-    confined = (dict.fromkeys(range(inputs), name) for name in DOMAINS if name != "anywhere")
-    domains = next(filter(is_defined, confined), {})
+    candidates = (dict.fromkeys(range(inputs), name) for name in DOMAINS if name != "anywhere")
+    domains = next(filter(is_defined, candidates), {})
     for position in list(domains) if inputs > 1 else ():
         if is_defined(freed := {k: name for k, name in domains.items() if k != position}):
             domains = freed

@@ -70,7 +70,7 @@ def error_models(case: Case, rounding: str, arithmetic: Arithmetic) -> Iterator[
     """The worst case, and then the statistical one where that says more."""
     half = case.reading.half_dtype if rounding != "once" else None
     for sigmas in (0, SIGMAS) if half and case.is_random else (0,):
-        yield ErrorModel(arithmetic, rounding == "as_written", half, saves_logsumexp=True, sigmas=sigmas)
+        yield ErrorModel(arithmetic, rounding == "as_written", half, is_fused=True, sigmas=sigmas)
 
 
 def intervals(case: Case, model: ErrorModel) -> Sequence[Interval]:

@@ -95,7 +95,15 @@ def _totals_of_balls(source: Ball, base: Shape, targets: Array) -> Ball:
     terms = np.bincount(targets).max(initial=1) * source.terms
     totals = replace(source.moved(lambda part: _totals(part, base, targets)), terms=terms)
     totals = totals.rounded(terms).only_where(np.asarray(source.is_bounded.all()))
-    return totals.stored() if terms > source.terms else totals
+    if terms == source.terms or not (p := source.precision).storage:
+        return totals
+    if not p.model.is_fused:
+        return totals.stored()
+    # As a spec has it, PyTorch adds each term to the stored total.
+    additions = np.maximum(_totals(np.ones(source.shape), base, targets) - 1, 0)
+    largest = totals.mass * (1 + p.storage.unit) ** additions
+    totals = totals.narrowed(p.storage, additions * p.storage.error_at(largest))
+    return totals.only_where(largest <= p.storage.largest)
 
 
 @primitive(

@@ -33,6 +33,6 @@ def _(x: Ball) -> Bounded:
 def log_probabilities(x: Ball) -> tuple[Ball, Ball]:
     """And the probabilities, which may be the exponentials of those."""
     z, e = exponentials(x)
-    total = e.sum([-1])
+    total = e.sum([-1], shares_no_factor=True)
     y, is_masked = z - total.log(), (e.mass == 0) & total.is_bounded
-    return x.where(is_masked, y), e.zeros().where(is_masked, y.exp().widened(e.rad))
+    return x.where(is_masked, y), e.zeros().where(is_masked, y.exp().hull(e / total))

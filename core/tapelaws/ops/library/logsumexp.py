@@ -68,7 +68,7 @@ def _(x: Ball, axes: Integers | None, keepdims: bool) -> Bounded:
     y = total.log() + x.precision.given(most)
 
     def vjp(g: Ball) -> list[Ball]:
-        shares = (x - y).exp().hull(e / total) if x.precision.model.saves_logsumexp else e / total
+        shares = (x - y).exp().hull(e / total) if x.precision.model.is_fused else e / total
         return [through_maximum((spread_ball(g, x.shape, axes) * shares).rounded(4 * ULPS["div"]), x, gone)]
 
     return y.moved(lambda part: part.reshape(shapes.reduction(x.shape, axes, keepdims))), vjp

@@ -31,7 +31,7 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 @softmax.bound
 def _(x: Ball) -> Bounded:
     e = exponentials(x)[1]
-    y = e / e.sum([-1])
+    y = e / e.sum([-1], shares_no_factor=True)  # One that they shared would cancel.
     return y, lambda g: [through_maximum((y * g - y * (g * y).sum([-1])).rounded(4 * ULPS["div"]), x)]
 
 
@@ -40,7 +40,7 @@ def exponentials(x: Ball, axes: Shape = (-1,)) -> tuple[Ball, Ball]:
     masked = (x.mid == -np.inf) & (x.rad == 0)
     most = x.mid.max(axes, keepdims=True, initial=-np.inf)
     doubt = np.where(x.may_be_greatest(axes), x.rad, 0).max(axes, keepdims=True, initial=0)
-    if x.precision.model.saves_logsumexp:  # It is rounded, in base 2 perhaps, and so is x.
+    if x.precision.model.is_fused:  # The logsumexp is rounded, in base 2 perhaps, and so is x.
         doubt = doubt + 2 * abs(most)
     z = x.precision.ball(x.mid - most, x.rad + x.precision.unit * 2 * doubt).rounded(1).stored()
     # An online softmax multiplies by a second exponential for each rise of its running maximum.
@@ -52,4 +52,8 @@ def exponentials(x: Ball, axes: Shape = (-1,)) -> tuple[Ball, Ball]:
 def through_maximum(sent: Ball, x: Ball, axes: Shape = (-1,)) -> Ball:
     """A framework may differentiate the shift too. That sends the maximum the row's sum, which is truly
     zero, as a third term after those through the numerator and the sum."""
-    return sent.widened(np.where(x.may_be_greatest(axes), sent.sum(axes).rad, 0)).in_terms(3)
+    total, p = sent.sum(axes), x.precision
+    residue = total.rad
+    if p.model.is_fused:  # The errors of x and g cancel in it. Those of two sums and of the formula do not.
+        residue = np.minimum(residue, (2 * total.terms + 16 * ULPS["div"]) * p.unit * total.mass)
+    return sent.widened(np.where(x.may_be_greatest(axes), residue, 0)).in_terms(3)

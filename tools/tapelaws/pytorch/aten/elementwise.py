@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 from tapelaws import ops
+from tapelaws.model import shapes
 from tapelaws.ops import Tensor
 from tapelaws.pytorch.aten.rules import RULES, reads
 
@@ -51,18 +52,21 @@ def scaled(x: Any, factor: float) -> Any:
 
 
 @reads("add")
-def _(a: Tensor, b: Tensor | float, alpha: float = 1) -> Any:
+def plus_scaled(a: Tensor, b: Tensor | float, alpha: float = 1) -> Any:
+    """PyTorch scales each element of b's gradient before it undoes the broadcast."""
+    if alpha != 1 and isinstance(b, Tensor):
+        b = b.broadcast_to(shapes.broadcast(a.shape, b.shape))
     return a + scaled(b, alpha)
 
 
 @reads("sub")
 def _(a: Tensor, b: Tensor | float, alpha: float = 1) -> Any:
-    return a - scaled(b, alpha)
+    return a - b if alpha == 1 else plus_scaled(a, b, -alpha)
 
 
 @reads("rsub")
 def _(a: Tensor, b: Tensor | float, alpha: float = 1) -> Any:
-    return b - scaled(a, alpha)
+    return b - a if alpha == 1 else plus_scaled(a.new_tensor(b), a, -alpha)
 
 
 @reads("div")

@@ -6,27 +6,23 @@ from typing import Any
 
 from tapelaws import ops
 from tapelaws.ops import Tensor
-from tapelaws.pytorch.aten.elementwise import scaled
+from tapelaws.pytorch.aten.elementwise import plus_scaled, scaled
 from tapelaws.pytorch.aten.rules import reads
 
 MEAN = 1
 """ATen's number for that reduction of a loss."""
 
 
-@reads("mm", "bmm")
-def _(a: Tensor, b: Tensor, out_dtype: object = None) -> Any:
-    return a @ b
+@reads("mm", "bmm", "mv", "dot", "vdot")
+def _product(a: Tensor, b: Tensor, out_dtype: object = None) -> Any:
+    return a @ b if b.ndim > 1 else ((a if a.ndim > 1 else a[None]) @ b[:, None]).reshape(a.shape[:-1])
 
 
-@reads("mv", "dot", "vdot")
-def _(a: Tensor, b: Tensor) -> Any:
-    return (a if a.ndim > 1 else a[None]) @ b[:, None]
-
-
-@reads("addmm", "baddbmm")
+@reads("addmm", "baddbmm", "addmv")
 def _(bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Any:
     """With a beta of 0 the bias is not read, so it may hold anything."""
-    return scaled(a @ b, alpha) + scaled(bias, beta) if beta else scaled(a @ b, alpha)
+    product = scaled(_product(a, b), alpha)
+    return plus_scaled(product, bias, beta) if beta else product
 
 
 def _for_each(axes: int, **fields: Sequence[int]) -> dict[str, Sequence[int]]:
@@ -193,5 +189,12 @@ def _(
     of_ones: Tensor | None = None,
     reduction: int = MEAN,
 ) -> Any:
-    is_plain = weight is None and of_ones is None and reduction == MEAN
-    return x.bce_with_logits(targets) if is_plain else NotImplemented
+    if weight is None and of_ones is None and reduction == MEAN:
+        return x.bce_with_logits(targets)
+    # Whatever cancels in PyTorch's value or in its gradient cancels here too.
+    of_a_one = x.softplus() - x
+    terms = (1 - targets) * x + (
+        of_a_one if of_ones is None else (of_ones * targets + 1 - targets) * of_a_one
+    )
+    terms = terms if weight is None else terms * weight
+    return terms.mean() if reduction == MEAN else terms.sum() if reduction else terms

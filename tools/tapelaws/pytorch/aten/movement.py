@@ -1,4 +1,4 @@
-"""Ops that only move elements. The importer itself follows any other view, and the ops of `REARRANGING`."""
+"""The common views and moves. `memory.py` follows any other view, and `rearranging.py` other moves."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -8,16 +8,6 @@ from tapelaws import ops
 from tapelaws.model.tensors import Array
 from tapelaws.ops import Tensor
 from tapelaws.pytorch.aten.rules import RULES, reads
-
-REARRANGING = {
-    *("index", "_unsafe_index", "take", "masked_select", "roll", "repeat", "im2col", "repeat_interleave"),
-    *("index_put", "index_copy", "index_fill", "scatter", "masked_scatter"),
-    *("as_strided_scatter", "diagonal_scatter", "select_scatter", "diag_embed"),
-    *("pixel_shuffle", "pixel_unshuffle", "channel_shuffle"),
-    *(f"{kind}{rank}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for rank in (1, 2, 3)),
-    *(f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)),
-}
-"""Run on the numbers of their operands' elements, these say where each element of the result comes from."""
 
 _RESHAPING = ("view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "expand")
 RULES |= dict.fromkeys((*_RESHAPING, "alias", "clone", "_to_copy"), lambda x, *_: x)

@@ -61,9 +61,9 @@ def _(x: Tensor, axes: Axes = None, **fields: Any) -> Any:
 @reads("cumprod")
 @_along_an_axis
 def _(x: Tensor, axis: int) -> Tensor:
-    """By doubling, as `cumsum` is."""
-    extent = x.shape[axis]
+    """By doubling, as `cumsum` is. PyTorch's gradient is a sum of g y / x, so each 1 stands for a step."""
+    x, extent = x * 1 * 1, x.shape[axis]
     for reach in (2**level for level in range(max(extent - 1, 0).bit_length())):
         products = x.slice(axis, reach, extent) * x.slice(axis, 0, extent - reach)
         x = x.slice(axis, 0, reach).concat(products, axis=axis)
-    return x
+    return x * 1 * 1

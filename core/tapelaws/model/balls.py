@@ -145,7 +145,7 @@ class Precision:
         return self.ball(mid, self.either_way(np.maximum(abs(high - mid), abs(mid - low))))
 
     def either_way(self, distance: Array) -> Array:
-        """The radius of a choice, as at a kink. Taken for random, it has the whole distance as its deviation."""
+        """The radius of a choice, as at a kink. Taken for random, its deviation is the whole distance."""
         return distance * (self.model.sigmas or 1)
 
 

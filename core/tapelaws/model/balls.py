@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
-from math import prod, sqrt
+from math import ceil, prod, sqrt
 
 import numpy as np
 from ml_dtypes import finfo
@@ -15,6 +15,8 @@ from tapelaws.model.tensors import Array, Dtype, Shape, widened_dtype
 ULPS = {"div": 2.5, "sqrt": 3, "exp": 3, "log": 3, "tanh": 5, "pow": 16, "sin": 4, "erf": 16}
 # The bounds are first-order in the unit roundoff, and are themselves rounded.
 SECOND_ORDER = 1 + 2.0**-6
+# A product that is split has at least so many terms in each part.
+LEAST_BLOCK = 16
 
 
 def _unit(dtype: Dtype, model: ErrorModel) -> float:
@@ -72,7 +74,7 @@ class Precision:
     @cached_property
     def storage(self) -> Narrowing | None:
         """What the result of each step may be rounded to."""
-        return narrowing_to(self.dtype) if self.model.stores_each_step else None
+        return narrowing_to(self.dtype, self.model.loss_scale) if self.model.stores_each_step else None
 
     def joined(self, first: Array, second: Array) -> Array:
         """The radius of two errors together."""
@@ -285,7 +287,7 @@ class Ball:
 
     def __matmul__(self, other: "Ball") -> "Ball":
         p, terms = self.precision, self.shape[-1]
-        in_16_bits, arithmetic = narrowing_to(p.model.products), p.model.arithmetic
+        in_16_bits, arithmetic = narrowing_to(p.model.products, p.model.loss_scale), p.model.arithmetic
         operands = in_16_bits or (arithmetic.float32_operands if p.dtype == "float32" else None)
         a, b = self.narrowed(operands), other.narrowed(operands)
         result = a._product(b, _matrix_product, terms)
@@ -296,6 +298,8 @@ class Ball:
             result = result.widened(
                 (arithmetic.truncation * (terms + 1) + 1) * p.unit * _matrix_product(*sizes)
             )
+        if in_16_bits:  # Partial sums may round too. Only among subnormals is that more than operands lose.
+            result = result.widened(np.minimum(ceil(terms / LEAST_BLOCK) * in_16_bits.floor, result.mass))
         return result.narrowed(in_16_bits or p.storage)
 
     def __truediv__(self, other: "Ball | float") -> "Ball":

@@ -1,7 +1,7 @@
 """What a right implementation may do to a number. docs/error-bounds.md derives each figure."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from math import inf, pi
 
 import numpy as np
@@ -24,12 +24,12 @@ class Narrowing:
         return np.asarray(np.minimum(np.maximum(self.unit * size, self.floor), size))
 
 
-@cache
-def narrowing_to(dtype: Dtype | None) -> Narrowing | None:
+@lru_cache
+def narrowing_to(dtype: Dtype | None, loss_scale: float = 1) -> Narrowing | None:
     if dtype not in HALF_DTYPES:
         return None
     info = finfo(dtype)
-    return Narrowing(float(info.eps) / 2, float(info.smallest_subnormal) / 2, float(info.max))
+    return Narrowing(float(info.eps) / 2, float(info.smallest_subnormal) / 2 * loss_scale, float(info.max))
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,8 @@ class ErrorModel:
     is_fused: bool = False
     """As in a fused kernel, a softmax may be exp(x - logsumexp(x)), which rounds a number of the size of x,
     and its shift is not differentiated in 16 bits."""
+    loss_scale: float = 1
+    """A fused loss may store its gradients, subnormals and all, before it multiplies them by this."""
     sigmas: float = 0
     """Unless it is 0, roundings to 16 bits are taken for random, and a radius is so many deviations."""
 

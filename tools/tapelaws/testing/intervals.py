@@ -1,7 +1,7 @@
 """What each element of a case's outputs and gradients may be, under one promise about rounding."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -69,8 +69,17 @@ def _least_of(dtype: str) -> float:
 def error_models(case: Case, rounding: str, arithmetic: Arithmetic) -> Iterator[ErrorModel]:
     """The worst case, and then the statistical one where that says more."""
     half = case.reading.half_dtype if rounding != "once" else None
-    for sigmas in (0, SIGMAS) if half and case.is_random else (0,):
-        yield ErrorModel(arithmetic, rounding == "as_written", half, is_fused=True, sigmas=sigmas)
+    of_losses = [abs(g.values()).max(initial=1) for g in case.cotangents if g and len(g.shape) < 2]
+    worst = ErrorModel(
+        arithmetic,
+        stores_each_step=rounding == "as_written",
+        products=half,
+        is_fused=True,
+        loss_scale=float(max(of_losses, default=1)),
+    )
+    yield worst
+    if half and case.is_random:
+        yield replace(worst, sigmas=SIGMAS)
 
 
 def intervals(case: Case, model: ErrorModel) -> Sequence[Interval]:

@@ -30,8 +30,10 @@ def failure_lines(name: str, first: Verdict, last: Verdict) -> Iterator[str]:
     yield from (f"  {line}" for line in _given(last.case))
     for mistake in last.mistakes:
         yield from (f"  {line}" for line in _described(mistake))
-    if first.mistakes and first.mistakes[0].wrong.size > last.mistakes[0].wrong.size:
-        mistake = first.mistakes[0]
+    # A last block or one row shows better among many.
+    for mistake in first.mistakes[:1]:
+        if mistake.wrong.all() or mistake.wrong.size <= last.mistakes[0].wrong.size:
+            continue
         yield f"  before shrinking, {_count(mistake)}"
         yield from (f"    {row}" for row in _map(mistake))
     if last.mistakes and last.is_statistical:

@@ -52,8 +52,8 @@ def shapes_of(case: TapeCase) -> list[Shape]:
     shapes: list[Shape] = []
 
     def measure(node: Node) -> None:
-        if len({case.dtypes[k] for k in node.args}) > 1:
-            raise DtypeMismatch("one operand is float32 and another is float64")
+        if len(dtypes := sorted({case.dtypes[k] for k in node.args})) > 1:
+            raise DtypeMismatch(f"one operand is {dtypes[0]} and another is {dtypes[1]}")
         shapes.append(op_of(node).shape(*(shapes[k] for k in node.args), **node.fields))
 
     _at_each_node(case, measure)

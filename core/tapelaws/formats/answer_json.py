@@ -7,17 +7,19 @@ from tapelaws.formats.json_values import Json
 from tapelaws.formats.kinds import kind_of
 from tapelaws.formats.limits_json import decode_limits
 from tapelaws.model.backend import Case, Hello, Result
+from tapelaws.model.error_models import ARITHMETICS
 from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported, nearest
 
 HELLO = {"kind": "hello", "format": 1}
 _ERROR_KEYS = ("refused", "unsupported")
 _LISTS = ("dtypes", "ops", "features", "layouts")
-_OTHER_KEYS = ("dialect", "rules", "versions", "limits", "kind", "format")
+_OTHER_KEYS = ("dialect", "rules", "versions", "limits", "arithmetic", "kind", "format")
+_LATER_KEYS = {"limits": {}, "arithmetic": "ieee"}
 
 
 def encode_hello(hello: Hello) -> dict[str, Any]:
-    """Earlier releases refuse the key `limits`, so it is there only where it says something."""
-    return {key: value for key, value in asdict(hello).items() if value or key != "limits"}
+    """Earlier releases refuse the later keys, so each is there only where it says something."""
+    return {key: x for key, x in asdict(hello).items() if key not in _LATER_KEYS or x != _LATER_KEYS[key]}
 
 
 def decode_hello(document: object) -> Hello:
@@ -33,6 +35,7 @@ def decode_hello(document: object) -> Hello:
     return Hello(
         members["name"].text(),
         dialect=members.get("dialect", Json("torch")).text(),
+        arithmetic=members.get("arithmetic", Json("ieee")).choice("arithmetic", tuple(ARITHMETICS)),
         rules={rule: names(options) for rule, options in rules.items()},
         versions={library: version.text() for library, version in versions.items()},
         **given,

@@ -10,11 +10,10 @@ from tapelaws.model import limits, shapes
 from tapelaws.model.refusals import InvalidState, Refusal
 from tapelaws.model.tensors import Slot
 
-BFLOAT16 = np.dtype([("bfloat16", "<u2")])
 # In the order of their codes, from 1.
 TENSOR_DTYPES: tuple[np.dtype[Any], ...] = (
     np.dtype("<f2"),
-    BFLOAT16,
+    np.dtype("bfloat16"),
     *map(np.dtype, ("<f4", "<f8", "<i4", "<i8")),
 )
 

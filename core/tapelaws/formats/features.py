@@ -1,8 +1,9 @@
-"""Which features a case uses."""
+"""Which features and dtypes a case uses."""
 
-from tapelaws.model.cases import Attempt, Backward, Sweep, TapeCase, ZeroGrad
+from tapelaws.model.cases import Attempt, Backward, Node, Sweep, TapeCase, ZeroGrad
 from tapelaws.model.optimizer_cases import OptimizerCase, RoutedSpec, Schedule, Spec
 from tapelaws.model.shard_cases import ShardCase
+from tapelaws.model.tensors import ALL_DTYPES, Dtype
 from tapelaws.ops.registry import OPS
 
 _OF_STEPS = {Sweep: "slots", ZeroGrad: "zero_grad", Attempt: "refusals"}
@@ -16,6 +17,16 @@ _OF_CALLS = {
     "observe": "schedules",
     "try": "refusals",
 }
+
+
+def dtypes_in(case: object) -> list[Dtype]:
+    """The case's own, and those that it casts to."""
+    if not isinstance(case, TapeCase):
+        return [case.dtype] if isinstance(case, OptimizerCase) else []
+    tried = [step.action for step in case.steps if isinstance(step, Attempt)]
+    casts = (node for node in (*case.nodes, *tried) if isinstance(node, Node) and node.op == "cast")
+    used = [case.dtype, *(node.fields.get("dtype") for node in casts)]
+    return [dtype for dtype in ALL_DTYPES if dtype in used]
 
 
 def of_reading(case: ShardCase) -> set[str]:

@@ -10,7 +10,7 @@ from tapelaws.model.cases import Layout, Node, TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase, RoutedSpec, Spec
 from tapelaws.model.search_cases import SearchCase
 from tapelaws.model.shard_cases import ShardCase
-from tapelaws.model.tensors import Shape
+from tapelaws.model.tensors import Shape, widened_dtype
 from tapelaws.model.training_cases import TrainingCase
 from tapelaws.ops.registry import op_of
 from tapelaws.ops.tracing import recorded_shapes, traced
@@ -56,7 +56,7 @@ def of_reading(case: ShardCase, tokens: int | None = None) -> int:
 def of_tape(case: TapeCase) -> int:
     has_gradients = bool(case.steps or case.dense_grads or case.directions)
     kept_bytes = working_elements = 0
-    dtype = max(case.dtypes, default=case.dtype)
+    dtype = max(map(widened_dtype, case.dtypes), default=case.dtype)
     for node, operands, result in recorded_shapes(case):
         kept_bytes += _tensor_bytes(prod(result), dtype) * (1 + has_gradients)
         working_elements = max(working_elements, _working_elements(node, operands, result, has_gradients))

@@ -27,7 +27,7 @@ from tapelaws.model.optimizer_cases import (
 )
 from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS
 from tapelaws.model.refusals import Unsupported, no_such
-from tapelaws.model.tensors import DTYPES, Array, Dtype
+from tapelaws.model.tensors import ALL_DTYPES, Array, Dtype
 
 _LEAF_KEYS = ("rule", "dialect", "options", "groups")
 _ROUTED_KEYS = ("children", "filters")
@@ -45,7 +45,7 @@ _FILTERS: Mapping[str, Callable[[Json], object]] = {
 def decode(case: Json) -> OptimizerCase:
     spec_keys = (*_LEAF_KEYS, *_ROUTED_KEYS)
     members = case.record(["kind", "params", "steps"], ["format", "dtype", *_OPTIONAL, *spec_keys])
-    dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
+    dtype = members.get("dtype", Json("float32")).choice("dtype", ALL_DTYPES)
     spec = _decode_spec(replace(case, raw={key: members[key].raw for key in spec_keys if key in members}))
     params = tuple(decode_tensor(param, dtype) for param in members["params"].items())
     groups = spec.groups if isinstance(spec, RuleSpec) else None

@@ -19,7 +19,7 @@ from tapelaws.model.cases import (
     ZeroGrad,
     dtypes_of,
 )
-from tapelaws.model.tensors import DTYPES, PROFILES, Dtype, Slot
+from tapelaws.model.tensors import ALL_DTYPES, PROFILES, Dtype, Slot
 from tapelaws.ops.registry import OPS, op_of
 from tapelaws.ops.tracing import recorded_shapes, with_definition
 
@@ -30,7 +30,7 @@ def decode(case: Json) -> TapeCase:
     members = case.record(
         ["kind", "nodes"], ["format", "dtype", "profile", "backward", "dense_grads", "jvp", "hvp"]
     )
-    dtype = members.get("dtype", Json("float32")).choice("dtype", DTYPES)
+    dtype = members.get("dtype", Json("float32")).choice("dtype", ALL_DTYPES)
     profile = members.get("profile", Json("strict")).choice("profile", PROFILES)
     nodes = tuple(decode_node(node, dtype) for node in members["nodes"].items())
     dtypes = defaultdict(lambda: dtype, enumerate(dtypes_of(nodes)))

@@ -17,7 +17,8 @@ def encode_slot(slot: Slot) -> dict[str, Any] | None:
     """All NaNs are equal, so all are written as one word: equal results are then equal text."""
     if slot is None:
         return None
-    return {"shape": list(slot.shape), "hex": hex_words(np.where(np.isnan(slot), np.nan, slot))}
+    nan = np.array(np.nan, slot.dtype) if slot.dtype == "bfloat16" else np.nan
+    return {"shape": list(slot.shape), "hex": hex_words(np.where(np.isnan(slot), nan, slot))}
 
 
 def decode_slot(slot: Json, dtype: Dtype) -> Slot:
@@ -35,11 +36,11 @@ def decode_tensor(tensor: Json, dtype: Dtype) -> Array:
 
 
 def _words(digits: Json, dtype: Dtype) -> Array:
-    word = np.dtype(dtype).newbyteorder(">")
+    size = np.dtype(dtype).itemsize
     try:
-        return np.frombuffer(bytes.fromhex(digits.text()), word).astype(dtype)
+        return np.frombuffer(bytes.fromhex(digits.text()), f">u{size}").astype(f"u{size}").view(dtype)
     except ValueError:
-        raise digits.invalid(f"expected {2 * word.itemsize} hex digits for each {dtype} element") from None
+        raise digits.invalid(f"expected {2 * size} hex digits for each {dtype} element") from None
 
 
 def _numbers(data: Json, dtype: Dtype) -> Array:

@@ -38,6 +38,8 @@ class Hello:
     """Of the libraries behind it, for reports."""
     limits: Mapping[str, Any] = field(default_factory=dict)
     """What it must not be sent, as on the pipe: `{"max_rank": 4, "empty": False}`."""
+    arithmetic: str = "ieee"
+    """The error model that `correct` is judged under: `ieee`, `tensor-core`, `tf32` or `wgsl`."""
 
 
 class Backend(Protocol):

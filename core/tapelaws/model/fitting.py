@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import StateMismatch
 from tapelaws.model.states import LeafState, State, title_of
-from tapelaws.model.tensors import Shape, dtype_name
+from tapelaws.model.tensors import Shape
 
 
 def wrong_kind(state: State, title: str) -> StateMismatch:
@@ -32,7 +32,7 @@ def require_fit(
             if held is not None and (held.shape, held.dtype.name) != (shape, dtype):
                 raise StateMismatch(
                     f"parameter {name!r} is {dtype} of shape {list(shape)}, "
-                    f"but its stored buffer is {dtype_name(held)} of shape {list(held.shape)}"
+                    f"but its stored buffer is {held.dtype.name} of shape {list(held.shape)}"
                 )
 
 

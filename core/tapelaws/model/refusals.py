@@ -43,7 +43,7 @@ class OutOfMemory(Refusal):
 
 
 class DtypeMismatch(Refusal):
-    """An array is neither float32 nor float64, or two operands differ in dtype."""
+    """Two operands differ in dtype, or the engine is given an array that is not float32 or float64."""
 
 
 class RankExceeded(Refusal):

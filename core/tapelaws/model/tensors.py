@@ -1,5 +1,6 @@
 """Tensors as NumPy arrays, and what it means for two of them to have the same bits."""
 
+from functools import cache
 from typing import Any, Literal, TypeAlias
 
 import ml_dtypes  # noqa: F401  (NumPy then knows bfloat16 by name.)
@@ -33,6 +34,16 @@ def addresses(shape: Shape, strides: Shape, offset: int) -> Array:
     return places
 
 
+@cache
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """NumPy takes as long to work it out as to add two small arrays."""
+    return dtype.name
+
+
+def widened(x: Array) -> Array:
+    return x.astype(np.float32) if dtype_name(x.dtype) in HALF_DTYPES else x
+
+
 def differing_elements(a: Array, b: Array) -> Array:
     """The flat indices at which two like arrays differ. All NaNs are equal; +0.0 and -0.0 are not."""
     same = ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
@@ -50,9 +61,4 @@ def same_bits(a: Slot, b: Slot) -> bool:
 
 def hex_words(array: Array) -> str:
     """The IEEE words in row-major order, each big-endian."""
-    return array.astype(array.dtype.newbyteorder(">")).tobytes().hex()
-
-
-def dtype_name(array: Array) -> str:
-    """NumPy has no bfloat16, so a stored one is a record with one field of that name."""
-    return str(array.dtype.names[0] if array.dtype.names else array.dtype.name)
+    return array.view(f"u{array.itemsize}").astype(f">u{array.itemsize}").tobytes().hex()

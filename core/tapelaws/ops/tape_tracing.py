@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tapelaws.model.cases import Direction, Node, Sweep, TapeCase, dtype_of
-from tapelaws.model.tensors import Array, Dtype, Profile
+from tapelaws.model.tensors import HALF_DTYPES, Array, Dtype, Profile
 from tapelaws.ops.interpreter import Vjp
-from tapelaws.ops.registry import op_of
+from tapelaws.ops.registry import OPS, op_of
 from tapelaws.ops.tracing import Tracer, Variable
+from tapelaws.ops.widening import through_float32
 
 
 class TapeTracer(Tracer):
@@ -29,6 +31,12 @@ class TapeTracer(Tracer):
     def dtype_of(self, held: Variable) -> str:
         return self._dtypes[held.id]
 
+    def of_node(self, node: Node, operands: Sequence[Variable]) -> tuple[Variable, Vjp[Variable]]:
+        """A 16-bit op is written out with its casts, so it has the roundings of the sweep."""
+        return through_float32(
+            self, node.op, operands, partial(self.recorded, op_of(node), fields=node.fields)
+        )
+
     def added(self, node: Node, shape: tuple[int, ...]) -> Variable:
         self._dtypes.append(dtype_of(node, self._dtypes))
         return super().added(node, shape)
@@ -37,20 +45,40 @@ class TapeTracer(Tracer):
         return TapeCase(tuple(self.nodes), (), dtype, profile)
 
 
+class StepByStep(TapeTracer):
+    """For bounds: as in a framework whose derivatives are ops in 16 bits, each of which rounds."""
+
+    def constant(self, value: Array, beside: Variable) -> Variable:
+        """One that the dtype does not hold is cast to it, so that its ball lies around the true number."""
+        dtype = self.dtype_of(beside)
+        with np.errstate(over="ignore"):
+            if dtype not in HALF_DTYPES or (value.astype(dtype) == value).all():
+                return super().constant(value, beside)
+            return self.value(
+                OPS["cast"], [self.source("constant", value.astype(np.float32))], {"dtype": dtype}
+            )
+
+    def of_node(self, node: Node, operands: Sequence[Variable]) -> tuple[Variable, Vjp[Variable]]:
+        return self.recorded(op_of(node), operands, node.fields)
+
+
 class Gradient:
     """A tape that computes the gradients of another from `output`, with the roundings of its sweep."""
 
     def __init__(
-        self, case: TapeCase, output: int, cotangent: Array | None, by_cotangent: bool = False
+        self,
+        case: TapeCase,
+        output: int,
+        cotangent: Array | None,
+        by_cotangent: bool = False,
+        tracer_type: type[TapeTracer] = TapeTracer,
     ) -> None:
         """A sweep of the new tape reaches the case's leaves; or with `by_cotangent`, only the cotangent."""
-        tracer, self.values, vjps = TapeTracer(), list[Variable](), dict[int, Vjp[Variable]]()
+        tracer, self.values, vjps = tracer_type(), list[Variable](), dict[int, Vjp[Variable]]()
         is_constant: list[bool] = []
         for k, node in enumerate(case.nodes[: output + 1]):
             if node.args:
-                value, vjps[k] = tracer.recorded(
-                    op_of(node), [self.values[arg] for arg in node.args], node.fields
-                )
+                value, vjps[k] = tracer.of_node(node, [self.values[arg] for arg in node.args])
             else:
                 elements = node.fields["value"].reshape(op_of(node).shape(**node.fields))
                 value = tracer.source("constant" if by_cotangent else node.op, elements)
@@ -72,12 +100,14 @@ class Gradient:
         return [(self.of_nodes[k], t) for k, t in enumerate(tangents) if t is not None and k in self.of_nodes]
 
 
-def differentiated(case: TapeCase, name: str, direction: Direction) -> tuple[Gradient, dict[int, int]]:
+def differentiated(
+    case: TapeCase, name: str, direction: Direction, tracer_type: type[TapeTracer] = TapeTracer
+) -> tuple[Gradient, dict[int, int]]:
     """The tape to sweep from the tangents, and for each node of the answer, the node whose gradient it is.
 
     A VJP is linear in its cotangent, so its own VJP by that cotangent is the JVP.
     """
-    gradient = Gradient(case, direction.output, direction.seed, by_cotangent=name == "jvp")
+    gradient = Gradient(case, direction.output, direction.seed, name == "jvp", tracer_type)
     if name == "jvp":
         return gradient, {direction.output: gradient.cotangent.id}
     return gradient, {k: value.id for k, value in enumerate(gradient.values) if case.nodes[k].op == "leaf"}

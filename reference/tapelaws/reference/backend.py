@@ -15,7 +15,7 @@ from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.schedule_settings import checked_by_name
 from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
-from tapelaws.model.tensors import Profile
+from tapelaws.model.tensors import ALL_DTYPES, Profile
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
 from tapelaws.reference import tensors
 from tapelaws.reference.environment import require_ieee_arithmetic
@@ -49,6 +49,7 @@ KIT = optimizers.Kit(
 
 @dataclass
 class ReferenceBackend(CompleteBackend):
+    dtypes = ALL_DTYPES
     name: str = "reference"
     tape_type: type[ReferenceTape] = ReferenceTape
     kit: optimizers.Kit = KIT

@@ -24,7 +24,7 @@ from tapelaws.model.states import (
     settings_of,
     with_settings,
 )
-from tapelaws.model.tensors import Array
+from tapelaws.model.tensors import HALF_DTYPES, Array, dtype_name, widened
 from tapelaws.reference.learning_rates import Rate
 from tapelaws.reference.parameters import Parameter, gradients
 from tapelaws.reference.scalars import real_power
@@ -184,10 +184,14 @@ class Optimizer(Base):
 
     def update_one(self, parameter: Parameter, grad: Array, member: Member) -> Member:
         options = self.rule.namespace({**self.options, "real_power": real_power})
-        kept, t = dict(member.buffers or {}), member.steps + 1
+        kept = {name: widened(buffer) for name, buffer in (member.buffers or {}).items()}
+        t, lr, dtype = member.steps + 1, self.rates[member.group].lr, parameter.value.dtype
         parameter.value = np.asarray(
-            self.new_value(parameter.value, grad, kept, t, self.rates[member.group].lr, options)
+            self.new_value(widened(parameter.value), widened(grad), kept, t, lr, options)
         )
+        if dtype_name(dtype) in HALF_DTYPES:
+            parameter.value = parameter.value.astype(dtype)
+            kept = {name: np.asarray(buffer, dtype) for name, buffer in kept.items()}
         return Member(member.group, t if self.rule.counts_steps else 0, kept)
 
     def new_value(self, p: Array, g: Array, kept: Buffers, t: int, lr: float, o: SimpleNamespace) -> Array:

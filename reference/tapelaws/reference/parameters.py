@@ -11,7 +11,7 @@ from tapelaws.model.ranges import number
 from tapelaws.model.refusals import DtypeMismatch, ShapeMismatch
 from tapelaws.model.schedule_settings import checked
 from tapelaws.model.states import ScalerState, State
-from tapelaws.model.tensors import Array, Slot
+from tapelaws.model.tensors import Array, Slot, widened
 from tapelaws.reference.arithmetic import Arithmetic
 
 CLIP_EPS = 1e-6
@@ -45,17 +45,21 @@ def gradients(parameters: Mapping[str, Parameter]) -> dict[str, Array]:
     return {name: p.grad for name, p in parameters.items() if p.grad is not None}
 
 
+def _times(grad: Array, factor: float) -> Array:
+    return np.asarray(widened(grad) * factor, grad.dtype)
+
+
 def clip_grad_norm(parameters: Mapping[str, Parameter], max_norm: float) -> float:
     if max_norm != math.inf:
         max_norm = number("max_norm", max_norm)
     grads = gradients(parameters)
     total: Any = 0.0
-    for grad in grads.values():
+    for grad in map(widened, grads.values()):
         total = total + Arithmetic("fast").sum(np.asarray(grad * grad))
     norm = math.sqrt(total)
     factor = max_norm / (norm + CLIP_EPS) if max_norm < math.inf else 1.0
     for name, grad in grads.items():
-        parameters[name].grad = grad * (1.0 if factor > 1 else factor)
+        parameters[name].grad = _times(grad, 1.0 if factor > 1 else factor)
     return norm
 
 
@@ -69,7 +73,7 @@ class Scaler:
         self.overflowed = False
 
     def unscaled(self, grad: Array) -> Array:
-        return np.asarray(grad * (1 / self.loss_scale if self.loss_scale else math.inf))
+        return _times(grad, 1 / self.loss_scale if self.loss_scale else math.inf)
 
     def step(self, optimizer: Any) -> None:
         scaled = gradients(optimizer.parameters)

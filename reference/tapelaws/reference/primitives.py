@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tapelaws.model import shapes
-from tapelaws.model.tensors import Array, Shape
+from tapelaws.model.tensors import Array, Shape, dtype_name
 from tapelaws.ops.fields import Fields, Integers
 from tapelaws.ops.interpreter import Interpreter, Vjp
 from tapelaws.ops.record import Op
@@ -103,6 +103,9 @@ class OnArrays(Interpreter[Array]):
 
     def constant(self, value: Array, beside: Array) -> Array:
         return value.astype(beside.dtype)
+
+    def dtype_of(self, held: Array) -> str:
+        return dtype_name(held.dtype)
 
     def summed_to(self, contribution: Array, shape: Shape) -> Array:
         return self.arithmetic.sum_to(contribution, shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tapelaws.model.tensors import Array, Profile, Shape, Slot
 from tapelaws.ops.interpreter import Vjp
 from tapelaws.ops.registry import SHORTHANDS, op_of
 from tapelaws.ops.tracing import written_out
+from tapelaws.ops.widening import through_float32
 from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.environment import require_ieee_arithmetic
 from tapelaws.reference.primitives import OnArrays, Recorded
@@ -49,7 +51,8 @@ class ReferenceTape:
             for part in written_out(node, shapes, len(self.entries)):
                 self.record(part)
             return
-        value, vjp = self.evaluate(node, [operand.value for operand in operands])
+        values = [operand.value for operand in operands]
+        value, vjp = through_float32(OnArrays(self.arithmetic), node.op, values, partial(self.evaluate, node))
         self.entries.append(Entry(node, np.asarray(value), vjp, self.is_constant(node, operands)))
         self.lasting.append(None)
 

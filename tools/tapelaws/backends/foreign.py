@@ -29,7 +29,7 @@ from tapelaws.model.refusals import (
     where_raised,
 )
 from tapelaws.model.shard_cases import LAYOUTS, ShardCase
-from tapelaws.model.tensors import DTYPES
+from tapelaws.model.tensors import ALL_DTYPES
 from tapelaws.ops.registry import OPS
 
 HINTS = ("compiles",)
@@ -155,7 +155,7 @@ def _checked(hello: Hello) -> Hello:
 def unknown_names(hello: Hello) -> list[str]:
     """What it lists that this release does not know, and so does not check. They may be ahead of it."""
     open_ended: dict[str, _Listed] = {
-        "dtype": (hello.dtypes, DTYPES),
+        "dtype": (hello.dtypes, ALL_DTYPES),
         "feature": (hello.features, FEATURES + HINTS),
     }
     for rule, options in hello.rules.items():

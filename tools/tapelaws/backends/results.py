@@ -12,7 +12,14 @@ from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.tensors import Array, Slot
 
 
+def _is_foreign_bfloat16(dtype: object) -> bool:
+    """NumPy cannot read PyTorch's or MLX's."""
+    return not isinstance(dtype, np.dtype) and str(dtype).endswith("bfloat16")
+
+
 def as_array(tensor: Any) -> Array:
+    if type(tensor) is not np.ndarray and _is_foreign_bfloat16(getattr(tensor, "dtype", None)):
+        return np.array(tensor.tolist(), "bfloat16").reshape(tuple(tensor.shape))
     if (array := np.asarray(tensor)).dtype == object:
         raise BackendFault(f"NumPy cannot read numbers from the {type(tensor).__name__} that it returned")
     return array.copy()

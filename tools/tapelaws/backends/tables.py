@@ -9,6 +9,7 @@ import numpy as np
 from tapelaws.backends.plans import Plan
 from tapelaws.model.backend import Backend, Hello
 from tapelaws.model.cases import TapeCase, TapeResult
+from tapelaws.model.error_models import arithmetic_named
 from tapelaws.model.refusals import BackendFault, Unsupported
 from tapelaws.model.tensors import Array
 
@@ -23,6 +24,7 @@ def from_ops(
     dtypes: Sequence[str] = ("float32",),
     features: Sequence[str] = ("seed", "repeat_backward"),
     limits: Mapping[str, Any] | None = None,
+    arithmetic: str = "ieee",
     jvp: Callable[..., Any] | None = None,
     hvp: Callable[..., Sequence[Any]] | None = None,
 ) -> Backend:
@@ -33,14 +35,22 @@ def from_ops(
     cotangent. It returns those outputs and the leaves' gradients, as anything that NumPy reads; None is no
     gradient.
 
-    `limits` says what must not be sent, like `{"max_rank": 4, "empty": False}`.
+    `limits` says what must not be sent, like `{"max_rank": 4, "empty": False}`. `arithmetic` is the error
+    model to judge under: `ieee`, `tensor-core`, `tf32` or `wgsl`. `dtypes` may list `bfloat16` and `float16`.
 
     `jvp(forward, leaves, tangents)` gives the tangent of the one tensor that its `forward` returns, and
     `hvp(forward, leaves, cotangent, tangents)` a tensor for each leaf. To give one is to list its feature.
     """
     others = [feature for feature in _listed(features) if feature not in ("jvp", "hvp")]
     derivatives = [feature for feature, function in (("jvp", jvp), ("hvp", hvp)) if function]
-    hello = Hello(name, _listed(dtypes), tuple(ops), (*others, *derivatives), limits=limits or {})
+    hello = Hello(
+        name,
+        _listed(dtypes),
+        tuple(ops),
+        (*others, *derivatives),
+        limits=limits or {},
+        arithmetic=arithmetic_named(arithmetic).name,
+    )
     return _Table(hello, ops, gradients, jvp, hvp)
 
 

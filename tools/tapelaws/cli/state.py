@@ -9,7 +9,7 @@ from tapelaws.formats import fdlo, state_files
 from tapelaws.formats.extras import what_fdlo_lacks
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.states import LeafState, RoutedState, ScalerState, State, title_of
-from tapelaws.model.tensors import Slot, dtype_name
+from tapelaws.model.tensors import Slot
 
 
 def add_arguments(parser: Parser) -> None:
@@ -71,4 +71,4 @@ def _described_leaf(state: LeafState, names: tuple[str, ...]) -> Iterator[str]:
 
 
 def _described_buffer(held: Slot) -> str:
-    return "absent" if held is None else f"{dtype_name(held)} {list(held.shape)}"
+    return "absent" if held is None else f"{held.dtype.name} {list(held.shape)}"

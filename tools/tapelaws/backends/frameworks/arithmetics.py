@@ -68,6 +68,6 @@ def jax_arithmetic(device: Any) -> str:
     if device.platform != "tpu" and precision in _TF32_IN_JAX:
         return "tf32"
     raise Unsupported(
-        f"JAX on a {device.platform} with the matmul precision {precision or 'default'!r} keeps fewer bits of "
-        "a float32 operand than any arithmetic allows: set jax_default_matmul_precision to 'highest'"
+        f"JAX on a {device.platform} with the matmul precision {precision or 'default'!r} keeps fewer bits "
+        "of a float32 operand than any arithmetic allows: set jax_default_matmul_precision to 'highest'"
     )

@@ -65,9 +65,8 @@ class Precision:
     @staticmethod
     def of_integers(dtype: Dtype, model: ErrorModel = DEFAULT_MODEL) -> "Precision":
         """Sums and products of integers do not round, in any order, while all stay below the ceiling."""
-        bits = finfo("float16" if dtype == "float32" and model.arithmetic.float32_operands else dtype).nmant
-        in_dtype, exact = partial(Precision.of_integers, model=model), ErrorModel(stores_each_step=False)
-        return Precision(0, 0, 2.0 ** (bits + 1) - 1, dtype, in_dtype, False, exact)
+        bits, in_dtype = finfo(widened_dtype(dtype)).nmant, partial(Precision.of_integers, model=model)
+        return Precision(0, 0, 2.0 ** (bits + 1) - 1, dtype, in_dtype, False, replace(model, sigmas=0))
 
     @cached_property
     def storage(self) -> Narrowing | None:
@@ -240,6 +239,8 @@ class Ball:
         error = np.minimum(
             np.maximum(to.unit * self.size, to.floor), self.size if at_most is None else at_most
         )
+        if not p.unit:  # Small integers fit.
+            error = np.where(self.size * to.unit <= 1, 0, error)
         if p.model.sigmas:
             error = error * (p.model.sigmas / sqrt(3))  # Uniform on [-e, e], it has a deviation of e / √3.
         result = p.ball(self.mid, p.joined(self.rad, error), self.mass, self.terms, is_infinite)
@@ -329,7 +330,12 @@ class Ball:
         return np.asarray(np.copysign(self.rad, self.mid))
 
     def _ball(self, other: "Ball | float") -> "Ball":
-        return other if isinstance(other, Ball) else self.precision.number(other)
+        """A scalar that was worked out in float32 may be rounded where it meets a 16-bit tensor."""
+        if not isinstance(other, Ball):
+            return self.precision.number(other)
+        return (
+            other if other.precision.dtype == self.precision.dtype else other.narrowed(self.precision.storage)
+        )
 
     def sum(self, axes: Sequence[int], keepdims: bool = True) -> "Ball":
         p, count = self.precision, prod(self.shape[axis] for axis in axes)

@@ -96,3 +96,24 @@ def bounded_as(op: Op, or_as_its_body: bool = False) -> Callable[[Callable[..., 
         op.on_balls, op.is_bound_derived = _wider(bound, derived_bound(op)) if or_as_its_body else bound, True
 
     return state
+
+
+def in_16_bits(op: Op, own: Callable[..., Bounded]) -> None:
+    """Gives the op another bound for where each step may round to 16 bits."""
+    before = replace(op)
+    op.is_bound_derived = not op.has_own_bound
+
+    def on_balls(*operands: Ball, **fields: Any) -> Bounded:
+        if operands[0].precision.storage:
+            return own(*operands, **fields)
+        if before.on_balls:
+            return before.on_balls(*operands, **fields)  # type: ignore[no-any-return]
+        y, vjp = bounded(before, operands, fields)
+        return y, lambda g: list(map(dict(vjp(g)).get, range(len(operands))))
+
+    op.on_balls = on_balls
+
+
+def bounded_in_16_bits_as(op: Op) -> Callable[[Callable[..., Any]], None]:
+    """Decorates a formula in other ops."""
+    return lambda formula: in_16_bits(op, derived_bound(op, formula))

@@ -64,6 +64,8 @@ class Samples:
     and with the fields'. One that has a field's name takes its place."""
     layers: Callable[[], Iterable[Drawn]] = tuple
     """All operands and the fields, as common models have them. Libraries have special kernels for those."""
+    long_sums: Callable[[int], Iterable[Drawn]] = lambda terms: ()
+    """Likewise, with sums of so many terms, where it takes a field to make one that long."""
     mask: Masking | None = None
     """For an op that takes a mask. It is told what is hidden of a shape, and changes operands and fields."""
     cases: int = 100

@@ -11,9 +11,14 @@ from tapelaws.laws.chain import constants
 from tapelaws.laws.twins import passes
 from tapelaws.model.balls import Ball, Precision
 from tapelaws.model.cases import Backward, TapeCase
+from tapelaws.model.error_models import DEFAULT_MODEL, ErrorModel
+from tapelaws.model.tensors import HALF_DTYPES
 from tapelaws.ops.bounds import bounded
 from tapelaws.ops.interpreter import Vjp
 from tapelaws.ops.registry import op_of
+
+MOST_TERMS_SENT = 5
+"""By a VJP that goes through its steps, as that of `gelu` may. The terms of a longer sum meet in float32."""
 
 
 @dataclass(frozen=True)
@@ -23,14 +28,14 @@ class Enclosure:
     """Of every leaf. One that no pass reaches has exact zeros."""
 
 
-def enclosure(case: TapeCase) -> Enclosure:
+def enclosure(case: TapeCase, model: ErrorModel = DEFAULT_MODEL) -> Enclosure:
     with np.errstate(all="ignore"):
-        if exact := _in_integers(case):
+        if exact := _in_integers(case, model):
             return exact
-        usual = _enclosure(case, Precision.rounding(case.dtype, rescaled=True))[0]
+        usual = _enclosure(case, Precision.rounding(case.dtype, rescaled=True, model=model))[0]
         if not (_is_lone_op(case) and any(map(_nears_an_end, (*usual.values, *usual.grads.values())))):
             return usual
-        whole = _enclosure(case, Precision.whole_range(case.dtype))[0]
+        whole = _enclosure(case, Precision.whole_range(case.dtype, model))[0]
         return Enclosure(
             list(map(_tighter, usual.values, whole.values)),
             {k: _tighter(ball, whole.grads[k]) for k, ball in usual.grads.items()},
@@ -63,17 +68,19 @@ def _tighter(a: Ball, b: Ball) -> Ball:
     return b.where(b.is_bounded & ~(a.is_bounded & (a.rad <= b.rad)), a)
 
 
-def _in_integers(case: TapeCase) -> Enclosure | None:
-    """If every order of evaluation gives the same result."""
+def _in_integers(case: TapeCase, model: ErrorModel) -> Enclosure | None:
+    """If every order of evaluation gives the same result, but for roundings to fewer bits than float32's."""
     inputs = [node.fields["value"] for node in case.nodes if not node.args]
     inputs += [step.seed for step in passes(case) if step.seed is not None]
     are_integers = all((x == np.rint(x)).all() for x in inputs)
     if not (are_integers and all(op_of(node).exact for node in case.nodes if node.args)):
         return None
-    found, steps = _enclosure(case, Precision.of_integers(case.dtype))
+    found, steps = _enclosure(case, Precision.of_integers(case.dtype, ErrorModel(stores_each_step=False)))
     balls = (*found.values, *steps, *found.grads.values())
     # A share of a tie need not be an integer, so what follows from it may round.
     is_exact = all(ball.is_bounded.all() and not ball.rad.any() for ball in balls)
+    if is_exact and (model.arithmetic.float32_operands or not {*case.dtypes}.isdisjoint(HALF_DTYPES)):
+        return _enclosure(case, Precision.of_integers(case.dtype, model))[0]
     return found if is_exact else None
 
 
@@ -85,8 +92,20 @@ def _enclosure(case: TapeCase, precision: Precision) -> tuple[Enclosure, list[Ba
     for k, node in enumerate(case.nodes):
         if node.op == "leaf":
             arrived = [g for target, g in visited if target == k]
-            grads[k] = reduce(add, arrived) if arrived else values[k].zeros()
+            grads[k] = _accumulated(arrived) if arrived else values[k].zeros()
     return Enclosure(values, grads), [g for _, g in visited]
+
+
+def _accumulated(parts: list[Ball]) -> Ball:
+    """In 16 bits each addition rounds. They may come in any order, and each part in several terms."""
+    total = reduce(add, parts)
+    if len(parts) == 1 or not total.precision.storage:
+        return total
+    additions = sum(min(part.terms, MOST_TERMS_SENT) for part in parts) - 2
+    if not additions:
+        return total
+    largest = total.precision.given(reduce(add, (part.size for part in parts)))
+    return total.widened(additions * largest.stored().rad).only_where(largest.is_bounded)
 
 
 def recorded(case: TapeCase, precision: Precision) -> list[tuple[Ball, Vjp[Ball]]]:
@@ -108,13 +127,13 @@ def _swept(
     values, frozen, other_passes = [value for value, _ in entries], constants(case), len(passes(case)) - 1
     output = values[step.output]
     cotangent = output.precision.given(np.ones(output.shape) if step.seed is None else step.seed)
-    working = {} if step.output in frozen else {step.output: cotangent}
+    working = {} if step.output in frozen else {step.output: [cotangent]}
     for k in reversed(range(step.output + 1)):
-        if (g := working.pop(k, None)) is None:
+        if k not in working:
             continue
-        yield k, g
+        yield k, (g := _accumulated(working.pop(k)))
         if other_passes:  # A backend may add the gradients of all passes at each node, and sweep once.
             g = g.rounded(other_passes).stored()
         for position, sent in entries[k][1](g):
             if (target := case.nodes[k].args[position]) not in frozen:
-                working[target] = working[target] + sent if target in working else sent
+                working.setdefault(target, []).append(sent)

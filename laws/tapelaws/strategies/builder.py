@@ -13,7 +13,7 @@ from tapelaws.formats.declared_limits import NO_LIMITS
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase, dtype_of
 from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable
-from tapelaws.model.tensors import Array, Dtype, Shape, Slot
+from tapelaws.model.tensors import HALF_DTYPES, Array, Dtype, Shape, Slot
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, computed
@@ -61,6 +61,8 @@ class Builder(Draws):
         return tuple(partner[self.between(0, max(len(shape) - least, 0)) :])
 
     def add(self, op: str, *args: int, layout: Layout | None = None, **fields: Any) -> int:
+        if not args and self.dtype in HALF_DTYPES:  # NumPy may have widened it, on meeting a Python number.
+            fields["value"] = np.asarray(fields["value"], self.dtype)
         node, limits = Node(op, args, fields, layout), self.scope.limits
         operands = [self.shapes[k] for k in args]
         try:

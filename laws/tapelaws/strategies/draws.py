@@ -32,7 +32,7 @@ class Draws:
     def __post_init__(self) -> None:
         self.corners, self.limits = self.scope.corners, self.scope.limits
         """The limits are the backend's, or those of the op that is being placed."""
-        self.dtypes: Sequence[str] = self.scope.dtypes
+        self.dtypes: Sequence[str] = self.scope.casts or self.scope.dtypes
         self.max_elements = min(self.max_elements, self.limits.max_elements)
         self.dtype, self.distribution = self.pick(self.scope.dtypes), self.pick(self.distributions)
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
+from ml_dtypes import finfo
 from numpy.random import Generator
 
-from tapelaws.model.tensors import Array, Dtype
+from tapelaws.model.tensors import HALF_DTYPES, Array, Dtype
 
 Style: TypeAlias = Callable[[Generator, int, Dtype], Array]
 Distribution: TypeAlias = tuple[Style, ...]
@@ -29,13 +30,21 @@ def rough(rng: Generator, size: int, dtype: Dtype) -> Array:
 
 
 def spread(rng: Generator, size: int, dtype: Dtype) -> Array:
-    return np.asarray(np.ldexp(rough(rng, size, dtype), rng.integers(-12, 13, size)), dtype)
+    most = 4 if dtype == "float16" else 12  # So that a product of three fits.
+    return np.asarray(np.ldexp(rough(rng, size, dtype), rng.integers(-most, most + 1, size)), dtype)
 
 
 def apart(rng: Generator, size: int, dtype: Dtype) -> Array:
     """From 1/2 to 2 in size, and no two alike."""
     sizes = 0.5 + 1.5 * (rng.permutation(size) + rng.uniform(0, 0.5, size)) / max(size, 1)
     return np.asarray(sizes * rng.choice([1, -1], size), dtype)
+
+
+def leaning(rng: Generator, size: int, dtype: Dtype) -> Array:
+    """Mostly positive, so that a long sum grows. In float16 they are so small that the sum of all fits."""
+    halvings = max((size - 1).bit_length() - 15, 0) if dtype == "float16" else 0
+    signs = np.where(rng.integers(0, 8, size), 1, -1)
+    return np.asarray(np.ldexp(rng.uniform(0.5, 2, size) * signs, -halvings), dtype)
 
 
 def saturating(rng: Generator, size: int, dtype: Dtype) -> Array:
@@ -45,7 +54,7 @@ def saturating(rng: Generator, size: int, dtype: Dtype) -> Array:
 
 def cancelling(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Large numbers of either sign, which swallow the small ones between them and then cancel."""
-    large = 2 / np.finfo(dtype).eps
+    large = 2 / float(finfo(dtype).eps)
     return rng.choice([large, -large, large, -large, 1, -1, 0.5, 3], size).astype(dtype)
 
 
@@ -55,7 +64,7 @@ def zeros(rng: Generator, size: int, dtype: Dtype) -> Array:
 
 def tiny(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Subnormals, or numbers whose products are. A large tensor has only a few: they are slow to check."""
-    info = np.finfo(dtype)
+    info = finfo(dtype)
     exponent = rng.choice([info.minexp, info.minexp - info.nmant + 2, info.minexp // 2 - 3])
     elements = np.asarray(np.ldexp(rough(rng, size, dtype), exponent), dtype)
     return elements if size <= SMALL else _sprinkle(rng, rough(rng, size, dtype), elements)
@@ -63,7 +72,8 @@ def tiny(rng: Generator, size: int, dtype: Dtype) -> Array:
 
 def offset(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Close together and far from zero, as logits can be."""
-    return np.asarray(rng.uniform(-40, 40, size) + rng.choice([-1e8, -1e4, 100, 1e4, 1e8]), dtype)
+    offsets = [-1e4, -200, 100, 200, 1e4] if dtype in HALF_DTYPES else [-1e8, -1e4, 100, 1e4, 1e8]
+    return np.asarray(rng.uniform(-40, 40, size) + rng.choice(offsets), dtype)
 
 
 def grid(rng: Generator, size: int, dtype: Dtype) -> Array:
@@ -73,7 +83,8 @@ def grid(rng: Generator, size: int, dtype: Dtype) -> Array:
 
 def crowded(rng: Generator, size: int, dtype: Dtype) -> Array:
     """So close together that each matters in a softmax, and far from zero."""
-    return np.asarray(rng.uniform(-2, 2, size) + rng.choice([-1e8, 1e4, 1e6, 1e8]), dtype)
+    offsets = [-1e4, 100, 1e3, 1e4] if dtype in HALF_DTYPES else [-1e8, 1e4, 1e6, 1e8]
+    return np.asarray(rng.uniform(-2, 2, size) + rng.choice(offsets), dtype)
 
 
 def displaced(rng: Generator, size: int, dtype: Dtype) -> Array:
@@ -82,22 +93,23 @@ def displaced(rng: Generator, size: int, dtype: Dtype) -> Array:
 
 def huddled(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Near one large number, the same for every operand, whose square rounds their differences away."""
-    return np.asarray(rng.uniform(-2, 2, size) + 16 / np.sqrt(np.finfo(dtype).eps), dtype)
+    return np.asarray(rng.uniform(-2, 2, size) + 16 / np.sqrt(finfo(dtype).eps), dtype)
 
 
 def off_centre(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Near enough to zero for a mean to tell, but the mean of the squares keeps few bits of the variance."""
-    return np.asarray(rng.uniform(-2, 2, size) + 1 / np.sqrt(64 * np.finfo(dtype).eps), dtype)
+    return np.asarray(rng.uniform(-2, 2, size) + 1 / np.sqrt(64 * finfo(dtype).eps), dtype)
 
 
 def remote(rng: Generator, size: int, dtype: Dtype) -> Array:
     """All far smaller than 1, or all far larger."""
-    return np.asarray(np.ldexp(apart(rng, size, dtype), rng.choice([-29, -26, -14, 14, 26])), dtype)
+    exponents = [-16, -7, -5, 5, 6] if dtype == "float16" else [-29, -26, -14, 14, 26]
+    return np.asarray(np.ldexp(apart(rng, size, dtype), rng.choice(exponents)), dtype)
 
 
 def any_magnitude(rng: Generator, size: int, dtype: Dtype) -> Array:
     """Each of a size of its own, from all that the dtype has."""
-    info = np.finfo(dtype)
+    info = finfo(dtype)
     anywhere = rng.integers(info.minexp - info.nmant, info.maxexp - 1, size // 2)
     exponents = np.concatenate([rng.integers(*TELLING_EXPONENTS, size - size // 2), anywhere])
     signed = rng.uniform(1, 2, size) * rng.choice([1, -1], size)
@@ -106,17 +118,17 @@ def any_magnitude(rng: Generator, size: int, dtype: Dtype) -> Array:
 
 def of_magnitude(share: float, negative: bool, rng: Generator, size: int, dtype: Dtype) -> Array:
     """All of about one size: the dtype's largest number to the power `share`."""
-    elements = np.ldexp(apart(rng, size, dtype), round(share * np.finfo(dtype).maxexp))
+    elements = np.ldexp(apart(rng, size, dtype), round(share * finfo(dtype).maxexp))
     return np.asarray(-abs(elements) if negative else elements, dtype)
 
 
 def close(rng: Generator, size: int, dtype: Dtype) -> Array:
     """A few ulps apart."""
-    return np.asarray(1 + rng.integers(0, 4, size) * np.finfo(dtype).eps, dtype)
+    return np.asarray(1 + rng.integers(0, 4, size) * finfo(dtype).eps, dtype)
 
 
 def extreme(rng: Generator, size: int, dtype: Dtype) -> Array:
-    largest = np.finfo(dtype).max
+    largest = finfo(dtype).max
     specials = np.array([np.inf, -np.inf, -np.inf, np.nan, largest, -largest, 0], dtype)
     return _sprinkle(rng, rough(rng, size, dtype), specials)
 

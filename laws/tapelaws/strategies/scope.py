@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tapelaws.formats.declared_limits import NO_LIMITS, Limits
 from tapelaws.model.backend import FEATURES, Hello
-from tapelaws.model.tensors import DTYPES, PROFILES, Dtype, Profile
+from tapelaws.model.tensors import ALL_DTYPES, DTYPES, HALF_DTYPES, PROFILES, Dtype, Profile
 from tapelaws.ops.registry import OPS
 
 
@@ -20,11 +20,17 @@ class Scope:
     """Also what only our specification settles: huge exponents and steps, crossed bounds, rows of no
     elements, and the axes of a 0-d tensor."""
     limits: Limits = NO_LIMITS
+    casts: tuple[Dtype, ...] = ()
+    """The dtypes that a tape may cast to, if not just `dtypes`."""
 
     @staticmethod
     def of(hello: Hello, limits: Limits = NO_LIMITS) -> "Scope":
-        dtypes = tuple(dtype for dtype in DTYPES if dtype in hello.dtypes)
+        dtypes = tuple(dtype for dtype in ALL_DTYPES if dtype in hello.dtypes)
         return Scope(dtypes, ("strict",), tuple(hello.ops), tuple(hello.features), False, limits)
+
+    @property
+    def is_half(self) -> bool:
+        return all(dtype in HALF_DTYPES for dtype in self.dtypes)
 
     def has(self, *names: str) -> bool:
         """Whether each is one of its ops or features."""

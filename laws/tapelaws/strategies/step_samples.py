@@ -27,6 +27,8 @@ from tapelaws.strategies.recipes import NoCase, StrategyMaker, composite
 from tapelaws.strategies.scope import Scope
 
 RATES = (0.5, 0.1, 0.25, 0.03)
+RATES_IN_16_BITS = (0.5, 0.7, 0.25, 0.3)
+"""A smaller step is lost among the roundings of its parameter."""
 # Under these, no true result is zero over zero, and none is lost in a difference.
 SOUND = {
     **SETTINGS,
@@ -40,13 +42,13 @@ SOUND = {
 class SampleBuilder(OptimizerBuilder):
     def __init__(self, draw: st.DrawFn, hello: Hello, scope: Scope, rule: str) -> None:
         super().__init__(draw, [numbers.ROUGH], fewest=0, most=0, scope=scope)
-        self.hello, self.name = hello, rule
+        self.hello, self.name, self.rates = hello, rule, RATES_IN_16_BITS if scope.is_half else RATES
         self.shapes = [self.pick(((3,), (), (2, 3), (17,))) for _ in range(self.between(1, 3))]
 
     def spec(self, rule: str | None = None, **wanted: Any) -> RuleSpec:
         """Drawn options, with those `wanted` over them, less what the backend does not take."""
         rule = rule or self.name
-        options = {"lr": self.pick(RATES), **self.options(rule, SOUND), **wanted}
+        options = {"lr": self.pick(self.rates), **self.options(rule, SOUND), **wanted}
         listed = {name: value for name, value in options.items() if name in self.hello.rules[rule]}
         if not listed.get("momentum"):
             listed.pop("nesterov", None)
@@ -58,7 +60,7 @@ class SampleBuilder(OptimizerBuilder):
     def grouped(self, spec: RuleSpec) -> RuleSpec:
         """In two groups with learning rates of their own, if the backend has groups. It adds a parameter."""
         self.shapes.append((2,))
-        cuts, rates = (0, self.between(1, len(self.shapes) - 1), len(self.shapes)), self.shuffled(RATES)
+        cuts, rates = (0, self.between(1, len(self.shapes) - 1), len(self.shapes)), self.shuffled(self.rates)
         groups = tuple(GroupSpec(end - start, rates.pop()) for start, end in pairwise(cuts))
         return replace(spec, groups=groups) if self.scope.has("groups") else spec
 
@@ -133,7 +135,7 @@ def _steady(s: SampleBuilder, steps: int) -> OptimizerCase:
     s.shapes = [shape := s.within_limits((33,))]
     step = Call("grads", (numbers.rough(s.generator(), prod(shape), s.dtype).reshape(shape),))
     averages: dict[str, Any] = {"centered": True, "alpha": s.pick((0.1, 0.3)), "betas": (0.1, 0.3)}
-    spec = s.spec(lr=1e-3, **averages, eps=1e-8, momentum=0.0, weight_decay=0.0)
+    spec = s.spec(lr=0.25 if s.scope.is_half else 1e-3, **averages, eps=1e-8, momentum=0.0, weight_decay=0.0)
     return s.run(spec, [step] * steps)
 
 
@@ -232,7 +234,7 @@ def many(s: SampleBuilder) -> OptimizerCase:
 
 
 def _falling(s: SampleBuilder, spec: RuleSpec) -> RuleSpec:
-    lr = Schedule("exponential_decay", {"start": s.pick(RATES), "factor": 0.5})
+    lr = Schedule("exponential_decay", {"start": s.pick(s.rates), "factor": 0.5})
     return replace(spec, options={**spec.options, "lr": lr})
 
 

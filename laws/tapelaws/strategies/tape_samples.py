@@ -215,6 +215,16 @@ def chains(draw: st.DrawFn, scope: Scope) -> TapeCase:
     x = y = builder.source(builder.within_limits(builder.pick(((), (2,)))), "leaf")
     is_short = builder.between(0, 999) < 10
     length = builder.pick((2, 1100)) if is_short else DEEP
-    for _ in range(int(min(length, scope.limits.max_nodes - 3))):  # A cotangent may take two nodes.
-        y = builder.add("add", y, x)
+    room = scope.limits.max_nodes - 3  # A cotangent may take two nodes.
+    if not scope.is_half:
+        for _ in range(int(min(length, room))):
+            y = builder.add("add", y, x)
+        return _swept(builder, y)
+    # In 16 bits that sum stalls, rightly, and so does that of the gradients. So each step adds new zeros.
+    zeros, source = (
+        np.zeros(builder.shapes[x], builder.dtype),
+        "constant" if scope.has("constant") else "leaf",
+    )
+    for _ in range(int(min(length, room / 2))):
+        y = builder.add("add", y, builder.add(source, value=zeros))
     return _swept(builder, y)

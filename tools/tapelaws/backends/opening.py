@@ -23,6 +23,8 @@ class Address:
     in_process: bool = False
     loads: tuple[str, ...] = ()
     """The modules given to `--load`."""
+    dtypes: tuple[str, ...] = ()
+    """Those given to `--dtype`."""
     token: str = field(default_factory=secrets.token_hex)
     """Tells this run from earlier ones, whose backend a cluster's worker may still hold open."""
 

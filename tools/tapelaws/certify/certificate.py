@@ -16,7 +16,7 @@ from tapelaws.checking.findings import grouped
 from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.outcomes import Coverage, Outcome, Tally
 from tapelaws.checking.subject import Subject
-from tapelaws.strategies.covering import TOPICS
+from tapelaws.strategies.covering import LONG_SUMS, TOPICS
 
 # A cell of the summary has the first of these that any of its laws has.
 _PRECEDENCE = ("failed", "inconclusive", "waived", "passed", "not covered")
@@ -135,7 +135,7 @@ class Certificate:
 
     def topics(self) -> dict[str, Counter[Coverage]]:
         """For each topic of the covering design, what became of its situations in all laws."""
-        counts = {topic: Counter[Coverage]() for topic in TOPICS}
+        counts = {topic: Counter[Coverage]() for topic in (*TOPICS, LONG_SUMS)}
         for outcome in self.outcomes:
             for topic, own in outcome.situations.items():
                 counts[topic].update(own.values())

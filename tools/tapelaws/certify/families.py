@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from math import copysign
 from typing import Any, NamedTuple
 
 from hypothesis.strategies import SearchStrategy
 
+from tapelaws.certify.precisions import in_each_precision, scopes_of
 from tapelaws.checking.graded import SIZES, Family
 from tapelaws.checking.subject import Subject
 from tapelaws.model.backend import Hello
@@ -40,26 +41,36 @@ _MAGNITUDES = {
     "tiny": (-0.9, False),
 }
 _SCENES: Mapping[str, tuple[Any, ...]] = {"jvp": (InForwardMode,), "hvp": (ToSecondOrder, "mul")}
+_placements = lru_cache(maxsize=4)(Placements)
 
 
-def of_op(name: str, subject: Subject) -> Iterator[Family]:
+@in_each_precision
+def of_op(name: str, subject: Subject, scope: Scope) -> Iterator[Family]:
     """The slow ones come last, so that a fault is first met in a small case."""
-    if (scope := subject.scope).dtypes and scope.has("leaf", name):
-        every = (*_by_design(covering.TOPICS, name, scope), *_at_random(name, scope))
+    if scope.has("leaf", name):
+        topics = covering.topics_in(scope.dtypes[0]) if scope.is_half else covering.TOPICS
+        every = (*_by_design(topics, name, subject, scope), *_at_random(name, scope))
         yield from sorted(every, key=lambda family: SIZES.index(family.size))
 
 
 def _by_design(
-    topics: Mapping[str, covering.Topic], name: str, scope: Scope, scene: type[Scene] = Scene, *needs: str
+    topics: Mapping[str, covering.Topic],
+    name: str,
+    subject: Subject,
+    scope: Scope,
+    scene: type[Scene] = Scene,
+    *needs: str,
 ) -> Iterator[Family]:
-    op, placements = OPS[name], Placements(OPS[name], scope)
+    op = OPS[name]
+    # They take long to find, so the dtypes share them.
+    placements = _placements(op, scope if "dtype" in op.fields else scopes_of(subject)[0])
     scopes = {dtype: replace(scope, dtypes=(dtype,)) for dtype in scope.dtypes}
     for title, topic in topics.items():
         for one in topic.situations(placements):
             strategies = {dtype: partial(one.strategy, op, own, scene) for dtype, own in scopes.items()}
             family = partial(Family, cases=1, needs=one.needs + needs, topic=title, size=one.size)
             dtypes = "widest" if one.needs_the_widest else topic.dtypes
-            if dtypes == "each":
+            if dtypes == "each" and not scope.is_half:
                 yield from (family(f"{one.name}, {dtype}", strategy=own) for dtype, own in strategies.items())
             else:
                 first, *wider = [*strategies.values()][-1 if dtypes == "widest" else 0 :]
@@ -88,6 +99,9 @@ def _at_random(name: str, scope: Scope) -> Iterator[Family]:
                 partial(numbers.of_magnitude, x, negative) for x in (share, copysign(0.3, share))
             )
             yield Family(size, 2, of_style(usual), milder=of_style(milder))
+    for source in scope.casts if "dtype" in op.fields and scope.is_half else ():
+        into = replace(scope, dtypes=(source,), casts=scope.dtypes)
+        yield Family(f"from {source}", 16, partial(tape_samples.filled, into, name, SPREAD))
     yield from (family for hazard, family in _by_hazard(scope, name) if hazard in op.samples.hazards)
 
 
@@ -108,19 +122,18 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
     yield "zeros", Family("after a relu", 8, partial(tape_samples.guarded, scope, name), ("relu",))
 
 
-def of_derivative(feature: str, name: str, subject: Subject) -> Iterator[Family]:
-    if (scope := subject.scope).dtypes and scope.has("leaf", name, feature):
-        yield from _by_design(covering.TOPICS_OF_DERIVATIVES, name, scope, *_SCENES[feature])
+@in_each_precision
+def of_derivative(feature: str, name: str, subject: Subject, scope: Scope) -> Iterator[Family]:
+    if scope.has("leaf", name, feature):
+        yield from _by_design(covering.TOPICS_OF_DERIVATIVES, name, subject, scope, *_SCENES[feature])
         yield Family("alone", 6, partial(directions.of_one_op, scope, name, feature, squared=False))
         yield Family(
             "squared", 3, partial(directions.of_one_op, scope, name, feature, squared=True), ("mul",)
         )
 
 
-def of_graphs(subject: Subject) -> Iterator[Family]:
-    scope = subject.scope
-    if not scope.dtypes:
-        return
+@in_each_precision
+def of_graphs(subject: Subject, scope: Scope) -> Iterator[Family]:
     exact = replace(scope, ops=tuple(op for op in scope.ops if OPS[op].exact or not OPS[op].arity))
     if scope.has("leaf") and any(OPS[op].arity for op in exact.ops):
         yield Family("integers", 100, partial(tape_samples.graphs, exact, [EXACT, EXACT, ZEROS]))
@@ -128,20 +141,23 @@ def of_graphs(subject: Subject) -> Iterator[Family]:
         yield Family("rough", 150, partial(tape_samples.graphs, scope, [ROUGH, ROUGH, EXACT, SPREAD]))
 
 
-def of_order(subject: Subject) -> Iterator[Family]:
-    if subject.scope.dtypes:
-        yield Family("fans", 40, partial(tape_samples.fans, subject.scope), ("leaf", "add", "mul"))
+@in_each_precision
+def of_order(subject: Subject, scope: Scope) -> Iterator[Family]:
+    yield Family("fans", 40, partial(tape_samples.fans, scope), ("leaf", "add", "mul"))
 
 
-def of_depth(subject: Subject) -> Iterator[Family]:
-    if subject.scope.dtypes:
-        yield Family("chain", 2, partial(tape_samples.chains, subject.scope), ("leaf", "add"))
+@in_each_precision
+def of_depth(subject: Subject, scope: Scope) -> Iterator[Family]:
+    yield Family("chain", 2, partial(tape_samples.chains, scope), ("leaf", "add"))
 
 
-def of_steps(table: Sequence[StepFamily], rules: Sequence[str], subject: Subject) -> Iterator[Family]:
+@in_each_precision
+def of_steps(
+    table: Sequence[StepFamily], rules: Sequence[str], subject: Subject, scope: Scope
+) -> Iterator[Family]:
     for rule in rules:
-        if subject.scope.dtypes and rule in subject.hello().rules:
-            given = (subject.hello(), subject.scope, rule)
+        if rule in subject.hello().rules:
+            given = (subject.hello(), scope, rule)
             for name, cases, strategy, needs, milder in table:
                 gentler = milder and partial(milder, *given)
                 yield Family(f"{rule}, {name}", cases, partial(strategy, *given), needs, gentler)

@@ -13,6 +13,10 @@ from tapelaws.model.tensors import Array, Slot, differing_elements
 
 # A bound tells something if it is within this share of the tensor's largest element.
 TELLING = 2.0**-6
+# In bfloat16 that would be four roundings. TF32 has the bits of float16.
+TELLING_IN = {"bfloat16": 2.0**-3, "float16": 2.0**-5, "tf32": 2.0**-5}
+# With those shares, some element's ball must be within this share of itself, so that a wrong factor shows.
+TELLS_A_FACTOR = 2.0**-2
 # A tensor that is all zero has no scale of its own. This is a small share of the inputs', which is about 1.
 SCALE_OF_ZEROS = 2.0**-6
 UNBOUNDED = "a result that may not be finite, or that lies at a kink, has no bound"
@@ -50,16 +54,24 @@ def fitted(
         return []
     if tensor.dtype != dtype:
         faults.append(Violation(f"{place} is {tensor.dtype}, not {dtype}"))
-        if tensor.dtype.kind not in "biuf":
+        if tensor.dtype.kind not in "biuf" and tensor.dtype != "bfloat16":
             return []
     return [Reading(place.what, place.index, tensor.astype(dtype, copy=False), place.call)]
 
 
+def telling_share(precisions: Iterable[str]) -> float:
+    """For a case that has these dtypes, or this arithmetic."""
+    return max(TELLING_IN.get(name, TELLING) for name in precisions)
+
+
 def within(
-    pairs: Iterable[tuple[Reading, Ball]], faults: list[Violation], owes_infinities: bool = False
+    pairs: Iterable[tuple[Reading, Ball]],
+    faults: list[Violation],
+    owes_infinities: bool = False,
+    share: float = TELLING,
 ) -> Verdict:
     """Elements outside their balls are added to `faults`. The verdict is conclusive if each tensor's is."""
-    verdicts = [_within(reading, ball, faults, owes_infinities) for reading, ball in pairs]
+    verdicts = [_within(reading, ball, faults, owes_infinities, share) for reading, ball in pairs]
     conclusive = all(one.conclusive for one in verdicts)
     ulps = max((one.ulps or 0.0 for one in verdicts), default=0.0)
     error_ratio = max((one.error_ratio for one in verdicts), default=0.0)
@@ -67,12 +79,15 @@ def within(
     return Verdict(conclusive, ulps if conclusive else None, error_ratio, doubt)
 
 
-def _within(reading: Reading, ball: Ball, faults: list[Violation], owes_infinities: bool) -> Verdict:
+def _within(
+    reading: Reading, ball: Ball, faults: list[Violation], owes_infinities: bool, share: float
+) -> Verdict:
     """Conclusive if the bounds of half the elements tell something."""
     got, known = reading.tensor, ball.is_bounded
-    error, bound = np.asarray(abs(got.astype(np.float64) - ball.mid)), np.asarray(ball.rad * SECOND_ORDER)
+    wide = got.astype(np.float64)
+    error, bound = np.asarray(abs(wide - ball.mid)), np.asarray(ball.rad * SECOND_ORDER)
     is_infinite = np.isinf(ball.mid) & owes_infinities
-    if (outside := (known & ~(error <= bound)) | (is_infinite & (got != ball.mid))).any():
+    if (outside := (known & ~(error <= bound)) | (is_infinite & (wide != ball.mid))).any():
         # An element for each manner of failing, so that one which is waived does not hide another.
         is_finite, is_slight = np.isfinite(got), known & (error <= SLIGHT * abs(ball.mid))
         for manner in (is_finite & ~is_slight, ~is_finite, is_slight):
@@ -85,13 +100,14 @@ def _within(reading: Reading, ball: Ball, faults: list[Violation], owes_infiniti
         return Verdict(conclusive=False, doubt=UNBOUNDED)
     shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
     largest = _scale_of(ball)
-    telling = known & (ball.rad <= TELLING * (largest or SCALE_OF_ZEROS))
+    telling = known & (ball.rad <= share * (largest or SCALE_OF_ZEROS))
     ulps = (
         float(error.max(initial=0, where=telling) / np.spacing(got.dtype.type(largest))) if largest else 0.0
     )
-    return Verdict(
-        bool(2 * (telling | is_infinite).sum() >= telling.size), ulps, float(shares.max(initial=0))
-    )
+    is_told = bool(2 * (telling | is_infinite).sum() >= telling.size)
+    if share > TELLING and largest:
+        is_told &= bool((known & (bound < TELLS_A_FACTOR * abs(ball.mid))).any())
+    return Verdict(is_told, ulps, float(shares.max(initial=0)))
 
 
 def _scale_of(ball: Ball) -> float:
@@ -99,7 +115,8 @@ def _scale_of(ball: Ball) -> float:
     logits."""
     p, known = ball.precision, ball.is_bounded
     largest, widest = (float(x.max(initial=0, where=known)) for x in (abs(ball.mid), ball.rad))
-    is_noise = largest * p.unit <= widest * 2.0**-52 and widest * p.unit > p.floor
+    unit = p.storage.unit if p.storage and p.unit else p.unit
+    is_noise = largest * unit <= widest * 2.0**-52 and widest * unit > p.floor
     return 0.0 if is_noise else largest
 
 

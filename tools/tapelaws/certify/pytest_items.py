@@ -61,7 +61,7 @@ class Session:
         self._waivers = read_waivers(Path(options.tapelaws_waivers)) if options.tapelaws_waivers else []
         how = (options.tapelaws_timeout, options.tapelaws_in_process, tuple(options.tapelaws_load))
         self._address = Address(options.tapelaws_backend, options.tapelaws_command, *how)
-        self._subject = Subject(stack.enter_context(self._address.opened()))
+        self._subject = Subject(stack.enter_context(self._address.opened()), options.tapelaws_dtype)
         if not any(law.supported_families(self._subject) for law in chosen() if law.kind):
             raise InvalidArgument("the backend supports none of the laws, so nothing would be checked")
         self._folder = Path(options.tapelaws_failures).absolute()

@@ -21,6 +21,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("seed", "the seed of certify's cases (default: 0)", metavar="N", type=int, default=0)
     sizes = ("small", "large", "huge")
     add("size", "small, large (default) or huge", metavar="S", default="large", choices=sizes)
+    add("dtype", "all the cases of this dtype, and no others", metavar="D", **repeated)
     add("timeout", "seconds for the backend to answer a case", metavar="S", type=float)
     add("in-process", "run the backend in pytest's process, for a debugger", action="store_true")
     add("waivers", "a TOML file of known failures", metavar="F")

@@ -7,11 +7,12 @@ import numpy as np
 
 from tapelaws.laws.textbook import options_of, rate_at, rate_of
 from tapelaws.model.balls import ULPS, Ball, Precision
+from tapelaws.model.error_models import ErrorModel
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, Rate, RuleSpec, Schedule, Spec
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.optimizers.bounded_step import BoundedStep
 from tapelaws.model.refusals import Unsupported
-from tapelaws.model.tensors import Slot
+from tapelaws.model.tensors import Slot, widened_dtype
 from tapelaws.reference.parameters import Scaler
 
 
@@ -40,8 +41,9 @@ def spec_of(spec: Spec, k: int) -> RuleSpec:
 
 
 class _Run:
-    def __init__(self, case: OptimizerCase) -> None:
-        self.precision = Precision.rounding(case.dtype, rescaled=False)
+    def __init__(self, case: OptimizerCase, model: ErrorModel) -> None:
+        self.precision = Precision.rounding(case.dtype, rescaled=False, model=model)
+        self.of_scalars = self.precision.in_dtype(widened_dtype(case.dtype))
         self.params = [self.precision.given(p) for p in case.params]
         specs = [spec_of(case.spec, k) for k in range(len(case.params))]
         self.members = self.saved = [Member(spec, rate_of(spec, k)) for k, spec in enumerate(specs)]
@@ -85,16 +87,16 @@ class _Run:
 
     def _rate(self, one: Member) -> Ball:
         if not isinstance(one.rate, Schedule):
-            return self.precision.constant(one.rate) * self.precision.constant(one.factor)
+            return self.of_scalars.constant(one.rate) * self.of_scalars.constant(one.factor)
         # A schedule's terms are of the size of its peak, which is taken to be 1 or the learning rate itself.
         rate = float(rate_at(one.rate, one.position)) * one.factor
         roundings = 2 * ULPS["pow"] + 2 * one.position
-        return self.precision.given(rate).widened(roundings * self.precision.unit * max(rate, 1))
+        return self.of_scalars.given(rate).widened(roundings * self.precision.unit * max(rate, 1))
 
 
-def enclosures(case: OptimizerCase) -> tuple[list[list[Ball]], list[float]]:
+def enclosures(case: OptimizerCase, model: ErrorModel) -> tuple[list[list[Ball]], list[float]]:
     with np.errstate(all="ignore"):
-        run, params, scales = _Run(case), [], []
+        run, params, scales = _Run(case, model), [], []
         for call in case.calls:
             run.perform(call)
             params.append(run.params)

@@ -1,16 +1,21 @@
 """The levels, for one optimizer case."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from tapelaws.certify.judging import Reading, alike, fitted, within
+import numpy as np
+
+from tapelaws.certify.judging import TELLS_A_FACTOR, Reading, alike, fitted, telling_share, within
 from tapelaws.certify.step_bounds import enclosures, spec_of
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.laws.expect import Mismatch, Place, Violation, expect, expect_none
 from tapelaws.laws.readings import left_alone, without_reloads
+from tapelaws.model.balls import Ball
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RoutedSpec
 from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS, full_options
 from tapelaws.model.refusals import Refusal
+from tapelaws.model.tensors import HALF_DTYPES
 
 
 def owed(case: OptimizerCase, result: OptimizerResult) -> list[Reading]:
@@ -33,10 +38,13 @@ def _readings(case: OptimizerCase, result: OptimizerResult, faults: list[Violati
     ]
 
 
-def _in_bounds(case: OptimizerCase, result: OptimizerResult) -> Verdict:
-    (balls, scales), faults, outside = enclosures(case), list[Violation](), list[Violation]()
+def _in_bounds(subject: Subject, case: OptimizerCase, result: OptimizerResult) -> Verdict:
+    (balls, scales), faults, outside = enclosures(case, subject.model), list[Violation](), list[Violation]()
     readings = _readings(case, result, faults)
-    verdict = within([(one, balls[one.call or 0][one.index]) for one in readings], outside)
+    pairs = [(one, balls[one.call or 0][one.index]) for one in readings]
+    verdict = within(pairs, outside, share=telling_share([case.dtype]))
+    if case.dtype in HALF_DTYPES and (told := list(_moves_told(case, pairs))):
+        verdict = replace(verdict, conclusive=2 * sum(told) >= len(told))
     # The first wrong step corrupts the later ones.
     mismatches = [one for one in outside if isinstance(one, Mismatch)]
     faults += (one for one in mismatches if one.place.call == mismatches[0].place.call)
@@ -46,8 +54,18 @@ def _in_bounds(case: OptimizerCase, result: OptimizerResult) -> Verdict:
     return verdict
 
 
+def _moves_told(case: OptimizerCase, pairs: list[tuple[Reading, Ball]]) -> Iterator[bool]:
+    """A step may be within a few 16-bit roundings of the parameter, and then to take none would pass. So each
+    ball is measured against how far its parameter has come."""
+    for reading, ball in pairs:
+        moves = abs(ball.mid - case.params[reading.index].astype(np.float64))
+        farthest = moves.max(initial=0, where=ball.is_bounded)
+        if farthest or not ball.is_bounded.all():
+            yield bool(2 * (ball.rad <= TELLS_A_FACTOR * farthest).sum() >= ball.rad.size)
+
+
 def correct(subject: Subject, case: OptimizerCase) -> Verdict:
-    verdict = _in_bounds(case, subject.answer(case))
+    verdict = _in_bounds(subject, case, subject.answer(case))
     try:
         _expect_same_as_twins(subject, case)
     except Mismatch:
@@ -100,7 +118,7 @@ def other_fits(subject: Subject, cases: list[OptimizerCase]) -> list[str]:
         try:
             for case, spec, result in zip(cases, specs, results, strict=True):
                 changed = replace(spec, dialect=dialect, options={**spec.options, **changes})
-                _in_bounds(replace(case, spec=changed), result)
+                _in_bounds(subject, replace(case, spec=changed), result)
         except (Violation, Refusal):
             return False
         return True

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.certify.judging import Reading, alike, fitted, within
+from tapelaws.certify.judging import Reading, alike, fitted, telling_share, within
 from tapelaws.certify.ties import are_shares_judged, broken_shares
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
@@ -56,15 +56,17 @@ def _readings(case: TapeCase, result: TapeResult, faults: list[Violation]) -> li
 
 
 def correct(subject: Subject, case: TapeCase) -> Verdict:
-    result, balls, faults = subject.answer(case), enclosure(case), list[Violation]()
+    result, balls, faults = subject.answer(case), enclosure(case, subject.model), list[Violation]()
     readings = _readings(case, result, faults)
     bounds: dict[str, Any] = {"value": balls.values, "gradient": balls.grads}
-    bounds |= {_READ_AS[name]: by_any_rules(case, name) for name in case.directions}
+    bounds |= {_READ_AS[name]: by_any_rules(case, name, subject.model) for name in case.directions}
     pairs = [(one, bounds[one.what][one.index]) for one in readings]
-    verdict = within(pairs, faults, owes_infinities=_is_lone_masking_op(case))
-    faults += broken_shares(case, readings)
+    has_products = any(node.args and op_of(node).samples.spanning for node in case.nodes)
+    share = telling_share({case.dtype, *case.dtypes, *[subject.model.arithmetic.name] * has_products})
+    verdict = within(pairs, faults, _is_lone_masking_op(case), share)
+    faults += broken_shares(case, readings, subject.model)
     if are_shares_judged(case):  # A tie leaves each gradient open, and their sum is what is owed.
-        verdict = replace(verdict, conclusive=within(pairs[:1], []).conclusive)
+        verdict = replace(verdict, conclusive=within(pairs[:1], [], share=share).conclusive)
     expect_none(_earlier(case, result, balls) + faults if faults else [])
     return verdict if readings else Verdict(conclusive=False)
 

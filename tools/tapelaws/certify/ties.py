@@ -13,7 +13,8 @@ from tapelaws.laws.twins import passes
 from tapelaws.model import shapes
 from tapelaws.model.balls import ULPS, Precision
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.tensors import Array
+from tapelaws.model.error_models import ErrorModel, narrowing_to
+from tapelaws.model.tensors import Array, widened_dtype
 from tapelaws.ops.registry import op_of
 
 _NOUNS = {"max": "maximum"}
@@ -53,15 +54,18 @@ def are_shares_judged(case: TapeCase) -> bool:
     return group == "sums" or (group == "elements" and are_alike)
 
 
-def broken_shares(case: TapeCase, readings: Sequence[Reading]) -> Iterator[Violation]:
+def broken_shares(case: TapeCase, readings: Sequence[Reading], model: ErrorModel) -> Iterator[Violation]:
     if not (lone := _lone_choice(case)):
         return
     (k, g), node, op = lone, case.nodes[lone[0]], op_of(case.nodes[lone[0]])
     grads = {one.index: one.tensor for one in readings if one.what == "gradient" and one.index in node.args}
     if grads.keys() != set(node.args):
         return
-    precision = Precision.rounding(case.dtype, rescaled=True)
+    precision = Precision.rounding(widened_dtype(case.dtype), rescaled=True, model=model)
     shares = [precision.given(part).rounded(2 * ULPS["div"]) for part in grads.values()]
+    if to := narrowing_to(case.dtype):
+        # The count, its reciprocal and the share may each be rounded. So may a share that has become zero.
+        shares = [share.widened(3 * to.unit * share.size + to.floor) for share in shares]
     whole = precision.given(g)
     if op.samples.group == "sums":
         total = shares[0].sum(shapes.reduced_axes(shares[0].mid.ndim, node.fields.get("axes")))
@@ -70,6 +74,7 @@ def broken_shares(case: TapeCase, readings: Sequence[Reading]) -> Iterator[Viola
     else:
         total = reduce(add, (share.sum_to(()) for share in shares))
         whole = whole.sum_to(()).rounded(2 * ULPS["div"])
+        whole = whole.widened(3 * to.unit * whole.mass) if to else whole
     is_apart = abs(total.mid.ravel() - whole.mid.ravel()) > total.rad.ravel() + whole.rad.ravel()
     for element in np.flatnonzero(is_apart)[:1]:
         part = f"element {element}" if whole.shape == g.shape else "all"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
 from tapelaws.checking.notation import Notation
 from tapelaws.drivers.tapes import play
@@ -36,7 +37,7 @@ def guess_from_numbers(expected: Any, got: Any) -> str | None:
     with np.errstate(all="ignore"):
         if (right == wrong).all():
             return "only the sign of a zero is wrong"
-        if (wrong == 0).all() and (np.abs(right) < np.finfo(wrong.dtype).smallest_normal).all():
+        if (wrong == 0).all() and (np.abs(right) < finfo(wrong.dtype).smallest_normal).all():
             return "subnormals are flushed to zero"
         if (np.abs(right - wrong) <= FEW_ULPS * np.spacing(np.abs(right))).all():
             return "the right terms, rounded in another order or at other points"

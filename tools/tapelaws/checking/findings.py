@@ -9,11 +9,11 @@ from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, sp
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import FEATURES, Case
 from tapelaws.model.refusals import Refusal
-from tapelaws.model.tensors import DTYPES
+from tapelaws.model.tensors import ALL_DTYPES
 
 # These change where a fault sets in, more than which fault it is.
 _CIRCUMSTANCES = {
-    *(*DTYPES, "seed", "no ops", "several ops", "steps >= {}", "parameters >= {}"),
+    *(*ALL_DTYPES, "seed", "no ops", "several ops", "steps >= {}", "parameters >= {}"),
     *("rank >= 2", "rank >= 3", "rank >= 4"),
 }
 # What a kernel makes of a shape that it cannot handle may show in any op, and as any wrong number.

@@ -51,6 +51,10 @@ class Family(NamedTuple):
     topic: str = ""
     """If it has one, it is a situation of the covering design, and one judged case is all that it needs."""
     size: str = SIZES[0]
+    half: str = ""
+    """The 16-bit dtype that it is there for, if any."""
+    share: float = 1
+    """Of its cases, those that are run."""
 
 
 @dataclass(frozen=True)

@@ -73,9 +73,10 @@ class _Families:
             outcome.unjudged += sorted(run.declined_dtypes - run.answered_dtypes - {""})
 
     def _put_through(self, situation: Family) -> Coverage | None:
-        """None if the op cannot be in that situation."""
+        """None if the op cannot be in that situation, or it is not in the sample."""
         run, plan, tally = self._run, self._run.plan, self._run.outcome.first
-        lot = random.Random(f"{plan.seed} {run.law.id} {situation.name}").random()
+        if (lot := self._lot_of(situation) / situation.share) >= 1:
+            return None
         if SIZES.index(situation.size) > SIZES.index(plan.size):
             return "left out by --size"
         if lot >= plan.scale:
@@ -99,6 +100,9 @@ class _Families:
             return "needs a newer library"
         return "declined" if tally.declined > before.declined else "inconclusive"
 
+    def _lot_of(self, family: Family) -> float:
+        return random.Random(f"{self._run.plan.seed} {self._run.law.id} {family.name}").random()
+
     def _examine(self, situation: Family, cases: int) -> Verdict | None:
         """Gives the verdict on the last case."""
         run, verdict = self._run, None
@@ -109,8 +113,11 @@ class _Families:
 
     def _draw_family(self, family: Family) -> None:
         run, outcome = self._run, self._run.outcome
+        draws = family.cases * run.plan.scale / cases_a_draw(run.law, run.subject)
+        usual = math.ceil(draws) if family.share == 1 else int(draws * family.share + self._lot_of(family))
+        if not usual:
+            return
         sampler, before = sampler_of(family, run.law, run.subject, run.plan.seed), replace(outcome.first)
-        usual = math.ceil(family.cases * run.plan.scale / cases_a_draw(run.law, run.subject))
         for index in range(run.plan.examples or usual):
             if not self._draw(sampler) and index == 0:
                 del self._draws[sampler]

@@ -1,5 +1,6 @@
 """The backend that is being judged, and what is known of it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,10 +14,11 @@ from tapelaws.checking.traits import are_among, in_full
 from tapelaws.laws.twins import leaf
 from tapelaws.model.backend import FEATURES, Backend, Case, Hello
 from tapelaws.model.cases import Backward, Node, TapeCase
+from tapelaws.model.error_models import ErrorModel, arithmetic_named
 from tapelaws.model.optimizers import OPTIMIZERS
-from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable, Unsupported, located
+from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable, Unsupported, located, no_such
 from tapelaws.model.shard_cases import LAYOUTS
-from tapelaws.model.tensors import DTYPES, PROFILES, Profile, same_bits
+from tapelaws.model.tensors import ALL_DTYPES, HALF_DTYPES, PROFILES, Dtype, Profile, same_bits
 from tapelaws.ops.registry import OPS
 from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.strategies.scope import Scope
@@ -25,13 +27,22 @@ REFERENCE = ReferenceBackend()
 
 
 class Subject:
-    def __init__(self, backend: Backend) -> None:
-        self.backend, self._hello = backend, backend.hello()
+    def __init__(self, backend: Backend, dtypes: Sequence[str] = ()) -> None:
+        """`dtypes` are those that the user has asked for, if any."""
+        self.backend, self._hello, self.asked_dtypes = backend, backend.hello(), tuple(dtypes)
+        for dtype in dtypes:
+            if dtype not in ALL_DTYPES:
+                raise InvalidArgument(no_such("dtype", dtype, ALL_DTYPES))
+            if dtype not in self._hello.dtypes:
+                raise InvalidArgument(
+                    f"{self._hello.name} has no {dtype}: its hello lists {', '.join(self._hello.dtypes) or 'no dtype'}"
+                )
+        self.model = ErrorModel(arithmetic_named(self._hello.arithmetic))
         self.limits = limits_of(self._hello)
         with located("limits.without"):
             self._avoided = [in_full(traits) for traits in self.limits.without]
             for traits in self._avoided:
-                if len(traits) == 1 and traits <= {*OPS, *OPTIMIZERS, *DTYPES, *FEATURES, *LAYOUTS}:
+                if len(traits) == 1 and traits <= {*OPS, *OPTIMIZERS, *ALL_DTYPES, *FEATURES, *LAYOUTS}:
                     raise InvalidArgument(f"leave {min(traits)!r} out of the hello instead")
         self.raised: list[Refusal] = []
         """What the backend has raised. Any other exception in a judge is our own."""
@@ -73,8 +84,16 @@ class Subject:
     def scope(self) -> Scope:
         """Its profiles are those under which a long sum or product has the reference's bits, if any."""
         scope = Scope.of(self._hello, self.limits)
+        if self.asked_dtypes:
+            scope = replace(scope, dtypes=tuple(one for one in scope.dtypes if one in self.asked_dtypes))
         followed = tuple(profile for profile in PROFILES if self._follows(scope, profile))
         return replace(scope, profiles=followed or ("strict",))
+
+    @property
+    def sampled_dtypes(self) -> list[Dtype]:
+        """Beside a wider dtype, one of 16 bits gets only some of its cases, unless it is asked for."""
+        is_full = self.asked_dtypes or self.scope.is_half
+        return [] if is_full else [dtype for dtype in self.scope.dtypes if dtype in HALF_DTYPES]
 
     def _follows(self, scope: Scope, profile: Profile) -> bool:
         op = next((op for op in ("sum", "matmul") if scope.has("leaf", op)), None)

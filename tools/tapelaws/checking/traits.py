@@ -15,7 +15,7 @@ from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.model.shapes import MAX_RANK
 from tapelaws.model.shard_cases import LAYOUTS
-from tapelaws.model.tensors import DTYPES, Array
+from tapelaws.model.tensors import ALL_DTYPES, Array
 from tapelaws.ops.registry import OPS
 
 Traits: TypeAlias = frozenset[str]
@@ -107,7 +107,7 @@ def in_full(traits: Iterable[str]) -> Traits:
 def _facts_about(owner: str) -> list[str]:
     if owner in OPTIMIZERS:
         return ["", *(name + ending for name in OPTIMIZERS[owner].defaults for ending in ("", "="))]
-    facts = [*DTYPES, *FEATURES, *LAYOUTS, *_OF_CASES, *_COUNTED]
+    facts = [*ALL_DTYPES, *FEATURES, *LAYOUTS, *_OF_CASES, *_COUNTED]
     if owner:
         fields = [name + ending for name in OPS[owner].fields for ending in ("", "=", " < 0", " > 1")]
         facts = ["", *OF_SHAPES, *OF_WIRING, *OF_ELEMENTS, "tie", *OF_LISTS, *fields]

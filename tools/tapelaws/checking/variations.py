@@ -65,6 +65,7 @@ _OTHER_SHAPES: tuple[Callable[[Array], Array], ...] = (
 
 
 def _other_dtype(dtype: Dtype) -> Dtype:
+    """Never one of 16 bits: a fault that both of those have may be absent from the wider ones."""
     return "float64" if dtype == "float32" else "float32"
 
 

@@ -30,7 +30,7 @@ def subject_at(address: Address) -> Subject:
     """A process keeps its backend open from one piece of work to the next, since starting one is slow."""
     if address not in _subjects:
         close_backend()
-        _subjects[address] = Subject(_open_backend.enter_context(address.opened()))
+        _subjects[address] = Subject(_open_backend.enter_context(address.opened()), address.dtypes)
     return _subjects[address]
 
 

@@ -119,7 +119,8 @@ def address_in(options: argparse.Namespace) -> Address:
     """`--backend` has a default, which gives way to a command."""
     command = getattr(options, "command", None)
     name = None if command and options.backend == "cpu" else options.backend
-    return Address(name, command, options.timeout, options.in_process, tuple(options.load))
+    dtypes = tuple(getattr(options, "dtype", ()))
+    return Address(name, command, options.timeout, options.in_process, tuple(options.load), dtypes)
 
 
 def add_law_options(parser: Parser, example: str) -> None:

@@ -19,6 +19,7 @@ from tapelaws.cli.sessions import (
 )
 from tapelaws.formats.files import write_atomically
 from tapelaws.model.refusals import InvalidArgument
+from tapelaws.model.tensors import ALL_DTYPES
 
 if TYPE_CHECKING:
     from tapelaws.certify.certificate import Certificate
@@ -43,6 +44,12 @@ def add_arguments(parser: Parser) -> None:
     parser.add("--scale X", "run this many times the usual cases", above_zero, 1)
     sizes = "small leaves out the axes past 65,536, and huge adds tensors of over 2^24 elements"
     parser.add("--size S", sizes, None, "large", choices=("small", "large", "huge"))
+    parser.add(
+        "--dtype D",
+        "all the cases of this dtype, and no others (default: all of float32 and float64, and a sample of bfloat16 and float16)",
+        default=[],
+        choices=ALL_DTYPES,
+    )
     parser.add("--waivers F", "known failures, in a TOML file such as --write-waivers makes", Path)
     parser.add("--write-waivers F", "add to F a waiver for each finding of this run", Path)
     add_law_options(parser, "op.*")
@@ -94,7 +101,9 @@ def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
     from tapelaws.cli.progress import LawsInProgress
 
     name = f"{options.backend}@{options.device}" if options.device else options.backend
-    address = Address(name, options.command, options.timeout, options.in_process, tuple(options.load))
+    address = Address(
+        name, options.command, options.timeout, options.in_process, tuple(options.load), tuple(options.dtype)
+    )
     names = [law.id for law in chosen(*options.law)]
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     waivers = read_waivers(options.waivers) if options.waivers else []

@@ -7,6 +7,7 @@ from tapelaws.cli.arguments import Parser, add_backend, add_command, add_isolati
 from tapelaws.cli.searches import add_search_options, searched
 from tapelaws.cli.sessions import printable, running_laws, warn_of_unknown_names
 from tapelaws.model.refusals import InvalidArgument
+from tapelaws.model.tensors import ALL_DTYPES
 from tapelaws.search import Outcome
 
 if TYPE_CHECKING:
@@ -21,6 +22,12 @@ def add_arguments(parser: Parser) -> None:
     which = "the laws of check, or those of certify (default: bitwise on our backends, else correct)"
     parser.add("--level", which, choices=("bitwise", "correct"))
     parser.add("--law GLOB", "only these laws", default=[])
+    parser.add(
+        "--dtype D",
+        "at the level correct, only this dtype (default: float32 and float64)",
+        default=[],
+        choices=ALL_DTYPES,
+    )
     parser.add("--cases N", "cases in a trial", positive, 200)
     parser.add("--unsteered", "vary the tapes blindly, and not towards large errors")
 
@@ -36,11 +43,14 @@ def execute(options: argparse.Namespace) -> int:
         level = options.level or ("bitwise" if address.is_ours else "correct")
         if level == "bitwise" and not address.is_ours:
             raise InvalidArgument("only our own backends can be hunted bit for bit; use --level correct")
+        if level == "bitwise" and options.dtype:
+            raise InvalidArgument("--dtype is for --level correct")
         choice = choice_of_laws(subject, level, options.law, options.out)
         if not choice["laws"]:
             raise InvalidArgument("the backend supports none of these laws")
         settings = {"backend": address.name, "command": address.command, "level": level}
         settings |= {"cases": options.cases, "steered": not options.unsteered}
+        settings |= {"dtypes": sorted({*options.dtype})} if options.dtype else {}
         with workers(options.jobs, options.scheduler) as pool:
             hunt = Hunt(options.trials, pool, address, choice)
             outcome = searched(options, hunt, {}, choice["laws"], findings.take, **settings)

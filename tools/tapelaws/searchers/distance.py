@@ -15,10 +15,12 @@ from tapelaws.model.cases import TapeCase
 def distance(subject: Subject, case: TapeCase) -> float:
     """The largest over all elements, for a tape that the backend has passed."""
     result = subject.answer(case)
-    balls, largest = enclosure(case), 0.0
+    balls, largest = enclosure(case, subject.model), 0.0
     for mine, other in zip(owed(case, result), owed(case, REFERENCE.run(case)), strict=True):
         ball = balls.values[mine.index] if mine.what == "value" else balls.grads[mine.index]
         with np.errstate(all="ignore"):
-            shares = np.asarray(abs(mine.tensor.astype(np.float64) - other.tensor) / ball.rad)
+            shares = np.asarray(
+                abs(mine.tensor.astype(np.float64) - other.tensor.astype(np.float64)) / ball.rad
+            )
         largest = max(largest, float(shares.max(initial=0, where=ball.is_bounded & np.isfinite(shares))))
     return largest

@@ -27,7 +27,7 @@ from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.refusals import our_own_code
-from tapelaws.model.tensors import DTYPES
+from tapelaws.model.tensors import ALL_DTYPES
 from tapelaws.search import TrialResult
 from tapelaws.searchers.distance import distance
 from tapelaws.searchers.steering import Enough, Measured, climb
@@ -58,7 +58,8 @@ class _Trial:
         law = law_of_check(settings.law) if settings.level == "bitwise" else law_of_certify(settings.law)
         plan = Plan(self.seed, effort=SHRINKING_EFFORT, most_findings=1)
         self.run, self.error_ratio = Run(law.at_level(law.lowest), subject, plan), 0.0
-        self.families = [family for family in law.supported_families(subject) if family.size == "small"]
+        families = (one for one in law.supported_families(subject) if one.half not in subject.sampled_dtypes)
+        self.families = [family for family in families if family.size == "small"]
         # A trial may have fewer cases than there are families.
         random.Random(self.seed).shuffle(self.families)
         self.wanted = _share(settings.cases, sum(family.cases for family in self.families))
@@ -165,6 +166,6 @@ def _excess(error: Exception) -> float:
 
 def _cause(finding: Finding) -> str:
     """What is wrong, and the traits that it needs, whichever law has found it."""
-    error, traits = finding.shrunk.error, in_brief(finding.cause.traits - set(DTYPES))
+    error, traits = finding.shrunk.error, in_brief(finding.cause.traits - set(ALL_DTYPES))
     what = error.place.what.rstrip(" 0123456789") if isinstance(error, Mismatch) else type(error).__name__
     return f"{what} with {', '.join(traits)}" if traits else f"{what} in {finding.law}"

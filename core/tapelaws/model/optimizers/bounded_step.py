@@ -1,4 +1,4 @@
-"""One step on balls. A backend may work out every scalar in the tensors' dtype."""
+"""One step on balls. A backend may work out every scalar in the tensors' dtype, but not in 16 bits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from tapelaws.model.balls import ULPS, Ball
 
 # A step is a product of up to five factors, which may be grouped in any way.
 REGROUPINGS = 4
+# Its scalars may meet a 16-bit tensor one by one, which takes two roundings each.
+SCALARS_APART = 4
 
 
 @dataclass
@@ -20,13 +22,14 @@ class BoundedStep:
     kept: dict[str, Ball]
     t: int
     lr: Ball
+    """In the precision of the scalars."""
     o: SimpleNamespace
 
     def number(self, value: float) -> Ball:
-        return self.g.precision.constant(value)
+        return self.lr.precision.constant(value)
 
     def held(self, name: str, fresh: float = 0) -> Ball:
-        return self.kept.get(name) or self.number(fresh) * self.g.precision.given(np.ones(self.g.shape))
+        return self.kept.get(name) or self.g.precision.given(np.ones(self.g.shape)) * self.number(fresh)
 
     def keep(self, name: str, value: Ball) -> Ball:
         self.kept[name] = value.settled()
@@ -36,6 +39,8 @@ class BoundedStep:
         """It may also be held + (x - held) (1 - decay), with three roundings of the size of both."""
         held = self.held(name)
         blend = held * self.number(decay) + x * (1 - self.number(decay))
+        if storage := x.precision.storage:
+            blend = blend.widened(storage.unit * (1 - decay) * (3 * held.size + x.size))
         return self.keep(name, blend.widened(3 * x.precision.unit * (held.size + x.size)))
 
     def root(self, x: Ball) -> Ball:
@@ -62,4 +67,8 @@ class BoundedStep:
             p = p * (1 - self.lr * self.number(self.o.weight_decay))
         elif self.o.weight_decay:
             self.g = self.g + p * self.number(self.o.weight_decay)
-        return (p - descent(self).rounded(REGROUPINGS)).settled()
+        step = descent(self).rounded(REGROUPINGS)
+        if storage := p.precision.storage:
+            of_parts = (step.terms - 1) * (p.size + step.mass)
+            step = step.widened(storage.unit * (SCALARS_APART * step.size + of_parts))
+        return (p - step).settled()

@@ -21,6 +21,7 @@ from tapelaws.ops.kit import (
     picked,
 )
 from tapelaws.ops.library.log_softmax import log_probabilities
+from tapelaws.ops.library.mean import averaged, by_count
 from tapelaws.ops.library.softmax import through_maximum
 
 REDUCTIONS = ("mean", "sum", "none")
@@ -166,11 +167,11 @@ def _(
         losses = (1 - smoothing) * losses - smoothing * lp.sum([-1]) / logits.shape[1]
         probabilities = probabilities * wanted.sum([-1])
     losses = losses.where(counts, losses.masked())
-    value = losses.moved(np.ravel) if reduction == "none" else losses.sum([0, 1], keepdims=False) / count
+    value = losses.moved(np.ravel) if reduction == "none" else averaged(losses, [0, 1], count, keepdims=False)
 
     def vjp(g: Ball) -> list[Ball]:
         sent = through_maximum(
-            (probabilities - wanted) * (g.moved(lambda part: part.reshape(-1, 1)) / count), logits
+            (probabilities - wanted) * by_count(g.moved(lambda part: part.reshape(-1, 1)), count), logits
         )
         return [sent.where(counts, sent.masked())]
 

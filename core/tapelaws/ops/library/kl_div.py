@@ -1,9 +1,10 @@
+from math import prod
 from typing import Any
 
 import mpmath
 import numpy as np
 
-from tapelaws.ops.kit import Array, Tensor, elementwise, op, shapes
+from tapelaws.ops.kit import Array, Tensor, bounded_in_16_bits_as, elementwise, op, shapes
 
 
 def _meaning(log_probabilities: Array, targets: Array) -> Any:
@@ -30,3 +31,10 @@ def _(g: Tensor, y: Tensor, log_probabilities: Tensor, targets: Tensor) -> tuple
     """-t * q to x, then ((log(t) + 1) - x) * q to t, with q = g / N."""
     each = g / targets.shape[0]
     return -targets * each, ((targets.log() + 1) - log_probabilities) * each
+
+
+@bounded_in_16_bits_as(kl_div)
+def _(log_probabilities: Tensor, targets: Tensor) -> Tensor:
+    """Through a mean, whose sum and count may not overflow."""
+    terms = targets.equal(0).where(0, targets * targets.log() - targets * log_probabilities)
+    return terms.mean() * prod(targets.shape[1:]) if targets.size else terms.sum() / targets.shape[0]

@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 
 from tapelaws.ops.kit import Array, Ball, Bounded, Tensor, op, rows, shapes
+from tapelaws.ops.library.mean import averaged
 
 
 def _meaning(x: Array, weight: Array, bias: Array, eps: float) -> Any:
@@ -39,7 +40,7 @@ def _(g: Tensor, y: Tensor, x: Tensor, weight: Tensor, bias: Tensor, eps: float)
 @layer_norm.bound
 def _(x: Ball, weight: Ball, bias: Ball, eps: float) -> Bounded:
     def row_means(terms: Ball) -> Ball:
-        return terms.sum([-1]) / x.shape[-1]
+        return averaged(terms, [-1], x.shape[-1])
 
     d = x - row_means(x)
     scale = x.precision.given(1) / (row_means(d * d) + x.precision.constant(eps)).root()

@@ -1,4 +1,5 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,23 @@ def _(g: Tensor, y: Tensor, x: Tensor, axes: Integers | None, keepdims: bool) ->
 def mean_of_balls(
     x: Ball, axes: Integers | None = None, keepdims: bool = False
 ) -> tuple[Ball, Callable[[Ball], list[Ball]]]:
-    count, total = terms_in_each(x.shape, axes), x.sum(shapes.reduced_axes(x.mid.ndim, axes), keepdims)
-    value = (total / count).widened(count * x.precision.floor)  # Each term may be divided, and underflow.
-    return value, lambda g: [spread_ball(g / count, x.shape, axes)]
+    count = terms_in_each(x.shape, axes)
+    value = averaged(x, shapes.reduced_axes(x.mid.ndim, axes), count, keepdims)
+    value = value.widened(count * x.precision.floor)  # Each term may be divided, and underflow.
+    return value, lambda g: [spread_ball(by_count(g, count), x.shape, axes)]
+
+
+def by_count(x: Ball, count: int) -> Ball:
+    """In 16 bits the count or its reciprocal may be rounded first. The count may not overflow."""
+    share, storage = x / count, x.precision.storage
+    return share.widened(max(storage.unit, storage.floor * count) * share.size) if storage else share
+
+
+def averaged(x: Ball, axes: Sequence[int], count: int, keepdims: bool = True) -> Ball:
+    """A sum over a count. In 16 bits the sum may be rounded too, but it may not overflow either."""
+    p = x.precision
+    if not p.storage:
+        return x.sum(axes, keepdims) / count
+    in_float32 = replace(p, model=replace(p.model, stores_each_step=False))
+    total = replace(x, precision=in_float32).sum(axes, keepdims).narrowed(replace(p.storage, largest=np.inf))
+    return by_count(replace(total, precision=p), count)

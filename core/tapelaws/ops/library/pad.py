@@ -35,7 +35,12 @@ def _meaning(x: Array, axis: int, before: int, after: int, mode: str, value: flo
     return np.pad(x, widths, mode, **{"constant_values": value} if mode == "constant" else {})  # type: ignore[call-overload, no-any-return]
 
 
-@op(samples=movement(_draw), meaning=_meaning, exact=True, shape=_shape)
+_SAMPLES = movement(_draw).but(
+    long_sums=lambda n: [([(2, 3)], {"axis": 1, "before": 1, "after": n, "mode": "edge"})]
+)
+
+
+@op(samples=_SAMPLES, meaning=_meaning, exact=True, shape=_shape)
 def pad(
     x: Tensor, *, axis: int, before: int, after: int, mode: str = "constant", value: float = 0.0
 ) -> Tensor:

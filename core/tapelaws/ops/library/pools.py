@@ -9,7 +9,19 @@ from typing import Any
 import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument, ShapeMismatch
-from tapelaws.ops.kit import Array, Choices, Drawn, Integers, Samples, Shape, Tensor, bounded_as, op, shapes
+from tapelaws.ops.kit import (
+    Array,
+    Choices,
+    Drawn,
+    Integers,
+    Samples,
+    Shape,
+    Tensor,
+    bounded_as,
+    bounded_in_16_bits_as,
+    op,
+    shapes,
+)
 from tapelaws.ops.windows import drawn_per_axis, lies_within, per_axis, read_at, remainders, taps_and_outputs
 
 
@@ -135,7 +147,9 @@ bounded_as(max_pool)(max_of_windows)  # It allows any share of a tie.
 
 
 @op(
-    samples=_samples(flags=("ceil_mode", "count_include_pad")),
+    samples=_samples(flags=("ceil_mode", "count_include_pad")).but(
+        long_sums=lambda n: [([(1, 2, n)], {"kernel": (n,)})]
+    ),
     meaning=lambda x, **fields: _of_each_window(
         lambda window, padded: window.sum() / (padded if fields["count_include_pad"] else window.size),
         x,
@@ -155,11 +169,22 @@ def avg_pool(
 ) -> Tensor:
     """PyTorch's `avg_pool1d` and `avg_pool2d`: one sum over each padded window, divided by its count. What
     `ceil_mode` adds beyond the padding never counts."""
-    windows, places, shape = _windows(
-        x, 0, kernel=kernel, stride=stride, padding=padding, ceil_mode=ceil_mode
-    )
-    margin = np.array(per_axis(x.shape, padding=padding)["padding"]) * count_include_pad
-    counts = (
-        lies_within(places + margin, (x.shape[2:] + 2 * margin).tolist()).reshape(windows.shape[2:]).sum(0)
+    windows, counts, shape = _counted(
+        x, count_include_pad, kernel=kernel, stride=stride, padding=padding, ceil_mode=ceil_mode
     )
     return (windows.sum(2) / x.new_tensor(counts)).reshape(shape)
+
+
+def _counted(x: Tensor, count_include_pad: bool, **fields: Any) -> tuple[Tensor, Array, Shape]:
+    """As `_windows`, with each window's count in place of its places."""
+    windows, places, shape = _windows(x, 0, **fields)
+    margin = np.array(per_axis(x.shape, padding=fields["padding"])["padding"]) * count_include_pad
+    are_counted = lies_within(places + margin, (x.shape[2:] + 2 * margin).tolist())
+    return windows, are_counted.reshape(windows.shape[2:]).sum(0), shape
+
+
+@bounded_in_16_bits_as(avg_pool)
+def _(x: Tensor, **fields: Any) -> Tensor:
+    """Through a mean, whose sum and count may not overflow."""
+    windows, counts, shape = _counted(x, **fields)
+    return (windows.mean(2) * x.new_tensor(windows.shape[2] / counts)).reshape(shape)

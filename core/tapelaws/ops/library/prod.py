@@ -19,12 +19,16 @@ from tapelaws.ops.library.sum import as_rows, in_numpy
 
 MOST_BITS = 28
 """In a sample, the sizes of all factors above 1, or all below, multiply to at most 2 to this power."""
+MOST_BITS_IN_FLOAT16 = 10
 
 
 def _within_range(_: int, x: Array) -> Array:
     bits = np.log2(abs(x[np.isfinite(x) & (x != 0)]).astype(np.float64))
-    most = max(bits[bits > 0].sum(), -bits[bits < 0].sum())
-    return x if most <= MOST_BITS else np.copysign(abs(x) ** float(MOST_BITS / most), x)
+    most, room = (
+        max(bits[bits > 0].sum(), -bits[bits < 0].sum()),
+        MOST_BITS_IN_FLOAT16 if x.dtype == np.float16 else MOST_BITS,
+    )
+    return x if most <= room else np.copysign(abs(x) ** float(room / most), x)
 
 
 @op(
@@ -52,7 +56,8 @@ def _(x: Ball, axes: Integers | None, keepdims: bool) -> Bounded:
     (y, vjp), p = _by_the_tree(x, axes=axes, keepdims=keepdims), x.precision
     gone, bits = shapes.reduced_axes(x.mid.ndim, axes), np.where(x.mid == 0, 0, np.log2(abs(x.mid)))
     above, below = (np.maximum(sign * bits, 0).sum(gone, keepdims=True) for sign in (1, -1))
-    is_safe = (above < np.log2(p.ceiling)) & (below < -np.log2(p.floor))
+    largest, least = (p.storage.largest, p.storage.floor / p.storage.unit) if p.storage else (np.inf, 0)
+    is_safe = (above < np.log2(min(p.ceiling, largest))) & (below < -np.log2(max(p.floor, least)))
 
     def sent(g: Ball) -> list[Any]:
         [part] = vjp(g)

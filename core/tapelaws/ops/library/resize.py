@@ -7,7 +7,22 @@ import mpmath
 import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.ops.kit import Array, Choices, Drawn, Integers, Samples, Shape, Tensor, bounded_as, op, shapes
+from tapelaws.ops.kit import (
+    Array,
+    Ball,
+    Bounded,
+    Choices,
+    Drawn,
+    Integers,
+    Samples,
+    Shape,
+    Tensor,
+    bounded_as,
+    derived_bound,
+    in_16_bits,
+    op,
+    shapes,
+)
 
 MODES = ("nearest", "bilinear")
 _WAYS: list[dict[str, Any]] = [{}, {"mode": "bilinear"}, {"mode": "bilinear", "align_corners": True}]
@@ -77,7 +92,14 @@ def _layers() -> Iterator[Drawn]:
 
 
 _SAMPLES = Samples(
-    _draw, [4], lambda x, corners: 0 not in x[1:], group="windows", factors=_factors, layers=_layers, cases=60
+    _draw,
+    [4],
+    lambda x, corners: 0 not in x[1:],
+    group="windows",
+    factors=_factors,
+    layers=_layers,
+    long_sums=lambda n: [([(1, 2, 1, 2)], {"size": (1, 2 * n), **way}) for way in _WAYS[:2]],
+    cases=60,
 )
 
 
@@ -117,3 +139,22 @@ def _(x: Tensor, size: Integers, mode: str, align_corners: bool) -> Tensor:
         ]
         x = terms[0] + terms[1] + terms[2]
     return x
+
+
+_in_the_dtype, _of_the_body = resize.on_balls, derived_bound(resize)
+
+
+def _with_places_in_float32(x: Ball, **fields: Any) -> Bounded:
+    """16 bits cannot tell neighbours apart on a long axis, so only the weights may be rounded to them."""
+
+    def wide(ball: Ball) -> Ball:
+        return x.precision.in_dtype("float32").given(ball.size)
+
+    assert _in_the_dtype
+    (y, vjp), (z, other) = _of_the_body(x, **fields), _in_the_dtype(wide(x), **fields)
+    if fields["mode"] == "nearest":
+        return y, vjp
+    return y.widened(z.rad), lambda g: [part and part.widened(other(wide(g))[0].rad) for part in vjp(g)]
+
+
+in_16_bits(resize, _with_places_in_float32)

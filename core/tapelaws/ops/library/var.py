@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.ops.kit import Array, Integers, Tensor, op, reduction, shapes
+from tapelaws.ops.kit import Array, Integers, Tensor, bounded_in_16_bits_as, op, reduction, shapes
 from tapelaws.ops.library.sum import in_numpy, terms_in_each
 
 
@@ -20,3 +20,10 @@ def var(x: Tensor, *, axes: Integers | None = None, keepdims: bool = False, corr
     """sum(d * d) / max(N - correction, 0), over the N elements of d = x - mean(x)."""
     d = x - x.mean(axes, keepdims=True)
     return (d * d).sum(axes, keepdims) / max(terms_in_each(x.shape, axes) - correction, 0)
+
+
+@bounded_in_16_bits_as(var)
+def _(x: Tensor, axes: Integers | None, keepdims: bool, correction: int) -> Tensor:
+    """Through a mean, whose sum and count may not overflow."""
+    d, count = x - x.mean(axes, keepdims=True), terms_in_each(x.shape, axes)
+    return (d * d).mean(axes, keepdims) * (count / (count - correction) if count > correction else np.inf)

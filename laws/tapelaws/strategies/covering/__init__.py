@@ -8,7 +8,16 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Literal, NamedTuple
 
-from tapelaws.strategies.covering import elements, extents, field_pairs, layouts, long_axes, sharing
+from tapelaws.model.tensors import Dtype
+from tapelaws.strategies.covering import (
+    elements,
+    extents,
+    field_pairs,
+    layouts,
+    long_axes,
+    long_sums,
+    sharing,
+)
 from tapelaws.strategies.covering.placements import Placements
 from tapelaws.strategies.covering.scenes import Situation
 
@@ -34,6 +43,14 @@ TOPICS: Mapping[str, Topic] = {
     "long axes": Topic(long_axes.long_axes),
     "over 2^24": Topic(long_axes.huge_tensors),
 }
+LONG_SUMS = "16-bit sums"
+
+
+def topics_in(dtype: Dtype) -> Mapping[str, Topic]:
+    """For a dtype of 16 bits."""
+    return {**TOPICS, LONG_SUMS: Topic(partial(long_sums.situations, dtype=dtype))}
+
+
 TOPICS_OF_DERIVATIVES: Mapping[str, Topic] = {
     "fields": Topic(field_pairs.situations, "widest"),
     "broadcasts": Topic(partial(extents.broadcasts, are_empty_too=False), "widest"),

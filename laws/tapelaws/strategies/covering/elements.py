@@ -5,6 +5,7 @@ from functools import partial
 from math import isfinite, prod
 
 import numpy as np
+from ml_dtypes import finfo
 
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.tensors import Array, Shape
@@ -80,7 +81,7 @@ def special_values_of_derivatives(placements: Placements) -> Iterator[Situation]
 def _past_exp(sign: int, scene: Scene) -> TapeCase:
     """Some elements of the main operand are so large that exp of their size overflows."""
     values = scene.operands()
-    values[scene.op.samples.main].flat[::5] = sign * np.ceil(1.125 * np.log(np.finfo(scene.dtype).max))
+    values[scene.op.samples.main].flat[::5] = sign * np.ceil(1.125 * np.log(float(finfo(scene.dtype).max)))
     return scene.swept(scene.placed(scene.sources(scene.in_their_domains(values))))
 
 

@@ -5,10 +5,11 @@ from functools import partial
 from itertools import islice
 from math import prod
 
+from tapelaws.model.cases import TapeCase
 from tapelaws.model.shapes import with_extent
 from tapelaws.model.tensors import Shape
 from tapelaws.strategies.covering.placements import TRIES, Placement, Placements, best
-from tapelaws.strategies.covering.scenes import Situation, Size
+from tapelaws.strategies.covering.scenes import Scene, Situation, Size, alone, without_cancelling
 from tapelaws.strategies.numbers import APART, EXACT, rough
 
 ROW_LENGTHS = sorted({24, 96, *(2**k for k in range(3, 12)), *(2**k + 1 for k in range(3, 14))})
@@ -20,6 +21,7 @@ HUGE = 2**24
 BREADTH = 16
 LONGEST_NARROW_SUM = {True: 2**14, False: 2**8}
 """That a float32 bound still judges, by whether the op has a bound of its own."""
+LONGEST_SUM_OF_ANY_SIGNS = 16
 MOST_GROWTH = 2
 """No tensor of a case has more than so many times the elements of its main operand."""
 
@@ -29,13 +31,13 @@ def block_edges(placements: Placements) -> Iterator[Situation]:
     for axis in range(rank):
         for length in ROW_LENGTHS if axis == rank - 1 else OTHER_LENGTHS:
             main = with_extent((3 if rank < 3 else 2,) * rank, axis, length)
-            yield _sized(placements, f"axis {axis} of {length}", main, axis)
+            yield sized(placements, f"axis {axis} of {length}", main, axis)
     for length in OTHER_LENGTHS if placements.has_an_open_extent else ():
-        yield _sized(placements, f"its own axis of {length}", (2,) * rank, rank - 1, extent=length)
+        yield sized(placements, f"its own axis of {length}", (2,) * rank, rank - 1, extent=length)
 
 
 def long_axes(placements: Placements) -> Iterator[Situation]:
-    op, large = placements.op, partial(_sized, placements, size="large")
+    op, large = placements.op, partial(sized, placements, size="large")
     rank = max(placements.ranks) if len(op.samples.ranks) <= 2 else 2 + bool(op.samples.own_axes)
     breadth = int(BREADTH ** (1 / max(rank - 1, 1)))  # Together the other axes have 16 elements.
     leading = [breadth] * (rank - 2)
@@ -59,10 +61,10 @@ def long_axes(placements: Placements) -> Iterator[Situation]:
 def huge_tensors(placements: Placements) -> Iterator[Situation]:
     rank = placements.low_and_high_rank[0]
     for name, main in (("many rows", (HUGE // BREADTH + 1, BREADTH)), ("one row", (1, HUGE + 1))):
-        yield _sized(placements, name, (1,) * (rank - 2) + main, rank - 1, extent=1, size="huge")
+        yield sized(placements, name, (1,) * (rank - 2) + main, rank - 1, extent=1, size="huge")
 
 
-def _sized(
+def sized(
     placements: Placements, name: str, main: Shape, along: int, extent: int = 2, size: Size = "small"
 ) -> Situation:
     """A bound on a long sum tells little, so the numbers are integers if nothing then rounds."""
@@ -89,4 +91,12 @@ def _sized(
     numbers = APART if "ties" in op.samples.hazards else EXACT if op.exact else (rough,)
     rounds_in_sums = not op.exact and op.samples.group != "elements"
     is_loose = rounds_in_sums and max(*main, extent, 1) > LONGEST_NARROW_SUM[op.has_own_bound]
-    return Situation(name, fullest, size=size, numbers=numbers, needs_the_widest=is_loose)
+
+    def tape(scene: Scene) -> TapeCase:
+        """Where each term rounds to 16 bits, the bound of a sum that cancels tells nothing."""
+        is_long = max(*main, extent, 1) > LONGEST_SUM_OF_ANY_SIGNS
+        return (
+            without_cancelling(scene) if scene.scope.is_half and rounds_in_sums and is_long else alone(scene)
+        )
+
+    return Situation(name, fullest, tape, size=size, numbers=numbers, needs_the_widest=is_loose)

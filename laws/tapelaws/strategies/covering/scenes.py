@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
+from math import prod
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,12 +15,13 @@ from tapelaws.ops.record import Op
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.covering.placements import Placement
 from tapelaws.strategies.covering.slopes import with_a_slope
-from tapelaws.strategies.numbers import APART, Distribution
+from tapelaws.strategies.numbers import APART, Distribution, leaning
 from tapelaws.strategies.recipes import NoCase, composite
 from tapelaws.strategies.scope import Scope
 from tapelaws.strategies.tape_samples import with_cotangents_as_factors
 
 Size: TypeAlias = Literal["small", "large", "huge"]
+LOSS_SCALE = 256
 
 
 class Scene(Builder):
@@ -83,7 +85,10 @@ class Scene(Builder):
 
     def swept(self, output: int, cotangent: Array | None = None, passes: int = 1) -> TapeCase:
         steps = [
-            Backward(output, self.like(output) if cotangent is None else cotangent) for _ in range(passes)
+            Backward(
+                output, self.like(output) if cotangent is None else cotangent.astype(self.node_dtypes[output])
+            )
+            for _ in range(passes)
         ]
         return with_cotangents_as_factors(self.case(*steps), self.scope)
 
@@ -107,6 +112,14 @@ class ToSecondOrder(InForwardMode):
 
 def alone(scene: Scene) -> TapeCase:
     return scene.swept(scene.placed())
+
+
+def without_cancelling(scene: Scene) -> TapeCase:
+    """A few elements of a cotangent may be shared among very many, so it is scaled up as a loss would be."""
+    scene.distribution = (leaning,)
+    y = scene.placed()
+    is_shared = prod(scene.shapes[y]) * LOSS_SCALE <= max(map(prod, scene.shapes))
+    return scene.swept(y, np.asarray(scene.like(y) * (LOSS_SCALE if is_shared else 1)))
 
 
 class Situation(NamedTuple):

@@ -86,3 +86,5 @@ class Adapter:
     derivatives: Mapping[str, str] = field(default_factory=dict)
     """By feature, the source of `jvp(function, leaves, tangents)` or of `hvp(function, leaves, cotangent,
     tangents)`, on NumPy arrays. With these, the imports define `tensor`, which makes one of an array."""
+    arithmetic: Callable[[], str] = lambda: "ieee"
+    """That of its device and settings. It is asked once the imports have run."""

@@ -1,5 +1,7 @@
 """The error model that a framework's device and settings imply. Each function imports its own framework."""
 
+import os
+import re
 from typing import Any
 
 from tapelaws.model.refusals import Unsupported
@@ -71,3 +73,27 @@ def jax_arithmetic(device: Any) -> str:
         f"JAX on a {device.platform} with the matmul precision {precision or 'default'!r} keeps fewer bits "
         "of a float32 operand than any arithmetic allows: set jax_default_matmul_precision to 'highest'"
     )
+
+
+def mlx_arithmetic() -> str:
+    """For its default device. With CUDA, and from Apple's M5 on, it uses TF32 unless it is told not to."""
+    import mlx.core as mx
+
+    if mx.default_device().type == mx.cpu:
+        return "ieee"
+    chip = re.match(r"Apple M(\d+)", str(getattr(mx, "device_info", mx.metal.device_info)()["device_name"]))
+    if chip and int(chip[1]) < 5:
+        return "ieee"
+    return "tensor-core" if os.environ.get("MLX_ENABLE_TF32") == "0" else "tf32"
+
+
+def tinygrad_arithmetic() -> str:
+    """For its default device."""
+    from tinygrad import Device, helpers
+
+    kind = Device.DEFAULT.partition(":")[0]
+    if kind in ("CUDA", "NV"):
+        return (
+            "tf32" if getattr(helpers, "ALLOW_TF32", os.environ.get("ALLOW_TF32") == "1") else "tensor-core"
+        )
+    return {"WEBGPU": "wgsl", "AMD": "tensor-core", "HIP": "tensor-core"}.get(kind, "ieee")

@@ -54,5 +54,5 @@ def hvp(function, leaves, cotangent, tangents):
 
 
 def adapter(name: str, *_: str) -> Adapter:
-    hello = Hello(name, DTYPES, features=("seed", "repeat_backward", "strided"), limits=LIMITS)
+    hello = Hello(name, (*DTYPES, "float16"), features=("seed", "repeat_backward", "strided"), limits=LIMITS)
     return Adapter(hello, ("autograd",), IMPORTS, OPS, GRADIENTS, derivatives=DERIVATIVES)

@@ -10,10 +10,11 @@ from tapelaws.backends.frameworks.adapter import (
     with_betas_apart,
     with_rates,
 )
+from tapelaws.backends.frameworks.arithmetics import jax_arithmetic
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
-from tapelaws.model.tensors import DTYPES
+from tapelaws.model.tensors import ALL_DTYPES
 
 OPS = {
     **numpy_ops("jnp"),
@@ -70,8 +71,9 @@ def max_pool(x, kernel, stride, padding, **_):
     "avg_pool": """
 def avg_pool(x, kernel, stride, padding, **_):
     edges = [(p, p) for p in (0, 0, *padding)]
-    sums = jax.lax.reduce_window(x, 0.0, jax.lax.add, (1, 1, *kernel), (1, 1, *stride), edges)
-    return sums / int(np.prod(kernel))
+    wide = x.astype(jnp.promote_types(x.dtype, jnp.float32))  # JAX leaves that to its caller.
+    sums = jax.lax.reduce_window(wide, 0.0, jax.lax.add, (1, 1, *kernel), (1, 1, *stride), edges)
+    return (sums / int(np.prod(kernel))).astype(x.dtype)
 """,
     "resize": "jax.image.resize({0}, {0}.shape[:2] + {size}, 'bilinear', antialias=False)",
     # Its default, E[x²] - E[x]², is documented as less stable.
@@ -153,12 +155,28 @@ def _optimizer(variant: str, case: OptimizerCase) -> str:
     return STEPS.format(rule=rule, options=keywords(options), lr=lr, jit=jit)
 
 
+def _arithmetic() -> str:
+    import jax
+
+    return jax_arithmetic(jax.numpy.zeros(0).device)
+
+
 def adapter(name: str, variant: str, _: str) -> Adapter:
     features = ("seed", "repeat_backward", "set_lr", "compiles")
-    hello = Hello(name, DTYPES, features=features, dialect="optax", rules=with_rates(OPTIONS), limits=LIMITS)
+    hello = Hello(
+        name, ALL_DTYPES, features=features, dialect="optax", rules=with_rates(OPTIONS), limits=LIMITS
+    )
     contexts = {"float32": "jax.enable_x64(False)", "float64": "jax.enable_x64(True)"}
     gradients = GRADIENTS + JIT if variant else GRADIENTS
     derivatives = {name: text.format(jit="jax.jit" * bool(variant)) for name, text in DERIVATIVES.items()}
     return Adapter(
-        hello, ("jax", "optax"), IMPORTS, OPS, gradients, partial(_optimizer, variant), contexts, derivatives
+        hello,
+        ("jax", "optax"),
+        IMPORTS,
+        OPS,
+        gradients,
+        partial(_optimizer, variant),
+        contexts,
+        derivatives,
+        _arithmetic,
     )

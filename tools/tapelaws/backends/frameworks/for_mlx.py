@@ -1,9 +1,11 @@
-"""MLX, in float32, on its default device."""
+"""MLX, in float32 and 16 bits, on its default device."""
 
 from tapelaws.backends.frameworks.adapter import PLAIN_POOLS, Adapter, keywords, numpy_ops, with_rates
+from tapelaws.backends.frameworks.arithmetics import mlx_arithmetic
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.tensors import HALF_DTYPES
 
 OPS = {
     **numpy_ops("mx"),
@@ -73,7 +75,7 @@ def slice_scatter(base, source, axis, start, stop, step):
     "attention": """
 def attention(q, k, v, mask=None, *, causal, scale):
     if causal:  # Its own causal mask ends at the last key, where PyTorch's starts at the first.
-        mask = mx.where(mx.tri(q.shape[2], k.shape[2]), 0 if mask is None else mask, -mx.inf)
+        mask = mx.where(mx.tri(q.shape[2], k.shape[2]), 0 if mask is None else mask, -mx.inf).astype(q.dtype)
     return mx.fast.scaled_dot_product_attention(q, k, v, scale=scale, mask=mask)
 """,
     "bce_with_logits": "nn.losses.binary_cross_entropy({0}, {1})",
@@ -112,7 +114,7 @@ def hvp(function, leaves, cotangent, tangents):
 STEPS = """
 params = [mx.array(p) for p in params]
 optimizers = [mlx.optimizers.{rule}({lr!r}, {options}) for p in params]
-read = lambda: [np.array(p) for p in params]
+read = lambda: list(params)
 
 def step(grads):
     for k, g in enumerate(grads):
@@ -140,5 +142,21 @@ def _optimizer(case: OptimizerCase) -> str:
 
 def adapter(name: str, *_: str) -> Adapter:
     rules = with_rates(OPTIONS)
-    hello = Hello(name, features=("seed", "set_lr"), dialect="mlx", rules=rules, limits=LIMITS)
-    return Adapter(hello, ("mlx",), IMPORTS, OPS, GRADIENTS, _optimizer, derivatives=DERIVATIVES)
+    hello = Hello(
+        name,
+        ("float32", *HALF_DTYPES),
+        features=("seed", "set_lr"),
+        dialect="mlx",
+        rules=rules,
+        limits=LIMITS,
+    )
+    return Adapter(
+        hello,
+        ("mlx",),
+        IMPORTS,
+        OPS,
+        GRADIENTS,
+        _optimizer,
+        derivatives=DERIVATIVES,
+        arithmetic=mlx_arithmetic,
+    )

@@ -1,4 +1,4 @@
-"""tinygrad, in float32, on its default device. On a CPU it needs Clang."""
+"""tinygrad, in float32 and 16 bits, on its default device. On a CPU it needs Clang."""
 
 from tapelaws.backends.frameworks.adapter import (
     COMMON_OPS,
@@ -7,9 +7,11 @@ from tapelaws.backends.frameworks.adapter import (
     with_betas_apart,
     with_rates,
 )
+from tapelaws.backends.frameworks.arithmetics import tinygrad_arithmetic
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.tensors import HALF_DTYPES
 
 _FUNCTIONS = ("sqrt", "rsqrt", "exp", "log", "tanh", "abs", "sign", "reciprocal", "sin", "cos", "erf")
 _ACTIVATIONS = ("relu", "gelu", "sigmoid", "silu", "softplus", "softmax", "log_softmax")
@@ -20,7 +22,7 @@ OPS = {
     **{op: f"{{0}}.{op}()" for op in (*_FUNCTIONS, *_ACTIVATIONS)},
     **{op: f"{{0}}.{op}({{axes}}, keepdim={{keepdims}})" for op in _REDUCTIONS},
     **{op: f"{{0}}.{op}({{1}})" for op in ("maximum", "minimum")},
-    **{op: f"({template}).float()" for op, template in _COMPARISONS.items()},
+    **{op: f"({template}).cast({{0}}.dtype)" for op, template in _COMPARISONS.items()},
     "matmul_nt": "{0} @ {1}.transpose(-1, -2)",
     "transpose": "{0}.permute({axes})",
     "concat": "Tensor.cat({all}, dim={axis})",
@@ -67,7 +69,14 @@ def attention(q, k, v, mask=None, *, causal, scale):
 """,
     "bce_with_logits": "{0}.binary_crossentropy_logits({1})",
 }
-IMPORTS = """from tinygrad import Tensor, nn
+IMPORTS = """from tinygrad import Tensor, dtypes, nn
+
+def tensor(array):  # bfloat16 crosses as bits, in both directions.
+    is_bfloat16 = array.dtype.name == "bfloat16"
+    return Tensor(array.view(np.uint16)).bitcast(dtypes.bfloat16).clone() if is_bfloat16 else Tensor(array)
+
+def to_numpy(t):
+    return t.bitcast(dtypes.uint16).numpy().view("bfloat16") if t.dtype == dtypes.bfloat16 else t.numpy()
 
 def layer(module, **parameters):
     vars(module).update(parameters)
@@ -77,25 +86,25 @@ def layer(module, **parameters):
 """
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):
-    leaves, constants, [cotangent] = (list(map(Tensor, xs)) for xs in (leaves, constants, cotangents))
+    leaves, constants, [cotangent] = (list(map(tensor, xs)) for xs in (leaves, constants, cotangents))
     leaves = [x if x.ndim else x.clone() for x in leaves]  # Equal 0-d tensors would be one constant.
     [output] = forward(*leaves, *constants)
     grads = output.gradient(*leaves, gradient=cotangent)
-    return [output.numpy()], [g.numpy() for g in grads]
+    return [to_numpy(output)], [to_numpy(g) for g in grads]
 """
 # An optimizer needs a gradient for each of its parameters, so each parameter has one of its own.
 STEPS = """
 from tinygrad import Context
 from tinygrad.nn import optim
 
-params = [Tensor(p).realize() for p in params]
+params = [tensor(p).realize() for p in params]
 optimizers = [optim.{rule}([p], {options}) for p in params]
-read = lambda: [p.numpy().copy() for p in params]
+read = lambda: [to_numpy(p).copy() for p in params]
 
 def step(grads):
     for p, g, optimizer in zip(params, grads, optimizers):
         if g is not None:
-            p.grad = Tensor(g)
+            p.grad = tensor(g)
             with Context(TRAINING=1):
                 optimizer.step()
 """
@@ -114,5 +123,5 @@ def _optimizer(case: OptimizerCase) -> str:
 
 
 def adapter(name: str, *_: str) -> Adapter:
-    hello = Hello(name, features=("seed", "compiles"), rules=with_rates(OPTIONS))
-    return Adapter(hello, ("tinygrad",), IMPORTS, OPS, GRADIENTS, _optimizer)
+    hello = Hello(name, ("float32", *HALF_DTYPES), features=("seed", "compiles"), rules=with_rates(OPTIONS))
+    return Adapter(hello, ("tinygrad",), IMPORTS, OPS, GRADIENTS, _optimizer, arithmetic=tinygrad_arithmetic)

@@ -3,11 +3,12 @@
 from functools import partial
 
 from tapelaws.backends.frameworks.adapter import COMMON_OPS, Adapter, keywords
+from tapelaws.backends.frameworks.arithmetics import arithmetic_of
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import Unsupported
-from tapelaws.model.tensors import DTYPES
+from tapelaws.model.tensors import ALL_DTYPES
 
 _COMPARISONS = {"less": "lt", "less_equal": "le", "equal": "eq"}
 _METHODS = (
@@ -135,8 +136,15 @@ device = torch.empty(0, device={device!r}).device
 integers = lambda listed: torch.tensor(listed, dtype=torch.int64, device=device)
 
 def tensor(array):
-    source = torch.from_numpy(array)
+    is_bfloat16 = array.dtype.name == "bfloat16"  # It crosses as bits, in both directions.
+    source = torch.from_numpy(array.view(np.int16) if is_bfloat16 else array)
+    source = source.view(torch.bfloat16) if is_bfloat16 else source
     return torch.empty_strided(source.shape, source.stride(), dtype=source.dtype, device=device).copy_(source)
+
+def to_numpy(t):
+    if t is not None and t.dtype == torch.bfloat16:
+        return t.detach().clone().view(torch.int16).numpy(force=True).view("bfloat16")
+    return t if t is None else t.detach().clone().numpy(force=True)
 
 @contextlib.contextmanager
 def default_dtype(dtype):  # Optimizers keep their scalars in it.
@@ -154,8 +162,7 @@ def gradients(forward, leaves, constants, cotangents):
     for y, cotangent in zip(outputs, cotangents):
         if y.requires_grad:
             y.backward(tensor(cotangent), retain_graph=True)
-    read = lambda t: t if t is None else t.numpy(force=True)
-    return [read(y) for y in outputs], [read(x.grad) for x in leaves]
+    return [to_numpy(y) for y in outputs], [to_numpy(x.grad) for x in leaves]
 """
 DERIVATIVES = {
     "jvp": """
@@ -165,7 +172,7 @@ def jvp(function, leaves, tangents):
     with forward_ad.dual_level():
         duals = [forward_ad.make_dual(tensor(x), tensor(t)) for x, t in zip(leaves, tangents)]
         y, tangent = forward_ad.unpack_dual(function(*duals))
-    return (torch.zeros_like(y) if tangent is None else tangent.clone()).numpy(force=True)
+    return to_numpy(torch.zeros_like(y) if tangent is None else tangent)
 """,
     "hvp": """
 def hvp(function, leaves, cotangent, tangents):
@@ -179,13 +186,13 @@ def hvp(function, leaves, cotangent, tangents):
         return torch.autograd.grad(ys, leaves, gs, create_graph=True, allow_unused=True)
 
     products = pulled_back(pulled_back([function(*leaves)], [cotangent]), tangents)
-    return [t if t is None else t.clone().numpy(force=True) for t in products]
+    return [to_numpy(t) for t in products]
 """,
 }
 STEPS = """
 params = [tensor(p).requires_grad_() for p in params]
 build = lambda: torch.optim.{rule}({groups}, {options})
-read = lambda: [p.numpy(force=True).copy() for p in params]
+read = lambda: [to_numpy(p) for p in params]
 optimizer = build()
 
 def step(grads):
@@ -274,8 +281,16 @@ def adapter(name: str, variant: str, device: str) -> Adapter:
         "strided_params",
         *CALLS,
     )
-    hello = Hello(name, DTYPES, features=features, rules=rules)
+    hello = Hello(name, ALL_DTYPES, features=features, rules=rules)
     imports, contexts = IMPORTS.format(device=device), {"float64": "default_dtype(torch.float64)"}
     return Adapter(
-        hello, ("torch",), imports, OPS, GRADIENTS, partial(_optimizer, variant), contexts, DERIVATIVES
+        hello,
+        ("torch",),
+        imports,
+        OPS,
+        GRADIENTS,
+        partial(_optimizer, variant),
+        contexts,
+        DERIVATIVES,
+        partial(arithmetic_of, device),
     )

@@ -20,11 +20,12 @@ from tapelaws.backends.frameworks.adapter import Adapter
 from tapelaws.backends.plans import Plan
 from tapelaws.backends.results import plain_result
 from tapelaws.backends.support import LibraryTooOld
+from tapelaws.formats.features import dtypes_in
 from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.refusals import Unavailable, Unsupported, our_own_code
-from tapelaws.model.tensors import Array
+from tapelaws.model.tensors import Array, widened_dtype
 
 _SCRIPT = "<script>"
 _UNKNOWN_ARGUMENT = re.compile("unexpected keyword argument|incompatible function arguments")
@@ -75,6 +76,7 @@ class Scripted(Foreign):
             ops=("leaf", "constant", *self.adapter.ops),
             features=features,
             versions=versions,
+            arithmetic=self.adapter.arithmetic(),
         )
 
     def answer(self, case: Case) -> Result:
@@ -114,7 +116,8 @@ class Scripted(Foreign):
         if isinstance(case, TapeCase):
             sweeps = [self.adapter.gradients] * bool(case.steps or not case.directions)
             functions = [*sweeps, *map(self.adapter.derivatives.__getitem__, case.directions), forward]
-        parts = [f"import numpy as np\n{self.adapter.imports}", *functions, body]
+        for_bfloat16 = "import ml_dtypes  # NumPy then knows bfloat16.\n" * ("bfloat16" in dtypes_in(case))
+        parts = [f"{for_bfloat16}import numpy as np\n{self.adapter.imports}", *functions, body]
         return "\n\n".join(part.strip() for part in parts) + "\n"
 
     def _defined(self, source: str) -> Any:
@@ -131,6 +134,6 @@ class Scripted(Foreign):
             plan, forward, body = None, "", writing.steps(case, self.adapter, name)
         else:
             raise Unsupported(f"{self.adapter.hello.name} runs only tapes and optimizers")
-        widest = max([case.dtype, *(case.dtypes if isinstance(case, TapeCase) else ())])
+        widest = max(map(widened_dtype, dtypes_in(case)))
         context = self.adapter.for_dtype.get(widest)
         return plan, forward, f"with {context}:\n{indent(body, '    ')}" if context else body

@@ -76,7 +76,9 @@ def _forward_mode(case: TapeCase, direction: Direction, plan: Plan, name: Naming
     zeros."""
     moving = {k: tangent for k, tangent in enumerate(direction.tangents) if tangent is not None}
     if not moving:
-        return [f"tangent = np.zeros({plan.shapes[direction.output]}, np.{case.dtypes[direction.output]})"]
+        return [
+            f"tangent = np.zeros({plan.shapes[direction.output]}, {_dtype(case.dtypes[direction.output])})"
+        ]
     leaves = {k: f"leaves[{place}]" for place, k in enumerate(plan.leaves)}
     sources = ", ".join(f"n{k}" if k in moving else f"tensor({leaf})" for k, leaf in leaves.items())
     output = f"forward({sources}, *map(tensor, constants))[{len(plan.outputs)}]"
@@ -112,12 +114,16 @@ def steps(case: OptimizerCase, adapter: Adapter, name: Naming) -> str:
 
 
 def literal(array: Array) -> str:
-    """The shortest digits that give each element back."""
+    """Digits that give each element back."""
     elements = [str(element).replace("inf", "np.inf").replace("nan", "np.nan") for element in array.ravel()]
     if len(elements) > 2 and len(set(elements)) == 1:
-        return f"np.full({array.shape}, {elements[0]}, np.{array.dtype})"
-    flat = f"np.array({_listed(elements) if array.ndim else elements[0]}, np.{array.dtype})"
+        return f"np.full({array.shape}, {elements[0]}, {_dtype(array.dtype.name)})"
+    flat = f"np.array({_listed(elements) if array.ndim else elements[0]}, {_dtype(array.dtype.name)})"
     return flat if array.ndim < 2 else f"{flat}.reshape{array.shape}"
+
+
+def _dtype(name: str) -> str:
+    return repr(name) if name == "bfloat16" else f"np.{name}"
 
 
 def _stored(name: Naming, array: Slot, layout: Layout | None) -> str:

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from tapelaws.model.refusals import Unavailable
 from tapelaws.model.shapes import MAX_RANK, broadcast
-from tapelaws.model.tensors import Array, Shape
+from tapelaws.model.tensors import HALF_DTYPES, Array, Shape, dtype_name
 from tapelaws.ops.fields import Fields
 
 Option = TypeVar("Option")
@@ -51,6 +51,8 @@ class Samples:
     """The position of the main operand."""
     domain: Callable[[int, Array], Array] | None = None
     """Moves the elements of the operand at a position to where the op is finite."""
+    in_16_bits: Callable[[int, Array], Array] | None = None
+    """Likewise, to where its bound still tells something in a dtype of 16 bits."""
     own_axes: int | None = None
     """If the operands broadcast, how many last axes of each take no part in that."""
     group: str = ""
@@ -73,6 +75,12 @@ class Samples:
 
     def needs_no_sign(self, position: int) -> bool:
         return bool(self.domain and self.domain(position, np.array(-2.0)) > 0)
+
+    def moved(self, position: int, x: Array) -> Array:
+        """Into its domain."""
+        for move in (self.in_16_bits if dtype_name(x.dtype) in HALF_DTYPES else None, self.domain):
+            x = np.asarray(move(position, x)) if move else x
+        return x
 
     def but(self, **changes: Any) -> "Samples":
         return replace(self, **changes)

@@ -8,7 +8,7 @@ import numpy as np
 from tapelaws.model.optimizers.nadam import nadam_momentum, nadam_product
 from tapelaws.model.optimizers.parts import decayed, root
 from tapelaws.model.optimizers.record import Buffers, Options
-from tapelaws.model.tensors import Array
+from tapelaws.model.tensors import Array, widened
 from tapelaws.reference.optimizers import Optimizer
 
 
@@ -98,7 +98,7 @@ class AsPyTorch(Optimizer):
     def nadam(self, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> list[Array]:
         m, v, _, c2 = self.moments(g, kept, t, o)
         now, following = (self.scalar(nadam_momentum(step, o), g) for step in (t, t + 1))
-        product = g.dtype.type(nadam_product(t, o))
+        product = widened(g).dtype.type(nadam_product(t, o))
         return [
             self.over_root(lr * (1 - now) / (1 - product), g, v, c2, o),
             self.over_root(lr * following / (1 - product * following), m, v, c2, o),

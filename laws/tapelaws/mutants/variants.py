@@ -10,7 +10,7 @@ from tapelaws.model.cases import Backward, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
 from tapelaws.model.optimizers.record import Buffers, Options
 from tapelaws.model.tensors import Array, Slot
-from tapelaws.mutants import regrouped_ops, regrouped_steps
+from tapelaws.mutants import in_16_bits, regrouped_ops, regrouped_steps
 from tapelaws.mutants.elementwise import flushed
 from tapelaws.mutants.in_one_op import altered
 from tapelaws.mutants.registry import backend_with, tape_with
@@ -102,3 +102,12 @@ VARIANTS: dict[str, Backend] = {
         "mlx-rules": regrouped_steps.AsMlx,
     }.items()
 }
+IN_16_BITS: dict[str, Backend] = {
+    name: backend_with(part, None, f"variant:{name}")
+    for name, part in {
+        "step-by-step": in_16_bits.tape_on(in_16_bits.StepByStep),
+        "step-by-step-rules": in_16_bits.RoundsEachStep,
+        "step-by-step-pytorch-rules": in_16_bits.RoundsEachOfPyTorchsSteps,
+    }.items()
+}
+"""These differ from the reference only in bfloat16 and float16."""

@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from math import inf, prod
 from typing import Any
 
-import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.formats.declared_limits import NO_LIMITS
@@ -136,7 +135,8 @@ class Builder(Draws):
             operands[position] = self.shapes[args[-1]]
         if (op.samples.own_axes == 0 or op.most_operands == inf) and self.one_in(2):
             args.reverse()
-        if op.samples.domain and not self.one_in(8):
+        has_a_domain = op.samples.domain or (op.samples.in_16_bits and self.dtype in HALF_DTYPES)
+        if has_a_domain and not self.one_in(8):
             args = [self.in_domain(k, op, position) for position, k in enumerate(args)]
         return self.add(op.name, *(self.in_dtype(k, self.node_dtypes[main]) for k in args), **fields)
 
@@ -157,10 +157,12 @@ class Builder(Draws):
     def in_domain(self, k: int, op: Op, position: int) -> int:
         """Node k with other elements, or an op on it, fit to be that operand. A NaN would hide the rest of
         the tape."""
-        node, domain = self.nodes[k], op.samples.domain
-        if domain and not node.args:
-            self.nodes[k] = replace(
-                node, fields={"value": np.asarray(domain(position, node.fields["value"]))}
+        node = self.nodes[k]
+        if not node.args:
+            value = op.samples.moved(position, node.fields["value"])
+            value = value.astype(self.dtype) if self.dtype in HALF_DTYPES else value
+            self.nodes[k] = (
+                replace(node, fields={"value": value}) if value is not node.fields["value"] else node
             )
             return k
         makers = [name for name in ("mul", "mul", "exp", "relu") if self.scope.has(name)]

@@ -151,6 +151,7 @@ def wide(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     if not op.samples.spanning:
         return _swept(builder, _on(builder, op, _leaf(builder, op, (rows, columns))))
     operands = [builder.source(shape, "leaf") for shape in op.samples.spanning(rows, columns, more)]
+    operands = [builder.in_domain(k, op, position) for position, k in enumerate(operands)]
     return _swept(builder, builder.add(name, *operands))
 
 

@@ -17,6 +17,7 @@ from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.outcomes import Coverage, Outcome, Tally
 from tapelaws.checking.subject import Subject
 from tapelaws.strategies.covering import LONG_SUMS, TOPICS
+from tapelaws.strategies.scope import Scope
 
 # A cell of the summary has the first of these that any of its laws has.
 _PRECEDENCE = ("failed", "inconclusive", "waived", "passed", "not covered")
@@ -39,6 +40,10 @@ class LeftOut:
     """By law, the families that have no case within the backend's limits."""
     unchecked: list[str]
     """Laws that are waived as a whole, or in most of their cases."""
+    dtypes: list[str]
+    """Those of the hello that `--dtype` has left out."""
+    sampled: list[str]
+    """Dtypes of 16 bits that got only a sample of their cases."""
 
 
 def with_waivers(plan: Plan, waivers: list[Waiver]) -> Plan:
@@ -131,6 +136,12 @@ class Certificate:
             {one.law: one.too_old for one in self.outcomes if one.too_old},
             {one.law: one.beyond_limits for one in self.outcomes if one.beyond_limits},
             [one.law for one in self.outcomes if one.law in whole or one.first.waived > one.first.judged],
+            [
+                dtype
+                for dtype in Scope.of(self.subject.hello()).dtypes
+                if dtype not in self.subject.scope.dtypes
+            ],
+            list(self.subject.sampled_dtypes),
         )
 
     def topics(self) -> dict[str, Counter[Coverage]]:

@@ -46,11 +46,12 @@ _placements = lru_cache(maxsize=4)(Placements)
 
 @in_each_precision
 def of_op(name: str, subject: Subject, scope: Scope) -> Iterator[Family]:
-    """The slow ones come last, so that a fault is first met in a small case."""
+    """The slow ones come last, so that a fault is first met in a small case. But a sum that is kept in 16
+    bits is plainest where it stalls."""
     if scope.has("leaf", name):
         topics = covering.topics_in(scope.dtypes[0]) if scope.is_half else covering.TOPICS
         every = (*_by_design(topics, name, subject, scope), *_at_random(name, scope))
-        yield from sorted(every, key=lambda family: SIZES.index(family.size))
+        yield from sorted(every, key=lambda one: (SIZES.index(one.size), one.topic != covering.LONG_SUMS))
 
 
 def _by_design(
@@ -92,7 +93,12 @@ def _at_random(name: str, scope: Scope) -> Iterator[Family]:
     if op.samples.group in ("elements", "losses"):
         yield Family("saturated", 6, partial(tape_samples.filled, scope, name, (numbers.saturating,)))
     if op.has_own_bound and op.samples.group == "elements":
-        yield Family("every magnitude", 8, partial(tape_samples.every_magnitude, scope, name))
+        yield Family(
+            "every magnitude",
+            8,
+            partial(tape_samples.every_magnitude, scope, name),
+            milder=of_style(numbers.rough),
+        )
     elif op.has_own_bound:
         for size, (share, negative) in _MAGNITUDES.items():
             usual, milder = (

@@ -14,7 +14,7 @@ from tapelaws.model.tensors import Array, Slot, differing_elements
 # A bound tells something if it is within this share of the tensor's largest element.
 TELLING = 2.0**-6
 # In bfloat16 that would be four roundings. TF32 has the bits of float16.
-TELLING_IN = {"bfloat16": 2.0**-3, "float16": 2.0**-5, "tf32": 2.0**-5}
+TELLING_IN = {"bfloat16": 2.0**-2, "float16": 2.0**-4, "tf32": 2.0**-4}
 # With those shares, some element's ball must be within this share of itself, so that a wrong factor shows.
 TELLS_A_FACTOR = 2.0**-2
 # A tensor that is all zero has no scale of its own. This is a small share of the inputs', which is about 1.

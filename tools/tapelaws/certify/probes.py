@@ -1,12 +1,15 @@
 """Asks a backend about the things on which correct backends differ. None of them can fail a certificate."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import permutations
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
 from tapelaws.backends.process import Died, Hung
+from tapelaws.certify.accumulators import accumulators, operands_of_products
 from tapelaws.certify.sum_tree import summation_order
 from tapelaws.certify.tape_levels import owed
 from tapelaws.checking.subject import REFERENCE, Subject
@@ -24,7 +27,7 @@ from tapelaws.strategies.recipes import plainest
 class Probes:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.dtype = subject, subject.scope.dtypes[0]
-        self.big = 4 / float(np.finfo(self.dtype).eps)
+        self.big = 4 / float(finfo(self.dtype).eps)
         """Adding 1 to this changes nothing."""
 
     def case(self, values: list[Any], *nodes: Node) -> TapeCase:
@@ -69,7 +72,7 @@ class Probes:
 
     def _just_above_one(self) -> tuple[float, float]:
         """x, and x * x rounded."""
-        x = np.dtype(self.dtype).type(1 + 2.0 ** -(np.finfo(self.dtype).nmant // 2 + 2))
+        x = np.dtype(self.dtype).type(1 + 2.0 ** -(finfo(self.dtype).nmant // 2 + 2))
         return float(x), float(x * x)
 
     def fma_in_matmul(self) -> str:
@@ -102,7 +105,7 @@ class Probes:
 
     def _flushes(self, name: str) -> bool:
         """With subnormal operands, and then with a subnormal cotangent."""
-        normal = np.finfo(self.dtype).tiny
+        normal = float(finfo(self.dtype).tiny)
         small, ordinary = normal / 64, np.array([[1, 2], [1.5, 0.5]])
         op, builder = OPS[name], Builder(plainest())
         shapes, fields = builder.sample(op, (2,) * max(2, min(op.samples.ranks)))
@@ -161,13 +164,25 @@ PROBES: dict[str, tuple[Callable[[Probes], str], tuple[str, ...]]] = {
 
 def conventions(subject: Subject) -> dict[str, str]:
     found = {}
+    for name, probe in _probes_of(subject):
+        try:
+            with np.errstate(all="ignore"):
+                found[name] = probe()
+        except Unavailable:
+            raise
+        except (Refusal, Violation) as error:  # Faults are the laws' to report.
+            found[name] = f"unknown: {str(error).partition(chr(10))[0]}"
+    return {name: answer for name, answer in found.items() if answer}
+
+
+def _probes_of(subject: Subject) -> Iterator[tuple[str, Callable[[], str | None]]]:
+    scope = subject.scope
     for name, (probe, needs) in PROBES.items():
-        if subject.scope.dtypes and subject.scope.has("leaf", *needs):
-            try:
-                with np.errstate(all="ignore"):
-                    found[name] = probe(Probes(subject))
-            except Unavailable:
-                raise
-            except (Refusal, Violation) as error:  # Faults are the laws' to report.
-                found[name] = f"unknown: {str(error).partition(chr(10))[0]}"
-    return found
+        # A 16-bit sum is kept in float32, where its terms cannot swallow each other.
+        if scope.dtypes and scope.has("leaf", *needs) and not (scope.is_half and probe is Probes.sum_tree):
+            yield name, partial(probe, Probes(subject))
+    for dtype in scope.dtypes:
+        if dtype != "float64":
+            yield f"sums of {dtype} accumulate in", partial(accumulators, subject, dtype)
+    if "float32" in scope.dtypes:
+        yield "float32 operands of matmul", partial(operands_of_products, subject)

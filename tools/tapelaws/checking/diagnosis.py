@@ -10,7 +10,7 @@ from tapelaws.checking.notation import Notation
 from tapelaws.drivers.tapes import play
 from tapelaws.laws.expect import Mismatch, Place
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.tensors import Array, Slot, differing_elements, same_bits
+from tapelaws.model.tensors import HALF_DTYPES, Array, Slot, differing_elements, same_bits
 from tapelaws.reference.tape import Entry, ReferenceTape
 
 MAX_NODES = 64
@@ -41,6 +41,14 @@ def guess_from_numbers(expected: Any, got: Any) -> str | None:
             return "subnormals are flushed to zero"
         if (np.abs(right - wrong) <= FEW_ULPS * np.spacing(np.abs(right))).all():
             return "the right terms, rounded in another order or at other points"
+    return None
+
+
+def guess_from_a_stall(difference: Mismatch) -> str | None:
+    """From some power of two on, to add 1 changes nothing."""
+    true, got = (np.ravel(x)[difference.element or 0] for x in (difference.expected, difference.got))
+    if got.dtype.name in HALF_DTYPES and abs(true) > abs(float(got)) == 2 / float(finfo(got.dtype).eps):
+        return f"a sum is kept in {got.dtype.name}, and stalls at {abs(float(got)):,.0f}"
     return None
 
 

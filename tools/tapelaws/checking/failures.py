@@ -8,7 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from tapelaws.backends.opening import Address
-from tapelaws.checking.diagnosis import are_comparable, diagnose, guess_from_contributions, guess_from_numbers
+from tapelaws.checking.diagnosis import (
+    are_comparable,
+    diagnose,
+    guess_from_a_stall,
+    guess_from_contributions,
+    guess_from_numbers,
+)
 from tapelaws.checking.findings import Finding
 from tapelaws.checking.graded import HOLDS, judged_name
 from tapelaws.checking.judging import complaint_of
@@ -132,6 +138,8 @@ def _guess(case: Case, error: Mismatch) -> str | None:
         return guess_from_numbers(error.expected, error.got) if error.bound is None else None
     if error.bound is None:
         return diagnose(case, error)
+    if guess := guess_from_a_stall(error):
+        return guess
     right = REFERENCE.run(case).grads[error.place.index or 0]
     return guess_from_contributions(case, error.place, right, error.got)
 

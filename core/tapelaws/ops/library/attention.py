@@ -111,10 +111,18 @@ def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list
     return masked_last(hidden, operands, {})
 
 
+def _without_cancelling(position: int, x: Array) -> Array:
+    """Small scores, and each key with the sign of its value, so that the terms of a gradient add up."""
+    if position == 0:
+        return np.ldexp(x, -(x.shape[3].bit_length() + 1) // 2)  # type: ignore[no-any-return]
+    return np.where(np.arange(x.shape[2])[:, None] % 3 == 1, -abs(x), abs(x)) if position < 3 else x
+
+
 _SAMPLES = Samples(
     _draw,
     ranks=[4],
     accepts=lambda q, corners: corners,
+    in_16_bits=_without_cancelling,
     group="attention",
     spanning=lambda rows, terms, columns: [(1, 1, rows, terms), *[(1, 1, columns, terms)] * 2],
     factors=_factors,

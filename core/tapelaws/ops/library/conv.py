@@ -9,7 +9,22 @@ from typing import Any
 import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument, RankMismatch, ShapeMismatch
-from tapelaws.ops.kit import Array, Choices, Drawn, Integers, Samples, Shape, Tensor, op, shapes
+from tapelaws.ops.kit import (
+    Array,
+    Ball,
+    Bounded,
+    Choices,
+    Drawn,
+    Integers,
+    Samples,
+    Shape,
+    Tensor,
+    derived_bound,
+    in_16_bits,
+    op,
+    shapes,
+)
+from tapelaws.ops.library.indexing import added_in_turn
 from tapelaws.ops.windows import drawn_per_axis, per_axis, read_at, remainders, taps_and_outputs
 
 _SLIDING = ("stride", "padding", "dilation")
@@ -204,3 +219,16 @@ def conv_transpose(
     places, remainders = np.divmod(outputs + at["padding"] - taps * at["dilation"], at["stride"])
     by_group = weight.reshape((groups, weight.shape[0] // groups, *weight.shape[1:])).swapaxes(1, 2)
     return _product(by_group, read_at(x, np.where(remainders, -1, places), 0), bias, shape, groups)
+
+
+_as_one_product = derived_bound(conv_transpose)
+
+
+def _tap_by_tap(x: Ball, weight: Ball, *bias: Ball, **fields: Any) -> Bounded:
+    """In 16 bits there may be a product for each tap, and those are then added in turn."""
+    y, vjp = _as_one_product(x, weight, *bias, **fields)
+    taps = prod(weight.shape[2:])
+    return added_in_turn(y, taps if taps > 1 else 0), vjp
+
+
+in_16_bits(conv_transpose, _tap_by_tap)

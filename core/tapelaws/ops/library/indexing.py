@@ -9,6 +9,9 @@ from tapelaws.model.refusals import IndexOutOfRange, ShapeMismatch, ValueCountMi
 from tapelaws.ops.kit import Array, Ball, Bounded, Integers, Shape, Tensor, primitive, shapes
 from tapelaws.ops.samples import Choices, Drawn, movement, some_axis
 
+MOST_ADDITIONS_IN_16_BITS = 8
+"""Those of a window of 3 by 3. A longer sum gets no more room than that, so one that stalls fails."""
+
 
 def _along_an_axis(choices: Choices, x: Shape) -> tuple[int, int]:
     """An axis, and how many indices to have along it."""
@@ -90,12 +93,22 @@ def _totals(source: Array, base: Shape, targets: Array) -> Array:
     return totals.reshape(base)
 
 
+def added_in_turn(total: Ball, additions: Array | int) -> Ball:
+    """In 16 bits a short sum may be written out, as when a sweep adds what several slices send."""
+    if not total.precision.storage:
+        return total
+    each = total.precision.given(total.mass).stored()
+    allowed = np.minimum(additions, MOST_ADDITIONS_IN_16_BITS)
+    return total.widened(np.where(allowed > 0, allowed * each.rad, 0))
+
+
 def _totals_of_balls(source: Ball, base: Shape, targets: Array) -> Ball:
     """It may be a product with a one-hot matrix, so one lost element may corrupt the others."""
-    terms = np.bincount(targets).max(initial=1) * source.terms
+    counts = np.bincount(targets, minlength=prod(base))
+    terms = counts.max(initial=1) * source.terms
     totals = replace(source.moved(lambda part: _totals(part, base, targets)), terms=terms)
     totals = totals.rounded(terms).only_where(np.asarray(source.is_bounded.all()))
-    return totals.stored() if terms > source.terms else totals
+    return added_in_turn(totals.stored(), counts.reshape(base) - 2) if terms > source.terms else totals
 
 
 @primitive(

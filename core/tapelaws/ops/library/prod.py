@@ -63,6 +63,11 @@ def _(x: Ball, axes: Integers | None, keepdims: bool) -> Bounded:
         [part] = vjp(g)
         assert part
         is_still_safe = p.in_any_grouping(abs(g.mid).reshape(above.shape), 2**above, 2**-below)
-        return [part.rounded(2 * ULPS["div"] + 1).only_where(np.asarray(is_safe & is_still_safe))]
+        return [
+            part.rounded(2 * ULPS["div"] + 1)
+            .stored()
+            .stored()
+            .only_where(np.asarray(is_safe & is_still_safe))
+        ]
 
     return y.only_where(np.reshape(is_safe, y.shape)), sent

@@ -77,6 +77,14 @@ def _nearest(x: Tensor, size: Integers) -> Tensor:
     return x
 
 
+def _neighbours(x: Tensor, axis: int, m: int, align_corners: bool) -> tuple[Tensor, Tensor, Array, int]:
+    """On both sides of each of m results, and how far it lies past the first, as a fraction."""
+    numerators, denominator = _places(x.shape[axis], m, align_corners)
+    before, rest = np.divmod(numerators, denominator)
+    a, b = (x.index_select(axis, np.minimum(before + step, x.shape[axis] - 1)) for step in (0, 1))
+    return a, b, rest, denominator
+
+
 def _factors(x: Shape, size: Integers, **others: Any) -> dict[str, str]:
     def change(n: int, m: int) -> str:
         if m in (1, n, 2 * n):
@@ -114,10 +122,7 @@ def resize(x: Tensor, *, size: Integers, mode: str = "nearest", align_corners: b
     if mode == "nearest":
         return _nearest(x, size)
     for axis in (3, 2):
-        n, m = x.shape[axis], size[axis - 2]
-        numerators, denominator = _places(n, m, align_corners)
-        before, rest = np.divmod(numerators, denominator)
-        a, b = (x.index_select(axis, np.minimum(before + step, n - 1)) for step in (0, 1))
+        a, b, rest, denominator = _neighbours(x, axis, size[axis - 2], align_corners)
         x = a * _along(axis, (denominator - rest) / denominator) + b * _along(axis, rest / denominator)
     return x
 
@@ -141,7 +146,18 @@ def _(x: Tensor, size: Integers, mode: str, align_corners: bool) -> Tensor:
     return x
 
 
-_in_the_dtype, _of_the_body = resize.on_balls, derived_bound(resize)
+def _with_one_weight(x: Tensor, size: Integers, mode: str, align_corners: bool) -> Tensor:
+    """The other weight may be 1 less this one, once that is rounded."""
+    if mode == "nearest":
+        return _nearest(x, size)
+    for axis in (3, 2):
+        a, b, rest, denominator = _neighbours(x, axis, size[axis - 2], align_corners)
+        weight = x.new_tensor(_along(axis, rest / denominator))
+        x = a * (1 - weight) + b * weight
+    return x
+
+
+_in_the_dtype, _with_rounded_weights = resize.on_balls, derived_bound(resize, _with_one_weight)
 
 
 def _with_places_in_float32(x: Ball, **fields: Any) -> Bounded:
@@ -151,7 +167,7 @@ def _with_places_in_float32(x: Ball, **fields: Any) -> Bounded:
         return x.precision.in_dtype("float32").given(ball.size)
 
     assert _in_the_dtype
-    (y, vjp), (z, other) = _of_the_body(x, **fields), _in_the_dtype(wide(x), **fields)
+    (y, vjp), (z, other) = _with_rounded_weights(x, **fields), _in_the_dtype(wide(x), **fields)
     if fields["mode"] == "nearest":
         return y, vjp
     return y.widened(z.rad), lambda g: [part and part.widened(other(wide(g))[0].rad) for part in vjp(g)]

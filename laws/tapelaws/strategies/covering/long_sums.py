@@ -12,6 +12,7 @@ from tapelaws.ops.tallies import Tally, tally_of
 from tapelaws.strategies.covering.long_axes import LONG, sized
 from tapelaws.strategies.covering.placements import Placements
 from tapelaws.strategies.covering.scenes import Scene, Situation, without_cancelling
+from tapelaws.strategies.numbers import leaning
 
 TERMS = {"bfloat16": 2**12 + 1, "float16": 2**14 + 1}
 """A running sum of ones stalls at 2^8 in bfloat16, and at 2^11 in float16."""
@@ -28,6 +29,8 @@ def situations(placements: Placements, dtype: Dtype) -> Iterator[Situation]:
         summing = {name: tally for name, tally in tallies.items() if tally.terms >= TRIAL / 4}
         for one in _candidates(placements, rank, TERMS[dtype]):
             if one.name in summing:
+                if one.name == "along axis 0" and op.samples.group == "rows":
+                    yield one._replace(name=f"a sum of {TERMS[dtype]:,} ones {one.name}", tape=_from_ones)
                 yield one._replace(name=f"a sum of {TERMS[dtype]:,} {one.name}", tape=tape)
         counting = [name for name, tally in summing.items() if shares_ties or tally.count >= TRIAL - 2]
         for one in _candidates(placements, rank, LONG) if dtype == "float16" else ():
@@ -57,6 +60,12 @@ def _candidates(placements: Placements, rank: int, length: int) -> Iterator[Situ
 def _tally(placements: Placements, situation: Situation) -> Tally:
     tallies = (tally_of(placements.op, one.operands, one.fields) for one in situation.placements()[:1])
     return max(tallies, default=Tally(0, 0))
+
+
+def _from_ones(scene: Scene) -> TapeCase:
+    scene.distribution = (leaning,)
+    y = scene.placed()
+    return scene.swept(y, np.ones(scene.shapes[y]))
 
 
 def _all_tied(scene: Scene) -> TapeCase:

@@ -42,7 +42,7 @@ class Scene(Builder):
         return np.random.default_rng(self.between(0, 2**24 - 1))
 
     def in_its_domain(self, position: int, x: Array) -> Array:
-        return np.asarray(self.op.samples.domain(position, x)) if self.op.samples.domain else x
+        return self.op.samples.moved(position, x)
 
     def in_their_domains(self, operands: Sequence[Array]) -> list[Array]:
         return [self.in_its_domain(position, x) for position, x in enumerate(operands)]

@@ -93,7 +93,5 @@ def tinygrad_arithmetic() -> str:
 
     kind = Device.DEFAULT.partition(":")[0]
     if kind in ("CUDA", "NV"):
-        return (
-            "tf32" if getattr(helpers, "ALLOW_TF32", os.environ.get("ALLOW_TF32") == "1") else "tensor-core"
-        )
+        return "tf32" if helpers.ALLOW_TF32 else "tensor-core"
     return {"WEBGPU": "wgsl", "AMD": "tensor-core", "HIP": "tensor-core"}.get(kind, "ieee")

@@ -86,7 +86,14 @@ def _sections(certificate: Certificate) -> Iterator[Element]:
 
     setting = environment(certificate.subject.hello().versions)
     yield tag("h2", "Where it ran")
-    yield _pairs({**setting["versions"], "platform": setting["platform"], **setting["hardware"]})
+    yield _pairs(
+        {
+            **setting["versions"],
+            "platform": setting["platform"],
+            **setting["hardware"],
+            "arithmetic": certificate.subject.hello().arithmetic,
+        }
+    )
 
 
 def _table(headings: list[str], rows: Iterable[Element]) -> Element:

@@ -51,6 +51,10 @@ def left_out_lines(certificate: Certificate) -> Iterator[str]:
     left, limits = certificate.left_out(), certificate.subject.hello().limits
     if left.not_chosen:
         yield f"left out by --law: {len(left.not_chosen)} of {len(chosen())} laws"
+    if left.dtypes:
+        yield f"left out by --dtype: {', '.join(left.dtypes)}"
+    if left.sampled:
+        yield f"only a sample of the cases in {' and '.join(left.sampled)}: --dtype {left.sampled[0]} runs all of that one's"
     if left.not_covered:
         yield f"not covered, since the hello does not list them: {', '.join(left.not_covered)}"
     if left.lacking:
@@ -86,6 +90,7 @@ def closing_lines(certificate: Certificate) -> Iterator[str]:
         yield from (f"  {line}" for line in situations)
     if left_out := list(left_out_lines(certificate)):
         yield "\n" + "\n".join(left_out)
+    yield f"\narithmetic: {certificate.subject.hello().arithmetic}"
     if certificate.conventions:
         yield "\nconventions:"
         yield from (f"  {name}: {finding}" for name, finding in certificate.conventions.items())
@@ -107,6 +112,8 @@ def verdict(certificate: Certificate) -> str:
     )
     cases = sum(outcome.cases for outcome in certificate.outcomes)
     run = f"({cases} cases: {counts}; --seed {certificate.plan.seed}){_in_a_word(certificate)}"
+    if (arithmetic := certificate.subject.hello().arithmetic) != "ieee":
+        level += f" under {arithmetic}"
     if objections := certificate.objections():
         more = f", and {len(objections) - 1} more" if len(objections) > 1 else ""
         return f"{name} is NOT certified {level}: {objections[0]}{more} {run}"
@@ -121,6 +128,8 @@ def _in_a_word(certificate: Certificate) -> str:
     parts = {
         f"{counted(len(left.not_chosen), 'law')} by --law": left.not_chosen,
         f"{counted(len(left.not_covered), 'law')} not listed in its hello": left.not_covered,
+        f"{', '.join(left.dtypes)} by --dtype": left.dtypes,
+        f"most cases in {' and '.join(left.sampled)}, without --dtype": left.sampled,
         "long axes by --size": certificate.plan.size == "small" and "long axes" in certificate.topics(),
         "calls that the library lacks": left.too_old,
         f"{', '.join(ruled_out)} by its limits": ruled_out,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,16 +73,16 @@ def derived_bound(op: Op, formula: Callable[..., Any] | None = None) -> Callable
     return on_balls
 
 
+def widest(*balls: Ball) -> Ball:
+    """Of several formulas for the same numbers, the widest ball of each element."""
+    return reduce(lambda a, b: a.where(a.rad >= b.rad, b), balls)
+
+
 def _wider(first: Callable[..., Bounded], second: Callable[..., Bounded]) -> Callable[..., Bounded]:
-    """Of two formulas for the same numbers, the wider ball of each element."""
-
-    def of_balls(a: Ball, b: Ball) -> Ball:
-        return a.where(a.rad >= b.rad, b)
-
     def on_balls(*operands: Ball, **fields: Any) -> Bounded:
         (y, vjp), (z, other) = first(*operands, **fields), second(*operands, **fields)
-        return of_balls(y, z), lambda g: [
-            a and b and of_balls(a, b) for a, b in zip(vjp(g), other(g), strict=True)
+        return widest(y, z), lambda g: [
+            a and b and widest(a, b) for a, b in zip(vjp(g), other(g), strict=True)
         ]
 
     return on_balls

@@ -4,7 +4,7 @@
 from tapelaws.model import shapes
 from tapelaws.model.balls import ULPS, Ball
 from tapelaws.model.tensors import Array, Shape
-from tapelaws.ops.bounds import Bounded, bounded_as, bounded_in_16_bits_as, derived_bound, in_16_bits
+from tapelaws.ops.bounds import Bounded, bounded_as, bounded_in_16_bits_as, derived_bound, in_16_bits, widest
 from tapelaws.ops.fields import Fields, Integers
 from tapelaws.ops.registry import op, primitive, shorthand
 from tapelaws.ops.samples import (

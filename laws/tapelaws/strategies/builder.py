@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from math import inf, prod
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.formats.declared_limits import NO_LIMITS

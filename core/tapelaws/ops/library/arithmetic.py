@@ -2,7 +2,7 @@
 
 import operator
 
-from tapelaws.ops.kit import Ball, Bounded, Shape, Tensor, elementwise, primitive, shapes
+from tapelaws.ops.kit import Ball, Bounded, Shape, Tensor, elementwise, primitive, shapes, widest
 
 _OFTEN = elementwise(2).but(cases=250)
 
@@ -79,4 +79,12 @@ def _(a: Ball, b: Ball) -> Bounded:
         is_safe = a.precision.in_any_grouping(abs(g.mid), abs(a.mid), 1 / abs(b.mid), 1 / abs(b.mid))
         return [g / b, -(g * a / b / b).rounded(1).only_where(is_safe)]
 
+    def vjp_in_16_bits(g: Ball) -> list[Ball]:
+        """Each grouping overflows and underflows in places of its own."""
+        (to_a, to_b), one = vjp(g), a.precision.given(1)
+        groupings = (g / b * (a / b), g * (a / b / b), g * a / (b * b), g * (one / (b * b)) * a)
+        return [widest(to_a, g * (one / b)), widest(to_b, *map(operator.neg, groupings))]
+
+    if a.precision.storage:
+        return widest(a / b, a * (a.precision.given(1) / b)), vjp_in_16_bits
     return a / b, vjp

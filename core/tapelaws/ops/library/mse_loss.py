@@ -2,8 +2,8 @@ from math import inf
 
 import numpy as np
 
-from tapelaws.ops.kit import Ball, Bounded, Tensor, elementwise, op, shapes
-from tapelaws.ops.library.mean import mean_of_balls
+from tapelaws.ops.kit import Ball, Bounded, Tensor, elementwise, op, shapes, widest
+from tapelaws.ops.library.mean import by_count, mean_of_balls
 
 
 @op(
@@ -36,6 +36,8 @@ def _(a: Ball, b: Ball) -> Bounded:
             return [x.precision.given(np.full(x.shape, np.nan)) for x in (a, b)]
         [each] = spread(g)
         sent = (each * d * 2).if_regroupable(each, d)
+        if d.precision.storage:  # The quotient may underflow before g scales it up.
+            sent = widest(sent, by_count(d, d.mid.size) * 2 * g)
         return [sent, -sent]
 
     return value, vjp

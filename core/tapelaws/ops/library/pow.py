@@ -1,4 +1,7 @@
-from tapelaws.ops.kit import Ball, Bounded, Choices, Drawn, Shape, Tensor, elementwise, op
+from functools import reduce
+from operator import mul
+
+from tapelaws.ops.kit import Ball, Bounded, Choices, Drawn, Shape, Tensor, elementwise, op, widest
 
 EXPONENTS = (2, 3, 0, 1, -1, 2, -2, 4, 5, -3, 7)
 HUGE_EXPONENTS = (31, -100, 2**24 + 1, 2**63 - 1, -(2**63))
@@ -30,14 +33,27 @@ def _(g: Tensor, y: Tensor, x: Tensor, exponent: int) -> Tensor:
     return g * (float(exponent) * x ** (exponent - 1)) if exponent else x.new_full(x.shape, 0)
 
 
+def _power(x: Ball, n: int) -> Ball:
+    """In 16 bits each product may round, and each square doubles the errors before it."""
+    y = x.power(n)
+    if not (x.precision.storage and n):
+        return y
+    square, factors = x, []
+    for bit in reversed(f"{abs(n):b}"):
+        factors += [square] * (bit == "1")
+        square = square * square
+    product = reduce(mul, factors)
+    return widest(y, product if n > 0 else x.precision.given(1) / product)
+
+
 @pow_.bound
 def _(x: Ball, exponent: int) -> Bounded:
     def vjp(g: Ball) -> list[Ball]:
         if exponent == 0:
             return [g.masked()]
-        slope = x.power(exponent - 1)
+        slope = _power(x, exponent - 1)
         # By repeated squaring, x is sent a term for each product that it takes part in.
         terms = 1 + exponent.bit_length()
         return [(g * slope * exponent).if_regroupable(g * exponent, slope).in_terms(terms)]
 
-    return x.power(exponent), vjp
+    return _power(x, exponent), vjp

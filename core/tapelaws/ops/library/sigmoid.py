@@ -19,4 +19,8 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 @sigmoid.bound  # Through the body it would say nothing once exp(-x) nears an overflow.
 def sigmoid_of_balls(x: Ball) -> Ball:
     ulps = ULPS["exp"] + ULPS["div"] + 1
-    return x.settled().rounded(2).through(lambda x: np.exp(-np.logaddexp(0, -x)), ulps)
+    y = x.settled().rounded(2).through(lambda x: np.exp(-np.logaddexp(0, -x)), ulps)
+    if not (storage := x.precision.storage):
+        return y
+    # The exponential and the sum may round too. If the exponential overflows, the result is zero.
+    return y.widened(y.size * np.where(x.low < -np.log(storage.largest), 1, 2 * storage.unit))

@@ -22,5 +22,8 @@ def _(x: Ball) -> Bounded:
     """The slope may be exp(x - y). That takes in the error of y, until y is x itself."""
     y = x.settled().rounded(2).through(lambda x: np.logaddexp(0, x), ULPS["exp"] + ULPS["log"] + 1)
     y = y.as_a_logarithm()
-    lost = np.clip(x.high, 0, -np.log(x.precision.unit or 1)) * x.precision.unit
+    unit = x.precision.unit
+    if storage := x.precision.storage:  # As max(x, 0) + log1p(exp(-|x|)), it has three steps.
+        y, unit = y.stored().stored(), storage.unit
+    lost = np.clip(x.high, 0, -np.log(unit or 1)) * unit
     return y, lambda g: [g * sigmoid_of_balls(x).widened(lost)]

@@ -87,7 +87,11 @@ class Builder(Draws):
 
     def like(self, k: int) -> Array:
         """A tensor of node k's shape and dtype."""
-        return self.tensor(self.shapes[k], self.node_dtypes[k])
+        return self.as_a_cotangent(k, self.tensor(self.shapes[k], self.node_dtypes[k]))
+
+    def as_a_cotangent(self, k: int, x: Array) -> Array:
+        move = OPS[self.nodes[k].op].samples.in_16_bits if self.node_dtypes[k] in HALF_DTYPES else None
+        return np.asarray(move(-1, x), x.dtype) if move else x
 
     def source(self, shape: Shape, op: str | None = None) -> int:
         op = op or ("constant" if self.scope.has("constant") and self.one_in(7) else "leaf")

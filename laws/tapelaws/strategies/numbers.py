@@ -41,9 +41,9 @@ def apart(rng: Generator, size: int, dtype: Dtype) -> Array:
 
 
 def leaning(rng: Generator, size: int, dtype: Dtype) -> Array:
-    """Mostly positive, so that a long sum grows. In float16 they are so small that the sum of all fits."""
+    """Every third is negative, so a long sum grows and no row is flat. In float16 the sum of all fits."""
     halvings = max((size - 1).bit_length() - 15, 0) if dtype == "float16" else 0
-    signs = np.where(rng.integers(0, 8, size), 1, -1)
+    signs = np.where(np.arange(size) % 3 == 2, -1, 1)
     return np.asarray(np.ldexp(rng.uniform(0.5, 2, size) * signs, -halvings), dtype)
 
 

@@ -44,7 +44,8 @@ def _cotangent(builder: Builder, output: int) -> Array:
     """Never zero and never huge, whatever the operands are."""
     shape = builder.shapes[output]
     style = numbers.integers if builder.distribution in (EXACT, ZEROS) else numbers.rough
-    return style(builder.generator(), int(np.prod(shape)), builder.node_dtypes[output]).reshape(shape)
+    elements = style(builder.generator(), int(np.prod(shape)), builder.node_dtypes[output])
+    return builder.as_a_cotangent(output, elements.reshape(shape))
 
 
 def _swept(builder: Builder, *outputs: int) -> TapeCase:

@@ -51,6 +51,8 @@ class _Families:
 
     def __init__(self, run: Run, on_draw: Callable[[], object]) -> None:
         self._run, self._on_draw, self._draws = run, on_draw, defaultdict[Sampler, int](int)
+        self._too_wide = set[Sampler]()
+        """Families of 16 bits whose cases are mostly inconclusive. More of them would not help."""
 
     def draw_all(self) -> None:
         run, outcome = self._run, self._run.outcome
@@ -67,7 +69,7 @@ class _Families:
             outcome.unjudged += [topic] * ("declined" in own.values() and "judged" not in own.values())
         for _ in range(MOST_EXTRA_DRAWS):
             if outcome.first.is_mostly_unjudged and outcome.first.settled > outcome.first.declined:
-                for sampler in list(self._draws):
+                for sampler in [one for one in self._draws if one not in self._too_wide]:
                     self._draw(sampler)
         if outcome.first.declined and not outcome.was_cut_short:
             outcome.unjudged += sorted(run.declined_dtypes - run.answered_dtypes - {""})
@@ -118,6 +120,7 @@ class _Families:
         if not usual:
             return
         sampler, before = sampler_of(family, run.law, run.subject, run.plan.seed), replace(outcome.first)
+        first = sampler
         for index in range(run.plan.examples or usual):
             if not self._draw(sampler) and index == 0:
                 del self._draws[sampler]
@@ -135,6 +138,11 @@ class _Families:
             if is_unjudged() and outcome.first.declined < outcome.first.settled + MOST_EXTRA_DRAWS:
                 self._draw(sampler)
         outcome.unjudged += [family.name] * is_unjudged()
+        if (
+            family.half
+            and outcome.first.inconclusive - before.inconclusive > outcome.first.settled - before.settled
+        ):
+            self._too_wide |= {first, sampler}
 
     def _draw(self, sampler: Sampler) -> bool:
         """Whether the family had a case to give."""

@@ -113,9 +113,16 @@ def _masked(hidden: Hidden, operands: list[Array], fields: Fields) -> tuple[list
 
 def _without_cancelling(position: int, x: Array) -> Array:
     """Small scores, and each key with the sign of its value, so that the terms of a gradient add up."""
+    if x.ndim < 4 or position == 3:
+        return x
+    if position == -1:
+        return np.abs(x)
     if position == 0:
-        return np.ldexp(x, -(x.shape[3].bit_length() + 1) // 2)  # type: ignore[no-any-return]
-    return np.where(np.arange(x.shape[2])[:, None] % 3 == 1, -abs(x), abs(x)) if position < 3 else x
+        mostly_positive = np.where(np.arange(x.size).reshape(x.shape) % 5 == 3, -abs(x), abs(x))
+        return np.asarray(
+            np.ldexp(mostly_positive, -(x.shape[3].bit_length() // 2 + 1 + (x.dtype == "bfloat16")))
+        )
+    return np.where(np.arange(x.shape[2])[:, None] % 3 == 1, -abs(x), abs(x))
 
 
 _SAMPLES = Samples(

@@ -1,6 +1,6 @@
 import mpmath
 
-from tapelaws.ops.kit import ULPS, Ball, Bounded, Tensor, elementwise, op
+from tapelaws.ops.kit import ULPS, Ball, Bounded, Tensor, elementwise, op, widest
 
 
 @op(samples=elementwise(), meaning=lambda x: mpmath.power(x, -1))
@@ -37,4 +37,11 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 def _(x: Ball) -> Bounded:
     """The slope may be a power of x or of y."""
     y = (x.precision.given(1) / x.root()).only_where(x.low > 0)
-    return y, lambda g: [(g * (y * y * y) * -0.5).rounded(2 * ULPS["pow"]).if_regroupable(g, y, y, y)]
+
+    def vjp(g: Ball) -> list[Ball]:
+        sent = g * (y * y * y) * -0.5
+        if x.precision.storage:  # The half may come before g, and underflow.
+            sent = widest(sent, g * (y / x * -0.5))
+        return [sent.rounded(2 * ULPS["pow"]).if_regroupable(g, y, y, y)]
+
+    return y, vjp

@@ -68,7 +68,9 @@ class Scene(Builder):
 
     def beside(self, k: int) -> int:
         """A new leaf of node k's shape and dtype."""
-        return self.in_dtype(self.leaf(self.tensor(self.shapes[k])), self.node_dtypes[k])
+        return self.in_dtype(
+            self.leaf(self.as_a_cotangent(k, self.tensor(self.shapes[k]))), self.node_dtypes[k]
+        )
 
     def weighted(self, k: int) -> int:
         return self.add("mul", k, self.beside(k))

@@ -50,12 +50,12 @@ def by_any_rules(case: TapeCase, name: str, model: ErrorModel = DEFAULT_MODEL) -
         scale *= 1 if direction.seed is None else abs(widened(direction.seed)).max(initial=0)
         unit = max(np.finfo(widened_dtype(dtype)).eps for dtype in {*case.dtypes}) / 2
         narrow = max((to.unit for to in map(narrowing_to, {*case.dtypes}) if to), default=0)
-        of_terms = (
-            CANCELLED_ROUNDINGS * unit * model.arithmetic.rounding + CANCELLED_IN_16_BITS * narrow
-        ) * scale
 
         def with_slack(ball: Ball) -> Ball:
-            slack = (OTHER_RULES_IN_16_BITS if narrow else OTHER_RULES) * ball.rad.max(initial=0) + of_terms
+            slack = (OTHER_RULES_IN_16_BITS if narrow else OTHER_RULES) * ball.rad.max(initial=0)
+            slack += CANCELLED_ROUNDINGS * unit * model.arithmetic.rounding * scale
+            if ball.size.max(initial=0) > unit * scale:  # Otherwise no term reaches it, by any rule.
+                slack += CANCELLED_IN_16_BITS * narrow * scale
             if abs(ball.mid).max(initial=0) < unit * scale:  # It is zero but for the roundings of `mid`.
                 ball = ball.zeros().widened(ball.size)
             is_exact = not (ball.precision.unit or ball.rad.any())

@@ -12,6 +12,7 @@ from tapelaws.mutants.regrouped_steps import AsPyTorch
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, op_of
+from tapelaws.ops.tracing import traced
 from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.optimizers import Member, Optimizer
 from tapelaws.reference.parameters import Parameter
@@ -63,6 +64,19 @@ class StepByStep(Narrowing):
 
     def _unless_too_large(self, x: Array) -> Array:
         return np.where(np.isinf(rounded := self.rounded(x)), x, rounded)
+
+
+class ThroughItsSteps(StepByStep):
+    """It is right too. In bfloat16 these ops have no derivative of their own, so even a softmax's shift is
+    differentiated. In float16 that would be a fault: on a long row, the share of the total underflows."""
+
+    def recorded(self, op: Op, operands: Sequence[Array], fields: Fields) -> Recorded:
+        is_swept = (
+            op.name in ("softmax", "log_softmax", "layer_norm", "mse_loss") and self.dtype == "bfloat16"
+        )
+        if is_swept and operands[0].size:
+            return self.played(traced(op, [x.shape for x in operands], fields).body, operands)
+        return super().recorded(op, operands, fields)
 
 
 class RoundsEachStep(Optimizer):

@@ -106,6 +106,7 @@ IN_16_BITS: dict[str, Backend] = {
     name: backend_with(part, None, f"variant:{name}")
     for name, part in {
         "step-by-step": in_16_bits.tape_on(in_16_bits.StepByStep),
+        "through-its-steps": in_16_bits.tape_on(in_16_bits.ThroughItsSteps),
         "step-by-step-rules": in_16_bits.RoundsEachStep,
         "step-by-step-pytorch-rules": in_16_bits.RoundsEachOfPyTorchsSteps,
     }.items()

@@ -44,6 +44,8 @@ class LeftOut:
     """Those of the hello that `--dtype` has left out."""
     sampled: list[str]
     """Dtypes of 16 bits that got only a sample of their cases."""
+    too_wide: list[str]
+    """Laws of derivatives, most of whose 16-bit cases have bounds that tell nothing."""
 
 
 def with_waivers(plan: Plan, waivers: list[Waiver]) -> Plan:
@@ -98,6 +100,8 @@ class Certificate:
         # A waiver's witness fails, even if no case of this run does.
         if tally.waived or (outcome.cases and self.waivers_of(outcome.law, level)):
             return "waived"
+        if tally is outcome.first and outcome.is_beyond_the_bounds:
+            return "inconclusive"
         if tally.passed > tally.failed:
             return "passed"
         return "inconclusive" if outcome.first.settled else "not covered"
@@ -142,6 +146,7 @@ class Certificate:
                 if dtype not in self.subject.scope.dtypes
             ],
             list(self.subject.sampled_dtypes),
+            [one.law for one in self.outcomes if one.is_beyond_the_bounds],
         )
 
     def topics(self) -> dict[str, Counter[Coverage]]:

@@ -130,6 +130,12 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
 
 @in_each_precision
 def of_derivative(feature: str, name: str, subject: Subject, scope: Scope) -> Iterator[Family]:
+    """In 16 bits the worst case of a long formula, differentiated once more, is often as large as its result."""
+    for family in _of_derivative(feature, name, subject, scope):
+        yield family._replace(is_beyond_the_bounds=scope.is_half)
+
+
+def _of_derivative(feature: str, name: str, subject: Subject, scope: Scope) -> Iterator[Family]:
     if scope.has("leaf", name, feature):
         yield from _by_design(covering.TOPICS_OF_DERIVATIVES, name, subject, scope, *_SCENES[feature])
         yield Family("alone", 6, partial(directions.of_one_op, scope, name, feature, squared=False))

@@ -19,6 +19,7 @@ TELLING_IN = {"bfloat16": 2.0**-2, "float16": 2.0**-4, "tf32": 2.0**-4}
 TELLS_A_FACTOR = 2.0**-2
 # A tensor that is all zero has no scale of its own. This is a small share of the inputs', which is about 1.
 SCALE_OF_ZEROS = 2.0**-6
+SCALE_OF_ZEROS_IN_FEWER_BITS = 2.0**-2
 UNBOUNDED = "a result that may not be finite, or that lies at a kink, has no bound"
 
 
@@ -100,7 +101,10 @@ def _within(
         return Verdict(conclusive=False, doubt=UNBOUNDED)
     shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
     largest = _scale_of(ball)
-    telling = known & (ball.rad <= share * (largest or SCALE_OF_ZEROS))
+    telling = known & (
+        ball.rad
+        <= share * (largest or (SCALE_OF_ZEROS if share == TELLING else SCALE_OF_ZEROS_IN_FEWER_BITS))
+    )
     ulps = (
         float(error.max(initial=0, where=telling) / np.spacing(got.dtype.type(largest))) if largest else 0.0
     )

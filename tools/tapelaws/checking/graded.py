@@ -55,6 +55,8 @@ class Family(NamedTuple):
     """The 16-bit dtype that it is there for, if any."""
     share: float = 1
     """Of its cases, those that are run."""
+    is_beyond_the_bounds: bool = False
+    """Its bounds may be too wide for any backend to pass. That is then reported, and is no objection."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """What became of a law's cases, and whether that is enough to call it checked."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from tapelaws.checking.findings import Finding
@@ -67,16 +67,26 @@ class Outcome:
     first_doubt: str = ""
     too_old: str | None = None
     was_cut_short: bool = False
+    beyond_the_bounds: int = 0
+    """The inconclusive cases of families that are known to have many."""
 
     @property
     def first(self) -> Tally:
         """At the lowest level, which every case is put before."""
         return next(iter(self.tallies.values()))
 
+    def is_short(self, tally: Tally) -> bool:
+        excused = self.beyond_the_bounds if tally is self.first else 0
+        return replace(tally, inconclusive=tally.inconclusive - excused).is_mostly_unjudged
+
+    @property
+    def is_beyond_the_bounds(self) -> bool:
+        return self.first.is_mostly_unjudged and not self.is_short(self.first)
+
     def shortfall(self, level: str) -> str | None:
         """Why too little was judged for a pass."""
         tally, reasons = self.tallies[level], []
-        if tally.is_mostly_unjudged:
+        if self.is_short(tally):
             counts = f"{tally.declined} declined and {tally.inconclusive} inconclusive"
             reasons.append(f"only {tally.settled} of its cases were judged, against {counts}")
         if self.unjudged and tally is self.first and tally.settled:

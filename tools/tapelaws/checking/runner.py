@@ -59,16 +59,19 @@ class _Families:
         for family in run.law.families(run.subject):
             lacking = [name for name in family.needs if not run.subject.scope.has(name)]
             outcome.lacking.update(lacking)
+            inconclusive = outcome.first.inconclusive
             if family.topic:
                 if coverage := "needs more in the hello" if lacking else self._put_through(family):
                     outcome.situations.setdefault(family.topic, {})[family.name] = coverage
             elif not (lacking or outcome.was_cut_short):
                 self._draw_family(family)
+            if family.is_beyond_the_bounds:
+                outcome.beyond_the_bounds += outcome.first.inconclusive - inconclusive
         for topic, own in outcome.situations.items():
             outcome.beyond_limits += [topic] * ("beyond its limits" in own.values())
             outcome.unjudged += [topic] * ("declined" in own.values() and "judged" not in own.values())
         for _ in range(MOST_EXTRA_DRAWS):
-            if outcome.first.is_mostly_unjudged and outcome.first.settled > outcome.first.declined:
+            if outcome.is_short(outcome.first) and outcome.first.settled > outcome.first.declined:
                 for sampler in [one for one in self._draws if one not in self._too_wide]:
                     self._draw(sampler)
         if outcome.first.declined and not outcome.was_cut_short:
@@ -127,6 +130,10 @@ class _Families:
                 outcome.beyond_limits.append(family.name)
                 return
             self._on_draw()
+
+        if family.is_beyond_the_bounds and outcome.first.declined == before.declined:
+            del self._draws[sampler]
+            return
 
         def is_unjudged() -> bool:
             gained = outcome.first.settled + outcome.first.uncovered - before.settled - before.uncovered

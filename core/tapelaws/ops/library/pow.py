@@ -54,6 +54,8 @@ def _(x: Ball, exponent: int) -> Bounded:
         slope = _power(x, exponent - 1)
         # By repeated squaring, x is sent a term for each product that it takes part in.
         terms = 1 + exponent.bit_length()
-        return [(g * slope * exponent).if_regroupable(g * exponent, slope).in_terms(terms)]
+        sent = g * slope * exponent
+        sent = widest(sent, g * (slope * exponent)) if x.precision.storage else sent
+        return [sent.if_regroupable(g * exponent, slope).in_terms(terms)]
 
     return _power(x, exponent), vjp

@@ -32,7 +32,22 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 def _(x: Ball) -> Bounded:
     e = exponentials(x)[1]
     y = e / e.sum([-1])
-    return y, lambda g: [through_maximum((y * g - y * (g * y).sum([-1])).rounded(4 * ULPS["div"]), x)]
+
+    def vjp(g: Ball) -> list[Ball]:
+        sent = (y * g - y * (g * y).sum([-1])).rounded(4 * ULPS["div"])
+        shifted = through_maximum(sent, x)
+        if not (storage := x.precision.storage):
+            return [shifted]
+        # The errors of x, e and g cancel in the row's sum. Four roundings of each term do not.
+        total = sent.sum([-1])
+        of_each_term = 4 * storage.unit + (2 * total.terms + 16 * ULPS["div"]) * x.precision.unit
+        residue = of_each_term * total.mass + 4 * x.shape[-1] * storage.floor * (
+            1 + g.size.max(-1, keepdims=True, initial=0)
+        )
+        at_most = sent.widened(np.where(x.may_be_greatest((-1,)), residue, 0)).in_terms(3)
+        return [at_most.where(at_most.rad < shifted.rad, shifted)]
+
+    return y, vjp
 
 
 def exponentials(x: Ball, axes: Shape = (-1,)) -> tuple[Ball, Ball]:

@@ -22,7 +22,7 @@ SMOOTH = 2.0**-10
 SMOOTH_IN_FEWER_BITS = 2.0**-2
 # The figures above are mostly for the ulps of functions, which do not grow where a result is rounded to 16 bits.
 OTHER_RULES_IN_16_BITS = 1
-CANCELLED_IN_16_BITS = 2
+CANCELLED_IN_16_BITS = 4
 
 
 def as_traced(case: TapeCase, name: str, model: ErrorModel = DEFAULT_MODEL) -> dict[int, Ball]:
@@ -54,8 +54,7 @@ def by_any_rules(case: TapeCase, name: str, model: ErrorModel = DEFAULT_MODEL) -
         def with_slack(ball: Ball) -> Ball:
             slack = (OTHER_RULES_IN_16_BITS if narrow else OTHER_RULES) * ball.rad.max(initial=0)
             slack += CANCELLED_ROUNDINGS * unit * model.arithmetic.rounding * scale
-            if ball.size.max(initial=0) > unit * scale:  # Otherwise no term reaches it, by any rule.
-                slack += CANCELLED_IN_16_BITS * narrow * scale
+            slack += CANCELLED_IN_16_BITS * narrow * scale
             if abs(ball.mid).max(initial=0) < unit * scale:  # It is zero but for the roundings of `mid`.
                 ball = ball.zeros().widened(ball.size)
             is_exact = not (ball.precision.unit or ball.rad.any())

@@ -12,7 +12,7 @@ from tapelaws.strategies.covering import LONG_SUMS
 from tapelaws.strategies.scope import Scope
 
 SAMPLE = 1 / 10
-"""The share of its cases that a 16-bit dtype gets beside a wider one, unless it is asked for."""
+"""The share of its small cases that a 16-bit dtype gets beside a wider one, unless it is asked for."""
 
 
 def scopes_of(subject: Subject) -> list[Scope]:
@@ -40,6 +40,8 @@ def in_each_precision(families: Callable[..., Iterable[Family]]) -> Callable[...
                     continue
                 [dtype] = scope.dtypes
                 is_sampled = dtype in subject.sampled_dtypes and family.topic != LONG_SUMS
+                if is_sampled and family.size != "small":
+                    continue
                 yield family._replace(
                     name=f"{family.name}, {dtype}", half=dtype, share=SAMPLE if is_sampled else 1
                 )

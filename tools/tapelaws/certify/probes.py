@@ -118,7 +118,7 @@ class Probes:
         scaled = [other * small for other in others] if name in ("add", "sub") else others
         cases = [self.case([ordinary * small, *scaled], node)]
         if self.subject.scope.has("seed"):
-            cotangent = np.resize(ordinary * small, shapes_of(plain)[-1]).astype(self.dtype)
+            cotangent = np.resize(ordinary * small, shapes_of(plain)[-1]).astype(plain.dtypes[-1])
             cases.append(with_steps(plain, Backward(len(plain.nodes) - 1, cotangent)))
         return any(small / 16 < size < normal for case in cases for size in self._sizes_given_as_zero(case))
 

@@ -9,7 +9,7 @@ from tapelaws.checking.traits import OF_SHAPES, OF_WIRING, Traits, are_among, sp
 from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import FEATURES, Case
 from tapelaws.model.refusals import Refusal
-from tapelaws.model.tensors import ALL_DTYPES
+from tapelaws.model.tensors import ALL_DTYPES, HALF_DTYPES
 
 # These change where a fault sets in, more than which fault it is.
 _CIRCUMSTANCES = {
@@ -102,6 +102,9 @@ def _are_one_fault(a: Finding, b: Finding) -> bool:
     are_errors = all(isinstance(error, Refusal) for error in errors) and not is_fatal
     are_errors &= a.shrunk.origin == b.shrunk.origin
     (owners_a, facts_a), (owners_b, facts_b) = _essence(a), _essence(b)
+    # Which steps an op keeps in 16 bits is a matter of its own kernel.
+    if are_numbers and not owners_a & owners_b and any(one.cause.traits & {*HALF_DTYPES} for one in (a, b)):
+        return False
     # A backend's own message names its fault. What fails by chance has no traits to go by, but it does not
     # explain a wrong number that another op gives every time.
     is_steady_elsewhere = are_numbers and (a.recurs or b.recurs) and not owners_a & owners_b

@@ -42,9 +42,10 @@ def situations(placements: Placements, dtype: Dtype) -> Iterator[Situation]:
 
 def _candidates(placements: Placements, rank: int, length: int) -> Iterator[Situation]:
     op = placements.op
-    for axis in range(0 if op.samples.spanning else rank):
+    for axis in range(1 if op.samples.spanning else rank):  # A product's other axes follow.
         main = with_extent((4 if rank < 3 else 2,) * rank, axis, length)
-        yield sized(placements, f"along axis {axis}", main, axis)
+        if not op.samples.own_axes:
+            yield sized(placements, f"along axis {axis}", main, axis)
     for axis, name in enumerate(("rows", "terms", "columns")) if op.samples.spanning else ():
         operands = op.samples.spanning(*with_extent((4, 4, 4), axis, length))  # type: ignore[misc]
         yield Situation(f"over its {name}", partial(placements.valid, operands, {}))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,16 +73,16 @@ def derived_bound(op: Op, formula: Callable[..., Any] | None = None) -> Callable
     return on_balls
 
 
+def widest(*balls: Ball) -> Ball:
+    """Of several formulas for the same numbers, the widest ball of each element."""
+    return reduce(lambda a, b: a.where(a.rad >= b.rad, b), balls)
+
+
 def _wider(first: Callable[..., Bounded], second: Callable[..., Bounded]) -> Callable[..., Bounded]:
-    """Of two formulas for the same numbers, the wider ball of each element."""
-
-    def of_balls(a: Ball, b: Ball) -> Ball:
-        return a.where(a.rad >= b.rad, b)
-
     def on_balls(*operands: Ball, **fields: Any) -> Bounded:
         (y, vjp), (z, other) = first(*operands, **fields), second(*operands, **fields)
-        return of_balls(y, z), lambda g: [
-            a and b and of_balls(a, b) for a, b in zip(vjp(g), other(g), strict=True)
+        return widest(y, z), lambda g: [
+            a and b and widest(a, b) for a, b in zip(vjp(g), other(g), strict=True)
         ]
 
     return on_balls
@@ -96,3 +96,24 @@ def bounded_as(op: Op, or_as_its_body: bool = False) -> Callable[[Callable[..., 
         op.on_balls, op.is_bound_derived = _wider(bound, derived_bound(op)) if or_as_its_body else bound, True
 
     return state
+
+
+def in_16_bits(op: Op, own: Callable[..., Bounded]) -> None:
+    """Gives the op another bound for where each step may round to 16 bits."""
+    before = replace(op)
+    op.is_bound_derived = not op.has_own_bound
+
+    def on_balls(*operands: Ball, **fields: Any) -> Bounded:
+        if operands[0].precision.storage:
+            return own(*operands, **fields)
+        if before.on_balls:
+            return before.on_balls(*operands, **fields)  # type: ignore[no-any-return]
+        y, vjp = bounded(before, operands, fields)
+        return y, lambda g: list(map(dict(vjp(g)).get, range(len(operands))))
+
+    op.on_balls = on_balls
+
+
+def bounded_in_16_bits_as(op: Op) -> Callable[[Callable[..., Any]], None]:
+    """Decorates a formula in other ops."""
+    return lambda formula: in_16_bits(op, derived_bound(op, formula))

@@ -13,7 +13,7 @@ from tapelaws.formats.declared_limits import NO_LIMITS
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Layout, Node, Step, Sweep, TapeCase, dtype_of
 from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable
-from tapelaws.model.tensors import Array, Dtype, Shape, Slot
+from tapelaws.model.tensors import HALF_DTYPES, Array, Dtype, Shape, Slot
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, computed
@@ -61,6 +61,8 @@ class Builder(Draws):
         return tuple(partner[self.between(0, max(len(shape) - least, 0)) :])
 
     def add(self, op: str, *args: int, layout: Layout | None = None, **fields: Any) -> int:
+        if not args and self.dtype in HALF_DTYPES:  # NumPy may have widened it, on meeting a Python number.
+            fields["value"] = np.asarray(fields["value"], self.dtype)
         node, limits = Node(op, args, fields, layout), self.scope.limits
         operands = [self.shapes[k] for k in args]
         try:
@@ -85,7 +87,11 @@ class Builder(Draws):
 
     def like(self, k: int) -> Array:
         """A tensor of node k's shape and dtype."""
-        return self.tensor(self.shapes[k], self.node_dtypes[k])
+        return self.as_a_cotangent(k, self.tensor(self.shapes[k], self.node_dtypes[k]))
+
+    def as_a_cotangent(self, k: int, x: Array) -> Array:
+        move = OPS[self.nodes[k].op].samples.in_16_bits if self.node_dtypes[k] in HALF_DTYPES else None
+        return np.asarray(move(-1, x), x.dtype) if move else x
 
     def source(self, shape: Shape, op: str | None = None) -> int:
         op = op or ("constant" if self.scope.has("constant") and self.one_in(7) else "leaf")
@@ -134,7 +140,8 @@ class Builder(Draws):
             operands[position] = self.shapes[args[-1]]
         if (op.samples.own_axes == 0 or op.most_operands == inf) and self.one_in(2):
             args.reverse()
-        if op.samples.domain and not self.one_in(8):
+        has_a_domain = op.samples.domain or (op.samples.in_16_bits and self.dtype in HALF_DTYPES)
+        if has_a_domain and not self.one_in(8):
             args = [self.in_domain(k, op, position) for position, k in enumerate(args)]
         return self.add(op.name, *(self.in_dtype(k, self.node_dtypes[main]) for k in args), **fields)
 
@@ -155,10 +162,12 @@ class Builder(Draws):
     def in_domain(self, k: int, op: Op, position: int) -> int:
         """Node k with other elements, or an op on it, fit to be that operand. A NaN would hide the rest of
         the tape."""
-        node, domain = self.nodes[k], op.samples.domain
-        if domain and not node.args:
-            self.nodes[k] = replace(
-                node, fields={"value": np.asarray(domain(position, node.fields["value"]))}
+        node = self.nodes[k]
+        if not node.args:
+            value = op.samples.moved(position, node.fields["value"])
+            value = value.astype(self.dtype) if self.dtype in HALF_DTYPES else value
+            self.nodes[k] = (
+                replace(node, fields={"value": value}) if value is not node.fields["value"] else node
             )
             return k
         makers = [name for name in ("mul", "mul", "exp", "relu") if self.scope.has(name)]

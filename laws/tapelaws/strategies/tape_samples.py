@@ -44,7 +44,8 @@ def _cotangent(builder: Builder, output: int) -> Array:
     """Never zero and never huge, whatever the operands are."""
     shape = builder.shapes[output]
     style = numbers.integers if builder.distribution in (EXACT, ZEROS) else numbers.rough
-    return style(builder.generator(), int(np.prod(shape)), builder.node_dtypes[output]).reshape(shape)
+    elements = style(builder.generator(), int(np.prod(shape)), builder.node_dtypes[output])
+    return builder.as_a_cotangent(output, elements.reshape(shape))
 
 
 def _swept(builder: Builder, *outputs: int) -> TapeCase:
@@ -151,6 +152,7 @@ def wide(draw: st.DrawFn, scope: Scope, name: str) -> TapeCase:
     if not op.samples.spanning:
         return _swept(builder, _on(builder, op, _leaf(builder, op, (rows, columns))))
     operands = [builder.source(shape, "leaf") for shape in op.samples.spanning(rows, columns, more)]
+    operands = [builder.in_domain(k, op, position) for position, k in enumerate(operands)]
     return _swept(builder, builder.add(name, *operands))
 
 
@@ -215,6 +217,16 @@ def chains(draw: st.DrawFn, scope: Scope) -> TapeCase:
     x = y = builder.source(builder.within_limits(builder.pick(((), (2,)))), "leaf")
     is_short = builder.between(0, 999) < 10
     length = builder.pick((2, 1100)) if is_short else DEEP
-    for _ in range(int(min(length, scope.limits.max_nodes - 3))):  # A cotangent may take two nodes.
-        y = builder.add("add", y, x)
+    room = scope.limits.max_nodes - 3  # A cotangent may take two nodes.
+    if not scope.is_half:
+        for _ in range(int(min(length, room))):
+            y = builder.add("add", y, x)
+        return _swept(builder, y)
+    # In 16 bits that sum stalls, rightly, and so does that of the gradients. So each step adds new zeros.
+    zeros, source = (
+        np.zeros(builder.shapes[x], builder.dtype),
+        "constant" if scope.has("constant") else "leaf",
+    )
+    for _ in range(int(min(length, room / 2))):
+        y = builder.add("add", y, builder.add(source, value=zeros))
     return _swept(builder, y)

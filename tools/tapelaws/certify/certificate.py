@@ -16,7 +16,8 @@ from tapelaws.checking.findings import grouped
 from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.outcomes import Coverage, Outcome, Tally
 from tapelaws.checking.subject import Subject
-from tapelaws.strategies.covering import TOPICS
+from tapelaws.strategies.covering import LONG_SUMS, TOPICS
+from tapelaws.strategies.scope import Scope
 
 # A cell of the summary has the first of these that any of its laws has.
 _PRECEDENCE = ("failed", "inconclusive", "waived", "passed", "not covered")
@@ -39,6 +40,12 @@ class LeftOut:
     """By law, the families that have no case within the backend's limits."""
     unchecked: list[str]
     """Laws that are waived as a whole, or in most of their cases."""
+    dtypes: list[str]
+    """Those of the hello that `--dtype` has left out."""
+    sampled: list[str]
+    """Dtypes of 16 bits that got only a sample of their cases."""
+    too_wide: list[str]
+    """Laws of derivatives, most of whose 16-bit cases have bounds that tell nothing."""
 
 
 def with_waivers(plan: Plan, waivers: list[Waiver]) -> Plan:
@@ -93,6 +100,8 @@ class Certificate:
         # A waiver's witness fails, even if no case of this run does.
         if tally.waived or (outcome.cases and self.waivers_of(outcome.law, level)):
             return "waived"
+        if tally is outcome.first and outcome.is_beyond_the_bounds:
+            return "inconclusive"
         if tally.passed > tally.failed:
             return "passed"
         return "inconclusive" if outcome.first.settled else "not covered"
@@ -131,11 +140,18 @@ class Certificate:
             {one.law: one.too_old for one in self.outcomes if one.too_old},
             {one.law: one.beyond_limits for one in self.outcomes if one.beyond_limits},
             [one.law for one in self.outcomes if one.law in whole or one.first.waived > one.first.judged],
+            [
+                dtype
+                for dtype in Scope.of(self.subject.hello()).dtypes
+                if dtype not in self.subject.scope.dtypes
+            ],
+            list(self.subject.sampled_dtypes),
+            [one.law for one in self.outcomes if one.is_beyond_the_bounds],
         )
 
     def topics(self) -> dict[str, Counter[Coverage]]:
         """For each topic of the covering design, what became of its situations in all laws."""
-        counts = {topic: Counter[Coverage]() for topic in TOPICS}
+        counts = {topic: Counter[Coverage]() for topic in (*TOPICS, LONG_SUMS)}
         for outcome in self.outcomes:
             for topic, own in outcome.situations.items():
                 counts[topic].update(own.values())

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
 from tapelaws.checking.notation import Notation
 from tapelaws.drivers.tapes import play
 from tapelaws.laws.expect import Mismatch, Place
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.tensors import Array, Slot, differing_elements, same_bits
+from tapelaws.model.tensors import HALF_DTYPES, Array, Slot, differing_elements, same_bits
 from tapelaws.reference.tape import Entry, ReferenceTape
 
 MAX_NODES = 64
@@ -36,10 +37,18 @@ def guess_from_numbers(expected: Any, got: Any) -> str | None:
     with np.errstate(all="ignore"):
         if (right == wrong).all():
             return "only the sign of a zero is wrong"
-        if (wrong == 0).all() and (np.abs(right) < np.finfo(wrong.dtype).smallest_normal).all():
+        if (wrong == 0).all() and (np.abs(right) < finfo(wrong.dtype).smallest_normal).all():
             return "subnormals are flushed to zero"
         if (np.abs(right - wrong) <= FEW_ULPS * np.spacing(np.abs(right))).all():
             return "the right terms, rounded in another order or at other points"
+    return None
+
+
+def guess_from_a_stall(difference: Mismatch) -> str | None:
+    """From some power of two on, to add 1 changes nothing."""
+    true, got = (np.ravel(x)[difference.element or 0] for x in (difference.expected, difference.got))
+    if got.dtype.name in HALF_DTYPES and abs(true) > abs(float(got)) == 2 / float(finfo(got.dtype).eps):
+        return f"a sum is kept in {got.dtype.name}, and stalls at {abs(float(got)):,.0f}"
     return None
 
 

@@ -51,31 +51,37 @@ class _Families:
 
     def __init__(self, run: Run, on_draw: Callable[[], object]) -> None:
         self._run, self._on_draw, self._draws = run, on_draw, defaultdict[Sampler, int](int)
+        self._too_wide = set[Sampler]()
+        """Families of 16 bits whose cases are mostly inconclusive. More of them would not help."""
 
     def draw_all(self) -> None:
         run, outcome = self._run, self._run.outcome
         for family in run.law.families(run.subject):
             lacking = [name for name in family.needs if not run.subject.scope.has(name)]
             outcome.lacking.update(lacking)
+            inconclusive = outcome.first.inconclusive
             if family.topic:
                 if coverage := "needs more in the hello" if lacking else self._put_through(family):
                     outcome.situations.setdefault(family.topic, {})[family.name] = coverage
             elif not (lacking or outcome.was_cut_short):
                 self._draw_family(family)
+            if family.is_beyond_the_bounds:
+                outcome.beyond_the_bounds += outcome.first.inconclusive - inconclusive
         for topic, own in outcome.situations.items():
             outcome.beyond_limits += [topic] * ("beyond its limits" in own.values())
             outcome.unjudged += [topic] * ("declined" in own.values() and "judged" not in own.values())
         for _ in range(MOST_EXTRA_DRAWS):
-            if outcome.first.is_mostly_unjudged and outcome.first.settled > outcome.first.declined:
-                for sampler in list(self._draws):
+            if outcome.is_short(outcome.first) and outcome.first.settled > outcome.first.declined:
+                for sampler in [one for one in self._draws if one not in self._too_wide]:
                     self._draw(sampler)
         if outcome.first.declined and not outcome.was_cut_short:
             outcome.unjudged += sorted(run.declined_dtypes - run.answered_dtypes - {""})
 
     def _put_through(self, situation: Family) -> Coverage | None:
-        """None if the op cannot be in that situation."""
+        """None if the op cannot be in that situation, or it is not in the sample."""
         run, plan, tally = self._run, self._run.plan, self._run.outcome.first
-        lot = random.Random(f"{plan.seed} {run.law.id} {situation.name}").random()
+        if (lot := self._lot_of(situation) / situation.share) >= 1:
+            return None
         if SIZES.index(situation.size) > SIZES.index(plan.size):
             return "left out by --size"
         if lot >= plan.scale:
@@ -99,6 +105,9 @@ class _Families:
             return "needs a newer library"
         return "declined" if tally.declined > before.declined else "inconclusive"
 
+    def _lot_of(self, family: Family) -> float:
+        return random.Random(f"{self._run.plan.seed} {self._run.law.id} {family.name}").random()
+
     def _examine(self, situation: Family, cases: int) -> Verdict | None:
         """Gives the verdict on the last case."""
         run, verdict = self._run, None
@@ -109,14 +118,22 @@ class _Families:
 
     def _draw_family(self, family: Family) -> None:
         run, outcome = self._run, self._run.outcome
+        draws = family.cases * run.plan.scale / cases_a_draw(run.law, run.subject)
+        usual = math.ceil(draws) if family.share == 1 else int(draws * family.share + self._lot_of(family))
+        if not usual:
+            return
         sampler, before = sampler_of(family, run.law, run.subject, run.plan.seed), replace(outcome.first)
-        usual = math.ceil(family.cases * run.plan.scale / cases_a_draw(run.law, run.subject))
+        first = sampler
         for index in range(run.plan.examples or usual):
             if not self._draw(sampler) and index == 0:
                 del self._draws[sampler]
                 outcome.beyond_limits.append(family.name)
                 return
             self._on_draw()
+
+        if family.is_beyond_the_bounds and outcome.first.declined == before.declined:
+            del self._draws[sampler]
+            return
 
         def is_unjudged() -> bool:
             gained = outcome.first.settled + outcome.first.uncovered - before.settled - before.uncovered
@@ -128,6 +145,11 @@ class _Families:
             if is_unjudged() and outcome.first.declined < outcome.first.settled + MOST_EXTRA_DRAWS:
                 self._draw(sampler)
         outcome.unjudged += [family.name] * is_unjudged()
+        if (
+            family.half
+            and outcome.first.inconclusive - before.inconclusive > outcome.first.settled - before.settled
+        ):
+            self._too_wide |= {first, sampler}
 
     def _draw(self, sampler: Sampler) -> bool:
         """Whether the family had a case to give."""

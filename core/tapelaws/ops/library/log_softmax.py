@@ -27,7 +27,7 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 @log_softmax.bound
 def _(x: Ball) -> Bounded:
     y, probabilities = log_probabilities(x)
-    return y, lambda g: [through_maximum(g - probabilities * g.sum([-1]), x)]
+    return y, lambda g: [through_maximum(g - probabilities * g.sum([-1]), g, x)]
 
 
 def log_probabilities(x: Ball) -> tuple[Ball, Ball]:

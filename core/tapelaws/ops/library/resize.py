@@ -7,7 +7,22 @@ import mpmath
 import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.ops.kit import Array, Choices, Drawn, Integers, Samples, Shape, Tensor, bounded_as, op, shapes
+from tapelaws.ops.kit import (
+    Array,
+    Ball,
+    Bounded,
+    Choices,
+    Drawn,
+    Integers,
+    Samples,
+    Shape,
+    Tensor,
+    bounded_as,
+    derived_bound,
+    in_16_bits,
+    op,
+    shapes,
+)
 
 MODES = ("nearest", "bilinear")
 _WAYS: list[dict[str, Any]] = [{}, {"mode": "bilinear"}, {"mode": "bilinear", "align_corners": True}]
@@ -62,6 +77,14 @@ def _nearest(x: Tensor, size: Integers) -> Tensor:
     return x
 
 
+def _neighbours(x: Tensor, axis: int, m: int, align_corners: bool) -> tuple[Tensor, Tensor, Array, int]:
+    """On both sides of each of m results, and how far it lies past the first, as a fraction."""
+    numerators, denominator = _places(x.shape[axis], m, align_corners)
+    before, rest = np.divmod(numerators, denominator)
+    a, b = (x.index_select(axis, np.minimum(before + step, x.shape[axis] - 1)) for step in (0, 1))
+    return a, b, rest, denominator
+
+
 def _factors(x: Shape, size: Integers, **others: Any) -> dict[str, str]:
     def change(n: int, m: int) -> str:
         if m in (1, n, 2 * n):
@@ -77,7 +100,14 @@ def _layers() -> Iterator[Drawn]:
 
 
 _SAMPLES = Samples(
-    _draw, [4], lambda x, corners: 0 not in x[1:], group="windows", factors=_factors, layers=_layers, cases=60
+    _draw,
+    [4],
+    lambda x, corners: 0 not in x[1:],
+    group="windows",
+    factors=_factors,
+    layers=_layers,
+    long_sums=lambda n: [([(1, 2, 1, 2)], {"size": (1, 2 * n), **way}) for way in _WAYS[:2]],
+    cases=60,
 )
 
 
@@ -92,10 +122,7 @@ def resize(x: Tensor, *, size: Integers, mode: str = "nearest", align_corners: b
     if mode == "nearest":
         return _nearest(x, size)
     for axis in (3, 2):
-        n, m = x.shape[axis], size[axis - 2]
-        numerators, denominator = _places(n, m, align_corners)
-        before, rest = np.divmod(numerators, denominator)
-        a, b = (x.index_select(axis, np.minimum(before + step, n - 1)) for step in (0, 1))
+        a, b, rest, denominator = _neighbours(x, axis, size[axis - 2], align_corners)
         x = a * _along(axis, (denominator - rest) / denominator) + b * _along(axis, rest / denominator)
     return x
 
@@ -117,3 +144,33 @@ def _(x: Tensor, size: Integers, mode: str, align_corners: bool) -> Tensor:
         ]
         x = terms[0] + terms[1] + terms[2]
     return x
+
+
+def _with_one_weight(x: Tensor, size: Integers, mode: str, align_corners: bool) -> Tensor:
+    """The other weight may be 1 less this one, once that is rounded."""
+    if mode == "nearest":
+        return _nearest(x, size)
+    for axis in (3, 2):
+        a, b, rest, denominator = _neighbours(x, axis, size[axis - 2], align_corners)
+        weight = x.new_tensor(_along(axis, rest / denominator))
+        x = a * (1 - weight) + b * weight
+    return x
+
+
+_in_the_dtype, _with_rounded_weights = resize.on_balls, derived_bound(resize, _with_one_weight)
+
+
+def _with_places_in_float32(x: Ball, **fields: Any) -> Bounded:
+    """16 bits cannot tell neighbours apart on a long axis, so only the weights may be rounded to them."""
+
+    def wide(ball: Ball) -> Ball:
+        return x.precision.in_dtype("float32").given(ball.size)
+
+    assert _in_the_dtype
+    (y, vjp), (z, other) = _with_rounded_weights(x, **fields), _in_the_dtype(wide(x), **fields)
+    if fields["mode"] == "nearest":
+        return y, vjp
+    return y.widened(z.rad), lambda g: [part and part.widened(other(wide(g))[0].rad) for part in vjp(g)]
+
+
+in_16_bits(resize, _with_places_in_float32)

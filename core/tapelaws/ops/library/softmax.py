@@ -32,7 +32,7 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 def _(x: Ball) -> Bounded:
     e = exponentials(x)[1]
     y = e / e.sum([-1], shares_no_factor=True)  # One that they shared would cancel.
-    return y, lambda g: [through_maximum((y * g - y * (g * y).sum([-1])).rounded(4 * ULPS["div"]), x)]
+    return y, lambda g: [through_maximum((y * g - y * (g * y).sum([-1])).rounded(4 * ULPS["div"]), g, x)]
 
 
 def exponentials(x: Ball, axes: Shape = (-1,)) -> tuple[Ball, Ball]:
@@ -49,11 +49,16 @@ def exponentials(x: Ball, axes: Shape = (-1,)) -> tuple[Ball, Ball]:
     return z, x.zeros().where(masked & np.isfinite(most), e)
 
 
-def through_maximum(sent: Ball, x: Ball, axes: Shape = (-1,)) -> Ball:
+def through_maximum(sent: Ball, g: Ball, x: Ball, axes: Shape = (-1,)) -> Ball:
     """A framework may differentiate the shift too. That sends the maximum the row's sum, which is truly
     zero, as a third term after those through the numerator and the sum."""
     total, p = sent.sum(axes), x.precision
     residue = total.rad
-    if p.model.is_fused:  # The errors of x and g cancel in it. Those of two sums and of the formula do not.
-        residue = np.minimum(residue, (2 * total.terms + 16 * ULPS["div"]) * p.unit * total.mass)
+    if p.model.is_fused or p.storage:
+        # The errors of x and g cancel in that sum. Those of the formula do not: four steps for each term.
+        local = (2 * total.terms + 16 * ULPS["div"]) * p.unit * total.mass
+        if p.storage and not p.model.is_fused:
+            underflows = 4 * total.terms * p.storage.floor * (1 + g.size.max(initial=0))
+            local = local + 4 * p.storage.unit * total.mass + underflows
+        residue = np.minimum(residue, local)
     return sent.widened(np.where(x.may_be_greatest(axes), residue, 0)).in_terms(3)

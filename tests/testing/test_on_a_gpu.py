@@ -10,21 +10,11 @@ if not torch.cuda.is_available():
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tapelaws.pytorch.conversions import to_numpy
-from tapelaws.testing import assert_correct
 from testing import on_tensor_cores, tensor_cores
 from testing.fused_kernels import SUBJECTS, attention, sdpa
 
 HALVES = [torch.bfloat16, torch.float16]
 MATMUL_SIZES = {"rows": range(1, 300), "terms": range(1, 4200), "columns": range(1, 300)}
-
-
-@pytest.fixture
-def check(tmp_path):
-    def run(*arguments, **options):
-        print(report := assert_correct(*arguments, failures=tmp_path, **options))
-        return report
-
-    return run
 
 
 @pytest.mark.parametrize("dtype", HALVES, ids=str)

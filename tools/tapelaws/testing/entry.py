@@ -81,6 +81,11 @@ def assert_correct(
     notes = [f"no bound fits in memory for {what}" for what in dict.fromkeys(run.too_large)]
     if notes:
         warnings.warn(f"{name} was not checked at every size: {notes[0]}", stacklevel=2)
+    names = problem.case(typical).names if problem.domains else ()
+    notes += [
+        f"the values of {names[k]} were {domain}, where the spec is finite"
+        for k, domain in problem.domains.items()
+    ]
     if not count:
         notes.append("no argument requires a gradient, so only the outputs were checked, on the values given")
     if reading.closes_over_parameters:

@@ -56,7 +56,7 @@ def _(x: Ball, axes: Integers | None, keepdims: bool) -> Bounded:
     gone = shapes.reduced_axes(x.mid.ndim, axes)
     contenders = x.may_be_greatest(gone)
     is_masked = (x.mid == -np.inf) & (x.rad == 0)
-    parts = (x.mid, np.where(contenders, x.rad, 0), np.where(is_masked, 0, x.mass))
+    parts = (x.mid, np.where(contenders, x.rad, 0), np.where(contenders & ~is_masked, x.mass, 0))
     mid, rad, mass = (part.max(gone, keepdims=keepdims) for part in parts)
     alone = contenders.sum(gone, keepdims=True) == 1
 

@@ -83,11 +83,10 @@ def _(
 
 @reads("upsample_bilinear2d")
 def _(x: Tensor, size: Sequence[int], align_corners: bool, *factors: float | None) -> Any:
-    """A factor that does not give a whole size moves the places."""
     if not align_corners and any(
         f and f * n != m for f, n, m in zip(factors, x.shape[2:], size, strict=False)
     ):
-        return NotImplemented
+        raise NotImplementedError("a scale_factor that gives no whole size")
     return x.resize(size, "bilinear", align_corners)
 
 

@@ -292,7 +292,7 @@ def test_a_kernel_in_jax(check, failure, tmp_path):
 
 
 def test_sizes_whose_bound_does_not_fit_are_named(check, failure, monkeypatch):
-    monkeypatch.setattr("tapelaws.testing.run.machine_memory", lambda: 10**5)
+    monkeypatch.setattr("tapelaws.testing.specs.machine_memory", lambda: 10**5)
     with pytest.warns(UserWarning, match="was not checked at every size: no bound fits in memory for n=1000"):
         check(torch.neg, torch.neg, inputs=randn_of, sizes={"n": [2, 1000]})
     assert "is inconclusive" in failure(torch.neg, torch.neg, randn(1000))

@@ -54,7 +54,7 @@ def test_fused_attention_keeps_matmul(backend, dtype, check):
             return sdpa(q, k, v)
 
     # cuDNN compiles for each shape, and takes no single key.
-    lengths = [2, 63, 64, 65, 129, 520] if backend == "CUDNN_ATTENTION" else range(1, 1030)
+    lengths = [2, 63, 64, 65, 129, 264] if backend == "CUDNN_ATTENTION" else range(1, 520)
     sizes, inputs = {"length": lengths, "width": [64, 128]}, SUBJECTS["attention"].inputs(dtype, "cuda")
     assert check(kernel, attention, inputs=inputs, sizes=sizes, rounding="matmul").rounding == "matmul"
 

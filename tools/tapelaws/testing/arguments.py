@@ -38,9 +38,9 @@ def as_array(x: Any) -> Array:
 
 
 def flattened(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """All that lies in tuples, lists and dicts, each with a path like `[0]['a']`."""
+    """What lies in tuples, lists and dicts, each with a path like `[0]['a']`. Keys are sorted, as in JAX."""
     if isinstance(tree, tuple | list | dict):
-        for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        for key, branch in sorted(tree.items()) if isinstance(tree, dict) else enumerate(tree):
             yield from flattened(branch, f"{path}[{key!r}]")
     else:
         yield path, tree
@@ -49,7 +49,7 @@ def flattened(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
     """It visits them in the order of `flattened`."""
     if isinstance(tree, dict):
-        return {key: mapped(change, branch) for key, branch in tree.items()}
+        return {key: mapped(change, branch) for key, branch in sorted(tree.items())}
     if isinstance(tree, tuple | list):
         return getattr(tree, "_make", type(tree))([mapped(change, branch) for branch in tree])
     return change(tree)

@@ -23,6 +23,7 @@ class Case:
     names: Sequence[str]
     """Of the generated ones."""
     distributions: Sequence[str]
+    domains: Mapping[int, str]
     reading: Reading
     cotangents: Sequence[Strided | None]
     """For each output."""
@@ -80,8 +81,7 @@ class Problem:
         names = [name for name, (_, x) in pairs if is_generated(x)]
         is_random = {*drawn, recipe.cotangent} <= CENTRED and recipe.layout in DENSE and recipe.bits is None
         is_random &= bool(drawn) and not self.domains and not reading.has_users_data
-        drawn = [f"{one}, {self.domains[k]}" if k in self.domains else one for k, one in enumerate(drawn)]
-        return Case(recipe, arguments, names, drawn, reading, cotangents, is_random)
+        return Case(recipe, arguments, names, drawn, self.domains, reading, cotangents, is_random)
 
 
 def _distribution_of(position: int, recipe: Recipe) -> str:

@@ -28,6 +28,8 @@ def within_its_domain(problem: Problem, recipe: Recipe, inputs: int) -> Problem:
             raise
         except Exception:  # If no domain helps, the run raises it again.
             return False
+        if not case.reading.fits_in_memory:
+            return True
         found = intervals(case, ErrorModel(stores_each_step=False))
         return all(np.isnan(one.expected).sum() <= (1 - ENOUGH) * one.expected.size for one in found)
 

@@ -1,7 +1,6 @@
 """`assert_correct` itself."""
 
-import inspect
-import shlex
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
@@ -16,19 +15,20 @@ import numpy as np
 
 from tapelaws.model.error_models import arithmetic_named
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.testing import scripts
 from tapelaws.testing.arguments import examples_from, flattened, is_generated, is_jax, is_tensor, names_of
 from tapelaws.testing.cases import Problem
 from tapelaws.testing.domains import within_its_domain
+from tapelaws.testing.failures import explained
 from tapelaws.testing.intervals import ROUNDINGS
-from tapelaws.testing.judging import Verdict
-from tapelaws.testing.messages import failure_lines
 from tapelaws.testing.modules import shared_parameters, taking_parameters
 from tapelaws.testing.plan import Recipe, plan
 from tapelaws.testing.report import Report
 from tapelaws.testing.run import Run
 from tapelaws.testing.shrinking import shrunk
 from tapelaws.testing.sizes import Size
+
+_NAMELESS = "the kernel"
+_ADVICE = "Try smaller sizes, float32, examples of a realistic scale, or a spec in which less cancels."
 
 
 def assert_correct(
@@ -61,41 +61,23 @@ def assert_correct(
     typical = Recipe({key: size.small(rng) for key, size in ranges.items()}, seed)
     problem, count = _problem(kernel, spec, arguments, inputs, typical)
     problem = within_its_domain(problem, typical, count)
-    reading = problem.case(typical).reading
-    recipes = plan(ranges, count, sum(y.has_gradient for y in reading.outputs), seed, effort)
+    outputs = sum(y.has_gradient for y in problem.case(typical).reading.outputs)
 
-    run = Run(problem, rounding, chosen)
+    run = Run(problem, rounding, chosen, seed)
     with problem.framework.prepared():
-        if first := run.first_failure(recipes):
-            last = shrunk(first, ranges, run.retried)
-            frame = inspect.currentframe()
-            callers_globals = frame.f_back.f_globals if frame and frame.f_back else {}
-            text = _failure(run, name, first, last, seed, Path(failures), callers_globals)
-            raise AssertionError(text) from last.answer.error
-    if doubts := list(run.doubts()):
-        advice = "Try smaller sizes, float32, examples of a realistic scale, or a spec in which less cancels."
+        if first := run.first_failure(plan(ranges, count, outputs, seed, effort)):
+            last, caller = shrunk(first, ranges, run.retried), sys._getframe(1)
+            stem = Path(failures) / (caller.f_code.co_name if name == _NAMELESS else Path(name).name)
+            raise AssertionError(
+                explained(run, name, first, last, stem, caller.f_globals)
+            ) from last.answer.error
+    if doubts := list(run.evidence.doubts()):
         raise AssertionError(
-            "\n  ".join([f"{name} is inconclusive: too little could be judged", *doubts, advice])
+            "\n  ".join([f"{name} is inconclusive: too little could be judged", *doubts, _ADVICE])
         )
-
-    notes = [f"no bound fits in memory for {what}" for what in dict.fromkeys(run.too_large)]
-    if notes:
-        warnings.warn(f"{name} was not checked at every size: {notes[0]}", stacklevel=2)
-    names = problem.case(typical).names if problem.domains else ()
-    notes += [
-        f"the values of {names[k]} were {domain}, where the spec is finite"
-        for k, domain in problem.domains.items()
-    ]
-    if not count:
-        notes.append("no argument requires a gradient, so only the outputs were checked, on the values given")
-    if reading.closes_over_parameters:
-        notes.append(
-            "the spec reads tensors that require a gradient and are not arguments: theirs are not checked"
-        )
-    judged = {tensor: counts[True] for tensor, counts in run.tells.items()}
-    return Report(
-        name, run.kept, " or ".join(sorted(run.arithmetics)), run.cases, run.statistical_cases, judged, notes
-    )
+    for skipped in list(run.evidence.skipped)[:1]:
+        warnings.warn(f"{name} was not checked at every size: {skipped}", stacklevel=2)
+    return run.evidence.report(name)
 
 
 def _require_valid(
@@ -108,7 +90,9 @@ def _require_valid(
     seed: Any,
     effort: Any,
 ) -> None:
-    for name, function in {"kernel": kernel, "spec": spec, "inputs": inputs or print}.items():
+    for name, function in (
+        {"kernel": kernel, "spec": spec} | ({} if inputs is None else {"inputs": inputs})
+    ).items():
         if not callable(function):
             raise InvalidArgument(f"{name} must be a function, not {type(function).__name__}")
     if bool(arguments) == (inputs is not None):
@@ -129,7 +113,7 @@ def _name_of(kernel: Any) -> str:
     """`RMSNorm.apply` has the name of its class."""
     owner = getattr(kernel, "__self__", None)
     name = getattr(owner if isinstance(owner, type) else kernel, "__name__", None) or type(kernel).__name__
-    return "the kernel" if name in ("<lambda>", "partial") else str(name)
+    return _NAMELESS if name in ("<lambda>", "partial") else str(name)
 
 
 def _problem(
@@ -155,26 +139,3 @@ def _problem(
 def _framework(kernel: Any, arguments: Sequence[Any]) -> ModuleType:
     is_in_jax = any(map(is_jax, arguments)) or type(kernel).__module__.startswith("jax")
     return import_module("tapelaws.testing.in_jax" if is_in_jax else "tapelaws.testing.in_torch")
-
-
-def _failure(
-    run: Run,
-    name: str,
-    first: Verdict,
-    last: Verdict,
-    seed: int,
-    folder: Path,
-    callers_globals: Mapping[str, Any],
-) -> str:
-    lines = list(failure_lines(name, first, last))
-    arithmetic = run.arithmetic_of(last.case).name
-    lines.append(f"  judged under rounding={run.required!r}, arithmetic={arithmetic!r}, seed={seed}")
-    lines += [f"  this case would pass under {excuse}" for excuse in run.excuses(last)]
-    try:
-        script, has_kernel = scripts.save(
-            run.problem, last, run.expectations(last), "\n".join(lines), folder / name, callers_globals
-        )
-    except Exception as error:  # The failure matters more than its script.
-        return "\n".join([*lines, f"  no script was saved: {error}"])
-    advice = "" if has_kernel else " (first put your kernel into it, since it cannot be pickled)"
-    return "\n".join([*lines, f"  reproduce: python {shlex.quote(str(script))}{advice}"])

@@ -65,7 +65,7 @@ def leaf_like(example: Any, values: Array) -> Any:
     return leaf
 
 
-def arithmetic(tensors: Sequence[Any], multiplies: bool, convolves: bool) -> str:
+def arithmetic(tensors: Sequence[Any], convolves: bool) -> str:
     arrays = [x for x in tensors if is_jax(x)]
     return jax_arithmetic(next(iter(arrays[0].devices())) if arrays else jax.devices()[0])
 

@@ -71,9 +71,9 @@ def leaf_like(example: Any, values: Array) -> Any:
     return leaf.copy_(from_numpy(values)).requires_grad_()
 
 
-def arithmetic(tensors: Sequence[Any], multiplies: bool, convolves: bool) -> str:
+def arithmetic(tensors: Sequence[Any], convolves: bool) -> str:
     devices = [x.device for x in tensors if is_torch(x) and x.device.type != "cpu"]
-    return arithmetic_of(devices[0] if devices else "cpu", multiplies, convolves)
+    return arithmetic_of(devices[0] if devices else "cpu", convolves=convolves)
 
 
 @contextmanager

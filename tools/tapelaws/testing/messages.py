@@ -42,7 +42,8 @@ def failure_lines(name: str, first: Verdict, last: Verdict) -> Iterator[str]:
 
 def _given(case: Case) -> Iterator[str]:
     recipe, generated = case.recipe, [as_array(x) for _, x in flattened(case.arguments) if is_generated(x)]
-    for name, x, how in zip(case.names, generated, case.distributions, strict=True):
+    for k, (name, x) in enumerate(zip(case.names, generated, strict=True)):
+        how = ", ".join(filter(None, [case.distributions[k], case.domains.get(k)]))
         yield f"{name} = {_shown(x, x.dtype.name, how)}"
     for k, (y, g) in enumerate(zip(case.reading.outputs, case.cotangents, strict=True)):
         if g:

@@ -50,6 +50,10 @@ class Recipe:
     bits: int | None = None
     """The significant bits that shrinking has left in each number."""
 
+    @property
+    def is_plain(self) -> bool:
+        return self == Recipe(self.sizes, self.seed)
+
 
 def plan(sizes: Mapping[str, Size], inputs: int, outputs: int, seed: int, effort: float) -> list[Recipe]:
     """`inputs` and `outputs` count those that have a gradient."""

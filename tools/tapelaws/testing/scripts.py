@@ -12,8 +12,7 @@ from typing import Any
 import cloudpickle
 
 from tapelaws.formats.files import write_atomically
-from tapelaws.testing.cases import Problem
-from tapelaws.testing.judging import Verdict
+from tapelaws.testing.cases import Case, Problem
 
 _SCRIPT = '''"""Runs a kernel on one case. It exits with 1 while the kernel is wrong there."""
 
@@ -55,7 +54,7 @@ _NO_KERNEL = 'kernel = sys.exit("The kernel could not be saved. Import or define
 
 def save(
     problem: Problem,
-    verdict: Verdict,
+    case: Case,
     expectations: Mapping[str, Any],
     failure: str,
     stem: Path,
@@ -63,8 +62,8 @@ def save(
 ) -> tuple[Path, bool]:
     """The script, and whether it has the kernel. A digest ends its name, so no failure replaces another."""
     line, pickled = _kernel(problem.kernel, callers_globals)
-    cotangents = [g and tuple(g) for g in verdict.case.cotangents]
-    data = {"kernel": pickled, "arguments": verdict.case.arguments, "cotangents": cotangents, **expectations}
+    cotangents = [g and tuple(g) for g in case.cotangents]
+    data = {"kernel": pickled, "arguments": case.arguments, "cotangents": cotangents, **expectations}
     text = _SCRIPT.format(
         imports=problem.framework.IMPORTS,
         failure="\n".join(f"# {_printable(part)}" for part in failure.split("\n")),

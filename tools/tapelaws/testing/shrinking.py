@@ -28,7 +28,7 @@ def shrunk(first: Verdict, sizes: Mapping[str, Size], judge: Callable[[Recipe], 
                     continue
                 tried.append(recipe)
                 verdict, tries = judge(recipe), tries + 1
-                elements += verdict.case.reading.elements() if verdict else 0
+                elements += verdict.case.reading.elements if verdict else 0
                 if verdict and _fails_alike(verdict, first):
                     best = verdict
                     break

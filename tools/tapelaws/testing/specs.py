@@ -14,6 +14,7 @@ from ml_dtypes import finfo
 from tapelaws.laws.chain import constants
 from tapelaws.model.balls import Precision
 from tapelaws.model.cases import TapeCase
+from tapelaws.model.limits import machine_memory
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.tensors import ALL_DTYPES, HALF_DTYPES, Array, Dtype, Shape
 from tapelaws.ops import Op, Tensor
@@ -23,6 +24,9 @@ from tapelaws.ops.registry import OPS, op_of
 from tapelaws.ops.tape_tracing import TapeTracer
 from tapelaws.ops.tracing import Variable, traced
 from tapelaws.testing.arguments import as_array, flattened, is_generated, is_tensor, is_torch, mapped
+
+BYTES_FOR_AN_ELEMENT = 100
+"""Of a tape, while it is bounded."""
 
 
 def mask_value(dtype: Dtype) -> float:
@@ -52,9 +56,15 @@ class Reading:
     def half_dtype(self) -> Dtype | None:
         return next((dtype for dtype in HALF_DTYPES if dtype in self.case.dtypes), None)
 
-    def has(self, *ops: str) -> bool:
-        return any(node.op in ops for node in self.case.nodes)
+    @property
+    def bytes_to_bound(self) -> int:
+        return BYTES_FOR_AN_ELEMENT * self.elements
 
+    @property
+    def fits_in_memory(self) -> bool:
+        return self.bytes_to_bound <= machine_memory() // 2
+
+    @cached_property
     def elements(self) -> int:
         """Of all its tensors, those inside composites too."""
         return sum(map(prod, self.shapes)) + sum(
@@ -155,7 +165,7 @@ def _in_our_ops(
 
 def _returned(tree: Any, kind: type) -> list[Any]:
     results = [y for _, y in flattened(tree) if y is not None]
-    if not results or not all(isinstance(y, kind) for y in results):
+    if isinstance(tree, dict) or not results or not all(isinstance(y, kind) for y in results):
         raise InvalidArgument(f"a spec returns a tensor or a tuple of them, not {reprlib.repr(tree)}")
     return results
 

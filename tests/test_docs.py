@@ -105,3 +105,15 @@ def test_the_waiver_waives(cli):
     Path("waivers.toml").write_text(waivers)
     command = ("certify", "mlx", "--law", "op.pow", "--seed", 0)
     assert [cli(*command)[0], cli(*command, "--waivers", "waivers.toml")[0]] == [1, 0]
+
+
+def test_the_report_and_the_failure_of_the_kernel_guide_are_real(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    [example], (report, failure) = (blocks(ROOT / "docs/kernels.md", kind) for kind in ("python", "text"))
+    exec(example, {})
+    assert capsys.readouterr().out == report
+    fault = "slope[:, gate.shape[1] // 64 * 64 or gate.shape[1] :] = 0"
+    with pytest.raises(AssertionError) as raised:
+        exec(example.replace("return (g *", f"{fault}; return (g *"), {})
+    assert str(raised.value).split("reproduce")[0] == failure.split("reproduce")[0]

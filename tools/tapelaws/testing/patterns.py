@@ -40,8 +40,13 @@ def map_of(wrong: Array) -> list[str]:
     def mark(block: Array) -> str:
         return "#" if 2 * block.sum() >= block.size else "+" if block.any() else "."
 
-    bands = np.array_split(rows, min(len(rows), MAP_ROWS))
-    return ["".join(map(mark, np.array_split(band, min(band.shape[1], MAP_COLUMNS), 1))) for band in bands]
+    def stretches(extent: int, most: int) -> list[slice]:
+        count = min(extent, most)
+        return [slice(k * extent // count, (k + 1) * extent // count) for k in range(count)]
+
+    across = stretches(rows.shape[1], MAP_COLUMNS)
+    lines = ["".join(mark(rows[down, part]) for part in across) for down in stretches(len(rows), MAP_ROWS)]
+    return lines if len(set(lines)) > 1 else lines[:1]
 
 
 def likenesses(mistake: Mistake) -> Iterator[str]:

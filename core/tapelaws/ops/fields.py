@@ -74,8 +74,16 @@ def _kind_of(parameter: inspect.Parameter) -> str:
     stated = parameter.annotation
     if stated is REQUIRED:
         stated = Sequence if parameter.name == "axes" else type(parameter.default)
-    options = get_args(stated) if get_origin(stated) in (Union, UnionType) else [stated]
-    types = {get_origin(one) or one for one in options} - {NoneType}
+    types = _types_in(stated) - {NoneType}
     if kind := _KINDS.get(frozenset(Sequence if one in (list, tuple) else one for one in types)):
         return kind
     raise InvalidArgument(f"annotate the field {parameter.name} as bool, int, float, str or Sequence[int]")
+
+
+def _types_in(annotation: Any) -> set[Any]:
+    """Each type that it allows, without its parameters."""
+    origin = get_origin(annotation) or annotation
+    if origin in (Union, UnionType):
+        return {one for option in get_args(annotation) for one in _types_in(option)}
+    # A `type` statement hides its value behind an alias. NumPy 2.5 makes NDArray that way.
+    return _types_in(origin.__value__) if hasattr(origin, "__value__") else {origin}

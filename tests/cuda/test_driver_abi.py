@@ -3,13 +3,14 @@
 import os
 import re
 import subprocess
-from importlib.metadata import PackageNotFoundError, files
+from importlib.metadata import distributions
 
 import pytest
 
 from support import ROOT
 
 NATIVE = ROOT / "engine/native"
+RUNTIMES = ("nvidia-cuda-runtime", "nvidia-cuda-runtime-cu12")
 PRELUDE = """
 #include <cuda.h>
 #include <type_traits>
@@ -32,10 +33,10 @@ SAME_PLACE(shared_bytes, sharedMemBytes) SAME_PLACE(arguments, kernelParams)
 
 
 def errors_in(bindings):
-    try:
-        [header] = (file.locate() for file in files("nvidia-cuda-runtime") if file.name == "cuda.h")
-    except PackageNotFoundError:
+    runtimes = [runtime for name in RUNTIMES for runtime in distributions(name=name)]
+    if not runtimes:
         pytest.skip("needs nvidia-cuda-runtime")
+    [header] = (file.locate() for file in runtimes[0].files if file.name == "cuda.h")
     # The header turns an old name into that of its newer version, but the driver exports both.
     source = PRELUDE + "".join(
         f"#undef {name}\nstatic_assert(fits(&Driver::{member}, {name}));\n" for member, name in bindings

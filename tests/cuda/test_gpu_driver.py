@@ -17,7 +17,7 @@ from support import assert_holds, python
 from tapelaws import backends
 from tapelaws.drivers.gpt import digest_of, initial_weights
 from tapelaws.drivers.training import Trainer
-from tapelaws.engine import _native
+from tapelaws.engine import _native, exchange
 from tapelaws.engine.backend import EngineBackend
 from tapelaws.engine.cuda.emulator import Emulator
 from tapelaws.engine.cuda.gpu import DRIVER_LIBRARY, Gpu
@@ -49,6 +49,8 @@ class StandIn:
         self.emulator, self.queue, self.kernels, self.contexts = Emulator(), [], [None], [ANOTHER]
         self.blocks, self.capacity, self.allocations, self.waits, self.status = WeakSet(), 2**40, 0, 0, 0
         self.graphs, self.handles, self.launches, self.replays = {}, count(1), 0, 0
+        self.streams = []  # Those that CuPy has entered, above its null stream.
+        self.streams.append(CupyStream(self.streams))
         signatures = {
             "cuGetErrorName": (self.error_name, c_int, POINTER(c_void_p)),
             "cuCtxGetCurrent": (self.current, POINTER(c_void_p)),
@@ -81,12 +83,13 @@ class StandIn:
         cuda = SimpleNamespace(
             Device=type("Device", (nullcontext,), device),
             Module=lambda: self,
-            Stream=SimpleNamespace(null=nullcontext()),
+            Stream=SimpleNamespace(null=self.streams[0]),
+            get_current_stream=lambda: self.streams[-1],
             alloc=self.alloc,
             alloc_pinned_memory=self.emulator.allocate,
             driver=SimpleNamespace(ctxGetCurrent=lambda: OURS),
         )
-        return SimpleNamespace(cuda=cuda)
+        return SimpleNamespace(cuda=cuda, from_dlpack=lambda array: array.__dlpack__(stream=self.streams[-1]))
 
     def load(self, cubin):
         self.cubin = cubin
@@ -191,13 +194,53 @@ class Block:
         ctypes.memmove(address, self.ptr, size)
 
 
+class CupyStream:
+    """One that waits for no other unless it is told to, and does no work until someone waits for it."""
+
+    def __init__(self, entered):
+        self.entered, self.queue = entered, []
+
+    def __enter__(self):
+        self.entered.append(self)
+        return self
+
+    def __exit__(self, *_):
+        self.entered.pop()
+
+    def synchronize(self):
+        while self.queue:
+            self.queue.pop(0)()
+
+
+class ForeignArray:
+    """Its library's current stream has yet to fill it with ones. It also stands for CuPy's view of it."""
+
+    device = nullcontext()
+
+    def __init__(self, entered, current_stream):
+        self.entered, self.current_stream, self.elements = entered, current_stream, np.zeros(3)
+        current_stream().queue.append(partial(self.elements.fill, 1))
+
+    def __dlpack_device__(self):
+        return exchange.CUDA, 0
+
+    def __dlpack__(self, stream):
+        if stream is not self.current_stream():
+            stream.queue.append(self.current_stream().synchronize)
+        return self
+
+    def get(self):
+        self.entered[-1].synchronize()
+        return self.elements.copy()
+
+
 @pytest.fixture
 def gpu(monkeypatch):
     pytest.importorskip("tapelaws.engine.cuda.nvrtc")
     stand_in = StandIn()
     monkeypatch.setitem(sys.modules, "cupy", stand_in.cupy())
     monkeypatch.setattr(Gpu, "staging_bytes", 16384)
-    driver = Gpu()
+    stand_in.driver = driver = Gpu()
     with monkeypatch.context() as patch:
         patch.setattr(ctypes, "CDLL", {DRIVER_LIBRARY: stand_in.library}.get)
         stand_in.backend = EngineBackend(_native.gpu_device("cuda", driver))
@@ -278,6 +321,22 @@ def test_idle_blocks_are_given_up_before_memory_is_refused(gpu):
     with pytest.raises(OutOfMemory):
         ones_on(gpu, 15_000)
     assert kept.sum().value == 20_000
+
+
+@pytest.mark.parametrize("reader", ["our stream", "the host"])
+@pytest.mark.parametrize("producer", ["CuPy", "another library"])
+def test_a_foreign_array_is_read_only_after_a_side_stream_has_written_it(gpu, monkeypatch, producer, reader):
+    monkeypatch.setattr(exchange, "gpu", lambda: gpu.driver)
+    another = CupyStream([])
+    with CupyStream(gpu.streams):
+        array = ForeignArray(gpu.streams, lambda: gpu.streams[-1] if producer == "CuPy" else another)
+        if reader == "the host":
+            elements = exchange.on_the_host(array)
+        else:
+            borrowed = gpu.driver.borrow(array)
+            with gpu.streams[0]:
+                elements = borrowed.get()
+    assert elements.tolist() == [1, 1, 1]
 
 
 def test_a_failed_launch_is_an_error_that_names_the_error(gpu):

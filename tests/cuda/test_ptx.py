@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tapelaws.engine.cuda.source import MAIN, kernel_sources
+from tapelaws.model import Unavailable
 
 nvrtc = pytest.importorskip("tapelaws.engine.cuda.nvrtc")
 
@@ -52,6 +53,24 @@ def test_the_kernels_compile_to_exact_arithmetic_in_registers(architecture):
     assert {"mul.rn.f64", "add.rn.f64"} <= instructions["matmul_strict_64x64_float64"]
     assert {"ld.global.v4.f32", "st.global.v4.f32"} <= instructions["map_add_float32"]
     assert in_local_memory(compiled.log) == {name: 0 for name in instructions if name}
+
+
+@pytest.mark.parametrize(
+    ("capability", "advice"),
+    [(60, "6.0; the oldest .* 7.0"), (70, "'cuda12'"), (130, "13.0; .* a newer NVRTC")],
+)
+def test_a_card_that_cannot_be_served_is_told_what_to_do(monkeypatch, capability, advice):
+    monkeypatch.setattr(nvrtc, "capabilities", lambda: [75, 120])
+    with pytest.raises(Unavailable, match=advice):
+        nvrtc.architecture_of(capability)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("which", [min, max], ids=["oldest", "newest"])
+def test_the_kernels_compile_to_exact_arithmetic_for_the_ends_of_this_nvrtcs_range(which):
+    compiled = nvrtc.compile_kernels(kernel_sources(), nvrtc.architecture_of(which(nvrtc.capabilities())))
+    assert compiled.cubin.startswith(b"\x7fELF")
+    assert faults(compiled.ptx) == set()
 
 
 def test_a_planted_spill_is_reported():

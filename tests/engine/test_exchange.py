@@ -12,6 +12,8 @@ from tapelaws.model import DtypeMismatch, InvalidArgument
 from tapelaws.model.tensors import same_bits
 
 ELEMENTS = f32([[1, -0.0, 1e-45], [np.inf, 5, 6]])
+# Far longer than the host takes to reach its read.
+SLOW_CYCLES = 10**8
 
 
 class OnlyDlpack:
@@ -110,3 +112,36 @@ def test_cupy_both_ways_on_a_side_stream(device):
         assert same_bits(shared.get(), -ELEMENTS.T)
         assert again.data.ptr == cupy.from_dlpack(x).data.ptr
         assert again.data.ptr != cupy.from_dlpack(x, copy=True).data.ptr
+
+
+@pytest.mark.parametrize("ours", ["cuda", "cpu"])
+@pytest.mark.parametrize("producer", ["cupy", "torch"])
+def test_an_array_is_read_only_after_its_slow_producer_has_written_it(device, torch, producer, ours):
+    if device != "cuda":
+        pytest.skip("tests/cuda/test_gpu_driver.py has a stand-in for the streams")
+    cupy = pytest.importorskip("cupy")
+    tape, cupy_stream = Tape(device=ours), cupy.cuda.Stream(non_blocking=True)
+    writer = torch.cuda.ExternalStream(cupy_stream.ptr) if producer == "cupy" else torch.cuda.Stream()
+    elements = torch.zeros(1000, device="cuda")
+    theirs = cupy.from_dlpack(elements) if producer == "cupy" else elements
+    # Loading a kernel or allocating memory may wait for the whole GPU, so the first round can hide the fault.
+    for value in range(1, 4):
+        torch.cuda.synchronize()
+        with cupy_stream, torch.cuda.stream(writer):
+            torch.cuda._sleep(SLOW_CYCLES)
+            elements.fill_(value)
+            assert set(tape.leaf(theirs).value) == {value}
+
+
+@pytest.mark.parametrize("consumer", ["cupy", "torch"])
+def test_a_consumer_on_a_side_stream_waits_for_our_slow_stream(device, torch, consumer):
+    if device != "cuda":
+        pytest.skip("only a GPU has streams")
+    cupy = pytest.importorskip("cupy")
+    x, library = Tape(device="cuda").leaf(np.ones(1000, np.float32)), {"cupy": cupy, "torch": torch}[consumer]
+    cupy_stream, torch_stream = cupy.cuda.Stream(non_blocking=True), torch.cuda.Stream()
+    for value in range(2, 8):
+        factor = x * float(value)
+        torch.cuda._sleep(SLOW_CYCLES)  # On the default stream, which is also ours.
+        with cupy_stream, torch.cuda.stream(torch_stream):
+            assert set(library.from_dlpack(-factor).tolist()) == {-value}

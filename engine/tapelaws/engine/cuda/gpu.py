@@ -32,17 +32,18 @@ class Gpu(Driver[Any]):
             from tapelaws.engine.cuda import nvrtc
         except ImportError as error:
             raise Unavailable(
-                "cuda needs an NVIDIA GPU and the extra 'cuda' (pip install '.[cuda]'), but "
+                "cuda needs an NVIDIA GPU and pip install '.[cuda]' ('.[cuda12]' for CUDA 12), but "
                 f"{error.name or 'CuPy'} cannot be imported; cuda-emulated runs the same kernels with neither"
             ) from None
         self._cupy = cupy
         try:
             self._device = cupy.cuda.Device()
-            architecture = f"sm_{self._device.compute_capability}"
+            capability = int(self._device.compute_capability)
         except cupy.cuda.runtime.CUDARuntimeError as error:
             raise Unavailable(
                 f"no GPU can be used ({error}); cuda-emulated runs the same kernels without one"
             ) from None
+        architecture = nvrtc.architecture_of(capability)
         sources, recipe = kernel_sources(), (architecture, nvrtc.OPTIONS, nvrtc.version())
         cubin = cached_binary(sources, recipe, lambda: nvrtc.compile_kernels(sources, architecture).cubin)
         with self._on_device():
@@ -54,11 +55,15 @@ class Gpu(Driver[Any]):
 
     @contextmanager
     def _on_device(self) -> Iterator[None]:
+        with self._with_our_errors(), self._device, self._cupy.cuda.Stream.null:
+            yield
+
+    @contextmanager
+    def _with_our_errors(self) -> Iterator[None]:
         """A CUDA error may come from any earlier launch and corrupts all later ones, so it ends the run."""
         cuda = self._cupy.cuda
         try:
-            with self._device, cuda.Stream.null:
-                yield
+            yield
         except MemoryError as error:
             raise OutOfMemory(f"on the GPU: {error}") from None
         except (cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError) as error:
@@ -96,9 +101,16 @@ class Gpu(Driver[Any]):
             return (view.copy() if copy else view).__dlpack__(**request)
 
     def borrow(self, foreign: Any) -> Any:
-        """Another library's array as CuPy's, which our stream may read."""
-        with self._on_device():
-            return self._cupy.from_dlpack(foreign)
+        """Another library's array as CuPy's. It is fully written, so any stream may read it.
+
+        A producer orders the consumer's stream after its own current one. If the producer is CuPy, entering
+        our stream first would hide the stream that is still writing the array.
+        """
+        with self._with_our_errors():
+            array = self._cupy.from_dlpack(foreign)
+            with array.device:
+                self._cupy.cuda.get_current_stream().synchronize()
+            return array
 
     def fill(self, elements: DeviceArray, source: Any) -> None:
         with self._on_device():

@@ -13,6 +13,8 @@ from tapelaws.engine.cuda.source import MAIN
 from tapelaws.model.refusals import Unavailable
 
 OPTIONS = ("--ftz=false", "--fmad=false", "--prec-div=true", "--prec-sqrt=true", "--std=c++17")
+# Volta. The kernels take their arguments as `__grid_constant__`, which older cards lack.
+OLDEST_CAPABILITY = 70
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,26 @@ def version() -> tuple[int, ...]:
         return tuple(_checked(nvrtc.nvrtcVersion()))
     except RuntimeError as error:
         raise Unavailable(f"NVRTC cannot be loaded: {str(error).splitlines()[0]}") from None
+
+
+def capabilities() -> list[int]:
+    """Those that the kernels can be compiled for, each as ten times the compute capability."""
+    version()  # It says so if NVRTC is missing.
+    [supported] = _checked(nvrtc.nvrtcGetSupportedArchs())
+    return sorted(capability for capability in supported if capability >= OLDEST_CAPABILITY)
+
+
+def architecture_of(capability: int) -> str:
+    """Raises `Unavailable` for a card that this NVRTC cannot serve, and says which one can."""
+    if capability in capabilities():
+        return f"sm_{capability}"
+    if capability < OLDEST_CAPABILITY:
+        advice = f"the oldest that tapelaws runs on is {OLDEST_CAPABILITY / 10}"
+    elif capability < capabilities()[0]:
+        advice = "install the extra 'cuda12' in place of 'cuda'"
+    else:
+        advice = f"it needs a newer NVRTC than {'.'.join(map(str, version()))}"
+    raise Unavailable(f"this GPU has compute capability {capability / 10}; {advice}")
 
 
 def compile_kernels(

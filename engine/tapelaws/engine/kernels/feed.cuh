@@ -36,6 +36,8 @@ class Feed {
 
   // Starts to load the next slab. The operand has `left` more steps of k, and `padding` stands for the rest.
   TAPELAWS_METHOD void fetch(Index left, T padding) {
+    // If the caller tests this, NVRTC 13.5 spills in the largest tile.
+    if (left <= 0) return;
     if (aligned_ && left >= kDepth) {
       load([](const T* from, int, int) { return load_pack<kQuad>(from); });
     } else {

@@ -91,7 +91,7 @@ class Tile {
     turn_over();
     read(0);
     for (Index left = depth - kDepth; left > -kDepth; left -= kDepth) {
-      if (left > 0) fetch(left);
+      fetch(left);
 #pragma unroll
       for (int k = 0; k < kDepth; ++k) {
         // After the last slab this passes on elements that are never used, which saves a branch.

@@ -74,13 +74,20 @@ class TestSameBitsAsTheReference:
             assert_agree(device, "matmul_nt", [(columns, depth), (rows, depth)], dtype, profile)
             assert_agree(device, "matmul_nt", [(2, rows, depth), (columns, depth)], dtype, profile)
 
-    def test_masked_and_extreme_exponentials(self, device, dtype, profile):
-        x = np.linspace(-120, 100, 3 * 300).reshape(3, 300)
-        x[0, 40:], x[0, 199], x[1, 17] = -np.inf, 1, np.nan
+    @pytest.mark.parametrize("columns", [300, 1100])
+    def test_masked_and_extreme_exponentials(self, device, dtype, profile, columns):
+        x = np.linspace(-120, 100, 5 * columns).reshape(5, columns)
+        x[0, 40:], x[0, 199], x[1, 17], x[2], x[3, -1] = -np.inf, 1, np.nan, -np.inf, np.inf
         for op in ("exp", "gelu", "softmax"):
             assert_same_bits(
                 device, TapeCase((leaf(x, dtype), Node(op, (0,))), (Backward(1),), dtype, profile)
             )
+
+    # On a GPU, a warp holds up to 1,024 columns in registers, and a block up to 8,192.
+    @pytest.mark.parametrize("columns", [1023, 1024, 1025, 4097, 8191, 8192, 8193])
+    def test_rows_that_just_fit_in_registers(self, device, dtype, profile, columns):
+        assert_agree(device, "softmax", [(4, columns)], dtype, profile)
+        assert_agree(device, "cross_entropy", [(4, columns)], dtype, profile, targets=(0, columns - 1) * 2)
 
     def test_rows_past_a_block(self, device, dtype, profile):
         assert_agree(device, "softmax", [(2, 33 * 4096 + 5)], dtype, profile)

@@ -92,7 +92,16 @@ void CudaDevice::matmul(Profile profile, Dtype dtype, const MatmulArgs& args) {
 }
 
 void CudaDevice::map_rows(RowFunction function, Profile profile, Dtype dtype, const RowArgs& args) {
-  start(kRowKernels[int(function)][int(profile)], dtype, a_warp_each(args.rows), args);
+  const bool is_log = function == RowFunction::log_softmax;
+  const bool has_held_kernels =
+      (is_log || function == RowFunction::softmax) && profile == Profile::fast && dtype == Dtype::float32;
+  if (has_held_kernels && args.columns <= kWarp * kHeldColumns) {
+    start(is_log ? "log_softmax_in_warp" : "softmax_in_warp", dtype, a_warp_each(args.rows), args);
+  } else if (has_held_kernels && args.columns <= kBlockThreads * kHeldColumns) {
+    start(is_log ? "log_softmax_in_block" : "softmax_in_block", dtype, args.rows, args);
+  } else {
+    start(kRowKernels[int(function)][int(profile)], dtype, a_warp_each(args.rows), args);
+  }
 }
 
 void CudaDevice::copy(Dtype dtype, const CopyArgs& args) {

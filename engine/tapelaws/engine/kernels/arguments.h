@@ -20,6 +20,8 @@ constexpr int kBlockThreads = 256;
 constexpr int kQuad = 4;
 // A tree across memory gives a thread block this many elements, and a thread to each lane of each.
 constexpr int kTreeColumns = 16;
+// A thread keeps at most this many columns of a row in its registers.
+constexpr int kHeldColumns = 32;
 
 // The tiles of a CUDA matmul, each made by one thread block. The last two numbers only choose among them: the
 // nanoseconds for one step of k when a tile has a processor to itself, and when it shares one.

@@ -1,4 +1,5 @@
 // The CUDA entry points. Each takes one struct, and exists as NAME_float32 and NAME_float64.
+#include "held_rows.cuh"
 #include "indexing.cuh"
 #include "lists.cuh"
 #include "map.cuh"
@@ -36,6 +37,15 @@ TAPELAWS_MAPS(X)
   TAPELAWS_KERNEL(name##_strict, RowArgs, map_rows<T, RowFunction::name, false>) \
   TAPELAWS_KERNEL(name##_fast, RowArgs, map_rows<T, RowFunction::name, true>)
 TAPELAWS_ROW_FUNCTIONS(X)
+#undef X
+
+#define X(name, blocks)                                                    \
+  TAPELAWS_FLOAT32_KERNEL(name##_in_warp, RowArgs, kBlockThreads, blocks,  \
+                          map_held_rows<T, RowFunction::name, kWarp>)      \
+  TAPELAWS_FLOAT32_KERNEL(name##_in_block, RowArgs, kBlockThreads, blocks, \
+                          map_held_rows<T, RowFunction::name, kBlockThreads>)
+X(softmax, 3)
+X(log_softmax, 2)
 #undef X
 
 // `strict` needs more registers, for products that are rounded and not yet added.

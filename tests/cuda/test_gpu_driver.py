@@ -36,6 +36,8 @@ def test_without_a_gpu_or_cupy_it_says_so_and_exits_2(prelude):
 
 
 OURS, ANOTHER = 0x1000, 0x2000
+# So many launches of a sweep or a replay never wait for a graph.
+AT_ONCE = 16
 
 
 class KernelNode(ctypes.Structure):
@@ -274,7 +276,7 @@ def test_a_training_step_soon_allocates_nothing_and_waits_only_for_the_loss_and_
     assert (gpu.allocations, gpu.waits) == (0, 2)
 
 
-def test_a_sweep_that_comes_again_is_one_graph_launch_with_the_same_bits(gpu):
+def test_a_sweep_that_comes_again_ends_in_one_graph_launch_with_the_same_bits(gpu):
     settings = Settings(layers=2, width=8, heads=2, context=4, batch_size=2, vocab_size=5, clip=1e-3)
     trainers = [
         Trainer(backend, settings, initial_weights(settings))
@@ -284,21 +286,24 @@ def test_a_sweep_that_comes_again_is_one_graph_launch_with_the_same_bits(gpu):
         gpu.launches = gpu.replays = 0
         assert trainers[0].step(*batch) == trainers[1].step(*batch)
     assert digest_of(trainers[0].weights()) == digest_of(trainers[1].weights())
-    assert (gpu.replays, gpu.launches) == (1, 67)  # The forward pass and the optimizer launch directly.
+    assert (gpu.replays, gpu.launches) == (1, 67 + AT_ONCE)  # 67 are the forward pass and the optimizer.
 
 
-def test_a_replayed_tape_launches_only_graphs(gpu):
-    x = (tape := gpu.backend.new_tape("fast")).leaf(np.zeros(40, np.float32))
-    y = (x * x + x).relu().concat(x * 3.0).sum()
+@pytest.mark.parametrize(("more", "replays", "launches"), [(0, 0, 7), (24, 0, 31), (25, 1, AT_ONCE)])
+def test_a_replayed_tape_ends_in_a_graph_only_if_it_is_long(gpu, more, replays, launches):
+    x = y = (tape := gpu.backend.new_tape("fast")).leaf(np.zeros(40, np.float32))
+    for _ in range(more):
+        y = y.relu()
+    y = (y * x + x).relu().concat(y * 3.0).sum()
     for value in range(6):
         gpu.launches = gpu.replays = 0
         tape.replay({x: np.full(40, value, np.float32)})
         assert y.value == 40 * (value * value + 4 * value)
-    assert (gpu.replays, gpu.launches) == (1, 0)
+    assert (gpu.replays, gpu.launches) == (replays, launches)
 
 
 def test_old_graphs_are_destroyed(gpu):
-    for length in range(4, 30):
+    for length in range(2 * AT_ONCE, 2 * AT_ONCE + 26):
         x = y = ones_on(gpu, 2)
         for _ in range(length):
             y = -y

@@ -193,7 +193,10 @@ def test_a_gpu_launches_a_sweep_that_comes_again_as_a_graph(device):
             return ctypes.cast(self.watch, ctypes.c_void_p).value
 
     x = _native.Tape(_native.gpu_device("cuda", Watched()), True).leaf(np.full(999, 3, np.float32))
-    y = (x * x * x).relu().sum()
+    y = x * x * x
+    for _ in range(40):  # A short sweep is launched directly.
+        y = y.relu()
+    y = y.sum()
     for _ in range(8):
         y.backward()
     assert set(x.grad) == {8 * 27}

@@ -7,7 +7,7 @@
 namespace tapelaws::cuda {
 namespace {
 
-constexpr size_t kLeastLaunches = 4;
+constexpr size_t kLeastLaunches = 16;
 constexpr size_t kMostGraphs = 16;
 
 KernelNode node_of(const Launch& launch, const void** args) {

@@ -4,8 +4,9 @@ namespace tapelaws::cuda {
 namespace {
 
 constexpr size_t kStagingAlignment = 256;
-// The GPU is idle while launches are held back.
-constexpr size_t kMostHeld = 2048;
+// The GPU gets no work while launches are held back. So the first of a run go at once, which is all of a
+// short one, and the rest go in parts.
+constexpr size_t kFirstAtOnce = 16, kMostHeld = 2048;
 
 }  // namespace
 
@@ -16,7 +17,7 @@ void Stream::start(const Launch& launch) {
 }
 
 void Stream::launch(const Launch& launch) {
-  const bool may_wait = holds_ && launch.output();
+  const bool may_wait = holds_ && ++launches_in_run_ > kFirstAtOnce && launch.output();
   if (!may_wait || held_.size() == kMostHeld) flush();
   may_wait ? held_.push_back(launch) : start(launch);
 }
@@ -29,6 +30,7 @@ void Stream::flush() {
 }
 
 void Stream::as_one_run(const std::function<void()>& work) {
+  launches_in_run_ = 0;
   try {
     const Holding holding(*this, true);
     work();

@@ -18,7 +18,7 @@ class Stream {
   // Queues a copy of the bytes as they are now. False if they are too many to stage.
   bool upload(void* to, const void* from, size_t bytes);
 
-  // Holds back the launches of `work` until its end, so that they may go as a graph.
+  // Holds back the later launches of `work` until its end, so that they may go as a graph.
   void as_one_run(const std::function<void()>& work);
 
   // Other threads and libraries may use the GPU while Python runs, so no launch may be held back then.
@@ -54,6 +54,7 @@ class Stream {
   const Driver driver_;
   Graphs graphs_;
   bool holds_ = false;
+  size_t launches_in_run_ = 0;
   std::vector<Launch> held_;
   char* const staging_;
   const size_t staging_bytes_;

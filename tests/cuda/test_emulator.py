@@ -142,6 +142,17 @@ def test_the_launches_and_transfers_of_a_training_step(watched, layers):
     assert (driver.calls["upload"], driver.calls["download"]) == (8, 2)
 
 
+@pytest.mark.parametrize(
+    ("columns", "kind"), [(1024, "in_warp"), (1025, "in_block"), (8192, "in_block"), (8193, "fast")]
+)
+def test_a_softmax_row_stays_in_registers_where_it_fits(watched, columns, kind):
+    (driver, device), kernels = watched, []
+    driver.launch = lambda kernel, *_: kernels.append(kernel)
+    x = _native.Tape(device, True).leaf(np.ones((1, columns), np.float32))
+    x.softmax().cross_entropy([0])
+    assert kernels[:2] == [f"softmax_{kind}_float32", f"log_softmax_{kind}_float32"]
+
+
 def test_running_out_of_memory_anywhere_in_a_step_changes_nothing(watched):
     (driver, device), params = watched, [Parameter(np.ones(3)) for _ in range(2)]
     for w in params:

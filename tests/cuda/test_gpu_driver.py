@@ -17,7 +17,7 @@ from support import assert_holds, python
 from tapelaws import backends
 from tapelaws.drivers.gpt import digest_of, initial_weights
 from tapelaws.drivers.training import Trainer
-from tapelaws.engine import _native
+from tapelaws.engine import _native, exchange
 from tapelaws.engine.backend import EngineBackend
 from tapelaws.engine.cuda.emulator import Emulator
 from tapelaws.engine.cuda.gpu import DRIVER_LIBRARY, Gpu
@@ -36,6 +36,8 @@ def test_without_a_gpu_or_cupy_it_says_so_and_exits_2(prelude):
 
 
 OURS, ANOTHER = 0x1000, 0x2000
+# So many launches of a sweep or a replay never wait for a graph.
+AT_ONCE = 16
 
 
 class KernelNode(ctypes.Structure):
@@ -49,6 +51,8 @@ class StandIn:
         self.emulator, self.queue, self.kernels, self.contexts = Emulator(), [], [None], [ANOTHER]
         self.blocks, self.capacity, self.allocations, self.waits, self.status = WeakSet(), 2**40, 0, 0, 0
         self.graphs, self.handles, self.launches, self.replays = {}, count(1), 0, 0
+        self.streams = []  # Those that CuPy has entered, above its null stream.
+        self.streams.append(CupyStream(self.streams))
         signatures = {
             "cuGetErrorName": (self.error_name, c_int, POINTER(c_void_p)),
             "cuCtxGetCurrent": (self.current, POINTER(c_void_p)),
@@ -81,12 +85,13 @@ class StandIn:
         cuda = SimpleNamespace(
             Device=type("Device", (nullcontext,), device),
             Module=lambda: self,
-            Stream=SimpleNamespace(null=nullcontext()),
+            Stream=SimpleNamespace(null=self.streams[0]),
+            get_current_stream=lambda: self.streams[-1],
             alloc=self.alloc,
             alloc_pinned_memory=self.emulator.allocate,
             driver=SimpleNamespace(ctxGetCurrent=lambda: OURS),
         )
-        return SimpleNamespace(cuda=cuda)
+        return SimpleNamespace(cuda=cuda, from_dlpack=lambda array: array.__dlpack__(stream=self.streams[-1]))
 
     def load(self, cubin):
         self.cubin = cubin
@@ -191,13 +196,53 @@ class Block:
         ctypes.memmove(address, self.ptr, size)
 
 
+class CupyStream:
+    """One that waits for no other unless it is told to, and does no work until someone waits for it."""
+
+    def __init__(self, entered):
+        self.entered, self.queue = entered, []
+
+    def __enter__(self):
+        self.entered.append(self)
+        return self
+
+    def __exit__(self, *_):
+        self.entered.pop()
+
+    def synchronize(self):
+        while self.queue:
+            self.queue.pop(0)()
+
+
+class ForeignArray:
+    """Its library's current stream has yet to fill it with ones. It also stands for CuPy's view of it."""
+
+    device = nullcontext()
+
+    def __init__(self, entered, current_stream):
+        self.entered, self.current_stream, self.elements = entered, current_stream, np.zeros(3)
+        current_stream().queue.append(partial(self.elements.fill, 1))
+
+    def __dlpack_device__(self):
+        return exchange.CUDA, 0
+
+    def __dlpack__(self, stream):
+        if stream is not self.current_stream():
+            stream.queue.append(self.current_stream().synchronize)
+        return self
+
+    def get(self):
+        self.entered[-1].synchronize()
+        return self.elements.copy()
+
+
 @pytest.fixture
 def gpu(monkeypatch):
     pytest.importorskip("tapelaws.engine.cuda.nvrtc")
     stand_in = StandIn()
     monkeypatch.setitem(sys.modules, "cupy", stand_in.cupy())
     monkeypatch.setattr(Gpu, "staging_bytes", 16384)
-    driver = Gpu()
+    stand_in.driver = driver = Gpu()
     with monkeypatch.context() as patch:
         patch.setattr(ctypes, "CDLL", {DRIVER_LIBRARY: stand_in.library}.get)
         stand_in.backend = EngineBackend(_native.gpu_device("cuda", driver))
@@ -231,7 +276,7 @@ def test_a_training_step_soon_allocates_nothing_and_waits_only_for_the_loss_and_
     assert (gpu.allocations, gpu.waits) == (0, 2)
 
 
-def test_a_sweep_that_comes_again_is_one_graph_launch_with_the_same_bits(gpu):
+def test_a_sweep_that_comes_again_ends_in_one_graph_launch_with_the_same_bits(gpu):
     settings = Settings(layers=2, width=8, heads=2, context=4, batch_size=2, vocab_size=5, clip=1e-3)
     trainers = [
         Trainer(backend, settings, initial_weights(settings))
@@ -241,21 +286,24 @@ def test_a_sweep_that_comes_again_is_one_graph_launch_with_the_same_bits(gpu):
         gpu.launches = gpu.replays = 0
         assert trainers[0].step(*batch) == trainers[1].step(*batch)
     assert digest_of(trainers[0].weights()) == digest_of(trainers[1].weights())
-    assert (gpu.replays, gpu.launches) == (1, 67)  # The forward pass and the optimizer launch directly.
+    assert (gpu.replays, gpu.launches) == (1, 67 + AT_ONCE)  # 67 are the forward pass and the optimizer.
 
 
-def test_a_replayed_tape_launches_only_graphs(gpu):
-    x = (tape := gpu.backend.new_tape("fast")).leaf(np.zeros(40, np.float32))
-    y = (x * x + x).relu().concat(x * 3.0).sum()
+@pytest.mark.parametrize(("more", "replays", "launches"), [(0, 0, 7), (24, 0, 31), (25, 1, AT_ONCE)])
+def test_a_replayed_tape_ends_in_a_graph_only_if_it_is_long(gpu, more, replays, launches):
+    x = y = (tape := gpu.backend.new_tape("fast")).leaf(np.zeros(40, np.float32))
+    for _ in range(more):
+        y = y.relu()
+    y = (y * x + x).relu().concat(y * 3.0).sum()
     for value in range(6):
         gpu.launches = gpu.replays = 0
         tape.replay({x: np.full(40, value, np.float32)})
         assert y.value == 40 * (value * value + 4 * value)
-    assert (gpu.replays, gpu.launches) == (1, 0)
+    assert (gpu.replays, gpu.launches) == (replays, launches)
 
 
 def test_old_graphs_are_destroyed(gpu):
-    for length in range(4, 30):
+    for length in range(2 * AT_ONCE, 2 * AT_ONCE + 26):
         x = y = ones_on(gpu, 2)
         for _ in range(length):
             y = -y
@@ -278,6 +326,22 @@ def test_idle_blocks_are_given_up_before_memory_is_refused(gpu):
     with pytest.raises(OutOfMemory):
         ones_on(gpu, 15_000)
     assert kept.sum().value == 20_000
+
+
+@pytest.mark.parametrize("reader", ["our stream", "the host"])
+@pytest.mark.parametrize("producer", ["CuPy", "another library"])
+def test_a_foreign_array_is_read_only_after_a_side_stream_has_written_it(gpu, monkeypatch, producer, reader):
+    monkeypatch.setattr(exchange, "gpu", lambda: gpu.driver)
+    another = CupyStream([])
+    with CupyStream(gpu.streams):
+        array = ForeignArray(gpu.streams, lambda: gpu.streams[-1] if producer == "CuPy" else another)
+        if reader == "the host":
+            elements = exchange.on_the_host(array)
+        else:
+            borrowed = gpu.driver.borrow(array)
+            with gpu.streams[0]:
+                elements = borrowed.get()
+    assert elements.tolist() == [1, 1, 1]
 
 
 def test_a_failed_launch_is_an_error_that_names_the_error(gpu):

@@ -18,7 +18,13 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 @reciprocal.bound
 def _(x: Ball) -> Bounded:
     y = x.power(-1)
-    return x.precision.given(1) / x, lambda g: [-(g * y * y).if_regroupable(g, y, y)]
+
+    def vjp(g: Ball) -> list[Ball]:
+        # In 16 bits, each grouping overflows and underflows in places of its own.
+        others = (g * (y * y), g / (x * x)) if x.precision.storage else ()
+        return [-widest(g * y * y, *others).if_regroupable(g, y, y)]
+
+    return x.precision.given(1) / x, vjp
 
 
 @op(samples=elementwise(positive=True), meaning=lambda x: mpmath.power(x, -0.5))

@@ -75,7 +75,7 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 @tanh.bound
 def _(x: Ball) -> Bounded:
     y = x.tanh()
-    return y, lambda g: [g * tanh_slope(y)]
+    return y, lambda g: [(g * tanh_slope(y)).stored().stored()]  # As g / cosh(x)², it has more steps.
 
 
 def tanh_slope(y: Ball) -> Ball:

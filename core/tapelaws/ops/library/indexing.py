@@ -143,6 +143,10 @@ def _(g: Tensor, y: Tensor, base: Tensor, source: Tensor, axis: int, indices: In
 
 @scatter_add.bound
 def _(base: Ball, source: Ball, axis: int, indices: Integers) -> Ball:
-    return base + _totals_of_balls(
-        source, base.shape, flat_positions(base.shape, source.shape, axis, indices)
-    )
+    targets = flat_positions(base.shape, source.shape, axis, indices)
+    total = base + _totals_of_balls(source, base.shape, targets)
+    if not base.precision.storage:
+        return total
+    # Each element may be added to the base in turn.
+    counts = np.bincount(targets, minlength=base.mid.size).reshape(base.shape)
+    return added_in_turn(total, counts - 1)

@@ -33,6 +33,17 @@ def test_the_generated_files_follow_the_registries():
     assert run.returncode == 0, run.stderr
 
 
-@pytest.mark.parametrize("script", ["steering", "scaling", "detection", "false_alarms", "kernel_detection", "kernel_false_alarms"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "steering",
+        "scaling",
+        "detection",
+        "false_alarms",
+        "kernel_detection",
+        "kernel_false_alarms",
+        "wgsl_log",
+    ],
+)
 def test_the_scripts_of_ci_can_be_imported(script):
     assert importlib.import_module(script).__doc__

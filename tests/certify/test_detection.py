@@ -45,6 +45,8 @@ def in_turn():
         places = [one for one in PLANTED.values() if one.kind is kind]
         if number == 32:  # Its cases are the largest.
             yield PLANTED["fault-32-matmul"]
+        elif number in (44, 45):  # Theirs come last in a run.
+            yield from places[::5]
         else:
             yield from places[number % 8 :: 8] if len(places) > 30 else places
 
@@ -63,8 +65,8 @@ def test_each_way_to_fail_is_caught_through_the_pipe(kind):
         assert is_caught(planted, Subject(pipe), seed=1)
 
 
-def test_there_are_43_kinds_and_every_law_has_a_mutant():
-    assert sorted(KINDS) == list(range(1, 44))
+def test_there_are_45_kinds_and_every_law_has_a_mutant():
+    assert sorted(KINDS) == list(range(1, 46))
     assert {one.law for one in PLANTED.values()} | {*OTHER_MUTANTS, *OF_DERIVATIVES} == {
         law.id for law in chosen()
     }

@@ -31,8 +31,10 @@ class Narrowing(OnArrays):
         return np.asarray(x.astype(self.dtype), np.float32)
 
 
-def tape_on(interpreter: type[Narrowing], ops: Collection[str] = OPS) -> type[ReferenceTape]:
-    class Tape(ReferenceTape):
+def tape_on(
+    interpreter: type[Narrowing], ops: Collection[str] = OPS, otherwise: type[ReferenceTape] = ReferenceTape
+) -> type[ReferenceTape]:
+    class Tape(otherwise):  # type: ignore[misc, valid-type]
         def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
             dtype = self.entries[node.args[0]].value.dtype if node.args else np.dtype(float)
             if dtype.name not in HALF_DTYPES or node.op not in ops or node.op == "cast":

@@ -16,7 +16,7 @@ from tapelaws.checking.traits import in_brief
 from tapelaws.formats.answer_json import encode_hello
 from tapelaws.formats.case_json import encode_case
 
-FORMAT = 2
+FORMAT = 3
 
 
 def counts(tally: Tally) -> dict[str, int]:
@@ -29,6 +29,8 @@ def as_json(certificate: Certificate) -> bytes:
         "format": FORMAT,
         "kind": "certificate",
         "backend": encode_hello(hello),
+        "arithmetic": hello.arithmetic,
+        "dtypes": certificate.subject.scope.dtypes,
         "seed": certificate.plan.seed,
         "require": certificate.plan.require,
         "passed": not certificate.objections(),

@@ -34,6 +34,7 @@ from tapelaws.laws import Law
 from tapelaws.model.backend import Backend, Case, Hello
 from tapelaws.model.cases import Backward, TapeCase
 from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.tensors import ALL_DTYPES, DTYPES
 from tapelaws.mutants.known import KINDS, PLANTED, Planted
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies import step_samples, tape_samples
@@ -42,15 +43,20 @@ from tapelaws.strategies.scope import Scope
 
 TORCH = load("torch")
 USUAL_CASES = 20
+IN_16_BITS = (44, 45)
 
 
 class Modest:
-    """A backend with a faulty op, that lists no feature but `seed` and any that the fault itself needs."""
+    """A backend with a faulty op, that lists no feature but `seed` and no 16-bit dtype, unless the fault needs it."""
 
     def __init__(self, planted: Planted) -> None:
         backend, (op, _, field) = planted.backend, planted.place.partition(".")
         needed = ("seed", "repeat_backward" * (planted.kind.number == 4), OPS[op].features.get(field))
-        self.run, self._hello = backend.run, replace(backend.hello(), features=tuple(filter(None, needed)))
+        dtypes = ALL_DTYPES if planted.kind.number in IN_16_BITS else DTYPES
+        self.run, self._hello = (
+            backend.run,
+            replace(backend.hello(), dtypes=dtypes, features=tuple(filter(None, needed))),
+        )
 
     def hello(self) -> Hello:
         return self._hello

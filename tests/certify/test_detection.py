@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 from detection import is_caught, piped, subject_with
-from false_alarms import alarms, laws_on
+from false_alarms import alarms, laws_on, subject_of
 
 from support import leaf
 from tapelaws.certify.catalogue import chosen, law_of_certify
@@ -17,6 +17,7 @@ from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
 from tapelaws.laws.enclosures import enclosure
 from tapelaws.model import Backward, Node, TapeCase
+from tapelaws.model.tensors import DTYPES
 from tapelaws.mutants import mutant_backend
 from tapelaws.mutants.derivatives import slightly_off_with
 from tapelaws.mutants.known import KINDS, PLANTED
@@ -45,8 +46,8 @@ def in_turn():
         places = [one for one in PLANTED.values() if one.kind is kind]
         if number == 32:  # Its cases are the largest.
             yield PLANTED["fault-32-matmul"]
-        elif number in (44, 45):  # Theirs come last in a run.
-            yield from places[::5]
+        elif number in (44, 45):  # Their cases are large too.
+            yield from places[::13]
         else:
             yield from places[number % 8 :: 8] if len(places) > 30 else places
 
@@ -87,7 +88,7 @@ def test_no_false_alarm(variant):
     laws, turn = laws_on(variant), list(VARIANTS).index(variant)
     laws = laws[turn::4] if turn < 4 else laws
     plan = Plan(0, scale=0.05, size="small")
-    outcomes = [run_law(law, Subject(VARIANTS[variant]), plan) for law in laws]
+    outcomes = [run_law(law, subject_of(variant, DTYPES), plan) for law in laws]
     assert [text for outcome in outcomes for text in alarms(outcome, variant)] == []
     assert sum(one.first.inconclusive for one in outcomes) < 0.1 * sum(one.first.passed for one in outcomes)
 

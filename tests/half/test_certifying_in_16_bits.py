@@ -135,6 +135,7 @@ def test_a_long_sum_of_integers_is_exact():
     assert isinstance(verdict("op.sum", case, Short()), Failure)
 
 
+@pytest.mark.slow
 def test_every_op_with_a_long_sum_has_the_planted_fault():
     subject = Subject(ReferenceBackend(), ["bfloat16"])
     laws = {op.name: law_of_certify(f"op.{op.name}") for op in computed()}
@@ -204,7 +205,9 @@ def test_a_default_run_says_that_it_samples_and_dtype_gives_the_whole(cli):
     assert set() < sampled < whole
 
 
-@pytest.mark.parametrize(("dtype", "complaint"), [("bfloat16", "cpu has no bfloat16"), ("half", "--dtype")])
+@pytest.mark.parametrize(
+    ("dtype", "complaint"), [("bfloat16", "cpu has no bfloat16"), ("half", "unknown dtype")]
+)
 def test_a_dtype_that_cannot_be_run_is_an_error(cli, dtype, complaint):
     status, _, errors = cli("certify", "cpu", "--dtype", dtype)
     assert status == 2
@@ -230,6 +233,7 @@ def test_a_stall_is_shrunk_named_replayed_and_waived_in_its_dtype_alone(cli):
     assert waived == [0, 1]
 
 
+@pytest.mark.slow
 def test_pytorchs_bias_gradient_stalls_at_256(cli):
     torch = pytest.importorskip("torch")
     threads = torch.get_num_threads()

@@ -14,48 +14,46 @@ from tapelaws.ops.record import Op
 
 
 class Tally(NamedTuple):
-    terms: int
-    """Of its longest sum."""
-    count: float
-    """Its largest finite constant."""
+    """Stands for a tensor, and says what has gone into it."""
 
-
-class _Shaped(NamedTuple):
     shape: Shape
+    terms: int = 0
+    """Of the longest sum."""
+    constant: float = 0
+    """The largest finite one."""
 
 
-class _OnShapes(Interpreter[_Shaped]):
-    def __init__(self) -> None:
-        self.terms, self.counts = [1], [0.0]
+def _joined(shape: Shape, parts: Sequence[Tally], terms: int = 0) -> Tally:
+    return Tally(shape, max(terms, *(x.terms for x in parts)), max(x.constant for x in parts))
 
-    def value(self, op: Op, operands: Sequence[_Shaped], fields: Fields) -> _Shaped:
-        if op.samples.group == "scans":  # Its body is a tree of additions.
-            self.terms.append(operands[0].shape[fields["axis"]])
-        return super().value(op, operands, fields)
 
-    def primitive(self, op: Op, operands: Sequence[_Shaped], fields: Fields) -> _Shaped:
+class _OnTallies(Interpreter[Tally]):
+    def value(self, op: Op, operands: Sequence[Tally], fields: Fields) -> Tally:
+        y = super().value(op, operands, fields)
+        # The body of a scan is a tree of additions.
+        return _joined(y.shape, [y], y.shape[fields["axis"]]) if op.samples.group == "scans" else y
+
+    def primitive(self, op: Op, operands: Sequence[Tally], fields: Fields) -> Tally:
         given = [x.shape for x in operands]
-        result = op.shape(*given, **fields)
+        shape = op.shape(*given, **fields)
+        if op.name == "sum":
+            return self.summed_to(operands[0], shape)
         if op.name == "scatter_add":
-            self.terms.append(int(np.bincount(flat_positions(given[0], given[1], **fields)).max(initial=0)))
-        elif op.samples.group == "products":
-            self.terms.append(given[0][-1])
-        return self.summed_to(operands[0], result) if op.name == "sum" else _Shaped(result)
+            landed = np.bincount(flat_positions(given[0], given[1], **fields))
+            return _joined(shape, operands, int(landed.max(initial=0)))
+        return _joined(shape, operands, given[0][-1] if op.samples.group == "products" else 0)
 
-    def constant(self, value: Array, beside: _Shaped) -> _Shaped:
-        self.counts.append(float(value.max(initial=0, where=np.isfinite(value))))
-        return _Shaped(value.shape)
+    def constant(self, value: Array, beside: Tally) -> Tally:
+        return Tally(value.shape, 0, float(value.max(initial=0, where=np.isfinite(value))))
 
-    def summed_to(self, contribution: _Shaped, shape: Shape) -> _Shaped:
-        self.terms.append(prod(contribution.shape) // max(prod(shape), 1))
-        return _Shaped(shape)
+    def summed_to(self, contribution: Tally, shape: Shape) -> Tally:
+        return _joined(shape, [contribution], prod(contribution.shape) // max(prod(shape), 1))
 
-    def dtype_of(self, held: _Shaped) -> str:
+    def dtype_of(self, held: Tally) -> str:
         return "float32"
 
 
 def tally_of(op: Op, operands: Sequence[Shape], fields: Fields) -> Tally:
-    on = _OnShapes()
-    y, vjp = on.recorded(op, list(map(_Shaped, operands)), fields)
-    vjp(y)
-    return Tally(max(on.terms), max(on.counts))
+    """Of its value and all that it sends."""
+    y, vjp = _OnTallies().recorded(op, list(map(Tally, operands)), fields)
+    return _joined(y.shape, [y, *(part for _, part in vjp(Tally(y.shape)))])

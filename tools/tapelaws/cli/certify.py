@@ -45,7 +45,7 @@ def add_arguments(parser: Parser) -> None:
     sizes = "small leaves out the axes past 65,536, and huge adds tensors of over 2^24 elements"
     parser.add("--size S", sizes, None, "large", choices=("small", "large", "huge"))
     parser.add(
-        "--dtype D",
+        "--dtype DTYPE",
         "all the cases of this dtype, and no others (default: all of float32 and float64, and a sample of bfloat16 and float16)",
         default=[],
         choices=ALL_DTYPES,

@@ -23,7 +23,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add("--level", which, choices=("bitwise", "correct"))
     parser.add("--law GLOB", "only these laws", default=[])
     parser.add(
-        "--dtype D",
+        "--dtype DTYPE",
         "at the level correct, only this dtype (default: float32 and float64)",
         default=[],
         choices=ALL_DTYPES,

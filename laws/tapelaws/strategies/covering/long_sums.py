@@ -1,7 +1,7 @@
 """Situations for 16 bits, in which a sum stalls and a count overflows unless they are kept in float32."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -21,23 +21,33 @@ TRIAL = 256
 
 
 def situations(placements: Placements, dtype: Dtype) -> Iterator[Situation]:
-    op = placements.op
+    op, (rank, summing) = placements.op, _axes_that_sum(placements)
     shares_ties = "ties" in op.samples.hazards and op.samples.group == "sums"
     tape = _all_tied if shares_ties else without_cancelling
+    for one in _candidates(placements, rank, TERMS[dtype]):
+        if one.name in summing and one.name == "along axis 0" and op.samples.group == "rows":
+            yield one._replace(name=f"a sum of {TERMS[dtype]:,} ones {one.name}", tape=_from_ones)
+        if one.name in summing:
+            yield one._replace(name=f"a sum of {TERMS[dtype]:,} {one.name}", tape=tape)
+    for one in _candidates(placements, rank, LONG) if dtype == "float16" else ():
+        # A correction may be taken off a count.
+        if one.name in summing and (shares_ties or summing[one.name].constant >= TRIAL - 2):
+            yield one._replace(name=f"a count past 65,504 {one.name}", tape=tape, size="large")
+
+
+@lru_cache(maxsize=4)  # The two dtypes share it.
+def _axes_that_sum(placements: Placements) -> tuple[int, dict[str, Tally]]:
+    """The lowest usual rank that has any, and by name those of its candidates."""
     for rank in sorted({placements.low_and_high_rank[0], min(placements.ranks)}):
-        tallies = {one.name: _tally(placements, one) for one in _candidates(placements, rank, TRIAL)}
-        summing = {name: tally for name, tally in tallies.items() if tally.terms >= TRIAL / 4}
-        for one in _candidates(placements, rank, TERMS[dtype]):
-            if one.name in summing:
-                if one.name == "along axis 0" and op.samples.group == "rows":
-                    yield one._replace(name=f"a sum of {TERMS[dtype]:,} ones {one.name}", tape=_from_ones)
-                yield one._replace(name=f"a sum of {TERMS[dtype]:,} {one.name}", tape=tape)
-        counting = [name for name, tally in summing.items() if shares_ties or tally.count >= TRIAL - 2]
-        for one in _candidates(placements, rank, LONG) if dtype == "float16" else ():
-            if one.name in counting:
-                yield one._replace(name=f"a count past 65,504 {one.name}", tape=tape, size="large")
-        if summing:
-            return
+        found = {
+            candidate.name: tally
+            for candidate in _candidates(placements, rank, TRIAL)
+            for one in candidate.placements()[:1]
+            if (tally := tally_of(placements.op, one.operands, one.fields)).terms >= TRIAL / 4
+        }
+        if found:
+            break
+    return rank, found
 
 
 def _candidates(placements: Placements, rank: int, length: int) -> Iterator[Situation]:
@@ -58,12 +68,8 @@ def _candidates(placements: Placements, rank: int, length: int) -> Iterator[Situ
         yield Situation(f"through its fields ({k})", partial(placements.valid, shapes, fields))
 
 
-def _tally(placements: Placements, situation: Situation) -> Tally:
-    tallies = (tally_of(placements.op, one.operands, one.fields) for one in situation.placements()[:1])
-    return max(tallies, default=Tally(0, 0))
-
-
 def _from_ones(scene: Scene) -> TapeCase:
+    """The gradient of a bias then counts the rows, and shows where it stalls."""
     scene.distribution = (leaning,)
     y = scene.placed()
     return scene.swept(y, np.ones(scene.shapes[y]))

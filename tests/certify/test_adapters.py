@@ -11,6 +11,7 @@ import pytest
 from support import leaf, python
 from tapelaws.backends import load
 from tapelaws.model import Backward, Node, TapeCase, Unavailable
+from tapelaws.model.tensors import DTYPES
 
 WITHOUT_US = "import sys; sys.modules['tapelaws'] = None; exec(open(sys.argv[1]).read())"
 
@@ -37,7 +38,8 @@ def require(name):
 def test_a_framework_is_correct_where_it_has_no_known_fault(cli, name, laws, scale):
     require(name)
     options = ("--in-process", "--seed", 0, "--scale", scale)
-    status, output, _ = cli("certify", name, *options, *(f"--law={law}" for law in laws))
+    wide = [f"--dtype={dtype}" for dtype in load(name).hello().dtypes if dtype in DTYPES]
+    status, output, _ = cli("certify", name, *options, *wide, *(f"--law={law}" for law in laws))
     assert status == 0, output
 
 

@@ -17,6 +17,7 @@ from tapelaws.checking.runner import run_law, sampler_of
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.laws.expect import Violation
 from tapelaws.model import Backward, Node, TapeCase
+from tapelaws.model.tensors import DTYPES
 from tapelaws.mutants.in_one_op import altered
 from tapelaws.mutants.registry import backend_with
 from tapelaws.ops.registry import OPS, computed
@@ -97,7 +98,11 @@ def test_a_seed_changes_the_numbers_and_not_the_situations():
 
 
 def test_every_situation_of_an_op_is_judged_on_the_reference():
-    outcome = run_law(law_of_certify("op.matmul").at_level("correct"), SUBJECT, Plan(0, size="small"))
+    outcome = run_law(
+        law_of_certify("op.matmul").at_level("correct"),
+        Subject(SUBJECT.backend, DTYPES),
+        Plan(0, size="small"),
+    )
     assert {topic: set(own.values()) for topic, own in outcome.situations.items()} == {
         topic: {"left out by --size" if topic in ("long axes", "over 2^24") else "judged"}
         for topic in TOPICS.keys() - {"fields", "layers"}

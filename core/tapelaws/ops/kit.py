@@ -21,4 +21,5 @@ from tapelaws.ops.samples import (
     some_axis,
     unsigned,
 )
+from tapelaws.ops.sum_bounds import added_in_turn, averaged, by_count
 from tapelaws.ops.tensor import Tensor

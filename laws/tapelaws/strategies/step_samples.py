@@ -20,6 +20,7 @@ from tapelaws.model.optimizer_cases import (
     RuleSpec,
     Schedule,
 )
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import Slot
 from tapelaws.strategies import numbers
 from tapelaws.strategies.optimizer_builder import LENGTHS, SETTINGS, OptimizerBuilder
@@ -29,6 +30,8 @@ from tapelaws.strategies.scope import Scope
 RATES = (0.5, 0.1, 0.25, 0.03)
 RATES_IN_16_BITS = (0.5, 0.7, 0.25, 0.3)
 """A smaller step is lost among the roundings of its parameter."""
+LEAST_EPS_IN_FLOAT16 = 1e-4
+"""A smaller one is subnormal there, or zero, and a library may rightly refuse it."""
 # Under these, no true result is zero over zero, and none is lost in a difference.
 SOUND = {
     **SETTINGS,
@@ -49,6 +52,9 @@ class SampleBuilder(OptimizerBuilder):
         """Drawn options, with those `wanted` over them, less what the backend does not take."""
         rule = rule or self.name
         options = {"lr": self.pick(self.rates), **self.options(rule, SOUND), **wanted}
+        eps = options.get("eps", OPTIMIZERS[rule].defaults.get("eps", 1))
+        if self.dtype == "float16" and eps < LEAST_EPS_IN_FLOAT16:
+            options["eps"] = LEAST_EPS_IN_FLOAT16
         listed = {name: value for name, value in options.items() if name in self.hello.rules[rule]}
         if not listed.get("momentum"):
             listed.pop("nesterov", None)

@@ -19,12 +19,12 @@ from tapelaws.ops.kit import (
     Samples,
     Shape,
     Tensor,
+    added_in_turn,
     derived_bound,
     in_16_bits,
     op,
     shapes,
 )
-from tapelaws.ops.library.indexing import added_in_turn
 from tapelaws.ops.windows import drawn_per_axis, per_axis, read_at, remainders, taps_and_outputs
 
 _SLIDING = ("stride", "padding", "dilation")

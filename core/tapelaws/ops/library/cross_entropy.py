@@ -16,12 +16,13 @@ from tapelaws.ops.kit import (
     Samples,
     Shape,
     Tensor,
+    averaged,
+    by_count,
     masked_last,
     op,
     picked,
 )
 from tapelaws.ops.library.log_softmax import log_probabilities
-from tapelaws.ops.library.mean import averaged, by_count
 from tapelaws.ops.library.softmax import through_maximum
 
 REDUCTIONS = ("mean", "sum", "none")

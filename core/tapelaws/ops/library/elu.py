@@ -23,5 +23,5 @@ def _(g: Tensor, y: Tensor, x: Tensor, alpha: float) -> Tensor:
 def _(x: Ball, alpha: float) -> Bounded:
     """It may be alpha (e^x - 1), and its slope may be y + alpha."""
     factor = x.precision.constant(alpha)
-    below = (x.exp() - 1) * factor
+    below = (x.exp() - 1).stored().stored() * factor  # As an expm1, it may have more steps.
     return x.by_side(0, below, x), lambda g: [x.by_side(0, g * (below + factor), g).only_where(g.is_bounded)]

@@ -6,11 +6,8 @@ from math import prod
 import numpy as np
 
 from tapelaws.model.refusals import IndexOutOfRange, ShapeMismatch, ValueCountMismatch
-from tapelaws.ops.kit import Array, Ball, Bounded, Integers, Shape, Tensor, primitive, shapes
+from tapelaws.ops.kit import Array, Ball, Bounded, Integers, Shape, Tensor, added_in_turn, primitive, shapes
 from tapelaws.ops.samples import Choices, Drawn, movement, some_axis
-
-MOST_ADDITIONS_IN_16_BITS = 8
-"""Those of a window of 3 by 3. A longer sum gets no more room than that, so one that stalls fails."""
 
 
 def _along_an_axis(choices: Choices, x: Shape) -> tuple[int, int]:
@@ -91,19 +88,6 @@ def _totals(source: Array, base: Shape, targets: Array) -> Array:
     totals = np.zeros(prod(base), source.dtype)
     np.add.at(totals, targets, source.ravel())
     return totals.reshape(base)
-
-
-def added_in_turn(total: Ball, additions: Array | int) -> Ball:
-    """In 16 bits a short sum may be written out, as when a sweep adds what several slices send.
-
-    A kernel may do as its spec does, and PyTorch adds every term of a scatter to the stored total.
-    """
-    if not (storage := total.precision.storage):
-        return total
-    allowed = np.clip(additions, 0, None if total.precision.model.is_fused else MOST_ADDITIONS_IN_16_BITS)
-    largest = total.mass * (1 + storage.unit) ** allowed
-    rounded = total.narrowed(storage, allowed * storage.error_at(largest))
-    return total.where(np.asarray(allowed == 0), rounded.only_where(largest <= storage.largest))
 
 
 def _totals_of_balls(source: Ball, base: Shape, targets: Array) -> Ball:

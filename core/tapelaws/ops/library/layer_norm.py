@@ -2,8 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.ops.kit import Array, Ball, Bounded, Tensor, op, rows, shapes
-from tapelaws.ops.library.mean import averaged
+from tapelaws.ops.kit import Array, Ball, Bounded, Tensor, averaged, op, rows, shapes
 
 
 def _meaning(x: Array, weight: Array, bias: Array, eps: float) -> Any:

@@ -1,9 +1,8 @@
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
-from tapelaws.ops.kit import Ball, Integers, Tensor, op, reduction, shapes
+from tapelaws.ops.kit import Ball, Integers, Tensor, averaged, by_count, op, reduction, shapes
 from tapelaws.ops.library.sum import in_numpy, spread, spread_ball, terms_in_each
 
 
@@ -32,19 +31,3 @@ def mean_of_balls(
     value = averaged(x, shapes.reduced_axes(x.mid.ndim, axes), count, keepdims)
     value = value.widened(count * x.precision.floor)  # Each term may be divided, and underflow.
     return value, lambda g: [spread_ball(by_count(g, count), x.shape, axes)]
-
-
-def by_count(x: Ball, count: int) -> Ball:
-    """In 16 bits the count or its reciprocal may be rounded first. The count may not overflow."""
-    share, storage = x / count, x.precision.storage
-    return share.widened(max(storage.unit, storage.floor * count) * share.size) if storage else share
-
-
-def averaged(x: Ball, axes: Sequence[int], count: int, keepdims: bool = True) -> Ball:
-    """A sum over a count. In 16 bits the sum may be rounded too, but it may not overflow either."""
-    p = x.precision
-    if not p.storage:
-        return x.sum(axes, keepdims) / count
-    in_float32 = replace(p, model=replace(p.model, stores_each_step=False))
-    total = replace(x, precision=in_float32).sum(axes, keepdims).narrowed(replace(p.storage, largest=np.inf))
-    return by_count(replace(total, precision=p), count)

@@ -2,8 +2,8 @@ from math import inf
 
 import numpy as np
 
-from tapelaws.ops.kit import Ball, Bounded, Tensor, elementwise, op, shapes, widest
-from tapelaws.ops.library.mean import by_count, mean_of_balls
+from tapelaws.ops.kit import Ball, Bounded, Tensor, by_count, elementwise, op, shapes, widest
+from tapelaws.ops.library.mean import mean_of_balls
 
 
 @op(

@@ -41,4 +41,5 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 def _(x: Ball) -> Bounded:
     """It may be tanh(x / 2) (e^x + 1), and its slope may be y + 1."""
     y = x.settled().rounded(2).through(np.expm1, ULPS["exp"] + ULPS["tanh"] + 1)
+    y = y.stored().stored().stored()
     return y, lambda g: [g * (y + 1)]

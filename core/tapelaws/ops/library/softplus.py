@@ -26,4 +26,6 @@ def _(x: Ball) -> Bounded:
     if storage := x.precision.storage:  # As max(x, 0) + log1p(exp(-|x|)), it has three steps.
         y, unit = y.stored().stored(), storage.unit
     lost = np.clip(x.high, 0, -np.log(unit or 1)) * unit
+    if storage:  # x - y is rounded too.
+        lost = lost + storage.unit * abs(x.mid - y.mid) * np.exp(x.mid - y.mid)
     return y, lambda g: [g * sigmoid_of_balls(x).widened(lost)]

@@ -124,4 +124,13 @@ def _optimizer(case: OptimizerCase) -> str:
 
 def adapter(name: str, *_: str) -> Adapter:
     hello = Hello(name, ("float32", *HALF_DTYPES), features=("seed", "compiles"), rules=with_rates(OPTIONS))
-    return Adapter(hello, ("tinygrad",), IMPORTS, OPS, GRADIENTS, _optimizer, arithmetic=tinygrad_arithmetic)
+    return Adapter(
+        hello,
+        ("tinygrad",),
+        IMPORTS,
+        OPS,
+        GRADIENTS,
+        _optimizer,
+        trial="to_numpy(tensor(x) + tensor(x))",
+        arithmetic=tinygrad_arithmetic,
+    )

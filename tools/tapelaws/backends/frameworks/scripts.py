@@ -25,7 +25,7 @@ from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.refusals import Unavailable, Unsupported, our_own_code
-from tapelaws.model.tensors import Array, widened_dtype
+from tapelaws.model.tensors import HALF_DTYPES, Array, widened_dtype
 
 _SCRIPT = "<script>"
 _UNKNOWN_ARGUMENT = re.compile("unexpected keyword argument|incompatible function arguments")
@@ -74,10 +74,19 @@ class Scripted(Foreign):
         return replace(
             self.adapter.hello,
             ops=("leaf", "constant", *self.adapter.ops),
+            dtypes=tuple(filter(self._has, self.adapter.hello.dtypes)),
             features=features,
             versions=versions,
             arithmetic=self.adapter.arithmetic(),
         )
+
+    def _has(self, dtype: str) -> bool:
+        if dtype in HALF_DTYPES and self.adapter.trial:
+            try:
+                exec(_compiled(self.adapter.trial), {**self._globals, "x": np.ones(2, dtype)})
+            except Exception:
+                return False
+        return True
 
     def answer(self, case: Case) -> Result:
         arrays: list[Array] = []

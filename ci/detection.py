@@ -47,7 +47,7 @@ IN_16_BITS = (44, 45)
 
 
 class Modest:
-    """A backend with a faulty op, that lists no feature but `seed` and no 16-bit dtype, unless the fault needs it."""
+    """A faulty op, in a backend with no feature but `seed` and no 16-bit dtype, unless the fault needs it."""
 
     def __init__(self, planted: Planted) -> None:
         backend, (op, _, field) = planted.backend, planted.place.partition(".")

@@ -125,7 +125,8 @@ def test_pytorchs_follows_its_settings():
     code = """
 import torch
 from tapelaws.backends.frameworks.arithmetics import arithmetic_of
-show = lambda: print(*(arithmetic_of("cuda", *asked) for asked in ((True, False), (False, True))), arithmetic_of("cpu"))
+asked = [("cuda", True, False), ("cuda", False, True), ("cpu",)]
+show = lambda: print(*(arithmetic_of(*one) for one in asked))
 torch.cpu.get_capabilities = lambda: {"amx_fp16": True}
 show()
 torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = True, False

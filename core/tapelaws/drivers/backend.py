@@ -28,7 +28,7 @@ class CompleteBackend:
         for dtype in dtypes_in(case):
             if dtype in HALF_DTYPES and dtype not in self.dtypes:
                 raise Unsupported(
-                    f"{self.name} has no {dtype}, only {' and '.join(self.dtypes)}; the reference backend has it"
+                    f"{self.name} has no {dtype}, only {' and '.join(self.dtypes)}; the reference has it"
                 )
         run = getattr(self, f"run_{kind_of(case).name}")
         return with_derivatives(case, run) if isinstance(case, TapeCase) else run(case)

@@ -52,7 +52,7 @@ class Samples:
     domain: Callable[[int, Array], Array] | None = None
     """Moves the elements of the operand at a position to where the op is finite."""
     in_16_bits: Callable[[int, Array], Array] | None = None
-    """Likewise, to where its bound still tells something in a dtype of 16 bits. Position -1 is the cotangent."""
+    """Likewise, to where its bound still tells something in 16 bits. Position -1 is the cotangent."""
     own_axes: int | None = None
     """If the operands broadcast, how many last axes of each take no part in that."""
     group: str = ""

@@ -20,7 +20,7 @@ CANCELLED_ROUNDINGS = 64
 SMOOTH = 2.0**-10
 """Away from a kink, the radius of what a node sends is within this share of its mass."""
 SMOOTH_IN_FEWER_BITS = 2.0**-2
-# The figures above are mostly for the ulps of functions, which do not grow where a result is rounded to 16 bits.
+# The figures above are mostly for the ulps of functions, which do not grow in 16 bits.
 OTHER_RULES_IN_16_BITS = 1
 CANCELLED_IN_16_BITS = 4
 

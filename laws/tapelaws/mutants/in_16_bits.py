@@ -38,7 +38,8 @@ def tape_on(
         def evaluate(self, node: Node, operands: Sequence[Array]) -> Recorded:
             dtype = self.entries[node.args[0]].value.dtype if node.args else np.dtype(float)
             if dtype.name not in HALF_DTYPES or node.op not in ops or node.op == "cast":
-                return super().evaluate(node, operands)
+                usual: Recorded = super().evaluate(node, operands)
+                return usual
             return interpreter(self.arithmetic, dtype).recorded(op_of(node), operands, node.fields)
 
     return Tape

@@ -20,8 +20,8 @@ _NAMES = {8: "bfloat16", 11: "float16", 24: "float32", 0: "more than float32"}
 
 
 def _ladder() -> tuple[Array, Array]:
-    """Rows of L, -L and L / 2^k in every order, and their sums. However a row is added up, the small term meets
-    L first in one of them. It is then lost, unless the accumulator has more than k bits."""
+    """Rows of L, -L and L / 2^k in every order, and their sums. However a row is added up, the small term
+    meets L first in one of them. It is then lost, unless the accumulator has more than k bits."""
     small = LARGE / 2.0 ** np.arange(1, MOST_BITS + 1)
     rows = np.zeros((6 * MOST_BITS, 2 * APART + 1))
     rows[:, ::APART] = [order for one in small for order in permutations((LARGE, -LARGE, one))]

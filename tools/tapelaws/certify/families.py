@@ -130,7 +130,7 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
 
 @in_each_precision
 def of_derivative(feature: str, name: str, subject: Subject, scope: Scope) -> Iterator[Family]:
-    """In 16 bits the worst case of a long formula, differentiated once more, is often as large as its result."""
+    """In 16 bits, the worst case of a long formula's derivative is often as large as the derivative."""
     for family in _of_derivative(feature, name, subject, scope):
         yield family._replace(is_beyond_the_bounds=scope.is_half)
 

@@ -34,9 +34,8 @@ class Subject:
             if dtype not in ALL_DTYPES:
                 raise InvalidArgument(no_such("dtype", dtype, ALL_DTYPES))
             if dtype not in self._hello.dtypes:
-                raise InvalidArgument(
-                    f"{self._hello.name} has no {dtype}: its hello lists {', '.join(self._hello.dtypes) or 'no dtype'}"
-                )
+                listed = ", ".join(self._hello.dtypes) or "no dtype"
+                raise InvalidArgument(f"{self._hello.name} has no {dtype}: its hello lists {listed}")
         self.model = ErrorModel(arithmetic_named(self._hello.arithmetic))
         self.limits = limits_of(self._hello)
         with located("limits.without"):

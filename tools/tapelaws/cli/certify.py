@@ -46,7 +46,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add("--size S", sizes, None, "large", choices=("small", "large", "huge"))
     parser.add(
         "--dtype DTYPE",
-        "all the cases of this dtype, and no others (default: all of float32 and float64, and a sample of bfloat16 and float16)",
+        "all the cases of this dtype, and no others "
+        "(default: all of float32 and float64, and a sample of bfloat16 and float16)",
         default=[],
         choices=ALL_DTYPES,
     )

@@ -86,7 +86,7 @@ class Adapter:
     derivatives: Mapping[str, str] = field(default_factory=dict)
     """By feature, the source of `jvp(function, leaves, tangents)` or of `hvp(function, leaves, cotangent,
     tangents)`, on NumPy arrays. With these, the imports define `tensor`, which makes one of an array."""
-    trial: str = ""
-    """An expression of a NumPy array `x`. If it raises, the device or its compiler lacks that 16-bit dtype."""
     arithmetic: Callable[[], str] = lambda: "ieee"
     """That of its device and settings. It is asked once the imports have run."""
+    trial: str = ""
+    """An expression of a 16-bit array `x`. If it raises, the device or its compiler lacks that dtype."""

@@ -89,7 +89,8 @@ def mlx_arithmetic() -> str:
 
 def tinygrad_arithmetic() -> str:
     """For its default device."""
-    from tinygrad import Device, helpers
+    from tinygrad import helpers
+    from tinygrad.device import Device
 
     kind = Device.DEFAULT.partition(":")[0]
     if kind in ("CUDA", "NV"):

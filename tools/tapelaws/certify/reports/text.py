@@ -54,7 +54,7 @@ def left_out_lines(certificate: Certificate) -> Iterator[str]:
     if left.dtypes:
         yield f"left out by --dtype: {', '.join(left.dtypes)}"
     if left.sampled:
-        yield f"only a sample of the cases in {' and '.join(left.sampled)}: --dtype {left.sampled[0]} runs all of that one's"
+        yield f"only a sample of the cases in {' and '.join(left.sampled)}: name one with --dtype for all"
     if left.not_covered:
         yield f"not covered, since the hello does not list them: {', '.join(left.not_covered)}"
     if left.too_wide:

@@ -96,7 +96,7 @@ def test_a_lone_op_is_judged_over_its_whole_range(cli, name, law):
 
 @pytest.mark.parametrize(("module", "name"), [(tape_levels, "enclosure"), (plans, "shapes_of")])
 def test_an_exception_of_ours_is_not_blamed_on_the_backend(cli, monkeypatch, module, name):
-    monkeypatch.setattr(module, name, lambda case: {}["planted"])
+    monkeypatch.setattr(module, name, lambda *_: {}["planted"])
     backend = Path(__file__).parents[2] / "examples/tiny_autodiff.py"
     status, output, errors = cli("certify", f"{backend}:backend", "--in-process", "--law", "op.add")
     assert (status, "is not correct" in output) == (2, False)

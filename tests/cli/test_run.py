@@ -107,7 +107,7 @@ def test_a_bad_line_is_answered_and_the_others_still_run(run):
         ('{"nodes": []}', "refused", "'kind' is missing"),
         (with_nodes(format=3), "unsupported", "format 3"),
         (with_nodes(backwards=[]), "refused", "did you mean 'backward'"),
-        (with_nodes(dtype="float16"), "refused", "unknown dtype"),
+        (with_nodes(dtype="float8"), "refused", "unknown dtype"),
         (with_nodes(profile="Fast"), "refused", "did you mean 'fast'"),
         (with_nodes({"op": "mull"}), "unsupported", "did you mean 'mul'"),
         (with_nodes({"op": "linear", "args": [0, 0, 0]}), "refused", "two nodes"),

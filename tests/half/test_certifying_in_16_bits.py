@@ -22,6 +22,7 @@ from tapelaws.checking.runner import run_law, sampler_of
 from tapelaws.checking.subject import Subject
 from tapelaws.formats.case_json import encode_case
 from tapelaws.model import Backward, Node, TapeCase
+from tapelaws.model.cases import Direction
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, RuleSpec
 from tapelaws.model.tensors import HALF_DTYPES
 from tapelaws.mutants import mutant_backend
@@ -286,3 +287,9 @@ def test_the_adapters_take_both(name, dtype):
     )
     assert verdict("op.div", lone("div", dtype, x, [3, 5]), load(name)).conclusive
     assert verdict("rule.sgd", run, load(name)).conclusive
+
+
+@each_dtype
+def test_forward_mode_asks_nothing_at_a_slight_kink(dtype):
+    case = replace(lone("elu", dtype, [0], alpha=1.25), steps=(), jvp=Direction(1, (np.ones(1, dtype), None)))
+    assert "kink" in verdict("jvp.elu", case).doubt

@@ -8,7 +8,7 @@ from tapelaws.laws.enclosures import enclosure, recorded
 from tapelaws.model.balls import Ball, Precision
 from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.model.error_models import DEFAULT_MODEL, ErrorModel, narrowing_to
-from tapelaws.model.tensors import widened, widened_dtype
+from tapelaws.model.tensors import HALF_DTYPES, widened, widened_dtype
 from tapelaws.ops.interpreter import Vjp
 from tapelaws.ops.tape_tracing import StepByStep, differentiated
 
@@ -76,7 +76,10 @@ def _is_smooth(y: Ball, vjp: Vjp[Ball]) -> bool:
 
 
 def _has_smooth_values(case: TapeCase, model: ErrorModel) -> bool:
-    return all(y.is_bounded.all() and _is_smooth(y, vjp) for y, vjp in _entries(case, model))
+    """A slight kink shows only beside roundings as fine as float32's."""
+    is_coarse = model.arithmetic.name != "ieee" or not {*case.dtypes}.isdisjoint(HALF_DTYPES)
+    models = [model, ErrorModel(stores_each_step=False)] if is_coarse else [model]
+    return all(y.is_bounded.all() and _is_smooth(y, vjp) for one in models for y, vjp in _entries(case, one))
 
 
 def _compares_a_tie(traced: TapeCase, model: ErrorModel) -> bool:

@@ -149,3 +149,12 @@ def test_jaxs_follows_its_settings():
         jax_arithmetic(tpu)
     with jax.default_matmul_precision("highest"):
         assert jax_arithmetic(gpu) == "tensor-core"
+
+
+@pytest.mark.parametrize(
+    ("arithmetic", "law"), [("wgsl", "op.sin"), pytest.param("tf32", "op.attention", marks=pytest.mark.slow)]
+)
+def test_a_right_backend_in_float32_alone_can_pass(arithmetic, law):
+    subject = Subject(under(arithmetic, ReferenceBackend()).backend, ["float32"])
+    outcome = run_law(law_of_certify(law).at_level("correct"), subject, Plan(0, scale=0.15, size="small"))
+    assert alarms(outcome, arithmetic) == []

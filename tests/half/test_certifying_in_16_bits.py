@@ -220,7 +220,7 @@ def test_a_law_whose_bounds_are_too_wide_is_named_and_has_not_passed(cli):
     status, output, report = certified(cli, "reference", "--dtype=bfloat16", "--scale=0.5", *laws)
     assert (status, report["left_out"]["too_wide"]) == (0, ["hvp.gelu"])
     assert [law["levels"]["correct"]["status"] for law in report["laws"]] == ["passed", "inconclusive"]
-    assert "1 law whose 16-bit bounds are too wide" in output.splitlines()[-1]
+    assert "1 law whose bounds are too wide" in output.splitlines()[-1]
 
 
 def test_a_stall_is_shrunk_named_replayed_and_waived_in_its_dtype_alone(cli):

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from tapelaws.model.refusals import Unavailable
 from tapelaws.model.shapes import MAX_RANK, broadcast
-from tapelaws.model.tensors import HALF_DTYPES, Array, Shape, dtype_name
+from tapelaws.model.tensors import Array, Shape
 from tapelaws.ops.fields import Fields
 
 Option = TypeVar("Option")
@@ -52,7 +52,7 @@ class Samples:
     domain: Callable[[int, Array], Array] | None = None
     """Moves the elements of the operand at a position to where the op is finite."""
     in_16_bits: Callable[[int, Array], Array] | None = None
-    """Likewise, to where its bound still tells something in 16 bits. Position -1 is the cotangent."""
+    """Likewise, to where its bound still tells something in 16 bits or TF32. Position -1 is the cotangent."""
     own_axes: int | None = None
     """If the operands broadcast, how many last axes of each take no part in that."""
     group: str = ""
@@ -76,9 +76,9 @@ class Samples:
     def needs_no_sign(self, position: int) -> bool:
         return bool(self.domain and self.domain(position, np.array(-2.0)) > 0)
 
-    def moved(self, position: int, x: Array) -> Array:
+    def moved(self, position: int, x: Array, is_coarse: bool) -> Array:
         """Into its domain."""
-        for move in (self.in_16_bits if dtype_name(x.dtype) in HALF_DTYPES else None, self.domain):
+        for move in (self.in_16_bits if is_coarse else None, self.domain):
             x = np.asarray(move(position, x)) if move else x
         return x
 

@@ -90,7 +90,7 @@ class Builder(Draws):
         return self.as_a_cotangent(k, self.tensor(self.shapes[k], self.node_dtypes[k]))
 
     def as_a_cotangent(self, k: int, x: Array) -> Array:
-        move = OPS[self.nodes[k].op].samples.in_16_bits if self.node_dtypes[k] in HALF_DTYPES else None
+        move = OPS[self.nodes[k].op].samples.in_16_bits if self.scope.is_coarse(self.node_dtypes[k]) else None
         return np.asarray(move(-1, x), x.dtype) if move else x
 
     def source(self, shape: Shape, op: str | None = None) -> int:
@@ -140,7 +140,7 @@ class Builder(Draws):
             operands[position] = self.shapes[args[-1]]
         if (op.samples.own_axes == 0 or op.most_operands == inf) and self.one_in(2):
             args.reverse()
-        has_a_domain = op.samples.domain or (op.samples.in_16_bits and self.dtype in HALF_DTYPES)
+        has_a_domain = op.samples.domain or (op.samples.in_16_bits and self.scope.is_coarse(self.dtype))
         if has_a_domain and not self.one_in(8):
             args = [self.in_domain(k, op, position) for position, k in enumerate(args)]
         return self.add(op.name, *(self.in_dtype(k, self.node_dtypes[main]) for k in args), **fields)
@@ -164,7 +164,7 @@ class Builder(Draws):
         the tape."""
         node = self.nodes[k]
         if not node.args:
-            value = op.samples.moved(position, node.fields["value"])
+            value = op.samples.moved(position, node.fields["value"], self.scope.is_coarse(self.dtype))
             value = value.astype(self.dtype) if self.dtype in HALF_DTYPES else value
             self.nodes[k] = (
                 replace(node, fields={"value": value}) if value is not node.fields["value"] else node

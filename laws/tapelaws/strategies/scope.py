@@ -22,15 +22,22 @@ class Scope:
     limits: Limits = NO_LIMITS
     casts: tuple[Dtype, ...] = ()
     """The dtypes that a tape may cast to, if not just `dtypes`."""
+    arithmetic: str = "ieee"
 
     @staticmethod
     def of(hello: Hello, limits: Limits = NO_LIMITS) -> "Scope":
         dtypes = tuple(dtype for dtype in ALL_DTYPES if dtype in hello.dtypes)
-        return Scope(dtypes, ("strict",), tuple(hello.ops), tuple(hello.features), False, limits)
+        return Scope(
+            dtypes, ("strict",), tuple(hello.ops), tuple(hello.features), False, limits, (), hello.arithmetic
+        )
 
     @property
     def is_half(self) -> bool:
         return all(dtype in HALF_DTYPES for dtype in self.dtypes)
+
+    def is_coarse(self, dtype: str) -> bool:
+        """Whether the operands of a product may have few bits in that dtype."""
+        return dtype in HALF_DTYPES or (dtype, self.arithmetic) == ("float32", "tf32")
 
     def has(self, *names: str) -> bool:
         """Whether each is one of its ops or features."""

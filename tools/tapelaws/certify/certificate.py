@@ -45,7 +45,7 @@ class LeftOut:
     sampled: list[str]
     """Dtypes of 16 bits that got only a sample of their cases."""
     too_wide: list[str]
-    """Laws of derivatives, most of whose 16-bit cases have bounds that tell nothing."""
+    """Laws of derivatives, whose bounds in 16 bits or TF32 mostly tell nothing."""
 
 
 def with_waivers(plan: Plan, waivers: list[Waiver]) -> Plan:

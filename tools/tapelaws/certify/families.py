@@ -84,11 +84,15 @@ def _of_style(scope: Scope, name: str, style: numbers.Style) -> Callable[[], Sea
 
 def _at_random(name: str, scope: Scope) -> Iterator[Family]:
     op, of_style = OPS[name], partial(_of_style, scope, name)
+    # Far from 1, a coarser bound may tell nothing, as that of `sin` under `wgsl`.
+    ordinary = of_style(numbers.rough) if scope.is_half or scope.arithmetic != "ieee" else None
     yield Family("any shapes", 20, partial(tape_samples.alone, scope, name, [EXACT, ROUGH, SPREAD]))
     yield Family("rough", 10, partial(tape_samples.filled, scope, name, ROUGH))
     yield Family("zeros and ties", 8, partial(tape_samples.filled, scope, name, ZEROS))
     yield Family("wide", 3, partial(tape_samples.wide, scope, name))
-    yield Family("far from 1", 8, partial(tape_samples.filled, scope, name, (numbers.remote,)))
+    yield Family(
+        "far from 1", 8, partial(tape_samples.filled, scope, name, (numbers.remote,)), milder=ordinary
+    )
     yield Family("any numbers", 8, partial(tape_samples.alone, scope, name, DISTRIBUTIONS))
     if op.samples.group in ("elements", "losses"):
         yield Family("saturated", 6, partial(tape_samples.filled, scope, name, (numbers.saturating,)))
@@ -97,7 +101,7 @@ def _at_random(name: str, scope: Scope) -> Iterator[Family]:
             "every magnitude",
             8,
             partial(tape_samples.every_magnitude, scope, name),
-            milder=of_style(numbers.rough),
+            milder=ordinary,
         )
     elif op.has_own_bound:
         for size, (share, negative) in _MAGNITUDES.items():
@@ -130,9 +134,12 @@ def _by_hazard(scope: Scope, name: str) -> Iterator[tuple[str, Family]]:
 
 @in_each_precision
 def of_derivative(feature: str, name: str, subject: Subject, scope: Scope) -> Iterator[Family]:
-    """In 16 bits, the worst case of a long formula's derivative is often as large as the derivative."""
+    """In few bits, the worst case of a long formula's derivative is often as large as the derivative."""
+    is_in_tf32 = (
+        bool(OPS[name].samples.spanning) and scope.dtypes == ("float32",) and scope.is_coarse("float32")
+    )
     for family in _of_derivative(feature, name, subject, scope):
-        yield family._replace(is_beyond_the_bounds=scope.is_half)
+        yield family._replace(is_beyond_the_bounds=scope.is_half or is_in_tf32)
 
 
 def _of_derivative(feature: str, name: str, subject: Subject, scope: Scope) -> Iterator[Family]:

@@ -52,7 +52,7 @@ class _Families:
     def __init__(self, run: Run, on_draw: Callable[[], object]) -> None:
         self._run, self._on_draw, self._draws = run, on_draw, defaultdict[Sampler, int](int)
         self._too_wide = set[Sampler]()
-        """Families of 16 bits whose cases are mostly inconclusive. More of them would not help."""
+        """Families whose coarse bounds leave most cases inconclusive. More of them would not help."""
 
     def draw_all(self) -> None:
         run, outcome = self._run, self._run.outcome
@@ -145,10 +145,8 @@ class _Families:
             if is_unjudged() and outcome.first.declined < outcome.first.settled + MOST_EXTRA_DRAWS:
                 self._draw(sampler)
         outcome.unjudged += [family.name] * is_unjudged()
-        if (
-            family.half
-            and outcome.first.inconclusive - before.inconclusive > outcome.first.settled - before.settled
-        ):
+        is_wide = outcome.first.inconclusive - before.inconclusive > outcome.first.settled - before.settled
+        if is_wide and (family.half or run.subject.scope.arithmetic != "ieee"):
             self._too_wide |= {first, sampler}
 
     def _draw(self, sampler: Sampler) -> bool:

@@ -96,7 +96,9 @@ def sized(
         """Where each term rounds to 16 bits, the bound of a sum that cancels tells nothing."""
         is_long = max(*main, extent, 1) > LONGEST_SUM_OF_ANY_SIGNS
         return (
-            without_cancelling(scene) if scene.scope.is_half and rounds_in_sums and is_long else alone(scene)
+            without_cancelling(scene)
+            if scene.scope.is_coarse(scene.dtype) and rounds_in_sums and is_long
+            else alone(scene)
         )
 
     return Situation(name, fullest, tape, size=size, numbers=numbers, needs_the_widest=is_loose)

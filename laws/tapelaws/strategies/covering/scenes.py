@@ -42,7 +42,7 @@ class Scene(Builder):
         return np.random.default_rng(self.between(0, 2**24 - 1))
 
     def in_its_domain(self, position: int, x: Array) -> Array:
-        return self.op.samples.moved(position, x)
+        return self.op.samples.moved(position, x, self.scope.is_coarse(self.dtype))
 
     def in_their_domains(self, operands: Sequence[Array]) -> list[Array]:
         return [self.in_its_domain(position, x) for position, x in enumerate(operands)]

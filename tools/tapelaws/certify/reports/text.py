@@ -58,7 +58,7 @@ def left_out_lines(certificate: Certificate) -> Iterator[str]:
     if left.not_covered:
         yield f"not covered, since the hello does not list them: {', '.join(left.not_covered)}"
     if left.too_wide:
-        yield f"inconclusive, since most of their bounds are too wide in 16 bits: {', '.join(left.too_wide)}"
+        yield f"inconclusive, since most of their bounds are too wide in so few bits: {', '.join(left.too_wide)}"
     if left.lacking:
         yield f"more would be checked with: {', '.join(left.lacking)}"
     yield from (f"not checked: {unknown}" for unknown in left.unknown)
@@ -133,7 +133,7 @@ def _in_a_word(certificate: Certificate) -> str:
         f"{', '.join(left.dtypes)} by --dtype": left.dtypes,
         f"most cases in {' and '.join(left.sampled)}, without --dtype": left.sampled,
         "long axes by --size": certificate.plan.size == "small" and "long axes" in certificate.topics(),
-        f"{counted(len(left.too_wide), 'law')} whose 16-bit bounds are too wide": left.too_wide,
+        f"{counted(len(left.too_wide), 'law')} whose bounds are too wide": left.too_wide,
         "calls that the library lacks": left.too_old,
         f"{', '.join(ruled_out)} by its limits": ruled_out,
         "cases beyond its limits": certificate.subject.hello().limits,

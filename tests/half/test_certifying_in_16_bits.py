@@ -223,6 +223,7 @@ def test_a_law_whose_bounds_are_too_wide_is_named_and_has_not_passed(cli):
     assert "1 law whose bounds are too wide" in output.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_a_stall_is_shrunk_named_replayed_and_waived_in_its_dtype_alone(cli):
     command = ("certify", "mutant:fault-45-pad", "--law=op.pad", "--scale=0.2", "--seed=4")
     status, output, _ = cli(*command, "--dtype=bfloat16", "--write-waivers", "w.toml")

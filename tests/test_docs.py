@@ -103,7 +103,7 @@ def test_the_waiver_waives(cli):
     pytest.importorskip("mlx")
     [waivers] = blocks(ROOT / "docs/findings.md", "toml")
     Path("waivers.toml").write_text(waivers)
-    command = ("certify", "mlx", "--law", "op.pow", "--seed", 0)
+    command = ("certify", "mlx", "--law", "op.pow", "--seed", 0, "--dtype", "float32")
     assert [cli(*command)[0], cli(*command, "--waivers", "waivers.toml")[0]] == [1, 0]
 
 

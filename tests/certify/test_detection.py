@@ -46,8 +46,8 @@ def in_turn():
         places = [one for one in PLANTED.values() if one.kind is kind]
         if number == 32:  # Its cases are the largest.
             yield PLANTED["fault-32-matmul"]
-        elif number in (44, 45):  # Their cases are large too.
-            yield from places[::13]
+        elif number in (44, 45):  # They come last in a run. tests/half tries a few in their own dtypes.
+            yield from (pytest.param(one, marks=pytest.mark.slow) for one in places[::4])
         else:
             yield from places[number % 8 :: 8] if len(places) > 30 else places
 

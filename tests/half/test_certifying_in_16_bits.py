@@ -145,6 +145,16 @@ def test_every_op_with_a_long_sum_has_the_planted_fault():
     ] == SUMMING
 
 
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("44-max", "float16"), ("44-mean", "float16"), ("45-layer_norm", "bfloat16")]
+)
+def test_the_long_sums_catch(name, dtype):
+    planted = PLANTED[f"fault-{name}"]
+    law, subject = law_of_certify(planted.law).at_level("correct"), Subject(planted.backend, [dtype])
+    own = [family for family in law.families(subject) if family.topic == LONG_SUMS]
+    assert run_law(replace(law, families=lambda _: own), subject, Plan(0, effort=0, most_findings=1)).findings
+
+
 @pytest.mark.slow
 @each_dtype
 @pytest.mark.parametrize("op", SUMMING)

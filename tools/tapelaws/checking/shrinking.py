@@ -23,7 +23,7 @@ from tapelaws.laws.expect import Mismatch
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.refusals import Unavailable
-from tapelaws.model.tensors import ALL_DTYPES
+from tapelaws.model.tensors import ALL_DTYPES, DTYPES
 from tapelaws.strategies.tape_samples import with_cotangents_as_factors
 
 # Counted in the units of `cost` and not in seconds, so that a seed always ends in the same case.
@@ -105,8 +105,10 @@ class Shrinker:
         if not self._law.kind:
             return names_in(shrunk.case)
         needed = traits_at(shrunk.sites)
-        if len(set(self._subject.hello().dtypes) & set(ALL_DTYPES)) < 2:
-            needed -= set(ALL_DTYPES)
+        # A dtype is needed only where there is another of its kind to do without it.
+        for kind in (DTYPES, ALL_DTYPES):
+            if len(set(self._subject.hello().dtypes) & set(kind)) < 2:
+                needed -= set(kind)
         with self._hurried(shrunk):
             for variation in kind_of(shrunk.case).variations(shrunk.case):
                 if not (case := self._sendable(variation)):

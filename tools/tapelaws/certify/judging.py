@@ -101,10 +101,8 @@ def _within(
         return Verdict(conclusive=False, doubt=UNBOUNDED)
     shares = np.divide(error, bound, out=np.zeros(got.shape), where=known & (bound > 0))
     largest = _scale_of(ball)
-    telling = known & (
-        ball.rad
-        <= share * (largest or (SCALE_OF_ZEROS if share == TELLING else SCALE_OF_ZEROS_IN_FEWER_BITS))
-    )
+    of_zeros = SCALE_OF_ZEROS if share == TELLING else SCALE_OF_ZEROS_IN_FEWER_BITS
+    telling = known & (ball.rad <= share * (largest or of_zeros))
     ulps = (
         float(error.max(initial=0, where=telling) / np.spacing(got.dtype.type(largest))) if largest else 0.0
     )

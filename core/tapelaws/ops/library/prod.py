@@ -24,10 +24,8 @@ MOST_BITS_IN_FLOAT16 = 10
 
 def _within_range(_: int, x: Array) -> Array:
     bits = np.log2(abs(x[np.isfinite(x) & (x != 0)]).astype(np.float64))
-    most, room = (
-        max(bits[bits > 0].sum(), -bits[bits < 0].sum()),
-        MOST_BITS_IN_FLOAT16 if x.dtype == np.float16 else MOST_BITS,
-    )
+    most = max(bits[bits > 0].sum(), -bits[bits < 0].sum())
+    room = MOST_BITS_IN_FLOAT16 if x.dtype == np.float16 else MOST_BITS
     return x if most <= room else np.copysign(abs(x) ** float(room / most), x)
 
 
@@ -63,11 +61,7 @@ def _(x: Ball, axes: Integers | None, keepdims: bool) -> Bounded:
         [part] = vjp(g)
         assert part
         is_still_safe = p.in_any_grouping(abs(g.mid).reshape(above.shape), 2**above, 2**-below)
-        return [
-            part.rounded(2 * ULPS["div"] + 1)
-            .stored()
-            .stored()
-            .only_where(np.asarray(is_safe & is_still_safe))
-        ]
+        as_a_quotient = part.rounded(2 * ULPS["div"] + 1).stored().stored()
+        return [as_a_quotient.only_where(np.asarray(is_safe & is_still_safe))]
 
     return y.only_where(np.reshape(is_safe, y.shape)), sent

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 from detection import is_caught, piped, subject_with
-from false_alarms import alarms, laws_on
+from false_alarms import alarms, laws_on, subject_of
 
 from support import leaf
 from tapelaws.certify.catalogue import chosen, law_of_certify
@@ -17,6 +17,7 @@ from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
 from tapelaws.laws.enclosures import enclosure
 from tapelaws.model import Backward, Node, TapeCase
+from tapelaws.model.tensors import DTYPES
 from tapelaws.mutants import mutant_backend
 from tapelaws.mutants.derivatives import slightly_off_with
 from tapelaws.mutants.known import KINDS, PLANTED
@@ -45,6 +46,8 @@ def in_turn():
         places = [one for one in PLANTED.values() if one.kind is kind]
         if number == 32:  # Its cases are the largest.
             yield PLANTED["fault-32-matmul"]
+        elif number in (44, 45):  # They come last in a run. tests/half tries a few in their own dtypes.
+            yield from (pytest.param(one, marks=pytest.mark.slow) for one in places[::4])
         else:
             yield from places[number % 8 :: 8] if len(places) > 30 else places
 
@@ -63,8 +66,8 @@ def test_each_way_to_fail_is_caught_through_the_pipe(kind):
         assert is_caught(planted, Subject(pipe), seed=1)
 
 
-def test_there_are_43_kinds_and_every_law_has_a_mutant():
-    assert sorted(KINDS) == list(range(1, 44))
+def test_there_are_45_kinds_and_every_law_has_a_mutant():
+    assert sorted(KINDS) == list(range(1, 46))
     assert {one.law for one in PLANTED.values()} | {*OTHER_MUTANTS, *OF_DERIVATIVES} == {
         law.id for law in chosen()
     }
@@ -85,7 +88,7 @@ def test_no_false_alarm(variant):
     laws, turn = laws_on(variant), list(VARIANTS).index(variant)
     laws = laws[turn::4] if turn < 4 else laws
     plan = Plan(0, scale=0.05, size="small")
-    outcomes = [run_law(law, Subject(VARIANTS[variant]), plan) for law in laws]
+    outcomes = [run_law(law, subject_of(variant, DTYPES), plan) for law in laws]
     assert [text for outcome in outcomes for text in alarms(outcome, variant)] == []
     assert sum(one.first.inconclusive for one in outcomes) < 0.1 * sum(one.first.passed for one in outcomes)
 

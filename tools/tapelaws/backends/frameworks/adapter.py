@@ -88,3 +88,5 @@ class Adapter:
     tangents)`, on NumPy arrays. With these, the imports define `tensor`, which makes one of an array."""
     arithmetic: Callable[[], str] = lambda: "ieee"
     """That of its device and settings. It is asked once the imports have run."""
+    trial: str = ""
+    """An expression of a 16-bit array `x`. If it raises, the device or its compiler lacks that dtype."""

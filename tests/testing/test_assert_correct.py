@@ -233,6 +233,8 @@ def test_two_modules_have_their_parameters_checked(check, failure):
     spec = torch.nn.RMSNorm(8)
     assert "the gradient of weight" in check(torch.nn.RMSNorm(8), spec, randn(3, 8)).judged
     assert "is wrong in the gradient of weight\n" in failure(Scale(8), spec, randn(3, 8))
+    renamed = torch.nn.Sequential(Scale(8))
+    assert "is wrong in the gradient of weight\n" in failure(renamed, spec, randn(3, 8))
     assert spec.weight.grad is None
     assert spec.weight.eq(1).all()
     assert "are not arguments" in str(check(lambda x: spec(x), spec, randn(3, 8)))
@@ -248,6 +250,63 @@ def test_a_mask_may_be_any_very_low_number(hidden, failure, check):
     arguments = randn(4, 6, dtype=torch.bfloat16), torch.ones(4, 6, dtype=torch.bool).triu(2)
     check(spec, spec, *arguments, effort=0.5)
     assert "is wrong" in failure(lambda x, is_hidden: spec(x, is_hidden.triu(3)), spec, *arguments)
+
+
+@pytest.mark.parametrize("hidden", [torch.finfo(torch.bfloat16).min, -1e9])
+def test_a_mask_may_be_made_by_arithmetic(hidden, check):
+    def spec(x, is_seen):
+        scores = (x + (1.0 - is_seen) * hidden).clamp(min=torch.finfo(x.dtype).min)
+        return scores.softmax(-1).nan_to_num() / is_seen.sum().item()
+
+    check(
+        spec,
+        spec,
+        randn(4, 6, dtype=torch.bfloat16),
+        torch.ones(4, 6, dtype=torch.bfloat16).tril(),
+        effort=0.3,
+    )
+
+
+def test_a_result_with_no_bound_must_be_finite_where_the_specs_is(failure):
+    def overflowing(q, k, v):
+        weights = (q.float() @ k.float().T).exp()
+        return (weights / weights.sum(-1, keepdim=True) @ v.float()).to(q.dtype)
+
+    operands = [randn(4, 4, dtype=torch.bfloat16) for _ in "qkv"]
+    assert "they are not finite" in failure(overflowing, lambda q, k, v: (q @ k.T).softmax(-1) @ v, *operands)
+    text = failure(lambda x: x / x.norm(dim=-1, keepdim=True), F.normalize, randn(3, 4))
+    assert re.search(r"got nan, expected \S+ \(allowed: any finite number\)", text)
+
+
+def test_a_tie_of_one_function_with_itself_leaves_no_choice(check, failure):
+    def clipped(x):
+        ratio = (x - x.detach()).exp()
+        return torch.minimum(ratio * 3, ratio.clamp(0.8, 1.2) * 3)
+
+    check(clipped, clipped, randn(5))
+    assert "is wrong in the gradient" in failure(
+        lambda x: 3 * (2 * (x - x.detach())).exp(), clipped, randn(5)
+    )
+
+
+def test_each_flag_must_be_judged(failure):
+    def spec(x, cancels):
+        return (x + 4096) - 4096 if cancels else x
+
+    options = {"inputs": lambda cancels: (randn(9).bfloat16(), cancels), "sizes": {"cancels": [False, True]}}
+    assert "for the output with cancels=True, zeros would have passed" in failure(spec, spec, **options)
+
+
+def test_an_output_that_the_spec_detaches_may_send_no_gradient(failure):
+    assert "is wrong in the gradient of x" in failure(
+        lambda x: (x, x * 2), lambda x: (x, x.detach() * 2), randn(3)
+    )
+
+
+def test_it_works_where_gradients_are_off(check):
+    x = randn(3)
+    with torch.inference_mode():
+        assert "the gradient of x" in check(torch.exp, lambda x: x.exp(), x, effort=0.1).judged
 
 
 def test_float64_in_a_spec_asks_no_more_of_a_float32_kernel(check):

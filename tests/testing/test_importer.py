@@ -37,8 +37,8 @@ def written_to_a_buffer(x, w):
 
 def partly_without_gradient(x, w):
     with torch.no_grad():
-        scale = x.abs().amax()
-    return x / scale + x.detach() * w, F.cosine_similarity(x, w, dim=-1)
+        scale, first = x.abs().amax(), x[0]
+    return x / scale + x.detach() * w + x * first, F.cosine_similarity(x, w, dim=-1)
 
 
 def through_modules(x, w):
@@ -140,6 +140,7 @@ class Custom(torch.autograd.Function):
             "F.conv3d(x[None], x[None])",
             "cannot read aten.convolution: x and the weight need 3 axes each, or 4",
         ),
+        ("(y := x * 2, y.register_hook(torch.neg))[0]", "cannot read register_hook"),
         ("Custom.apply(x)", "cannot read the autograd.Function Custom"),
         ("x.to(torch.float8_e5m2)", "there is no dtype float8_e5m2"),
     ],

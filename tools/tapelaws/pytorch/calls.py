@@ -53,9 +53,6 @@ class Call:
     def run(self) -> Any:
         return self.op(*self.args, **self.kwargs)
 
-    def run_in_float64(self) -> Any:
-        return self.op(*self.args, **{**self.kwargs, "dtype": torch.float64, "device": "cpu"})
-
     @property
     def title(self) -> str:
         return f"{self.op.namespace}.{self.op.overloadpacket.__name__}"

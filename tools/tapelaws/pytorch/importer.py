@@ -15,6 +15,7 @@ from tapelaws.model.tensors import Array, Dtype
 from tapelaws.ops import Tensor
 from tapelaws.pytorch.calls import Call
 from tapelaws.pytorch.conversions import dtype_named, to_numpy
+from tapelaws.pytorch.exactness import in_float64, is_exact
 from tapelaws.pytorch.memory import Memory
 from tapelaws.pytorch.rearranging import can_rearrange, rearranged
 
@@ -36,6 +37,8 @@ def imported(
         with importer:
             outputs = function()
         _require_plain_autograd(outputs, [theirs for theirs, _ in inputs])
+        if any(x._backward_hooks for x in (*importer.read, *outputs)):
+            raise Unsupported("cannot read register_hook: a hook is code of its own")
         return [(y, importer.operand(y, dtype_named(y.dtype))) for y in outputs], importer.has_read_parameters
 
 
@@ -55,7 +58,7 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, constant: Constant) -> None:
         super().__init__()
         self.memory, self._constant = Memory(), constant
-        self.has_read_parameters = False
+        self.has_read_parameters, self.read = False, list[Any]()
         self._decomposing: list[tuple[Call, Dtype]] = []
         """The calls whose decompositions are running, from the outermost, each with its dtype."""
 
@@ -74,13 +77,12 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
         return results
 
     def _is_computed(self, call: Call, results: Sequence[Any]) -> bool:
-        if call.makes_exact_data:
+        """Otherwise its results are data: they depend on nothing of ours, and no rounding has moved them."""
+        if call.makes_exact_data or not results or results[0] is None:
             return False
-        gives_floats = any(torch.is_tensor(y) and (y.is_floating_point() or y.is_complex()) for y in results)
-        return gives_floats or (bool(results) and results[0] is not None and self._reads_ours(call))
-
-    def _reads_ours(self, call: Call) -> bool:
-        return any(map(self.memory.holds, call.tensors))
+        if any(map(self.memory.holds, call.tensors)):
+            return True
+        return any(torch.is_tensor(y) and y.is_floating_point() for y in results) and not is_exact(call)
 
     def _viewed(self, call: Call) -> Any:
         results, base = call.run(), call.args[0]
@@ -134,7 +136,7 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
             return self.operand(x, dtype)
 
         if call.makes_numbers:
-            return [self._constant(to_numpy(call.run_in_float64()), dtype)]
+            return [self._constant(to_numpy(in_float64(call)), dtype)]
         if not result.dtype.is_floating_point and not call.is_logic(result):
             raise NotImplementedError("it makes integers of computed values")
         if call.fills_a_mask(self.memory.holds):
@@ -186,7 +188,9 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
             self.has_read_parameters |= x.requires_grad
             return self._constant(to_numpy(x), dtype)
         value = _cast(self.memory.read(x), dtype)
-        is_tracked = self._decomposing or (x.requires_grad and torch.is_grad_enabled())
+        self.read.append(x)
+        # A view that was taken under no_grad says that it requires a gradient, but it has no grad_fn.
+        is_tracked = self._decomposing or (torch.is_grad_enabled() and x.grad_fn is not None)
         return value if is_tracked else value.stop_gradient()
 
     def _indices(self, x: Any) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.tensors import ALL_DTYPES, Array
 
 
@@ -69,6 +70,8 @@ def names_of(spec: Callable[..., Any], arguments: Sequence[Any]) -> list[str]:
 def examples_from(inputs: Callable[..., Any], sizes: Mapping[str, Any], seed: int) -> tuple[Any, ...]:
     with _seeded(seed):
         given = inputs(**sizes)
+    if isinstance(given, dict):
+        raise InvalidArgument("inputs returns a tuple of arguments, which are passed by position, not a dict")
     return tuple(given) if isinstance(given, tuple | list) else (given,)
 
 
@@ -82,6 +85,5 @@ def _seeded(seed: int) -> Iterator[None]:
         np.random.seed(seed)  # noqa: NPY002
         if torch := sys.modules.get("torch"):
             stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
-            stack.enter_context(torch.enable_grad())
             torch.manual_seed(seed)
         yield

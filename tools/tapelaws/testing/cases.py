@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -9,8 +10,9 @@ import numpy as np
 from ml_dtypes import finfo
 
 from tapelaws.model.cases import Backward, TapeCase
-from tapelaws.model.tensors import Array
-from tapelaws.testing.arguments import as_array, flattened, is_generated, mapped
+from tapelaws.model.tensors import ALL_DTYPES, Array
+from tapelaws.reference.backend import ReferenceBackend
+from tapelaws.testing.arguments import as_array, flattened, is_generated, is_tensor, mapped
 from tapelaws.testing.plan import Recipe
 from tapelaws.testing.specs import Reading, read
 from tapelaws.testing.values import CENTRED, DENSE, DISTRIBUTIONS, DOMAINS, Strided, laid_out, scale_like
@@ -27,13 +29,38 @@ class Case:
     reading: Reading
     cotangents: Sequence[Strided | None]
     """For each output."""
-    is_random: bool
-    """Whether its rounding errors may be taken for independent."""
+    spec: Callable[..., Any]
+
+    @property
+    def is_random(self) -> bool:
+        """Whether its rounding errors may be taken for independent."""
+        recipe, drawn = self.recipe, self.distributions
+        is_centred = bool(drawn) and {*drawn, recipe.cotangent} <= CENTRED and not self.domains
+        return is_centred and recipe.layout in DENSE and not recipe.bits and not self.reading.has_users_data
 
     @property
     def tape(self) -> TapeCase:
-        pairs = zip(self.reading.outputs, self.cotangents, strict=True)
-        return replace(self.reading.case, steps=tuple(Backward(y.node, g.values()) for y, g in pairs if g))
+        case, pairs = self.reading.case, zip(self.reading.outputs, self.cotangents, strict=True)
+        passes = (Backward(y.node, g.values().astype(case.dtypes[y.node])) for y, g in pairs if g)
+        return replace(case, steps=tuple(passes))
+
+    @cached_property
+    def specs_results(self) -> Sequence[Array | None]:
+        """The outputs and gradients when the spec is simply run: by PyTorch, or else by our reference."""
+        if not self.reading.is_in_pytorch:
+            result = ReferenceBackend().run(self.tape)
+            return [
+                *(result.values[y.node] for y in self.reading.outputs),
+                *(result.grads[k] for k in self.reading.leaves),
+            ]
+        from tapelaws.testing.in_torch import differentiated, tensor_of
+
+        try:
+            arguments = mapped(lambda x: tensor_of(x) if is_tensor(x) else x, self.arguments)
+            outputs, grads = differentiated(self.spec, arguments, self.cotangents)
+        except RuntimeError:  # PyTorch cannot differentiate every write in place that we can.
+            return [None] * (len(self.reading.outputs) + len(self.reading.leaves))
+        return [x if x is None else as_array(x) for x in (*outputs, *(grads or ()))]
 
 
 @dataclass(frozen=True)
@@ -67,7 +94,7 @@ class Problem:
 
         arguments = mapped(argument, examples)
         reading = read(self.spec, arguments)
-        differentiable = [y for y in reading.outputs if y.has_gradient]
+        differentiable = [y for y in reading.outputs if y.dtype in ALL_DTYPES]
         chosen = differentiable if recipe.output is None else differentiable[recipe.output :][:1]
         cotangents = [
             laid_out(
@@ -79,9 +106,7 @@ class Problem:
         ]
         pairs = zip(self.names(examples), flattened(examples), strict=True)
         names = [name for name, (_, x) in pairs if is_generated(x)]
-        is_random = {*drawn, recipe.cotangent} <= CENTRED and recipe.layout in DENSE and recipe.bits is None
-        is_random &= bool(drawn) and not self.domains and not reading.has_users_data
-        return Case(recipe, arguments, names, drawn, self.domains, reading, cotangents, is_random)
+        return Case(recipe, arguments, names, drawn, self.domains, reading, cotangents, self.spec)
 
 
 def _distribution_of(position: int, recipe: Recipe) -> str:

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tapelaws.model.error_models import ErrorModel
 from tapelaws.model.refusals import Refusal
 from tapelaws.testing.cases import Problem
-from tapelaws.testing.intervals import intervals
 from tapelaws.testing.plan import Recipe
 from tapelaws.testing.values import DOMAINS
 
 ENOUGH = 0.95
-"""The share of each tensor that must be finite."""
+"""The share of each output that must not be NaN."""
 
 
 def within_its_domain(problem: Problem, recipe: Recipe, inputs: int) -> Problem:
@@ -28,10 +26,8 @@ def within_its_domain(problem: Problem, recipe: Recipe, inputs: int) -> Problem:
             raise
         except Exception:  # If no domain helps, the run raises it again.
             return False
-        if not case.reading.fits_in_memory:
-            return True
-        found = intervals(case, ErrorModel(stores_each_step=False))
-        return all(np.isnan(one.expected).sum() <= (1 - ENOUGH) * one.expected.size for one in found)
+        outputs = [y for y in case.specs_results[: len(case.reading.outputs)] if y is not None]
+        return all(np.isnan(y).sum() <= (1 - ENOUGH) * y.size for y in outputs)
 
     if is_defined({}):
         return problem

@@ -15,6 +15,7 @@ import numpy as np
 
 from tapelaws.model.error_models import arithmetic_named
 from tapelaws.model.refusals import InvalidArgument, no_such
+from tapelaws.model.tensors import ALL_DTYPES
 from tapelaws.testing.arguments import examples_from, flattened, is_generated, is_jax, is_tensor, names_of
 from tapelaws.testing.cases import Problem
 from tapelaws.testing.domains import within_its_domain
@@ -28,7 +29,6 @@ from tapelaws.testing.shrinking import shrunk
 from tapelaws.testing.sizes import Size
 
 _NAMELESS = "the kernel"
-_ADVICE = "Try smaller sizes, float32, examples of a realistic scale, or a spec in which less cancels."
 
 
 def assert_correct(
@@ -60,11 +60,10 @@ def assert_correct(
     rng, name = np.random.default_rng(seed), _name_of(kernel)
     typical = Recipe({key: size.small(rng) for key, size in ranges.items()}, seed)
     problem, count = _problem(kernel, spec, arguments, inputs, typical)
-    problem = within_its_domain(problem, typical, count)
-    outputs = sum(y.has_gradient for y in problem.case(typical).reading.outputs)
-
-    run = Run(problem, rounding, chosen, seed)
     with problem.framework.prepared():
+        problem = within_its_domain(problem, typical, count)
+        run = Run(problem, rounding, chosen, seed)
+        outputs = sum(y.dtype in ALL_DTYPES for y in run.case(typical).reading.outputs)
         if first := run.first_failure(plan(ranges, count, outputs, seed, effort)):
             last, caller = shrunk(first, ranges, run.retried), sys._getframe(1)
             stem = Path(failures) / (caller.f_code.co_name if name == _NAMELESS else Path(name).name)
@@ -72,9 +71,7 @@ def assert_correct(
                 explained(run, name, first, last, stem, caller.f_globals)
             ) from last.answer.error
     if doubts := list(run.evidence.doubts()):
-        raise AssertionError(
-            "\n  ".join([f"{name} is inconclusive: too little could be judged", *doubts, _ADVICE])
-        )
+        raise AssertionError("\n  ".join([f"{name} is inconclusive: too little could be judged", *doubts]))
     for skipped in list(run.evidence.skipped)[:1]:
         warnings.warn(f"{name} was not checked at every size: {skipped}", stacklevel=2)
     return run.evidence.report(name)
@@ -112,7 +109,8 @@ def _require_valid(
 def _name_of(kernel: Any) -> str:
     """`RMSNorm.apply` has the name of its class."""
     owner = getattr(kernel, "__self__", None)
-    name = getattr(owner if isinstance(owner, type) else kernel, "__name__", None) or type(kernel).__name__
+    name = getattr(owner if isinstance(owner, type) else kernel, "__name__", None)
+    name = name or getattr(kernel, "_name", None) or type(kernel).__name__
     return _NAMELESS if name in ("<lambda>", "partial") else str(name)
 
 
@@ -123,7 +121,10 @@ def _problem(
     parameters = shared_parameters(kernel, spec)
 
     def examples(sizes: Mapping[str, Any], seed: int) -> tuple[Any, ...]:
-        return (*(examples_from(inputs, sizes, seed) if inputs else arguments), *parameters.values())
+        return (
+            *(examples_from(inputs, sizes, seed) if inputs else arguments),
+            *(x for _, x in parameters.values()),
+        )
 
     def names(given: Sequence[Any]) -> list[str]:
         return [*names_of(spec, given[: len(given) - len(parameters)]), *parameters]
@@ -131,8 +132,13 @@ def _problem(
     flat = [x for _, x in flattened(examples(typical.sizes, typical.seed))]
     if not any(map(is_tensor, flat)):
         raise InvalidArgument("there is no tensor among the arguments")
-    functions = [taking_parameters(one, list(parameters)) if parameters else one for one in (kernel, spec)]
-    problem = Problem(functions[0], functions[1], _framework(kernel, flat), examples, names)
+    problem = Problem(
+        taking_parameters(kernel, [name for name, _ in parameters.values()]),
+        taking_parameters(spec, list(parameters)),
+        _framework(kernel, flat),
+        examples,
+        names,
+    )
     return problem, sum(map(is_generated, flat))
 
 

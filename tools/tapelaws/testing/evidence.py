@@ -26,9 +26,10 @@ class Evidence:
     statistical_cases: int = 0
     judged: Counter[str] = field(default_factory=Counter)
     ordinary: dict[str, list[bool]] = field(default_factory=dict)
-    """For each tensor, whether zeros would have failed in each ordinary case where it is not all zero."""
+    """By tensor, and by tensor and flag: whether zeros would have failed, in each ordinary case."""
     blind_sizes: dict[str, Mapping[str, Any]] = field(default_factory=dict)
     """For each tensor, the first sizes at which zeros would have passed on plain normal values."""
+    has_users_data: bool = False
     skipped: dict[str, None] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
 
@@ -37,11 +38,13 @@ class Evidence:
         self.rounding, self.cases = verdict.rounding, self.cases + 1
         self.statistical_cases += verdict.is_statistical
         self.arithmetics.add(arithmetic)
+        self.has_users_data |= bool(case.reading.half_dtype) and case.reading.has_users_data
         self.notes |= dict.fromkeys(_left_out(case))
         for name, tells in verdict.tells.items():
             self.judged[name] += bool(tells)
             if tells is not None and recipe.values in CENTRED:
-                self.ordinary.setdefault(name, []).append(tells)
+                for key in (name, *(f"{name} with {flag}" for flag in _flags(recipe.sizes))):
+                    self.ordinary.setdefault(key, []).append(tells)
             if tells is False and recipe.sizes and recipe.is_plain:
                 self.blind_sizes.setdefault(name, recipe.sizes)
 
@@ -55,10 +58,13 @@ class Evidence:
             yield next(iter(self.skipped))
         elif not self.ordinary:
             yield "the spec gives only zeros"
-        for name, told in self.ordinary.items():
-            if sum(told) < LEAST_SHARE * len(told):
-                share = f"{told.count(False)} of {len(told)}"
-                yield f"for {name}, zeros would have passed in {share} cases with ordinary values"
+        blind = {name: told for name, told in self.ordinary.items() if sum(told) < LEAST_SHARE * len(told)}
+        for name, told in blind.items():
+            yield f"for {name}, zeros would have passed in {told.count(False)} of {len(told)} ordinary cases"
+        if blind:
+            yield "Try smaller sizes, a wider dtype, examples of a usual scale, or a spec that cancels less."
+        if blind and self.has_users_data:
+            yield "A tensor of yours turns off the statistical test. Let it require a gradient if it can."
 
     def report(self, kernel: str) -> Report:
         blind = [
@@ -67,6 +73,11 @@ class Evidence:
         counts = (self.cases, self.statistical_cases, dict(self.judged))
         notes = [*self.skipped, *blind, *self.notes]
         return Report(kernel, self.rounding, " or ".join(sorted(self.arithmetics)), *counts, notes)
+
+
+def _flags(sizes: Mapping[str, Any]) -> list[str]:
+    """A choice that is no number may take another path through the kernel."""
+    return [in_words({name: value}) for name, value in sizes.items() if type(value) is not int]
 
 
 def _left_out(case: Case) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -78,10 +78,11 @@ def arithmetic(tensors: Sequence[Any], convolves: bool) -> str:
 
 @contextmanager
 def prepared() -> Iterator[None]:
-    """After a few new shapes, `torch.compile` would silently run the function in eager mode."""
-    if "torch._dynamo" not in sys.modules:
-        yield
-        return
-    limit = 2**20
-    with torch._dynamo.config.patch(cache_size_limit=limit, accumulated_cache_size_limit=limit):
+    """Gradients are on. And after a few new shapes, `torch.compile` would silently run in eager mode."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        if "torch._dynamo" in sys.modules:
+            limits = dict.fromkeys(("cache_size_limit", "accumulated_cache_size_limit"), 2**20)
+            stack.enter_context(torch._dynamo.config.patch(**limits))
         yield

@@ -11,7 +11,7 @@ from tapelaws.model.balls import SECOND_ORDER, Ball, Precision
 from tapelaws.model.error_models import Arithmetic, ErrorModel
 from tapelaws.model.tensors import ALL_DTYPES, Array
 from tapelaws.testing.cases import Case
-from tapelaws.testing.specs import mask_value
+from tapelaws.testing.recorder import mask_value
 
 ROUNDINGS = ("once", "matmul", "as_written")
 """From the tightest. A kernel that keeps one keeps those after it."""

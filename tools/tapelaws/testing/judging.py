@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
 from tapelaws.model.error_models import Arithmetic
 from tapelaws.model.tensors import ALL_DTYPES, HALF_DTYPES, Array
 from tapelaws.testing.arguments import as_array, is_tensor
 from tapelaws.testing.cases import Case, Problem
 from tapelaws.testing.intervals import Interval, error_models, intervals
+
+FAR_FROM_OVERFLOW = 16
 
 
 @dataclass(frozen=True)
@@ -23,13 +27,20 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Mistake:
-    interval: Interval
-    got: Array
-    is_absent: bool
+class Comparison:
+    """One output or gradient, and what it may be. Where nothing is asked, the ends are NaN."""
+
+    name: str
+    dtype: str
+    expected: Array
     low: Array
     high: Array
-    wrong: Array
+    got: Array
+    is_absent: bool
+
+    @cached_property
+    def wrong(self) -> Array:
+        return np.asarray(~((self.low <= self.got) & (self.got <= self.high) | np.isnan(self.low)))
 
 
 @dataclass(frozen=True)
@@ -38,9 +49,14 @@ class Verdict:
     answer: Answer
     rounding: str = ""
     """The tightest that it keeps, or else the loosest that was tried."""
-    mistakes: Sequence[Mistake] = ()
+    comparisons: Sequence[Comparison] = ()
+    """Only if it failed."""
     tells: dict[str, bool | None] = field(default_factory=dict)
     is_statistical: bool = False
+
+    @property
+    def mistakes(self) -> list[Comparison]:
+        return [one for one in self.comparisons if one.wrong.any()]
 
     @property
     def failed(self) -> bool:
@@ -67,7 +83,8 @@ def _complaint(case: Case, outputs: Sequence[Any], tensors: Sequence[Array | Non
         if y.shape != expected.shape:
             return f"{name} has shape {list(y.shape)}, and the spec's has {list(expected.shape)}"
         if not may_stand_for(y.dtype.name, expected.dtype):
-            return f"{name} is {y.dtype.name}, and the spec's is {expected.dtype}"
+            advice = "; if that is meant, cast the spec's too" * (y.dtype.name in ALL_DTYPES)
+            return f"{name} is {y.dtype.name}, and the spec's is {expected.dtype}{advice}"
     return ""
 
 
@@ -90,16 +107,27 @@ def judged(case: Case, answer: Answer, roundings: Sequence[str], arithmetic: Ari
 def _under(case: Case, answer: Answer, rounding: str, arithmetic: Arithmetic) -> Verdict:
     tells: dict[str, bool | None] = {}
     for model in error_models(case, rounding, arithmetic):
-        pairs = list(zip(intervals(case, model), answer.tensors, strict=True))
-        if mistakes := [mistake for pair in pairs if (mistake := _mistake(*pair))]:
-            return Verdict(case, answer, rounding, mistakes, is_statistical=bool(model.sigmas))
-        tells = {interval.name: tells.get(interval.name) or interval.tells() for interval, _ in pairs}
+        found = intervals(case, model)
+        comparisons = compared(case, found, answer.tensors)
+        if any(one.wrong.any() for one in comparisons):
+            return Verdict(case, answer, rounding, comparisons, is_statistical=bool(model.sigmas))
+        tells = {interval.name: tells.get(interval.name) or interval.tells() for interval in found}
     return Verdict(case, answer, rounding, tells=tells, is_statistical=bool(model.sigmas))
 
 
-def _mistake(interval: Interval, tensor: Array | None) -> Mistake | None:
-    """An absent gradient is zeros."""
-    got = np.zeros(interval.ball.shape) if tensor is None else tensor.astype(np.float64)
-    low, high = interval.ends_for(interval.dtype if tensor is None else tensor.dtype.name)
-    wrong = ~((low <= got) & (got <= high) | np.isnan(low))
-    return Mistake(interval, got, tensor is None, low, high, np.asarray(wrong)) if wrong.any() else None
+def compared(case: Case, found: Sequence[Interval], tensors: Sequence[Array | None]) -> list[Comparison]:
+    """An absent gradient is zeros. An element with no bound must still be finite if the spec's own is."""
+    comparisons = []
+    for k, (interval, tensor) in enumerate(zip(found, tensors, strict=True)):
+        got = np.zeros(interval.ball.shape) if tensor is None else tensor.astype(np.float64)
+        low, high = interval.ends_for(interval.dtype if tensor is None else tensor.dtype.name)
+        expected, is_unbounded = interval.expected, np.isnan(low) & ~np.isfinite(got)
+        if is_unbounded.any() and (own := case.specs_results[k]) is not None:
+            own, largest = own.astype(np.float64), float(finfo(interval.dtype).max)
+            is_owed = is_unbounded & (abs(own) <= largest / FAR_FROM_OVERFLOW)
+            expected = np.where(is_owed, own, expected)
+            low, high = np.where(is_owed, -largest, low), np.where(is_owed, largest, high)
+        comparisons.append(
+            Comparison(interval.name, interval.dtype, expected, low, high, got, tensor is None)
+        )
+    return comparisons

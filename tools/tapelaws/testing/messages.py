@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
-from tapelaws.model.tensors import Array
+from tapelaws.model.tensors import ALL_DTYPES, Array
 from tapelaws.testing.arguments import as_array, flattened, is_generated
 from tapelaws.testing.cases import Case
 from tapelaws.testing.intervals import SIGMAS
-from tapelaws.testing.judging import Mistake, Verdict
+from tapelaws.testing.judging import Comparison, Verdict
 from tapelaws.testing.patterns import likenesses, map_of, where_wrong
 
 MOST_SHOWN = 16
@@ -21,7 +22,7 @@ def in_words(sizes: Mapping[str, Any]) -> str:
 
 def failure_lines(name: str, first: Verdict, last: Verdict) -> Iterator[str]:
     """`last` is what `first` shrank to."""
-    wrong = [mistake.interval.name for mistake in last.mistakes]
+    wrong = [mistake.name for mistake in last.mistakes]
     listed = " and ".join(filter(None, [", ".join(wrong[:-1]), *wrong[-1:]]))
     yield f"{name} is wrong: {last.answer.complaint}" if not wrong else f"{name} is wrong in {listed}"
     if sizes := last.case.recipe.sizes:
@@ -59,29 +60,31 @@ def _shown(x: Array, dtype: str, distribution: str) -> str:
     return f"{' '.join(numbers.split())} ({dtype})"
 
 
-def _count(mistake: Mistake) -> str:
+def _count(mistake: Comparison) -> str:
     wrong = mistake.wrong
-    return f"{mistake.interval.name} has {wrong.sum()} of {wrong.size} elements wrong, {where_wrong(wrong)}"
+    return f"{mistake.name} has {wrong.sum()} of {wrong.size} elements wrong, {where_wrong(wrong)}"
 
 
-def _map(mistake: Mistake) -> list[str]:
+def _map(mistake: Comparison) -> list[str]:
     return [] if mistake.wrong.all() else map_of(mistake.wrong)
 
 
-def _described(mistake: Mistake) -> Iterator[str]:
-    expected, got, low, high = mistake.interval.expected, mistake.got, mistake.low, mistake.high
+def _described(mistake: Comparison) -> Iterator[str]:
+    expected, got, low, high = mistake.expected, mistake.got, mistake.low, mistake.high
     with np.errstate(all="ignore"):
         error = abs(got - expected)
         ratios = np.asarray(error / np.maximum(high - expected, expected - low))
     worst = np.unravel_index(
         np.where(mistake.wrong, np.nan_to_num(ratios, nan=np.inf), -1).argmax(), got.shape
     )
-    digits = {"float32": 9, "float64": 17}.get(mistake.interval.dtype, 5)
-    yield _count(mistake) if got.size > 1 else f"{mistake.interval.name}:"
+    digits = {"float32": 9, "float64": 17}.get(mistake.dtype, 5)
+    allowed = f"{low[worst]:.{digits}g} to {high[worst]:.{digits}g}"
+    is_any = mistake.dtype in ALL_DTYPES and high[worst] == -low[worst] == finfo(mistake.dtype).max
+    yield _count(mistake) if got.size > 1 else f"{mistake.name}:"
     yield from (f"  {row}" for row in _map(mistake))
     yield (
         f"  {f'at {list(map(int, worst))}: ' * (got.size > 1)}got {got[worst]:.{digits}g}, expected "
-        f"{expected[worst]:.{digits}g} (allowed: {low[worst]:.{digits}g} to {high[worst]:.{digits}g})"
+        f"{expected[worst]:.{digits}g} (allowed: {'any finite number' if is_any else allowed})"
         + (f"; the error is {ratios[worst]:.3g} times the bound" if np.isfinite(ratios[worst]) else "")
     )
     yield from (f"  {likeness}" for likeness in likenesses(mistake))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tapelaws.model.tensors import Array
-from tapelaws.testing.judging import Mistake
+from tapelaws.testing.judging import Comparison
 
 MOST_RUNS = 4
 MAP_ROWS, MAP_COLUMNS = 8, 48
@@ -49,9 +49,9 @@ def map_of(wrong: Array) -> list[str]:
     return lines if len(set(lines)) > 1 else lines[:1]
 
 
-def likenesses(mistake: Mistake) -> Iterator[str]:
+def likenesses(mistake: Comparison) -> Iterator[str]:
     """What all the wrong elements have in common."""
-    got, expected = mistake.got[mistake.wrong], mistake.interval.expected[mistake.wrong]
+    got, expected = mistake.got[mistake.wrong], mistake.expected[mistake.wrong]
     if mistake.is_absent:
         yield "the kernel gives no gradient at all"
     elif not np.isfinite(got).any():

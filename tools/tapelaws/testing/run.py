@@ -21,15 +21,18 @@ class Run:
     seed: int
     evidence: Evidence = field(default_factory=Evidence)
 
+    def case(self, recipe: Recipe) -> Case:
+        try:
+            return self.problem.case(recipe)
+        except Exception as error:
+            given = in_words(recipe.sizes) or "the examples"
+            error.add_note(
+                f"This came while reading the spec, with {given}. A spec is in PyTorch or in our ops."
+            )
+            raise
+
     def first_failure(self, recipes: Sequence[Recipe]) -> Verdict | None:
-        for recipe in recipes:
-            try:
-                case = self.problem.case(recipe)
-            except Exception as error:
-                error.add_note(
-                    f"This came from the spec or the inputs, with {in_words(recipe.sizes) or 'the examples'}."
-                )
-                raise
+        for case in map(self.case, recipes):
             if not case.reading.fits_in_memory:
                 self.evidence.skip(case)
             elif (verdict := self._judged(case, self.evidence.rounding)).failed:

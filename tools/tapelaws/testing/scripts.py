@@ -19,6 +19,7 @@ _SCRIPT = '''"""Runs a kernel on one case. It exits with 1 while the kernel is w
 from __future__ import annotations
 
 import importlib
+import operator
 import pickle
 import sys
 from pathlib import Path
@@ -59,8 +60,8 @@ def save(
     failure: str,
     stem: Path,
     callers_globals: Mapping[str, Any],
-) -> tuple[Path, bool]:
-    """The script, and whether it has the kernel. A digest ends its name, so no failure replaces another."""
+) -> tuple[Path, str]:
+    """The script, and what to know of its kernel. A digest ends its name, so no failure replaces another."""
     line, pickled = _kernel(problem.kernel, callers_globals)
     cotangents = [g and tuple(g) for g in case.cotangents]
     data = {"kernel": pickled, "arguments": case.arguments, "cotangents": cotangents, **expectations}
@@ -75,7 +76,10 @@ def save(
     script = stem.with_name(f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:8]}.py")
     write_atomically(script.with_suffix(".pkl"), cloudpickle.dumps(data))
     write_atomically(script, text.encode())
-    return script, line != _NO_KERNEL
+    if line == _NO_KERNEL:
+        return script, " (first put your kernel into it, since it cannot be pickled)"
+    is_a_copy = pickled is not None and b"__main__" in pickled
+    return script, " (it holds a copy of the kernel, which a fix will not change)" * is_a_copy
 
 
 def _printable(line: str) -> str:
@@ -87,6 +91,11 @@ def _kernel(kernel: Callable[..., Any], callers_globals: Mapping[str, Any]) -> t
     module = callers_globals.get("__name__", "__main__")
     for name in [name for name, x in callers_globals.items() if x is kernel and module != "__main__"][:1]:
         return f"kernel = getattr(importlib.import_module({module!r}), {name!r})", None
+    if type(kernel).__module__ == "torch._ops":  # Importing the caller registers the op.
+        return (
+            f"importlib.import_module({module!r})\nkernel = operator.attrgetter({str(kernel)!r})(torch.ops)",
+            None,
+        )
     try:
         return 'kernel = pickle.loads(case["kernel"])', cloudpickle.dumps(kernel)
     except (pickle.PicklingError, TypeError, AttributeError, RuntimeError):

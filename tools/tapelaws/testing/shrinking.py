@@ -39,7 +39,7 @@ def shrunk(first: Verdict, sizes: Mapping[str, Size], judge: Callable[[Recipe], 
 def _fails_alike(verdict: Verdict, first: Verdict) -> bool:
     if not first.mistakes:
         return bool(verdict.answer.complaint) and type(verdict.answer.error) is type(first.answer.error)
-    return first.mistakes[0].interval.name in [mistake.interval.name for mistake in verdict.mistakes]
+    return first.mistakes[0].name in [mistake.name for mistake in verdict.mistakes]
 
 
 def _smaller(name: str, size: Size, recipe: Recipe) -> Iterator[Recipe]:

@@ -1,4 +1,7 @@
 import math
+from collections.abc import Callable
+
+import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.ops.kit import Ball, Bounded, Choices, Drawn, Shape, Tensor, elementwise, op
@@ -36,17 +39,16 @@ def clamp(x: Tensor, *, min: float | None = None, max: float | None = None) -> T
 
 @clamp.bound
 def _(x: Ball, min: float | None, max: float | None) -> Bounded:
-    def edge(number: float | None, otherwise: float) -> Ball:
-        return (
-            x.precision.constant(number)
-            if number and math.isfinite(number)
-            else x.precision.given(otherwise if number is None else number)
-        )
+    p = x.precision
+    farthest = np.minimum(p.ceiling, p.storage.largest if p.storage else math.inf)
 
-    low, high = edge(min, -math.inf), edge(max, math.inf)
-    raised = x.by_side(low, low, x)
+    def limited(x: Ball, number: float | None, sign: int) -> tuple[Ball, Callable[[Ball], Ball]]:
+        """From above if the sign is 1. Every x of which anything is known lies within `finfo.max`."""
+        if number is None or number * sign >= farthest:
+            return x, lambda g: g
+        edge = p.constant(number) if number and math.isfinite(number) else p.given(number)
+        return x.by_side(edge, *(x, edge)[::sign]), lambda g: x.by_side(edge, *(g, g.masked())[::sign])
 
-    def vjp(g: Ball) -> list[Ball]:
-        return [x.by_side(low, g.masked(), raised.by_side(high, g, g.masked()))]
-
-    return raised.by_side(high, raised, high), vjp
+    raised, through_min = limited(x, min, -1)
+    y, through_max = limited(raised, max, 1)
+    return y, lambda g: [through_min(through_max(g))]

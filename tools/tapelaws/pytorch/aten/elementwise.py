@@ -36,9 +36,9 @@ RULES |= {
     "log_sigmoid_forward": lambda x: -(-x).softplus(),
     "hardtanh": lambda x, low=-1, high=1: x.clamp(low, high),
     "masked_fill": lambda x, mask, value: mask.where(value, x),
-    "eq": ops.equal,
-    "ne": lambda a, b: a.equal(b).equal(0),
-    "isnan": lambda x: x.equal(x).equal(0),
+    "eq": lambda a, b: a <= math.inf if a is b else a.equal(b),
+    "ne": lambda a, b: (a <= math.inf if a is b else a.equal(b)).equal(0),
+    "isnan": lambda x: (x <= math.inf).equal(0),  # An inexact x is not surely equal to itself.
     "logical_not": lambda x: x.equal(0),
     "logical_and": lambda a, b: a.where(b.where(1, 0), 0),
     "logical_or": lambda a, b: a.where(1, b.where(1, 0)),

@@ -58,7 +58,7 @@ def left_out_lines(certificate: Certificate) -> Iterator[str]:
     if left.not_covered:
         yield f"not covered, since the hello does not list them: {', '.join(left.not_covered)}"
     if left.too_wide:
-        yield f"inconclusive, since most of their bounds are too wide in so few bits: {', '.join(left.too_wide)}"
+        yield f"inconclusive, since their bounds are too wide in so few bits: {', '.join(left.too_wide)}"
     if left.lacking:
         yield f"more would be checked with: {', '.join(left.lacking)}"
     yield from (f"not checked: {unknown}" for unknown in left.unknown)

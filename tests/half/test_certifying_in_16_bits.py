@@ -226,11 +226,16 @@ def test_a_dtype_that_cannot_be_run_is_an_error(cli, dtype, complaint):
 
 
 def test_a_law_whose_bounds_are_too_wide_is_named_and_has_not_passed(cli):
-    laws = ("--law=hvp.gelu", "--law=hvp.neg")
+    laws = ("--law=hvp.gelu", "--law=hvp.neg", "--law=jvp.neg")
     status, output, report = certified(cli, "reference", "--dtype=bfloat16", "--scale=0.5", *laws)
     assert (status, report["left_out"]["too_wide"]) == (0, ["hvp.gelu"])
-    assert [law["levels"]["correct"]["status"] for law in report["laws"]] == ["passed", "inconclusive"]
+    assert [law["levels"]["correct"]["status"] for law in report["laws"]] == [
+        "passed",
+        "passed",
+        "inconclusive",
+    ]
     assert "1 law whose bounds are too wide" in output.splitlines()[-1]
+    assert certified(cli, "reference", "--dtype=bfloat16", "--scale=0.5", laws[0])[0] == 1
 
 
 @pytest.mark.slow

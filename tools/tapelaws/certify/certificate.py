@@ -164,6 +164,9 @@ class Certificate:
         if not self.total().settled:
             reasons.append(f"nothing was checked: {self._why_nothing()}")
         reasons += (why for outcome in self.outcomes for why in self.shortfalls(outcome))
+        too_wide = [one.is_beyond_the_bounds for one in self.outcomes if one.cases]
+        if 0 < 2 * sum(too_wide) >= len(too_wide):
+            reasons.append(f"the bounds of {sum(too_wide)} of the {len(too_wide)} laws are too wide to tell")
         return reasons + self.order_unchecked()
 
     def _why_nothing(self) -> str:

@@ -18,14 +18,12 @@ IMPORTS = "import torch\nfrom torch.utils._pytree import tree_leaves, tree_map_o
 
 def copy_of(x: Any) -> Any:
     """With the same strides. It is no leaf, so it may be overwritten."""
-    if 0 in x.stride():
-        memory = x.detach().as_strided([x.untyped_storage().nbytes() // x.itemsize], [1], 0)
-        return (
-            x.clone()
-            if x.requires_grad
-            else memory.clone().as_strided(x.shape, x.stride(), x.storage_offset())
-        )
-    return x.new_empty_strided(x.shape, x.stride()).copy_(x)
+    if 0 not in x.stride():
+        return x.new_empty_strided(x.shape, x.stride()).copy_(x)
+    if x.requires_grad:
+        return x.clone()
+    memory = x.as_strided([x.untyped_storage().nbytes() // x.itemsize], [1], 0)
+    return memory.clone().as_strided(x.shape, x.stride(), x.storage_offset())
 
 
 def differentiated(
@@ -37,9 +35,8 @@ def differentiated(
     with torch.enable_grad():
         returned = tree_leaves(kernel(*tree_map_only(torch.Tensor, copy_of, arguments)))
     outputs = [y for y in returned if y is not None]
-    values = [
-        y.detach().clone() if torch.is_tensor(y) else y for y in outputs
-    ]  # The backward may overwrite them.
+    # The backward may overwrite them.
+    values = [y.detach().clone() if torch.is_tensor(y) else y for y in outputs]
     pairs = [(y, g) for y, g in zip(outputs, cotangents, strict=False) if g is not None]
     if len(outputs) != len(cotangents) or any(getattr(y, "shape", None) != g[1] for y, g in pairs):
         return values, None

@@ -1,5 +1,6 @@
 import sys
 
+import ml_dtypes  # noqa: F401  (Tests name bfloat16 before tapelaws has met one.)
 import pytest
 
 from tapelaws import backends

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import ROOT, leaf
+from support import ROOT, leaf, python
 from tapelaws.backends import load
 from tapelaws.formats.case_json import decode_case, encode_case
 from tapelaws.model import Backward, InvalidCase, Node, TapeCase, Unsupported
@@ -142,3 +142,16 @@ def test_the_right_bias_gradient_over_4096_rows():
     x = np.resize([1, -1], (4096, 2))
     grads = REFERENCE.run(tape("bfloat16", [x, [1, 1], [0, 0]], Node("layer_norm", (0, 1, 2)))).grads
     assert grads[2].tolist() == [4096, 4096]
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_a_new_process_imports_ml_dtypes_only_for_bfloat16(has_bfloat16, tmp_path):
+    nodes = [{"op": "leaf", "value": {"shape": [], "data": [1.1]}}]
+    nodes.append({"op": "cast", "args": [0], "dtype": "bfloat16" if has_bfloat16 else "float16"})
+    (tmp_path / "case.json").write_text(json.dumps({"kind": "tape", "nodes": nodes}))
+    command = ["run", "case.json", "--backend", "reference", "--in-process"]
+    script = (
+        f"import sys; from tapelaws.cli.main import main; print(main({command}), 'ml_dtypes' in sys.modules)"
+    )
+    run = python("-c", script, cwd=tmp_path)
+    assert run.stdout.splitlines()[-1] == f"0 {has_bfloat16}", run.stderr

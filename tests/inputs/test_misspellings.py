@@ -143,7 +143,7 @@ def test_on_the_pipe(error, replies, meant):
 
 
 def test_a_backend_may_list_what_this_release_does_not_check(cli):
-    hello = {"name": "x", "dtypes": ["float16"], "rules": {"adam": ["lr", "foreach", "beta1"]}}
+    hello = {"name": "x", "dtypes": ["float8"], "rules": {"adam": ["lr", "foreach", "beta1"]}}
     command = answering(hello, {"values": [], "grads": []})
     status, _, errors = cli("run", written("c.json", TAPE), "--command", command)
     assert (status, errors.count("not checked")) == (0, 3)

@@ -8,14 +8,10 @@ import numpy as np
 
 from tapelaws.model import limits, shapes
 from tapelaws.model.refusals import InvalidState, Refusal
-from tapelaws.model.tensors import Slot
+from tapelaws.model.tensors import Slot, numpy_dtype
 
 # In the order of their codes, from 1.
-TENSOR_DTYPES: tuple[np.dtype[Any], ...] = (
-    np.dtype("<f2"),
-    np.dtype("bfloat16"),
-    *map(np.dtype, ("<f4", "<f8", "<i4", "<i8")),
-)
+TENSOR_DTYPES = ("float16", "bfloat16", "float32", "float64", "int32", "int64")
 
 
 def pack(layout: str, *fields: object) -> bytes:
@@ -31,7 +27,12 @@ def tensor_parts(tensor: Slot) -> list[bytes | memoryview]:
         return [b"\0"]
     dtype = tensor.dtype.newbyteorder("<")
     head = pack(
-        f"BI{tensor.ndim}qBQ", 1, tensor.ndim, *tensor.shape, TENSOR_DTYPES.index(dtype) + 1, tensor.nbytes
+        f"BI{tensor.ndim}qBQ",
+        1,
+        tensor.ndim,
+        *tensor.shape,
+        TENSOR_DTYPES.index(dtype.name) + 1,
+        tensor.nbytes,
     )
     return [head, np.ascontiguousarray(tensor, dtype).reshape(-1).view(np.uint8).data]
 
@@ -91,7 +92,7 @@ class Reader:
             shapes.allowed(shape)
         except Refusal as error:
             raise InvalidState(f"{what}: {error}") from None
-        dtype = TENSOR_DTYPES[code - 1]
+        dtype = numpy_dtype(TENSOR_DTYPES[code - 1])
         if size != prod(shape) * dtype.itemsize:
             raise InvalidState(f"{what} has {size} bytes, which do not fit its shape {list(shape)}")
         self._require_room(size, f"{size} bytes for {what}")

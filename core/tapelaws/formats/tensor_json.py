@@ -8,7 +8,7 @@ import numpy as np
 from tapelaws.formats.json_values import Json
 from tapelaws.model import shapes
 from tapelaws.model.refusals import located
-from tapelaws.model.tensors import Array, Dtype, Slot, hex_words
+from tapelaws.model.tensors import Array, Dtype, Slot, hex_words, numpy_dtype
 
 _NAMED_NUMBERS = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 
@@ -17,7 +17,7 @@ def encode_slot(slot: Slot) -> dict[str, Any] | None:
     """All NaNs are equal, so all are written as one word: equal results are then equal text."""
     if slot is None:
         return None
-    nan = np.array(np.nan, slot.dtype) if slot.dtype == "bfloat16" else np.nan
+    nan = np.array(np.nan, slot.dtype) if slot.dtype.name == "bfloat16" else np.nan
     return {"shape": list(slot.shape), "hex": hex_words(np.where(np.isnan(slot), nan, slot))}
 
 
@@ -26,6 +26,7 @@ def decode_slot(slot: Json, dtype: Dtype) -> Slot:
 
 
 def decode_tensor(tensor: Json, dtype: Dtype) -> Array:
+    numpy_dtype(dtype)
     members = tensor.record(["shape"], ["hex", "data"])
     if ("hex" in members) == ("data" in members):
         raise tensor.invalid("a tensor needs exactly one of the keys 'hex' and 'data'")

@@ -6,10 +6,9 @@ from functools import cached_property, lru_cache, partial
 from math import ceil, prod, sqrt
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tapelaws.model.error_models import DEFAULT_MODEL, ErrorModel, Narrowing, narrowing_to
-from tapelaws.model.tensors import Array, Dtype, Shape, widened_dtype
+from tapelaws.model.tensors import Array, Dtype, Shape, finfo, widened_dtype
 
 # The errors in ulps that OpenCL's full profile allows. An ulp is at most two units of roundoff.
 ULPS = {"div": 2.5, "sqrt": 3, "exp": 3, "log": 3, "tanh": 5, "pow": 16, "sin": 4, "erf": 16}

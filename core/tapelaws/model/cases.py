@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tapelaws.model.tensors import ALL_DTYPES, DTYPES, Array, Dtype, Profile, Shape, Slot
+from tapelaws.model.tensors import ALL_DTYPES, DTYPES, Array, Dtype, Profile, Shape, Slot, dtype_name
 
 
 @dataclass(frozen=True)
@@ -148,16 +148,14 @@ class TapeResult:
     """For each node. An empty slot is zeros."""
 
 
-_BY_NUMPY_DTYPE: dict[Any, Dtype] = {np.dtype(dtype): dtype for dtype in ALL_DTYPES}
-
-
 def dtype_of(node: Node, older: Sequence[Dtype]) -> Dtype:
     """That which it casts to, or that of its value or first operand. For an invalid node it means nothing."""
     if node.op == "cast" and node.fields.get("dtype") in ALL_DTYPES:
         dtype: Dtype = node.fields["dtype"]
         return dtype
     if not node.args:
-        return _BY_NUMPY_DTYPE.get(np.asarray(node.fields.get("value")).dtype, "float32")
+        name = dtype_name(np.asarray(node.fields.get("value")).dtype)
+        return name if name in ALL_DTYPES else "float32"
     return older[node.args[0]] if 0 <= node.args[0] < len(older) else [*older, DTYPES[0]][0]
 
 

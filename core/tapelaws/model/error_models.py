@@ -5,10 +5,9 @@ from functools import lru_cache
 from math import inf, pi
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tapelaws.model.refusals import InvalidArgument, no_such
-from tapelaws.model.tensors import HALF_DTYPES, Array, Dtype
+from tapelaws.model.tensors import HALF_DTYPES, Array, Dtype, finfo
 
 
 @dataclass(frozen=True)

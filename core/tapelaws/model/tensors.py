@@ -1,9 +1,9 @@
 """Tensors as NumPy arrays, and what it means for two of them to have the same bits."""
 
 from functools import cache
+from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
-import ml_dtypes  # noqa: F401  (NumPy then knows bfloat16 by name.)
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,6 +19,19 @@ DTYPES: tuple[Dtype, ...] = ("float32", "float64")
 HALF_DTYPES: tuple[Dtype, ...] = ("bfloat16", "float16")
 ALL_DTYPES = DTYPES + HALF_DTYPES
 PROFILES: tuple[Profile, ...] = ("strict", "fast")
+
+
+def numpy_dtype(name: Any) -> np.dtype[Any]:
+    """Call it wherever the name of a dtype comes in. Importing ml_dtypes takes a second, so that waits for
+    the first bfloat16, and from then on NumPy knows it by name."""
+    if isinstance(name, str) and name == "bfloat16":
+        import_module("ml_dtypes")
+    return np.dtype(name)  # type: ignore[no-any-return]
+
+
+def finfo(dtype: Any) -> Any:
+    known = numpy_dtype(dtype)
+    return (import_module("ml_dtypes") if dtype_name(known) == "bfloat16" else np).finfo(known)
 
 
 def widened_dtype(dtype: Dtype) -> Dtype:

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from ml_dtypes import finfo
 from numpy.random import Generator
 
-from tapelaws.model.tensors import HALF_DTYPES, Array, Dtype
+from tapelaws.model.tensors import HALF_DTYPES, Array, Dtype, finfo
 
 Style: TypeAlias = Callable[[Generator, int, Dtype], Array]
 Distribution: TypeAlias = tuple[Style, ...]

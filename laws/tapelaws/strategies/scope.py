@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tapelaws.formats.declared_limits import NO_LIMITS, Limits
 from tapelaws.model.backend import FEATURES, Hello
-from tapelaws.model.tensors import ALL_DTYPES, DTYPES, HALF_DTYPES, PROFILES, Dtype, Profile
+from tapelaws.model.tensors import ALL_DTYPES, DTYPES, HALF_DTYPES, PROFILES, Dtype, Profile, numpy_dtype
 from tapelaws.ops.registry import OPS
 
 
@@ -23,6 +23,10 @@ class Scope:
     casts: tuple[Dtype, ...] = ()
     """The dtypes that a tape may cast to, if not just `dtypes`."""
     arithmetic: str = "ieee"
+
+    def __post_init__(self) -> None:
+        for dtype in (*self.dtypes, *self.casts):
+            numpy_dtype(dtype)
 
     @staticmethod
     def of(hello: Hello, limits: Limits = NO_LIMITS) -> "Scope":

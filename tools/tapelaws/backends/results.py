@@ -9,7 +9,7 @@ from tapelaws.model.cases import Backward, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.refusals import BackendFault
 from tapelaws.model.shard_cases import ShardCase, ShardResult
-from tapelaws.model.tensors import Array, Slot
+from tapelaws.model.tensors import Array, Slot, numpy_dtype
 
 
 def _is_foreign_bfloat16(dtype: object) -> bool:
@@ -19,7 +19,7 @@ def _is_foreign_bfloat16(dtype: object) -> bool:
 
 def as_array(tensor: Any) -> Array:
     if type(tensor) is not np.ndarray and _is_foreign_bfloat16(getattr(tensor, "dtype", None)):
-        return np.array(tensor.tolist(), "bfloat16").reshape(tuple(tensor.shape))
+        return np.array(tensor.tolist(), numpy_dtype("bfloat16")).reshape(tuple(tensor.shape))
     if (array := np.asarray(tensor)).dtype == object:
         raise BackendFault(f"NumPy cannot read numbers from the {type(tensor).__name__} that it returned")
     return array.copy()

@@ -55,7 +55,7 @@ def fitted(
         return []
     if tensor.dtype != dtype:
         faults.append(Violation(f"{place} is {tensor.dtype}, not {dtype}"))
-        if tensor.dtype.kind not in "biuf" and tensor.dtype != "bfloat16":
+        if tensor.dtype.kind not in "biuf" and tensor.dtype.name != "bfloat16":
             return []
     return [Reading(place.what, place.index, tensor.astype(dtype, copy=False), place.call)]
 

@@ -6,7 +6,6 @@ from itertools import permutations
 from typing import Any
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tapelaws.backends.process import Died, Hung
 from tapelaws.certify.accumulators import accumulators, operands_of_products
@@ -18,7 +17,7 @@ from tapelaws.laws.expect import Violation
 from tapelaws.laws.twins import leaf, with_steps
 from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.model.refusals import BackendFault, Refusal, Unavailable
-from tapelaws.model.tensors import Array
+from tapelaws.model.tensors import Array, finfo
 from tapelaws.ops.registry import OPS
 from tapelaws.strategies.builder import Builder
 from tapelaws.strategies.recipes import plainest

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tapelaws.checking.notation import Notation
 from tapelaws.drivers.tapes import play
 from tapelaws.laws.expect import Mismatch, Place
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.tensors import HALF_DTYPES, Array, Slot, differing_elements, same_bits
+from tapelaws.model.tensors import HALF_DTYPES, Array, Slot, differing_elements, finfo, same_bits
 from tapelaws.reference.tape import Entry, ReferenceTape
 
 MAX_NODES = 64

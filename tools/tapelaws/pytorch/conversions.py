@@ -6,15 +6,18 @@ import numpy as np
 import torch
 
 from tapelaws.model.refusals import Unsupported
-from tapelaws.model.tensors import ALL_DTYPES, Array, Dtype
+from tapelaws.model.tensors import ALL_DTYPES, Array, Dtype, numpy_dtype
 
 
 def dtype_named(dtype: Any) -> Dtype:
     """Integers and booleans that we compute are held in float32."""
     name = str(dtype).removeprefix("torch.")
-    if name not in ALL_DTYPES and (dtype.is_floating_point or dtype.is_complex):
+    if name in ALL_DTYPES:
+        numpy_dtype(name)
+        return name
+    if dtype.is_floating_point or dtype.is_complex:
         raise Unsupported(f"there is no dtype {name}: tapelaws has {', '.join(ALL_DTYPES)}")
-    return name if name in ALL_DTYPES else "float32"
+    return "float32"
 
 
 def to_numpy(x: Any) -> Array:

@@ -7,10 +7,9 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tapelaws.model.cases import Backward, TapeCase
-from tapelaws.model.tensors import ALL_DTYPES, Array
+from tapelaws.model.tensors import ALL_DTYPES, Array, finfo
 from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.testing.arguments import as_array, flattened, is_generated, is_tensor, mapped
 from tapelaws.testing.plan import Recipe

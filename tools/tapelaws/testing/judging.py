@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tapelaws.model.error_models import Arithmetic
-from tapelaws.model.tensors import ALL_DTYPES, HALF_DTYPES, Array
+from tapelaws.model.tensors import ALL_DTYPES, HALF_DTYPES, Array, finfo
 from tapelaws.testing.arguments import as_array, is_tensor
 from tapelaws.testing.cases import Case, Problem
 from tapelaws.testing.intervals import Interval, error_models, intervals

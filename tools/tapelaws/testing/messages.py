@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from ml_dtypes import finfo
 
-from tapelaws.model.tensors import ALL_DTYPES, Array
+from tapelaws.model.tensors import ALL_DTYPES, Array, finfo
 from tapelaws.testing.arguments import as_array, flattened, is_generated
 from tapelaws.testing.cases import Case
 from tapelaws.testing.intervals import SIGMAS

@@ -5,10 +5,9 @@ from functools import reduce
 from typing import Any, cast
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tapelaws.model.balls import Ball, Precision
-from tapelaws.model.tensors import Array, Dtype
+from tapelaws.model.tensors import Array, Dtype, finfo
 from tapelaws.ops import Op, Tensor
 from tapelaws.ops.bounds import bounded
 from tapelaws.ops.fields import Fields

@@ -120,7 +120,7 @@ def _without_cancelling(position: int, x: Array) -> Array:
     if position == 0:
         mostly_positive = np.where(np.arange(x.size).reshape(x.shape) % 5 == 3, -abs(x), abs(x))
         return np.asarray(
-            np.ldexp(mostly_positive, -(x.shape[3].bit_length() // 2 + 1 + (x.dtype == "bfloat16")))
+            np.ldexp(mostly_positive, -(x.shape[3].bit_length() // 2 + 1 + (x.dtype.name == "bfloat16")))
         )
     return np.where(np.arange(x.shape[2])[:, None] % 3 == 1, -abs(x), abs(x))
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument
-from tapelaws.model.tensors import ALL_DTYPES, Dtype
+from tapelaws.model.tensors import ALL_DTYPES, Dtype, numpy_dtype
 from tapelaws.ops.kit import Ball, Shape, Tensor, elementwise, primitive
 
 _SAMPLES = elementwise().but(draw=lambda choices, x: ([], {"dtype": choices.pick(choices.dtypes)}), cases=60)
@@ -12,6 +12,7 @@ def cast(x: Shape, *, dtype: str) -> Shape:
     """x, rounded to `dtype`."""
     if dtype not in ALL_DTYPES:
         raise InvalidArgument(f"dtype must be one of {', '.join(ALL_DTYPES)}, not {dtype!r}")
+    numpy_dtype(dtype)
     return x
 
 

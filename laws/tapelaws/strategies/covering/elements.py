@@ -5,10 +5,9 @@ from functools import partial
 from math import isfinite, prod
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.tensors import Array, Shape
+from tapelaws.model.tensors import Array, Shape, finfo
 from tapelaws.strategies.covering import field_pairs
 from tapelaws.strategies.covering.placements import Placement, Placements, best
 from tapelaws.strategies.covering.scenes import Scene, Situation

@@ -25,7 +25,7 @@ from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
 from tapelaws.model.refusals import Unavailable, Unsupported, our_own_code
-from tapelaws.model.tensors import HALF_DTYPES, Array, widened_dtype
+from tapelaws.model.tensors import HALF_DTYPES, Array, numpy_dtype, widened_dtype
 
 _SCRIPT = "<script>"
 _UNKNOWN_ARGUMENT = re.compile("unexpected keyword argument|incompatible function arguments")
@@ -83,7 +83,7 @@ class Scripted(Foreign):
     def _has(self, dtype: str) -> bool:
         if dtype in HALF_DTYPES and self.adapter.trial:
             try:
-                exec(_compiled(self.adapter.trial), {**self._globals, "x": np.ones(2, dtype)})
+                exec(_compiled(self.adapter.trial), {**self._globals, "x": np.ones(2, numpy_dtype(dtype))})
             except Exception:
                 return False
         return True

@@ -103,13 +103,9 @@ def cross_entropy() -> Report:
 
 
 def fused_linear_cross_entropy() -> Report:
-    """By default it adds up the weight's gradient in the weight's dtype, which fails in float16."""
-    fused, defaults = (
-        liger("fused_linear_cross_entropy", "FusedLinearCrossEntropy"),
-        (None, None, -100, 0.0, 0.0),
-    )
+    fused = liger("fused_linear_cross_entropy", "FusedLinearCrossEntropy")
     return assert_correct(
-        lambda x, w, targets: fused(x, w, targets, *defaults, "mean", None, False, torch.float32)[0],
+        lambda x, w, targets: fused(x, w, targets)[0],
         lambda x, w, targets: F.cross_entropy(x @ w.T, targets),
         inputs=lambda rows, width: (randn(rows, 24), randn(width, 24, scale=0.2), labels(rows, width)),
         sizes=SIZES,

@@ -25,7 +25,6 @@ class Interval:
     name: str
     dtype: str
     ball: Ball
-    is_statistical: bool
 
     @property
     def expected(self) -> Array:
@@ -46,7 +45,7 @@ class Interval:
         """In a wider dtype, the last rounding may or may not have been made."""
         if dtype == self.dtype:
             return self.ends
-        unrounded = Interval(self.name, dtype, self.ball, self.is_statistical).ends
+        unrounded = replace(self, dtype=dtype).ends
         return np.minimum(self.ends[0], unrounded[0]), np.maximum(self.ends[1], unrounded[1])
 
     def tells(self) -> bool | None:
@@ -90,4 +89,4 @@ def intervals(case: Case, model: ErrorModel) -> Sequence[Interval]:
     tensors = [(name, y.dtype, found.values[y.node]) for name, y in zip(labels, outputs, strict=True)]
     pairs = zip(case.names, case.reading.leaves, strict=True)
     tensors += [(f"the gradient of {name}", tape.dtypes[k], found.grads[k]) for name, k in pairs]
-    return [Interval(*tensor, bool(model.sigmas)) for tensor in tensors]
+    return [Interval(*tensor) for tensor in tensors]

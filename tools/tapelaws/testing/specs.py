@@ -14,7 +14,7 @@ from tapelaws.laws.chain import constants
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.limits import machine_memory
 from tapelaws.model.refusals import InvalidArgument
-from tapelaws.model.tensors import ALL_DTYPES, HALF_DTYPES, Dtype, Shape
+from tapelaws.model.tensors import ALL_DTYPES, HALF_DTYPES, Array, Dtype, Shape
 from tapelaws.ops import Op, Tensor
 from tapelaws.ops.record import NoTensor
 from tapelaws.ops.registry import OPS, op_of
@@ -49,18 +49,14 @@ class Reading:
         """Whether a tensor that we did not generate is more than a mask or an elementwise factor."""
         frozen, data = constants(self.case), set[int]()
         for k, node in enumerate(self.case.nodes):
-            if node.op == "constant":
-                value = node.fields["value"].astype(np.float64)
-                data |= (
-                    {k}
-                    if value.size > 1 and not ((value == 0) | (value == 1) | (value < -1e3)).all()
-                    else set()
-                )
-            elif not data.isdisjoint(node.args):
-                if k in frozen:
-                    data.add(k)
-                elif node.op not in ("mul", "div", "rope"):
-                    return True
+            if node.op == "constant" and _is_data(node.fields["value"]):
+                data.add(k)
+            if data.isdisjoint(node.args):
+                continue
+            if k in frozen:
+                data.add(k)
+            elif node.op not in ("mul", "div", "rope"):
+                return True
         return False
 
     @cached_property
@@ -84,6 +80,12 @@ class Reading:
             if node.args and op_of(node).body
             for shape in traced(op_of(node), [self.shapes[k] for k in node.args], node.fields, 0).body.shapes
         )
+
+
+def _is_data(constant: Array) -> bool:
+    """Neither one number, nor a mask."""
+    value = constant.astype(np.float64)
+    return value.size > 1 and not ((value == 0) | (value == 1) | (value < -1e3)).all()
 
 
 def read(spec: Callable[..., Any], arguments: Sequence[Any]) -> Reading:

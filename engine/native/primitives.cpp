@@ -165,6 +165,32 @@ Array product(Profile profile, Matrices a, Matrices b) {
   return out;
 }
 
+Array gram(Profile profile, const Array& x) {
+  constexpr Index kBand = 96;
+  const Index side = x.shape()[0], depth = x.shape()[1];
+  if (!x.device().is_host || side <= kBand || depth == 0) return product(profile, {x}, {x, true});
+  Array out = x.sibling({side, side});
+  const Array band = x.sibling({side, kBand});
+  for (Index first = 0; first < side; first += kBand) {
+    const Shape shape{side - first, lesser(kBand, side - first)};
+    const void* rows = static_cast<const char*>(x.data()) + first * depth * size_of(x.dtype());
+    x.device().matmul(
+        profile, x.dtype(),
+        {band.data(), rows, rows, 1, shape[0], shape[1], depth, depth, 1, 1, depth, {1, {1}, {}}});
+    const Index corner = first * (side + 1);
+    copy_elements(shape, out, {corner, {side, 1}}, band, strides_of(shape));
+    copy_elements({shape[1], shape[0]}, out, {corner, {side, 1}}, band, {0, {1, shape[1]}});
+  }
+  return out;
+}
+
+Array transposed(const Array& matrix) {
+  const Shape shape{matrix.shape()[1], matrix.shape()[0]};
+  Array out = matrix.sibling(shape);
+  copy_elements(shape, out, strides_of(shape), matrix, {0, {1, shape[0]}});
+  return out;
+}
+
 void copy_elements(const Shape& shape, const Array& out, const Strides& to, const Array& in,
                    const Strides& from) {
   if (shape.elements() == 0) return;

@@ -64,6 +64,11 @@ struct Matrices {
 Shape product_shape(Matrices a, Matrices b);
 Array product(Profile profile, Matrices a, Matrices b);
 
+// The product of a matrix and its own transpose. The host works out one triangle, since the other has its
+// bits.
+Array gram(Profile profile, const Array& x);
+Array transposed(const Array& matrix);
+
 // Copies the elements of `shape`, from where they lie in `in` to where they lie in `out`.
 void copy_elements(const Shape& shape, const Array& out, const Strides& to, const Array& in,
                    const Strides& from);

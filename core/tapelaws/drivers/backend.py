@@ -20,8 +20,13 @@ class CompleteBackend:
     name: str
     dtypes: ClassVar[tuple[Dtype, ...]] = DTYPES
 
+    def has_optimizer(self, name: str) -> bool:
+        return True
+
     def hello(self) -> Hello:
-        rules = {name: ("lr", *rule.defaults) for name, rule in OPTIMIZERS.items()}
+        rules = {
+            name: ("lr", *rule.defaults) for name, rule in OPTIMIZERS.items() if self.has_optimizer(name)
+        }
         return Hello(self.name, self.dtypes, tuple(OPS), FEATURES, rules=rules, layouts=LAYOUTS)
 
     def run(self, case: Any) -> Any:

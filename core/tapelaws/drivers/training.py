@@ -44,8 +44,9 @@ def _schedule(kit: Kit, settings: Settings) -> Any:
 
 def _options_for_matrices(settings: Settings) -> dict[str, Any]:
     record = OPTIMIZERS[settings.optimizer]
-    decay = {"weight_decay": settings.weight_decay} if record.always_decouples else {}
-    return {**record.in_training, **decay, **({"betas": BETAS} if "betas" in record.defaults else {})}
+    decouples = record.defaults.get("decoupled_weight_decay", record.always_decouples)
+    decay = {"weight_decay": settings.weight_decay} if decouples else {}
+    return {**decay, **({"betas": BETAS} if "betas" in record.defaults else {}), **record.in_training}
 
 
 class Trainer:

@@ -6,15 +6,17 @@ from typing import Any
 from tapelaws.formats.json_values import Json
 from tapelaws.formats.kinds import kind_of
 from tapelaws.formats.limits_json import decode_limits
+from tapelaws.formats.optimizer_json import decode_options
 from tapelaws.model.backend import Case, Hello, Result
 from tapelaws.model.error_models import ARITHMETICS
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported, nearest
 
 HELLO = {"kind": "hello", "format": 1}
 _ERROR_KEYS = ("refused", "unsupported")
 _LISTS = ("dtypes", "ops", "features", "layouts")
-_OTHER_KEYS = ("dialect", "rules", "versions", "limits", "arithmetic", "kind", "format")
-_LATER_KEYS = {"limits": {}, "arithmetic": "ieee"}
+_OTHER_KEYS = ("dialect", "rules", "versions", "limits", "arithmetic", "pinned", "kind", "format")
+_LATER_KEYS = {"limits": {}, "arithmetic": "ieee", "pinned": {}}
 
 
 def encode_hello(hello: Hello) -> dict[str, Any]:
@@ -31,6 +33,9 @@ def decode_hello(document: object) -> Hello:
     if "limits" in members:
         decode_limits(members["limits"])  # For its errors.
         given["limits"] = members["limits"].raw
+    if "pinned" in members:
+        by_rule = members["pinned"].record([], OPTIMIZERS)
+        given["pinned"] = {rule: decode_options(options, rule) for rule, options in by_rule.items()}
     rules, versions = (members.get(key, Json({})).members() for key in ("rules", "versions"))
     return Hello(
         members["name"].text(),

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from tapelaws.formats import fdlo
+from tapelaws.formats import tlos
 from tapelaws.formats.binary import Reader, tensor_parts
 from tapelaws.formats.json_values import Json
+from tapelaws.formats.state_payload import require_partition
 from tapelaws.formats.tensor_json import decode_number
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.ranges import COUNT_LIMIT
@@ -53,7 +54,7 @@ def what_fdlo_lacks(state: State) -> list[str]:
 def encode(state: State) -> tuple[bytes, bytes | None]:
     """The FDLO content, and the extras if it needs any. For a tree, the first is that of its first
     optimizer."""
-    main = fdlo.encode(next(leaves(state)) if isinstance(state, RoutedState) else state)
+    main = tlos.encode(next(leaves(state)) if isinstance(state, RoutedState) else state)
     if not what_fdlo_lacks(state):
         return main, None
     assert isinstance(state, LeafState | RoutedState)
@@ -76,7 +77,7 @@ def _encode_tree(state: OptimizerState, members: dict[str, bytes], numbers: Iter
         return {"step_count": state.step_count, "children": children}
     number = next(numbers)
     if number:
-        members[f"{number}.optim"] = fdlo.encode(state)
+        members[f"{number}.optim"] = tlos.encode(state)
     if state.has_extra:
         members[f"{number}.buffers"] = b"".join(
             part for kept in state.kept for part in tensor_parts(kept.buffers[-1])
@@ -143,7 +144,7 @@ class Extras:
     def _tree(self, node: Json, first: State, numbers: Iterator[int]) -> OptimizerState:
         if "children" not in node.members():
             number = next(numbers)
-            state = fdlo.decode(self._member(f"{number}.optim"), f"{number}.optim") if number else first
+            state = tlos.decode(self._member(f"{number}.optim"), f"{number}.optim") if number else first
             if not isinstance(state, LeafState):
                 raise node.invalid("a scaler stands where an optimizer should")
             return self._rule(node.record(["extra_buffer", "groups", "schedules"]), state, number)
@@ -158,7 +159,7 @@ class Extras:
 
     def _rule(self, node: dict[str, Json], state: LeafState, number: int) -> LeafState:
         if groups := [_group(one) for one in node["groups"].items()]:
-            fdlo.require_partition(groups, len(state.kept))
+            require_partition(groups, len(state.kept))
             state = replace(state, groups=groups)
         if node["schedules"].raw is not None:
             schedules = [one.unless_null(_progress) for one in node["schedules"].items()]
@@ -194,7 +195,7 @@ def _count(number: Json) -> int:
 def decode(
     main: bytes, extras: bytes | None, name: str = "the state", kind_wanted: str | None = None
 ) -> State:
-    state = fdlo.decode(main, name, kind_wanted)
+    state = tlos.decode(main, name, kind_wanted)
     if extras is None:
         return state
     if not (opened := Extras(extras)).belongs_to(main):

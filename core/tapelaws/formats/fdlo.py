@@ -2,23 +2,31 @@
 
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
-from tapelaws.formats.binary import Reader, pack, size_of, tensor_parts
+from tapelaws.formats.binary import Reader, pack, size_of
+from tapelaws.formats.state_payload import HEAD, payload, read_count, read_payload
 from tapelaws.model.optimizers import OPTIMIZERS
-from tapelaws.model.ranges import COUNT_LIMIT
 from tapelaws.model.refusals import InvalidState
-from tapelaws.model.states import Group, Kept, LeafState, ScalerState
+from tapelaws.model.states import LeafState, ScalerState
 
 MAGIC = b"FDLO"
 VERSION = 1
 # In the order of their tags, from 1.
 KINDS = ("sgd", "adam", "adamw", "rmsprop", "adagrad", "radam", "nadam", "scaler")
 WITHOUT_LEGACY = ("adagrad", "radam", "nadam")
-# As `struct` has them: the number of parameters and lr; and a group's lr, start and end.
-_HEAD = "Id"
-_GROUP = "dqq"
+
+
+def _counts_in_fdlo(kind: str) -> bool:
+    return OPTIMIZERS[kind].counts_steps is True
+
+
+def can_hold(state: LeafState | ScalerState) -> bool:
+    """Whether FDLO has a tag for it, and a place for any step counts."""
+    if isinstance(state, ScalerState):
+        return True
+    return state.rule in KINDS and (_counts_in_fdlo(state.rule) or not any(one.steps for one in state.kept))
 
 
 def encode(state: LeafState | ScalerState) -> bytes:
@@ -27,22 +35,7 @@ def encode(state: LeafState | ScalerState) -> bytes:
     header = MAGIC + pack("II", VERSION, KINDS.index(kind) + 1)
     if isinstance(state, ScalerState):
         return header + pack("dq", state.scale, state.clean_steps)
-    return b"".join([header, *_payload(state)])
-
-
-def _payload(state: LeafState) -> Iterable[bytes | memoryview]:
-    rule = OPTIMIZERS[state.rule]
-    settings = [pack("d", state.settings[name]) for name in rule.stored]
-    head = [pack(_HEAD, len(state.kept), state.lr)]
-    yield from settings + head if rule.name == "adamw" else head + settings
-    for kept in state.kept:
-        for buffer in kept.buffers[: len(rule.buffers)]:
-            yield from tensor_parts(buffer)
-        if rule.counts_steps:
-            yield pack("q", kept.steps)
-    groups = state.groups if rule.has_group_table else ()
-    yield pack("I", len(groups))
-    yield from (pack(_GROUP, *group) for group in groups)
+    return b"".join([header, *payload(state, _counts_in_fdlo(kind))])
 
 
 def decode(content: bytes, name: str, kind_wanted: str | None = None) -> LeafState | ScalerState:
@@ -66,7 +59,7 @@ def _read_with_header(reader: Reader) -> LeafState | ScalerState:
 
 
 def _no_header(name: str, kind: str | None) -> InvalidState:
-    if kind in WITHOUT_LEGACY:
+    if kind in WITHOUT_LEGACY or (kind and kind not in KINDS):
         return InvalidState("no FDLO header, so this is not a state file of this optimizer")
     command = shlex.join(["tapelaws", "state", "migrate", name, name, "--kind", kind or "KIND"])
     return InvalidState(
@@ -111,7 +104,7 @@ def _legacy_layouts(content: bytes, kind: str) -> Iterator[bytes]:
     yield content
     if kind == "sgd":
         # The oldest layout lacks the weight decay. Only the right one ends where the file does.
-        gap = size_of(_HEAD)
+        gap = size_of(HEAD)
         yield content[:gap] + pack("d", 0) + content[gap:]
 
 
@@ -129,52 +122,8 @@ def _read_whole(reader: Reader, kind: str, one_step_count: bool = False) -> Leaf
     state: LeafState | ScalerState
     if kind == "scaler":
         [scale] = reader.unpack("d", "the scale")
-        state = ScalerState(scale, _read_count(reader, "the count of clean steps"))
+        state = ScalerState(scale, read_count(reader, "the count of clean steps"))
     else:
-        state = _read_leaf(reader, kind, one_step_count)
+        state = read_payload(reader, kind, _counts_in_fdlo(kind), one_step_count)
     reader.require_end()
     return state
-
-
-def _read_leaf(reader: Reader, kind: str, one_step_count: bool) -> LeafState:
-    rule, names = OPTIMIZERS[kind], OPTIMIZERS[kind].stored
-    if kind == "adamw":
-        *settings, size, lr = reader.unpack("d" + _HEAD, "the settings")
-    else:
-        size, lr, *settings = reader.unpack(_HEAD + "d" * len(names), "the settings")
-    steps = _read_count(reader, "the step count") if rule.counts_steps and one_step_count else 0
-    reader.require_entries(size, 1, "parameters")
-    kept = []
-    for index in range(size):
-        buffers = tuple(reader.tensor(f"{buffer} of parameter {index}") for buffer in rule.buffers)
-        if rule.counts_steps and not one_step_count:
-            steps = _read_count(reader, f"the step count of parameter {index}")
-        kept.append(Kept(steps, buffers))
-    [count] = reader.unpack("I", "the group table")
-    reader.require_entries(count, size_of(_GROUP), "groups")
-    groups = [Group(*reader.unpack(_GROUP, "the group table")) for _ in range(count)]
-    if groups and not rule.has_group_table:
-        raise InvalidState(f"it has a group table, which an FDLO file of {rule.title} may not")
-    require_partition(groups, size)
-    return LeafState(kind, lr, dict(zip(names, settings, strict=True)), kept, groups)
-
-
-def _read_count(reader: Reader, what: str) -> int:
-    [count] = reader.unpack("q", what)
-    if not 0 <= count < COUNT_LIMIT:
-        raise InvalidState(f"{what} is {count}, which no run can reach")
-    return int(count)
-
-
-def require_partition(groups: Sequence[Group], size: int) -> None:
-    """Groups follow each other, and together cover every parameter."""
-    start = 0
-    for index, group in enumerate(groups):
-        if not start == group.start <= group.end <= size:
-            raise InvalidState(
-                f"group {index} runs from {group.start} to {group.end}, "
-                f"but must run from {start} to at most {size}"
-            )
-        start = group.end
-    if groups and start != size:
-        raise InvalidState(f"the groups cover {start} of {size} parameters")

@@ -102,18 +102,27 @@ def _decode_spec(spec: Json) -> Spec:
     members = spec.record(["rule"], _LEAF_KEYS)
     if (rule := members["rule"].text()) not in OPTIMIZERS:
         raise Unsupported(no_such("rule", rule, OPTIMIZERS))
-    given = members.get("options", Json({})).record([], ["lr", *OPTIMIZERS[rule].defaults])
-    options = {
-        name: _decode_rate(value) if name == "lr" else _decode_option(value) for name, value in given.items()
-    }
+    options = decode_options(members.get("options", Json({})), rule)
     groups = tuple(map(_decode_group, members["groups"].items())) if "groups" in members else None
     return RuleSpec(rule, options, members.get("dialect", Json("torch")).choice("dialect", DIALECTS), groups)
 
 
-def _decode_option(option: Json) -> object:
+def decode_options(options: Json, rule: str) -> dict[str, Any]:
+    defaults = OPTIMIZERS[rule].defaults
+    return {
+        name: _decode_rate(value) if name == "lr" else _decode_option(value, defaults[name])
+        for name, value in options.record([], ["lr", *defaults]).items()
+    }
+
+
+def _decode_option(option: Json, default: object) -> object:
     if isinstance(option.raw, list):
-        return tuple(decode_numbers(option))
-    return option.raw if isinstance(option.raw, bool) else decode_number(option)
+        return tuple(part.unless_null(decode_number) for part in option.items())
+    if isinstance(option.raw, bool) or (
+        isinstance(option.raw, str | None) and isinstance(default, str | None)
+    ):
+        return option.raw
+    return option.integer() if type(default) is int else decode_number(option)
 
 
 def _decode_group(group: Json) -> GroupSpec:

@@ -1,4 +1,4 @@
-"""Reads FDLO content, gzipped or not, and only as far as it declares itself.
+"""Reads a state file's content, gzipped or not, and only as far as it declares itself.
 
 A few megabytes of gzip can unpack to gigabytes, and a stream may never end.
 """
@@ -8,7 +8,7 @@ import io
 import zlib
 from typing import IO
 
-from tapelaws.formats import fdlo
+from tapelaws.formats import tlos
 from tapelaws.formats.files import copy_until, require_size
 from tapelaws.model import limits
 from tapelaws.model.refusals import InvalidState, OutOfMemory
@@ -38,7 +38,7 @@ def read_content(stream: IO[bytes], legacy_kind: str | None = None) -> bytes:
 def _as_declared(stream: IO[bytes] | gzip.GzipFile, content: io.BytesIO, legacy_kind: str | None) -> bytes:
     wanted, most = FIRST_BYTES, limits.readable(limits.MAX_BULK_BYTES)
     while copy_until(stream, content, wanted):
-        if (declared := fdlo.declared_size(content.getvalue(), legacy_kind)) < wanted:
+        if (declared := tlos.declared_size(content.getvalue(), legacy_kind)) < wanted:
             break
         if declared > most:
             raise InvalidState(

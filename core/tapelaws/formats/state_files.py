@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
 
-from tapelaws.formats import extras, fdlo
+from tapelaws.formats import extras, fdlo, tlos
 from tapelaws.formats.files import is_there, move, read_bytes, read_stream, reading, remove, write_atomically
 from tapelaws.formats.state_content import read_content
 from tapelaws.model import limits
@@ -53,6 +53,8 @@ def migrate(source: Path, target: Path, kind: str) -> State:
     """`target` may be `source`."""
     content = _content_of(source, kind)
     with naming(source):
+        if content.startswith(tlos.MAGIC):
+            raise InvalidState("it has the TLOS header, so there is nothing to migrate")
         state = fdlo.decode_legacy(content, kind)
     save(state, target)
     return state

@@ -13,6 +13,7 @@ from tapelaws.model.cases import (
     ZeroGrad,
 )
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult, RuleSpec
+from tapelaws.model.optimizers.own import optimizer
 from tapelaws.model.refusals import (
     AxisOutOfBounds,
     CapacityExceeded,
@@ -97,4 +98,5 @@ __all__ = [
     "Unsupported",
     "ValueCountMismatch",
     "ZeroGrad",
+    "optimizer",
 ]

@@ -1,11 +1,11 @@
 """What the laws know of a backend."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, overload
 
 from tapelaws.model.cases import TapeCase, TapeResult
-from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
+from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RuleSpec, with_leaves
 from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.training_cases import TrainingCase, TrainingResult
@@ -40,6 +40,16 @@ class Hello:
     """What it must not be sent, as on the pipe: `{"max_rank": 4, "empty": False}`."""
     arithmetic: str = "ieee"
     """The error model that `correct` is judged under: `ieee`, `tensor-core`, `tf32` or `wgsl`."""
+    pinned: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For some optimizers, the values that options have where a case does not give them, in place of the
+    dialect's: `{"adam": {"eps": 1e-7}}`."""
+
+    def as_pinned(self, spec: RuleSpec) -> RuleSpec:
+        """What an optimizer of a case means to this backend."""
+        return replace(spec, options={**self.pinned.get(spec.rule, {}), **spec.options})
+
+    def as_meant(self, case: OptimizerCase) -> OptimizerCase:
+        return replace(case, spec=with_leaves(case.spec, self.as_pinned))
 
 
 class Backend(Protocol):

@@ -206,6 +206,11 @@ class Ball:
         rad = np.maximum(abs(high - mid), abs(mid - low)) + (p.either_way(apart) - apart)
         return p.ball(mid, rad, np.maximum(self.mass, other.mass), max(self.terms, other.terms))
 
+    def greater(self, other: "Ball") -> "Ball":
+        """Element by element."""
+        ball = self.precision.between(np.maximum(self.low, other.low), np.maximum(self.high, other.high))
+        return ball.only_where(self.is_bounded & other.is_bounded)
+
     def by_side(self, edge: "Ball | float", below: "Ball", above: "Ball") -> "Ball":
         """One or the other, by the side of `edge` that this lies on. At the kink, anything between them."""
         at = self._ball(edge)

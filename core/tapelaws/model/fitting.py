@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import StateMismatch
-from tapelaws.model.states import LeafState, State, title_of
+from tapelaws.model.states import Kept, LeafState, State, title_of
 from tapelaws.model.tensors import Shape
 
 
@@ -18,7 +18,8 @@ def require_fit(
     """`parameters` has the name, shape and dtype of each."""
     if len(state.kept) != len(parameters):
         raise StateMismatch(f"the state is for {len(state.kept)} parameters, but there are {len(parameters)}")
-    for option, buffer in OPTIMIZERS[state.rule].extra.items():
+    rule = OPTIMIZERS[state.rule]
+    for option, buffer in rule.extra.items():
         if state.has_extra and not options[option]:
             raise StateMismatch(
                 f"the state was saved with {option}, and this optimizer would drop its {buffer}"
@@ -28,12 +29,26 @@ def require_fit(
                 f"the state has no {buffer}: it was saved without {option}, or its extras file is missing"
             )
     for kept, (name, shape, dtype) in zip(state.kept, parameters, strict=True):
-        for held in kept.buffers:
-            if held is not None and (held.shape, held.dtype.name) != (shape, dtype):
+        rule.require_rank(name, shape, options)
+        if isinstance(rule.counts_steps, str):
+            _require_count(kept, rule.counts_steps, rule.counts(options))
+        own_shapes = rule.buffer_shapes(shape, rule.namespace(options))
+        for buffer, held in zip(state.buffer_names(), kept.buffers, strict=True):
+            if held is not None and (held.shape, held.dtype.name) != (own_shapes.get(buffer, shape), dtype):
                 raise StateMismatch(
                     f"parameter {name!r} is {dtype} of shape {list(shape)}, "
                     f"but its stored buffer is {held.dtype.name} of shape {list(held.shape)}"
+                    + (f", which is not the {buffer} that these options keep" if buffer in own_shapes else "")
                 )
+
+
+def _require_count(kept: Kept, option: str, counts: bool) -> None:
+    if kept.steps and not counts:
+        raise StateMismatch(
+            f"the state was saved with {option}, and this optimizer would drop its step counts"
+        )
+    if counts and not kept.steps and any(held is not None for held in kept.buffers):
+        raise StateMismatch(f"the state has no step counts: it was saved without {option}")
 
 
 def require_groups(state: LeafState, grouped: bool) -> None:

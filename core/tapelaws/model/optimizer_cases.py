@@ -1,7 +1,7 @@
 """An optimizer case, which is a sequence of calls, and its result."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from tapelaws.model.cases import Layout
@@ -68,6 +68,12 @@ def leaf_specs(spec: Spec) -> list[RuleSpec]:
     if isinstance(spec, RuleSpec):
         return [spec]
     return [leaf for child in spec.children for leaf in leaf_specs(child)]
+
+
+def with_leaves(spec: Spec, change: Callable[[RuleSpec], RuleSpec]) -> Spec:
+    if isinstance(spec, RuleSpec):
+        return change(spec)
+    return replace(spec, children=tuple(with_leaves(child, change) for child in spec.children))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any
 
 from tapelaws.model import limits
-from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.optimizers import BUILT_IN
 from tapelaws.model.ranges import count, number
 from tapelaws.model.refusals import InvalidArgument, no_such
 
@@ -40,15 +40,13 @@ class Settings:
     batch_size: int = _setting(8, "windows in a step", least=1)
     vocab_size: int = _setting(256, "token ids", least=1)
     lr: float = _setting(3e-3, "the peak learning rate")
-    weight_decay: float = _setting(0.1, "the decay of matrices, where the optimizer is adamw")
+    weight_decay: float = _setting(0.1, "the decay of matrices, for adamw, lion, adafactor and muon")
     clip: float = _setting(1.0, "the largest norm of the gradients; 0 turns clipping off")
     warmup_steps: int = _setting(
         50, "steps in which the learning rate rises; unless given, at most half the schedule"
     )
     schedule_steps: int = _setting(1000, "the step at which the learning rate has fallen to a tenth", least=1)
-    optimizer: str = _setting(
-        "adamw", "the optimizer for matrices; the rest has Adam", choices=tuple(OPTIMIZERS)
-    )
+    optimizer: str = _setting("adamw", "the optimizer for matrices; the rest has Adam", choices=BUILT_IN)
     schedule: str = _setting("cosine", "how the learning rate falls after the warm-up", choices=SCHEDULES)
 
     def __post_init__(self) -> None:

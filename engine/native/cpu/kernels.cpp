@@ -29,8 +29,9 @@ constexpr TypedKernels typed_kernels() {
       gather<T>,
       scatter_add<T>,
       at_targets<T>,
-      {update_chunks<T, UpdateKernel::sgd>, update_chunks<T, UpdateKernel::rmsprop>,
-       update_chunks<T, UpdateKernel::adagrad>, update_chunks<T, UpdateKernel::adam>},
+#define X(name) update_chunks<T, UpdateKernel::name>,
+      {TAPELAWS_UPDATES(X)},
+#undef X
       kVectorElements<T>,
       kTileRows,
       kTileColumns<T>};

@@ -41,7 +41,7 @@ struct TypedKernels {
   void (*gather)(const IndexArgs&, Range rows);
   void (*scatter_add)(const IndexArgs&, Range rows);
   void (*at_targets)(const AtTargetsArgs&, Range rows);
-  void (*update[4])(const UpdateArgs&, Range chunks);
+  void (*update[int(UpdateKernel::count)])(const UpdateArgs&, Range chunks);
   Index vector_elements, tile_rows, tile_columns;
 };
 

@@ -137,7 +137,9 @@ void CudaDevice::at_targets(Dtype dtype, const AtTargetsArgs& args) {
 }
 
 void CudaDevice::update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index) {
-  constexpr const char* kNames[] = {"update_sgd", "update_rmsprop", "update_adagrad", "update_adam"};
+#define X(name) "update_" #name,
+  constexpr const char* kNames[] = {TAPELAWS_UPDATES(X)};
+#undef X
   start(kNames[int(kernel)], dtype, args.chunks, args);
 }
 

@@ -2,6 +2,7 @@
 
 #include "kernels/elementary.h"
 #include "kernels/walk.h"
+#include "optim/whole_tensors.h"
 #include "primitives.h"
 
 namespace tapelaws::optim {
@@ -45,11 +46,22 @@ const Prescription& Step::prescription_for(const Optimizer& optimizer, Progress 
   return last_prescription_;
 }
 
-void Step::add(const Optimizer& optimizer, std::shared_ptr<Member> member, const Array& gradient, double lr) {
+void Step::add(const Optimizer& optimizer, std::shared_ptr<Member> member, Progress before,
+               const Array& gradient, double lr) {
   require_fit("gradient", gradient, member->parameter->value);
-  const Prescription& prescription = prescription_for(optimizer, member->progress, lr);
+  const Prescription& prescription = prescription_for(optimizer, before, lr);
   Device& device = member->parameter->value.device();
   Change& change = changes_.emplace_back(Change{std::move(member), prescription.after, gradient.on(device)});
+  if (optimizer.kind != Kind::adafactor && optimizer.kind != Kind::muon)
+    return enlist(optimizer, change, prescription);
+  Descent descent = descent_of(optimizer, prescription, *change.member, change.gradient);
+  change.gradient = std::move(descent.direction);
+  std::move(std::begin(descent.buffers), std::end(descent.buffers), change.out + 1);
+  if (change.gradient) enlist(optimizer, change, descent.prescription);
+}
+
+void Step::enlist(const Optimizer& optimizer, Change& change, const Prescription& prescription) {
+  Device& device = change.gradient.device();
   const Array& like = change.gradient;
   UpdateItem item{{}, {}, like.data(), like.elements(), 0, prescription.flags, prescription.scalars};
   for (int tensor = 0; tensor < kUpdateTensors; ++tensor) {
@@ -85,6 +97,7 @@ void Step::commit() {
       if (change.out[tensor]) tensor_of(*change.member, tensor) = std::move(change.out[tensor]);
     }
   }
+  for (auto& [member, after] : counts_) member->progress = after;
 }
 
 }  // namespace tapelaws::optim

@@ -24,7 +24,13 @@ void prefetch_ahead(const std::vector<std::shared_ptr<Member>>& members, size_t 
 class Step {
  public:
   explicit Step(size_t most_members) { changes_.reserve(most_members); }
-  void add(const Optimizer& optimizer, std::shared_ptr<Member> member, const Array& gradient, double lr);
+  // `before` is the member's own progress, or that which all of an optimizer's members share.
+  void add(const Optimizer& optimizer, std::shared_ptr<Member> member, Progress before, const Array& gradient,
+           double lr);
+  // For a member that counts this step, whether it has a gradient or not.
+  void count(std::shared_ptr<Member> member, Progress after) {
+    counts_.emplace_back(std::move(member), after);
+  }
   // One kernel runs for each device, dtype and kind of kernel that occurs.
   void commit();
 
@@ -45,11 +51,13 @@ class Step {
     Array in[kUpdateTensors] = {}, out[kUpdateTensors] = {};
   };
 
+  void enlist(const Optimizer& optimizer, Change& change, const Prescription& prescription);
   Batch& batch_for(Device& device, Dtype dtype, UpdateKernel kernel);
   const Prescription& prescription_for(const Optimizer& optimizer, Progress progress, double lr);
 
   std::vector<Batch> batches_;
   std::vector<Change> changes_;
+  std::vector<std::pair<std::shared_ptr<Member>, Progress>> counts_;
   // Neighbouring parameters nearly always share their scalars, which cost more than a small update.
   const Optimizer* last_optimizer_ = nullptr;
   Index last_steps_ = 0;

@@ -1,3 +1,4 @@
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -26,31 +27,26 @@ Optimizer optimizer_of(const std::string& name, const nb::dict& options) {
   static const std::unordered_map<std::string, Kind> kinds = {TAPELAWS_OPTIMIZERS(X)};
 #undef X
   Optimizer optimizer{kinds.at(name)};
-#define READ(option) \
-  if (options.contains(#option)) optimizer.option = nb::cast<decltype(optimizer.option)>(options[#option])
-  READ(weight_decay);
-  READ(momentum);
-  READ(dampening);
-  READ(eps);
-  READ(alpha);
-  READ(lr_decay);
-  READ(initial_accumulator_value);
-  READ(momentum_decay);
-  READ(maximize);
-  READ(decoupled_weight_decay);
-  READ(nesterov);
-  READ(dampen_first);
-  READ(amsgrad);
-  READ(bias_correction);
-  READ(maximum_of_corrected);
-  READ(eps_after_correction);
-  READ(centered);
-  READ(eps_inside_root);
-  READ(momentum_after_lr);
-  READ(momentum_schedule);
-#undef READ
+  const auto read = [&](const char* option, auto&& into) {
+    if (options.contains(option)) into = nb::cast<std::decay_t<decltype(into)>>(options[option]);
+  };
+#define X(Type, option) read(#option, optimizer.option);
+  TAPELAWS_OPTIONS(X)
+#undef X
+  read("bias_correction", optimizer.bias_correction);
+  read("ns_coefficients", optimizer.ns_coefficients);
   if (options.contains("betas"))
     std::tie(optimizer.beta1, optimizer.beta2) = nb::cast<std::pair<double, double>>(options["betas"]);
+  if (optimizer.kind == Kind::adafactor) {
+    std::tie(optimizer.eps, optimizer.least_scale) =
+        nb::cast<std::pair<std::optional<double>, double>>(options["eps"]);
+  } else {
+    read("eps", optimizer.eps);
+  }
+  std::optional<std::string> adjustment;
+  read("adjust_lr_fn", adjustment);
+  if (adjustment == "match_rms_adamw") optimizer.adjust_lr_fn = optim::ShapeFactor::match_rms_adamw;
+  if (adjustment == "unscaled") optimizer.adjust_lr_fn = optim::ShapeFactor::unscaled;
   return optimizer;
 }
 
@@ -73,7 +69,11 @@ void add_member(Updater& self, std::shared_ptr<Parameter> parameter, size_t grou
   Member member{
       parameter, group, like_last ? self.members.back()->progress : self.optimizer.progress_after(steps), {}};
   for (size_t i = 0; i < std::min(buffers.size(), std::size(member.buffers)); ++i) {
-    if (!buffers[i].is_none()) member.buffers[i] = fitted("buffer", buffers[i], *parameter);
+    if (buffers[i].is_none()) continue;
+    // Adafactor's averages have shapes of their own, which its step checks.
+    const bool has_own_shape = self.optimizer.kind == Kind::adafactor && i > 0;
+    member.buffers[i] = has_own_shape ? to_array(buffers[i], parameter->value.device())
+                                      : fitted("buffer", buffers[i], *parameter);
   }
   self.members.push_back(std::make_shared<Member>(std::move(member)));
 }
@@ -90,19 +90,35 @@ std::pair<Index, std::vector<nb::object>> kept(const Updater& self, size_t posit
 using Work = std::tuple<const Updater*, std::vector<double>,
                         std::optional<std::vector<std::pair<size_t, DeviceArray>>>>;
 
+// With a shared step count, all have come as far as the furthest.
+std::optional<optim::Progress> shared_progress(const Updater& updater) {
+  if (!updater.optimizer.shared_step_count) return {};
+  optim::Progress furthest;
+  for (const auto& member : updater.members) {
+    if (member->progress.steps > furthest.steps) furthest = member->progress;
+  }
+  return furthest;
+}
+
 void step(const std::vector<Work>& work) {
   const IeeeMode mode;
   size_t members = 0;
   for (const Work& one : work) members += std::get<0>(one)->members.size();
   optim::Step step(members);
   for (const auto& [updater, rates, given] : work) {
+    const std::optional<optim::Progress> shared = shared_progress(*updater);
+    if (shared) {
+      const optim::Progress after = updater->optimizer.prescribe(*shared, 0).after;
+      for (const auto& member : updater->members) step.count(member, after);
+    }
     for (size_t i = 0; i < (given ? given->size() : updater->members.size()); ++i) {
       const size_t position = given ? (*given)[i].first : i;
       optim::prefetch_ahead(updater->members, position);
       std::shared_ptr<Member> member = updater->members.at(position);
       const double lr = rates.at(member->group);
       const Array gradient = given ? (*given)[i].second.array : member->parameter->grad;
-      if (gradient) step.add(updater->optimizer, std::move(member), gradient, lr);
+      const optim::Progress before = shared.value_or(member->progress);
+      if (gradient) step.add(updater->optimizer, std::move(member), before, gradient, lr);
     }
   }
   step.commit();

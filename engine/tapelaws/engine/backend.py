@@ -11,8 +11,8 @@ from tapelaws.engine.optim.classes import LeafOptimizer
 from tapelaws.model import shapes
 from tapelaws.model.cases import Backward, Node, Sweep, TapeCase, TapeResult
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult
-from tapelaws.model.optimizers import OPTIMIZERS
-from tapelaws.model.refusals import UnknownNode
+from tapelaws.model.optimizers import BUILT_IN, OPTIMIZERS
+from tapelaws.model.refusals import UnknownNode, Unsupported
 from tapelaws.model.search_cases import SearchCase, SearchResult
 from tapelaws.model.shard_cases import ShardCase, ShardResult
 from tapelaws.model.tensors import Array, Profile, Slot
@@ -34,6 +34,9 @@ class EngineBackend(CompleteBackend):
             clip_grad_norm=optim.clip_grad_norm,
             schedules={name: getattr(optim.schedules, name) for name in optim.schedules.__all__},
         )
+
+    def has_optimizer(self, name: str) -> bool:
+        return name in BUILT_IN
 
     def run_tape(self, case: TapeCase) -> TapeResult:
         return tapes.play(case, _Recorder(self.new_tape(case.profile)))
@@ -66,6 +69,8 @@ def _reader(*arguments: Any, start: int, **settings: Any) -> ShardReader:
 
 
 def _optimizer(rule: str, params: Any, **options: Any) -> LeafOptimizer:
+    if rule not in BUILT_IN:
+        raise Unsupported(f"the engine has no kernel for {OPTIMIZERS[rule].title}; the reference runs it")
     optimizer: LeafOptimizer = getattr(optim, OPTIMIZERS[rule].title)(params, **options)
     return optimizer
 

@@ -13,7 +13,7 @@ from tapelaws.laws.registry import add_law
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.optimizer_cases import OptimizerCase
-from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.optimizers import BUILT_IN, OPTIMIZERS
 from tapelaws.model.training_cases import TrainingCase
 from tapelaws.reference.backend import ReferenceBackend
 from tapelaws.strategies import runs
@@ -46,8 +46,14 @@ for _name in ("jvp", "hvp"):
     _compare(
         f"derivatives.{_name}_bits", along_tangents(_name), 100, f"The `{_name}` of a tape, on any numbers."
     )
-for _record in OPTIMIZERS.values():
-    _compare(f"rule.{_record.name}", runs.runs(_record.name), 100, _record.statement)
+for _name in BUILT_IN:
+    _compare(f"rule.{_name}", runs.runs(_name), 100, OPTIMIZERS[_name].statement)
+_compare(
+    "rule.matrix_edges",
+    runs.matrices_at_edges(),
+    24,
+    "A step that takes in a whole matrix, however it is split.",
+)
 _compare("rule.edges", runs.at_edges(), 60, "A step, however it is split, and beside empty parameters.")
 _compare("routing.any_calls", runs.routed_runs(), 60, "A tree of optimizers, under any calls.")
 _compare("schedule.bits", runs.schedules(), 100, "A schedule, whatever the platform's maths library.")

@@ -31,9 +31,9 @@ def stored_rates(state: OptimizerState) -> list[float]:
     return [rate for leaf in leaves(state) for rate in [group.lr for group in leaf.groups] or [leaf.lr]]
 
 
-@law("optimizer.no_gradient", given=runs.steps(), examples=60)
+@law("optimizer.no_gradient", given=runs.with_own_counts(), examples=60)
 def no_gradient_no_change(backend: Backend, case: OptimizerCase) -> None:
-    """A parameter without a gradient is left wholly alone: its value, its buffers and its step count."""
+    """A parameter without a gradient is left wholly alone: its value, its buffers and its own step count."""
     result = backend.run(case)
     for call, grads in steps_of(case):
         idle = tuple(f"parameter {k}" for k, grad in enumerate(grads) if grad is None)
@@ -41,10 +41,10 @@ def no_gradient_no_change(backend: Backend, case: OptimizerCase) -> None:
         expect_after(result, call, {what: was for what, was in before.items() if what.endswith(idle)})
 
 
-@law("optimizer.independent", given=runs.steps(), examples=60)
+@law("optimizer.independent", given=runs.with_own_counts(), examples=60)
 def parameters_are_independent(backend: Backend, case: OptimizerCase) -> None:
     """Each parameter ends where it would alone, at its group's learning rate, taking only the steps in which
-    it has a gradient. So each has a step count of its own."""
+    it has a gradient. So each has a step count of its own, unless `shared_step_count` is on."""
     spec, result = the_optimizer(case), backend.run(case)
     for k, param in enumerate(case.params):
         ungrouped = replace(spec, groups=None, options={**spec.options, "lr": rate_of(spec, k)})
@@ -52,6 +52,17 @@ def parameters_are_independent(backend: Backend, case: OptimizerCase) -> None:
         alone = with_calls(case, [runs.LOOK, *steps], spec=ungrouped, params=(param,))
         [value] = backend.run(alone).params[-1]
         expect_after(result, -1, {f"parameter {k}": value})
+
+
+@law("optimizer.shared_count", given=runs.with_a_shared_count(), examples=40)
+def a_shared_count_is_everyones(backend: Backend, case: OptimizerCase) -> None:
+    """With `shared_step_count`, every parameter counts every step. One without a gradient keeps its value and
+    its buffers."""
+    result = backend.run(case)
+    for call, grads in steps_of(case):
+        idle = tuple(f"parameter {k}" for k, grad in enumerate(grads) if grad is None)
+        kept = {what: was for what, was in readings(result, call - 1).items() if what.endswith(idle)}
+        expect_after(result, call, kept | numbered("step count of parameter", [call] * len(grads)))
 
 
 @law("optimizer.no_parameters", given=runs.steps(Call("reload"), routed=True, most=0), examples=30)

@@ -29,11 +29,9 @@ def textbook(backend: Backend, case: OptimizerCase) -> None:
     """In float64, each optimizer in each dialect stays within 1e-9 of its published formula in 100-bit
     arithmetic."""
     [start], params = case.params, backend.run(case).params
-    for element in range(start.size):
-        gradients = [float(grads[0].flat[element]) for _, grads in steps_of(case)]
-        path = trajectory(the_optimizer(case), float(start.flat[element]), gradients)
-        for call, (right, [value]) in enumerate(zip(path, params, strict=True)):
-            got = float(value.flat[element])
+    path = trajectory(the_optimizer(case), start, [grad for _, [grad] in steps_of(case)])
+    for call, (rights, [value]) in enumerate(zip(path, params, strict=True)):
+        for element, (got, right) in enumerate(zip(value.flat, np.ravel(rights), strict=True)):
             is_near = abs(got - right) <= 1e-9 * max(1, abs(right))
             expect(is_near, f"after call {call}, element {element} is {got}, not {right}")
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from mpmath import cospi, mpf, workprec
 
 from tapelaws.model.optimizer_cases import Rate, RuleSpec, Schedule
-from tapelaws.model.optimizers import OPTIMIZERS, full_options
+from tapelaws.model.optimizers import OPTIMIZERS, default_lr, full_options
+from tapelaws.model.tensors import Array
 
 
 def options_of(spec: RuleSpec) -> SimpleNamespace:
@@ -19,23 +21,35 @@ def options_of(spec: RuleSpec) -> SimpleNamespace:
 def rate_of(spec: RuleSpec, k: int) -> Rate:
     """The learning rate that parameter k starts with."""
     rates = [group.lr for group in spec.groups or () for _ in range(group.size)]
-    return rates[k] if rates else spec.options.get("lr", OPTIMIZERS[spec.rule].lr)
+    return rates[k] if rates else spec.options.get("lr", default_lr(OPTIMIZERS[spec.rule], spec.dialect))
 
 
-def trajectory(spec: RuleSpec, start: float, gradients: Sequence[float]) -> list[float]:
-    """One element's value after each step, worked out in 100 bits."""
+def trajectory(spec: RuleSpec, start: Array, gradients: Sequence[Array]) -> Array:
+    """A parameter's value after each step, worked out in 100 bits."""
     with workprec(100):
-        options = {name: mpf(x) if isinstance(x, float) else x for name, x in vars(options_of(spec)).items()}
-        o, s = SimpleNamespace(**options), SimpleNamespace(m=0, v=0, top=0, velocity=0, product=1)
-        p, lr, path = mpf(start), mpf(spec.options["lr"]), []
-        for t, g in enumerate(map(mpf, gradients), 1):
-            g = -g if o.maximize else g
-            if o.decoupled_weight_decay:
-                p -= lr * o.weight_decay * p
-            else:
-                g += o.weight_decay * p
-            p -= lr * OPTIMIZERS[spec.rule].as_published(g, t, s, o)
-            path.append(float(p))
+        p, *grads = (np.asarray(np.frompyfunc(mpf, 1, 1)(x)) for x in (start, *gradients))
+        if not OPTIMIZERS[spec.rule].is_elementwise:
+            return np.array(_path(spec, p, grads), float)
+        paths = [_path(spec, p[element], [g[element] for g in grads]) for element in np.ndindex(p.shape)]
+        return np.array(paths, float).T.reshape(len(grads), *p.shape)
+
+
+def _path(spec: RuleSpec, p: Any, gradients: Sequence[Any]) -> list[Any]:
+    def precise(x: Any) -> Any:
+        return tuple(map(precise, x)) if isinstance(x, tuple) else mpf(x) if isinstance(x, float) else x
+
+    record, lr, path = OPTIMIZERS[spec.rule], mpf(spec.options["lr"]), []
+    o = SimpleNamespace(**{name: precise(x) for name, x in vars(options_of(spec)).items()})
+    s = SimpleNamespace(m=0, v=0, top=0, velocity=0, product=1, lr=lr)
+    for t, g in enumerate(gradients, 1):
+        g = -g if o.maximize else g
+        g, s.p = g if o.decoupled_weight_decay else g + p * o.weight_decay, p
+        if record.decays_itself:
+            p = p - record.as_published(g, t, s, o)
+        else:
+            decay = o.weight_decay * (1 if o.decay_without_lr else lr) if o.decoupled_weight_decay else 0
+            p = p - p * decay - record.as_published(g, t, s, o) * lr
+        path.append(p)
     return path
 
 

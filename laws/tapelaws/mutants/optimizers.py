@@ -35,6 +35,14 @@ class SharedStepCount(Optimizer):
         return super().update_one(parameter, grad, replace(member, steps=self.step_count - 1))
 
 
+@mutant("count_never_shared", caught_by="optimizer.shared_count")
+class CountNeverShared(Optimizer):
+    """`shared_step_count` is ignored."""
+
+    def share_the_count(self, grads: Grads) -> None:
+        pass
+
+
 @mutant("no_parameters_refused", caught_by="optimizer.no_parameters")
 class NoParametersRefused(Optimizer):
     """An optimizer without parameters refuses to step."""

@@ -10,6 +10,7 @@ from tapelaws.model.optimizers.parts import decayed
 from tapelaws.model.optimizers.record import Buffers, Options
 from tapelaws.model.tensors import Array
 from tapelaws.mutants.registry import mutant
+from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.fma import fma
 from tapelaws.reference.optimizers import Grads, Optimizer, Parameters
 
@@ -58,6 +59,21 @@ wrong_step("adagrad", "decay_outside_the_sum", "It is decoupled.", lambda s: {"d
 wrong_step("radam", "rectified_a_step_late", "Step 6 counts as step 5.", lambda s: {"t": s.t - (s.t == 6)})
 wrong_step(
     "nadam", "momentum_not_scheduled", "No dialect has the schedule.", lambda s: {"momentum_schedule": False}
+)
+wrong_step("adadelta", "rho_reversed", "rho is taken for 1 - rho.", lambda s: {"rho": 1 - s.rho})
+wrong_step("adamax", "maximum_never_fades", "The second beta is 1.", lambda s: {"betas": (s.betas[0], 1.0)})
+wrong_step("lion", "betas_swapped", "Each beta does the other's work.", lambda s: {"betas": s.betas[::-1]})
+wrong_step("adafactor", "update_never_clipped", "d is ignored.", lambda s: {"d": math.inf})
+wrong_step(
+    "muon",
+    "fan_in_for_fan_out",
+    "The shape's factor is that of the transpose.",
+    lambda s: {"inputs_first": not s.inputs_first},
+)
+mutant("squares_summed_in_order", caught_by="rule.matrix_edges", fault="A step's sums are `strict`.")(
+    with_changes(
+        lambda s: {"sum": lambda x, axes: np.expand_dims(Arithmetic("strict").sum(x, axes), tuple(axes))}
+    )
 )
 mutant("maximize_flips_the_decay", caught_by="rule.textbook", fault="The decay joins g before g is negated.")(
     with_changes(

@@ -1,9 +1,11 @@
 """Draws the parts of an optimizer case: options, groups, trees, schedules and calls."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model.optimizer_cases import (
@@ -19,7 +21,8 @@ from tapelaws.model.optimizer_cases import (
     Spec,
     leaf_specs,
 )
-from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.optimizers import BUILT_IN, OPTIMIZERS, OptimizerRecord
+from tapelaws.model.optimizers.options import PITFALLS
 from tapelaws.model.tensors import Shape, Slot
 from tapelaws.strategies.draws import Draws
 from tapelaws.strategies.numbers import DISTRIBUTIONS, MODERATE, Distribution
@@ -31,11 +34,21 @@ SETTINGS: Mapping[str, Sequence[Any]] = {
     "weight_decay": (0.5, 0.1, 0.01, 0.0),
     "betas": ((0.5, 0.75), (0.9, 0.8), (0.0, 0.0), (0.3, 0.99), (0.95, 0.9999)),
     "eps": (0.1, 1e-3, 1e-8, 0.0),
-    **{name: values for record in OPTIMIZERS.values() for name, values in record.values_to_try.items()},
 }
+SELDOM = ("maximize", *PITFALLS)
+# Under these, no true result is zero over zero, and none is lost in a difference.
+SOUND: Mapping[str, Sequence[Any]] = {"alpha": (0.5, 0.9), "rho": (0.5, 0.95), "eps": (0.1, 1e-3, 1e-8)}
 LENGTHS = (1, 0, 2, 3, 5, 7)
 STATIC_FILTERS = ("among", "min_rank")
 ANY_FILTER = (*STATIC_FILTERS, "positive")
+
+
+def values_of(record: OptimizerRecord, name: str, narrower: Mapping[str, Sequence[Any]]) -> Sequence[Any]:
+    """For an option that is no flag. General values are passed over where they are not of its kind."""
+    default, own = record.defaults[name], record.values_to_try.get(name)
+    choices = [own] if record.is_users and own else [narrower.get(name), own, SETTINGS.get(name)]
+    fitting = (one for one in choices if one and (one is own or np.shape(one[0]) == np.shape(default)))
+    return next(fitting, (default / 2 or 0.1,) if isinstance(default, float) else (default,))
 
 
 class OptimizerBuilder(Draws):
@@ -50,16 +63,22 @@ class OptimizerBuilder(Draws):
         super().__init__(draw, distributions, max_elements=40, scope=scope)
         self.shapes: list[Shape] = [self.shape((0, 1, 1, 2, 2, 3)) for _ in range(self.between(fewest, most))]
 
-    def options(self, rule: str, settings: Mapping[str, Sequence[Any]] = SETTINGS) -> dict[str, Any]:
-        options: dict[str, Any] = {}
-        for name, default in OPTIMIZERS[rule].defaults.items():
-            if isinstance(default, bool) and self.one_in(5 if name == "maximize" else 3):
+    def options(self, rule: str, narrower: Mapping[str, Sequence[Any]] | None = None) -> dict[str, Any]:
+        record, options = OPTIMIZERS[rule], dict[str, Any]()
+        for name, default in record.defaults.items():
+            if isinstance(default, bool) and self.one_in(5 if name in SELDOM else 3):
                 options[name] = not default
             elif not isinstance(default, bool) and self.one_in(2):
-                options[name] = self.pick(settings[name])
-        if options.get("nesterov"):
-            options |= {"momentum": self.pick(settings["momentum"]), "dampening": 0.0}
+                options[name] = self.pick(values_of(record, name, narrower or {}))
+        if options.get("nesterov") and "dampening" in record.defaults:
+            options |= {"momentum": self.pick(values_of(record, "momentum", {})), "dampening": 0.0}
         return options
+
+    def for_its_shapes(self, spec: RuleSpec) -> RuleSpec:
+        """An optimizer of matrices is told to take the other parameters too."""
+        if OPTIMIZERS[spec.rule].needs_matrices and any(len(shape) != 2 for shape in self.shapes):
+            return replace(spec, options={**spec.options, "any_rank": True})
+        return spec
 
     def rate(self, scheduled: bool = False) -> Rate:
         return self.schedule() if scheduled and self.one_in(2) else self.pick(RATES)
@@ -68,15 +87,15 @@ class OptimizerBuilder(Draws):
         self, rule: str = "", *, grouped: bool = False, scheduled: bool = False, size: int | None = None
     ) -> RuleSpec:
         """`grouped` and `scheduled` say that it may be so. The groups share out `size` parameters."""
-        rule = rule or self.pick(list(OPTIMIZERS))
+        rule = rule or self.pick(BUILT_IN)
         dialect = self.pick(("torch", *OPTIMIZERS[rule].dialects))
         options = {"lr": self.rate(scheduled), **self.options(rule)}
         if not (grouped and self.one_in(2)):
-            return RuleSpec(rule, options, dialect)
+            return self.for_its_shapes(RuleSpec(rule, options, dialect))
         size = len(self.shapes) if size is None else size
         cuts = [0, *sorted(self.between(0, size) for _ in range(self.between(0, 2))), size]
         groups = (GroupSpec(end - start, self.rate(scheduled)) for start, end in pairwise(cuts))
-        return RuleSpec(rule, options, dialect, tuple(groups))
+        return self.for_its_shapes(RuleSpec(rule, options, dialect, tuple(groups)))
 
     def tree(
         self, child: Callable[[], RuleSpec], tests: Sequence[str] = ANY_FILTER, depth: int = 2

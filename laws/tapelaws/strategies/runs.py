@@ -2,16 +2,17 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from hypothesis import strategies as st
 
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, RuleSpec, Schedule
-from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.optimizers import BUILT_IN, OPTIMIZERS
 from tapelaws.model.tensors import Slot
 from tapelaws.strategies.numbers import MODERATE, rough
-from tapelaws.strategies.optimizer_builder import RATES, SETTINGS, STATIC_FILTERS, OptimizerBuilder
-from tapelaws.strategies.recipes import composite, drawn_with
+from tapelaws.strategies.optimizer_builder import RATES, SOUND, STATIC_FILTERS, OptimizerBuilder
+from tapelaws.strategies.recipes import composite, drawn_with, mapped
 from tapelaws.strategies.single_ops import LONG_EDGES, TILE_EDGES, around
 
 LOOK = Call("zero_grad")
@@ -27,12 +28,13 @@ def runs(builder: OptimizerBuilder, rule: str) -> OptimizerCase:
 @drawn_with(OptimizerBuilder, [(rough,)], most=1)
 def well_conditioned_runs(builder: OptimizerBuilder) -> OptimizerCase:
     """One float64 parameter, with no zeros and no settings under which a difference cancels."""
-    builder.dtype, builder.shapes = "float64", [builder.pick(((), (2,)))]
-    rule = builder.pick(list(OPTIMIZERS))
-    options = builder.options(rule, {**SETTINGS, "alpha": (0.5, 0.9), "eps": (0.1, 1e-3, 1e-8)})
-    spec = RuleSpec(
-        rule, {"lr": builder.pick(RATES), **options}, builder.pick(("torch", *OPTIMIZERS[rule].dialects))
-    )
+    record = OPTIMIZERS[builder.pick(BUILT_IN)]
+    shapes = ((), (2,)) if record.is_elementwise else record.shapes_to_try
+    builder.dtype, builder.shapes = "float64", [builder.pick(shapes)]
+    options = {"lr": builder.pick(RATES), **builder.options(record.name, SOUND)}
+    if options.get("centered") and options.get("bias_correction"):  # Or the first variance is zero.
+        options["initial_scale"] = 1.0
+    spec = builder.for_its_shapes(RuleSpec(record.name, options, builder.pick(("torch", *record.dialects))))
     return builder.case(spec, builder.updates(1, 9, all_present=True))
 
 
@@ -58,6 +60,37 @@ def at_edges(builder: OptimizerBuilder) -> OptimizerCase:
         builder.shapes.insert(builder.between(0, len(builder.shapes)), (builder.pick(around(edges)),))
     builder.shapes.insert(builder.between(0, len(builder.shapes)), builder.pick(((0,), ())))
     return builder.case(builder.rule(grouped=True), builder.updates(2, 2))
+
+
+@drawn_with(OptimizerBuilder, [(rough,), MODERATE], fewest=0, most=0)
+def matrices_at_edges(builder: OptimizerBuilder) -> OptimizerCase:
+    """One matrix, with a side at the edge of a vector, a tile or a band."""
+    sides = [builder.pick(around((8, 32, 96))), builder.pick((2, 17, 97, 101))]
+    builder.shapes = [tuple(builder.shuffled(sides))]
+    spec = builder.rule(builder.pick([name for name in BUILT_IN if not OPTIMIZERS[name].is_elementwise]))
+    if "ns_steps" in OPTIMIZERS[spec.rule].defaults:  # The reference is slow at these sizes.
+        spec = replace(spec, options={**spec.options, "ns_steps": 1})
+    return builder.case(spec, builder.updates(1, 1, all_present=True))
+
+
+def counting(case: OptimizerCase, shared: bool) -> OptimizerCase:
+    """The same run of one optimizer, with or without one step count for all its parameters."""
+    assert isinstance(case.spec, RuleSpec)
+    if "shared_step_count" not in OPTIMIZERS[case.spec.rule].defaults:
+        return case
+    return replace(case, spec=replace(case.spec, options={**case.spec.options, "shared_step_count": shared}))
+
+
+def with_own_counts() -> st.SearchStrategy[OptimizerCase]:
+    return mapped(steps(), partial(counting, shared=False))
+
+
+@drawn_with(OptimizerBuilder, fewest=2)
+def with_a_shared_count(builder: OptimizerBuilder) -> OptimizerCase:
+    spec = builder.rule(
+        builder.pick([name for name in BUILT_IN if OPTIMIZERS[name].counts_steps is True]), grouped=True
+    )
+    return counting(builder.case(spec, [LOOK, *builder.updates(2)]), shared=True)
 
 
 @composite

@@ -20,10 +20,11 @@ from tapelaws.model.optimizer_cases import (
     RuleSpec,
     Schedule,
 )
-from tapelaws.model.optimizers import OPTIMIZERS
-from tapelaws.model.tensors import Slot
+from tapelaws.model.optimizers import OPTIMIZERS, OptimizerRecord, full_options
+from tapelaws.model.refusals import InvalidArgument
+from tapelaws.model.tensors import Shape, Slot
 from tapelaws.strategies import numbers
-from tapelaws.strategies.optimizer_builder import LENGTHS, SETTINGS, OptimizerBuilder
+from tapelaws.strategies.optimizer_builder import LENGTHS, SOUND, OptimizerBuilder
 from tapelaws.strategies.recipes import NoCase, StrategyMaker, composite
 from tapelaws.strategies.scope import Scope
 
@@ -32,33 +33,65 @@ RATES_IN_16_BITS = (0.5, 0.7, 0.25, 0.3)
 """A smaller step is lost among the roundings of its parameter."""
 LEAST_EPS_IN_FLOAT16 = 1e-4
 """A smaller one is subnormal there, or zero, and a library may rightly refuse it."""
-# Under these, no true result is zero over zero, and none is lost in a difference.
-SOUND = {
-    **SETTINGS,
+TELLING = {
+    **SOUND,
     "weight_decay": (0.5, 0.1),
     "eps": (0.1, 0.1, 1e-3, 1e-8),
-    "alpha": (0.5, 0.9),
     "betas": ((0.5, 0.75), (0.9, 0.8), (0.3, 0.99), (0.95, 0.9999)),
 }
+
+
+def _suits(record: OptimizerRecord, name: str, value: Any) -> bool:
+    """A user's option may mean anything. If it has values of its own, it gets no others."""
+    if name not in record.defaults or (record.is_users and name in record.values_to_try):
+        return False
+    return bool(np.shape(value) == np.shape(record.defaults[name]))
+
+
+def _in_float16(eps: Any) -> Any:
+    if isinstance(eps, tuple):
+        return tuple(map(_in_float16, eps))
+    return eps if eps is None else max(eps, LEAST_EPS_IN_FLOAT16)
 
 
 class SampleBuilder(OptimizerBuilder):
     def __init__(self, draw: st.DrawFn, hello: Hello, scope: Scope, rule: str) -> None:
         super().__init__(draw, [numbers.ROUGH], fewest=0, most=0, scope=scope)
         self.hello, self.name, self.rates = hello, rule, RATES_IN_16_BITS if scope.is_half else RATES
-        self.shapes = [self.pick(((3,), (), (2, 3), (17,))) for _ in range(self.between(1, 3))]
+        self.record, self.only_matrices = OPTIMIZERS[rule], False
+        self.shapes = [self.pick(self.record.shapes_to_try) for _ in range(self.between(1, 3))]
 
     def spec(self, rule: str | None = None, **wanted: Any) -> RuleSpec:
-        """Drawn options, with those `wanted` over them, less what the backend does not take."""
-        rule = rule or self.name
-        options = {"lr": self.pick(self.rates), **self.options(rule, SOUND), **wanted}
-        eps = options.get("eps", OPTIMIZERS[rule].defaults.get("eps", 1))
-        if self.dtype == "float16" and eps < LEAST_EPS_IN_FLOAT16:
-            options["eps"] = LEAST_EPS_IN_FLOAT16
-        listed = {name: value for name, value in options.items() if name in self.hello.rules[rule]}
-        if not listed.get("momentum"):
+        """Drawn options, with those `wanted` over them, less what the backend does not take.
+
+        It comes before the steps, since it may turn the shapes into matrices.
+        """
+        record = OPTIMIZERS[rule or self.name]
+        options = {"lr": self.pick(self.rates), **self.options(record.name, TELLING)}
+        options |= {
+            name: self.pick(values) for name, values in record.telling_values.items() if not self.one_in(5)
+        }
+        options |= {name: x for name, x in wanted.items() if name == "lr" or _suits(record, name, x)}
+        if self.dtype == "float16" and "eps" in record.defaults:
+            options["eps"] = _in_float16(options.get("eps", record.defaults["eps"]))
+        listed = {name: value for name, value in options.items() if name in self.hello.rules[record.name]}
+        if "dampening" in record.defaults and not listed.get("momentum"):
             listed.pop("nesterov", None)
-        return RuleSpec(rule, listed, self.hello.dialect)
+        spec = RuleSpec(record.name, listed, self.hello.dialect)
+        given = {name: x for name, x in self.hello.as_pinned(spec).options.items() if name != "lr"}
+        try:
+            self.only_matrices |= not record.takes_any_rank(full_options(record, spec.dialect, given))
+        except InvalidArgument:  # They do not go with what the backend has pinned.
+            raise NoCase from None
+        return spec
+
+    def within_limits(self, shape: Shape) -> Shape:
+        if self.only_matrices and len(shape) != 2:
+            shape = (prod(shape[:-1]), shape[-1]) if len(shape) > 2 else (1 + (prod(shape) > 3), prod(shape))
+        shape = super().within_limits(shape)
+        if self.only_matrices and len(shape) != 2:
+            raise NoCase
+        return shape
 
     def stateful_spec(self) -> RuleSpec:
         return self.spec(momentum=0.5)
@@ -103,7 +136,11 @@ def any_options(s: SampleBuilder) -> OptimizerCase:
 @sample_generator
 def large_eps(s: SampleBuilder) -> OptimizerCase:
     """Long enough for RAdam to use its eps."""
-    return s.run(s.spec(eps=s.pick((0.1, 1.0)), betas=(0.5, 0.9)), s.steps(7, 8))
+    eps = s.pick((0.1, 1.0))
+    spec = s.spec(
+        eps=(eps, 1e-3) if isinstance(s.record.defaults.get("eps"), tuple) else eps, betas=(0.5, 0.9)
+    )
+    return s.run(spec, s.steps(7, 8))
 
 
 @sample_generator
@@ -114,7 +151,7 @@ def slow_averages(s: SampleBuilder) -> OptimizerCase:
 @sample_generator
 def decayed(s: SampleBuilder) -> OptimizerCase:
     spec = s.spec(
-        weight_decay=s.pick(SOUND["weight_decay"]), momentum=0.5, decoupled_weight_decay=s.one_in(3)
+        weight_decay=s.pick(TELLING["weight_decay"]), momentum=0.5, decoupled_weight_decay=s.one_in(3)
     )
     return s.run(spec, s.steps())
 
@@ -123,9 +160,10 @@ def decayed(s: SampleBuilder) -> OptimizerCase:
 def gaps(s: SampleBuilder) -> OptimizerCase:
     """One parameter has no gradient at first, and any may lack one later."""
     s.shapes.append((2,))
+    wanted: dict[str, Any] = {"momentum": 0.5, "dampening": 0.5, "lr_decay": 0.5, "bias_correction": True}
+    spec = s.spec(**wanted, nesterov="dampening" not in s.record.defaults)
     late, [first] = s.between(0, len(s.shapes) - 1), s.steps(1, 1)
     without = Call("grads", tuple(None if k == late else grad for k, grad in enumerate(first.argument)))
-    spec = s.spec(momentum=0.5, dampening=0.5, nesterov=False, lr_decay=0.5)
     return s.run(spec, [without, *s.steps(1, 1), *s.updates(1, 3)])
 
 
@@ -138,10 +176,10 @@ def odd_sizes(s: SampleBuilder) -> OptimizerCase:
 
 
 def _steady(s: SampleBuilder, steps: int) -> OptimizerCase:
-    s.shapes = [shape := s.within_limits((33,))]
-    step = Call("grads", (numbers.rough(s.generator(), prod(shape), s.dtype).reshape(shape),))
     averages: dict[str, Any] = {"centered": True, "alpha": s.pick((0.1, 0.3)), "betas": (0.1, 0.3)}
     spec = s.spec(lr=0.25 if s.scope.is_half else 1e-3, **averages, eps=1e-8, momentum=0.0, weight_decay=0.0)
+    s.shapes = [shape := s.within_limits((33,) if s.record.is_elementwise else (3,))]
+    step = Call("grads", (numbers.rough(s.generator(), prod(shape), s.dtype).reshape(shape),))
     return s.run(spec, [step] * steps)
 
 
@@ -159,12 +197,13 @@ def briefly_steady(s: SampleBuilder) -> OptimizerCase:
 @sample_generator
 def strided(s: SampleBuilder) -> OptimizerCase:
     """At least one gradient lies transposed."""
+    spec = s.spec()
     s.shapes = [(2, 3), *map(s.within_limits, s.shapes[1:])]
     if not s.limits.allow(s.shapes[0]):
         raise NoCase
     layouts = [(s.layout(len(shape)), s.layout(len(shape))) for shape in s.shapes]
     layouts[0] = (layouts[0][0], replace(layouts[0][1], order=(1, 0)))
-    return s.run(s.spec(), s.steps(1, 2), layouts=tuple(layouts))
+    return s.run(spec, s.steps(1, 2), layouts=tuple(layouts))
 
 
 @sample_generator
@@ -192,12 +231,12 @@ def changing(s: SampleBuilder) -> OptimizerCase:
 @sample_generator
 def scaled(s: SampleBuilder) -> OptimizerCase:
     """An overflow, often on the very first step, and clean steps after it."""
-    calls = s.steps(4, 6)
+    spec, calls = s.stateful_spec(), s.steps(4, 6)
     for k in {s.pick((0, 0, 1, 2)), s.between(0, len(calls) - 2)}:
         s.overflow(calls[k])
     if s.scope.has("reload") and s.one_in(2):
         calls.insert(s.between(1, len(calls) - 1), Call("reload"))
-    return s.run(s.stateful_spec(), calls, scaler=s.exact_scaler())
+    return s.run(spec, calls, scaler=s.exact_scaler())
 
 
 @sample_generator
@@ -219,24 +258,38 @@ def scaled_with_the_rest(s: SampleBuilder) -> OptimizerCase:
 
 @sample_generator
 def zeros(s: SampleBuilder) -> OptimizerCase:
-    """Gradients that are present but zero, in some elements and in all; and then a step at a learning rate of
-    zero."""
+    """Gradients that are present but zero, in some elements from the start, and later in all; and then a step
+    at a learning rate of zero."""
     spec, calls = s.spec(weight_decay=s.pick((0.5, 0.0)), momentum=0.5, eps=0.1), s.steps(5, 5)
     for some, every in zip(calls[1].argument, calls[2].argument, strict=True):
         some.flat[::2], every[...] = 0, 0
+    for first in calls[0].argument:
+        first.flat[2::4] = 0
     if s.scope.has("set_lr"):
         calls[3:4] = [Call("set_lr", 0.0), calls[3], Call("set_lr", 0.5)]
     return s.run(spec, calls)
 
 
 @sample_generator
+def turning(s: SampleBuilder) -> OptimizerCase:
+    """A large gradient, and then its opposite: either too small to turn the momentum, or large enough."""
+    spec, [first] = (
+        s.spec(momentum=0.5, betas=(0.5, 0.75), dampening=0.0, nesterov=s.one_in(3)),
+        s.steps(1, 1),
+    )
+    factors = (16, s.pick((-2, -32)))
+    steps = [tuple(np.asarray(g * factor, s.dtype) for g in first.argument) for factor in factors]
+    return s.run(spec, [Call("grads", grads) for grads in steps])
+
+
+@sample_generator
 def many(s: SampleBuilder) -> OptimizerCase:
     """More parameters than one launch of a multi-tensor kernel takes."""
-    shape, count = s.within_limits((2,)), s.pick((130, 65))
+    spec, shape, count = s.spec(), s.within_limits((2,)), s.pick((130, 65))
     s.shapes = [shape] * count
     elements = numbers.rough(s.generator(), count * prod(shape), s.dtype).reshape(count, *shape)
     grads = tuple(map(np.array, elements))
-    return OptimizerCase(s.spec(), tuple(map(np.array, elements[::-1])), (Call("grads", grads),), s.dtype)
+    return OptimizerCase(spec, tuple(map(np.array, elements[::-1])), (Call("grads", grads),), s.dtype)
 
 
 def _falling(s: SampleBuilder, spec: RuleSpec) -> RuleSpec:
@@ -257,8 +310,9 @@ def reloaded(s: SampleBuilder) -> OptimizerCase:
 
 @sample_generator
 def restored(s: SampleBuilder) -> OptimizerCase:
+    spec = s.stateful_spec()
     returns = [call for _ in range(2) for call in (*s.steps(1, 2), Call("restore", "whole"))]
-    return s.run(s.stateful_spec(), [*s.steps(1, 2), Call("snapshot"), *returns, *s.steps(1, 1)])
+    return s.run(spec, [*s.steps(1, 2), Call("snapshot"), *returns, *s.steps(1, 1)])
 
 
 @sample_generator

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.optimizers import BUILT_IN
 from tapelaws.model.training_cases import SCHEDULES, Settings, TrainingCase
 from tapelaws.strategies.draws import Draws
 from tapelaws.strategies.recipes import drawn_with
@@ -22,7 +22,7 @@ def _case(draws: Draws) -> TrainingCase:
         clip=draws.pick((0.1, 0.1, 100, 0)),
         warmup_steps=draws.between(0, 2),
         schedule_steps=draws.between(2, 6),
-        optimizer=draws.pick(("adamw", *OPTIMIZERS)),
+        optimizer=draws.pick(("adamw", *BUILT_IN)),
         schedule=draws.pick(SCHEDULES),
     )
     length = (settings.context + 1) * draws.between(2, 7) + draws.between(0, 1)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tapelaws.model.fitting import require_fit, require_groups, require_schedules, wrong_kind
-from tapelaws.model.optimizers import OPTIMIZERS, full_options
-from tapelaws.model.optimizers.parts import decayed
+from tapelaws.model.optimizers import OPTIMIZERS, default_lr, full_options
+from tapelaws.model.optimizers.parts import stepped
 from tapelaws.model.optimizers.record import Buffers
 from tapelaws.model.ranges import learning_rate, number
 from tapelaws.model.refusals import DuplicateParameter, NotLeaf, UnknownGroup, UnknownParameter
@@ -24,13 +24,22 @@ from tapelaws.model.states import (
     settings_of,
     with_settings,
 )
-from tapelaws.model.tensors import HALF_DTYPES, Array, dtype_name, widened
+from tapelaws.model.tensors import Array, widened
+from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.learning_rates import Rate
 from tapelaws.reference.parameters import Parameter, gradients
 from tapelaws.reference.scalars import real_power
 
 Parameters: TypeAlias = Mapping[str, Parameter]
 Grads: TypeAlias = Mapping[str, Array]
+
+_FAST = Arithmetic("fast")
+FUNCTIONS = {
+    "real_power": real_power,
+    "sum": lambda x, axes: np.expand_dims(_FAST.sum(np.asarray(x), axes), tuple(axes)),
+    "matmul": _FAST.matmul,
+}
+"""What a step finds among its options."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +164,7 @@ class Optimizer(Base):
     def __init__(self, rule: str, params: Any, dialect: str, lr: Any = None, **options: Any) -> None:
         self.rule = OPTIMIZERS[rule]
         self.options = full_options(self.rule, dialect, options)
-        default = Rate.of(self.rule.lr if lr is None else lr)
+        default = Rate.of(default_lr(self.rule, dialect) if lr is None else lr)
         self.grouped = isinstance(params, list)
         groups = params if self.grouped else [{"params": params}]
         self.rates = [Rate.of(group["lr"]) if self.grouped else default for group in groups]
@@ -164,6 +173,11 @@ class Optimizer(Base):
         self.had_schedule = any(rate.schedule for rate in self.rates)
         self.parameters = {name: p for group in groups for name, p in group["params"].items()}
         self.members = {name: Member(index) for index, group in enumerate(groups) for name in group["params"]}
+        self.require_ranks()
+
+    def require_ranks(self) -> None:
+        for name, parameter in self.parameters.items():
+            self.rule.require_rank(name, parameter.value.shape, self.options)
 
     def newcomer(self) -> Member:
         return Member(group=len(self.rates) - 1)
@@ -173,30 +187,37 @@ class Optimizer(Base):
         groups = {name: self.members.get(name, self.newcomer()).group for name in parameters}
         self.members = {name: Member(groups[name]) for name in sorted(groups, key=groups.__getitem__)}
         self.parameters = {name: parameters[name] for name in self.members}
+        self.require_ranks()
 
     def update(self, grads: Grads, known: Parameters) -> None:
         self.rates = [rate.after_step() for rate in self.rates]
         self.step_count += 1
+        self.parameters = {**self.parameters, **{name: known[name] for name in grads}}
+        self.members = {name: self.members.get(name, self.newcomer()) for name in self.parameters}
+        self.require_ranks()
+        if self.options.get("shared_step_count") and self.rule.counts(self.options):
+            self.share_the_count(grads)
         for name, grad in grads.items():
-            self.parameters = {**self.parameters, name: known[name]}
-            member = self.members.get(name, self.newcomer())
-            self.members = {**self.members, name: self.update_one(known[name], grad, member)}
+            self.members = {**self.members, name: self.update_one(known[name], grad, self.members[name])}
+
+    def share_the_count(self, grads: Grads) -> None:
+        """All have come as far as the furthest, and those without a gradient count this step too."""
+        steps = max((member.steps for member in self.members.values()), default=0)
+        self.members = {
+            name: replace(member, steps=steps + (name not in grads)) for name, member in self.members.items()
+        }
 
     def update_one(self, parameter: Parameter, grad: Array, member: Member) -> Member:
-        options = self.rule.namespace({**self.options, "real_power": real_power})
-        kept = {name: widened(buffer) for name, buffer in (member.buffers or {}).items()}
         t, lr, dtype = member.steps + 1, self.rates[member.group].lr, parameter.value.dtype
-        parameter.value = np.asarray(
-            self.new_value(widened(parameter.value), widened(grad), kept, t, lr, options)
-        )
-        if dtype_name(dtype) in HALF_DTYPES:
-            parameter.value = parameter.value.astype(dtype)
-            kept = {name: np.asarray(buffer, dtype) for name, buffer in kept.items()}
-        return Member(member.group, t if self.rule.counts_steps else 0, kept)
+        options = self.rule.namespace({**self.options, **FUNCTIONS, "dtype": dtype})
+        kept = {name: widened(buffer) for name, buffer in (member.buffers or {}).items()}
+        new = self.new_value(widened(parameter.value), widened(grad), kept, t, lr, options)
+        parameter.value = np.asarray(new, dtype)
+        kept = {name: np.asarray(buffer, dtype) for name, buffer in kept.items()}
+        return Member(member.group, t if self.rule.counts(self.options) else 0, kept)
 
     def new_value(self, p: Array, g: Array, kept: Buffers, t: int, lr: float, o: SimpleNamespace) -> Array:
-        p, g = decayed(p, g, lr, o)
-        return self.rule.step(p, g, kept, t, lr, o)
+        return stepped(self.rule, p, g, kept, t, lr, o)
 
     def snapshot(self) -> LeafState:
         extra = [buffer for option, buffer in self.rule.extra.items() if self.options[option]]

@@ -1,14 +1,25 @@
 """Backends by name, and ways to make one."""
 
-from tapelaws.backends.foreign import InProcess
+from tapelaws.backends.foreign import Foreign, InProcess
 from tapelaws.backends.importing import users_own
+from tapelaws.backends.optimizer_tables import from_optimizers
 from tapelaws.backends.tables import from_ops
 from tapelaws.model.backend import Backend
 
-__all__ = ["from_ops", "load"]
+__all__ = ["from_ops", "from_optimizers", "load"]
 
 BUILT_IN = ("cpu", "cuda", "cuda-emulated", "reference")
-FRAMEWORKS = ("torch", "torch-foreach", "torch-fused", "jax", "jax-jit", "mlx", "autograd", "tinygrad")
+FRAMEWORKS = (
+    "torch",
+    "torch-foreach",
+    "torch-fused",
+    "jax",
+    "jax-jit",
+    "mlx",
+    "autograd",
+    "tinygrad",
+    "keras",
+)
 
 
 def is_ours(name: str) -> bool:
@@ -37,4 +48,5 @@ def load(name: str) -> Backend:
         from tapelaws.backends.frameworks import framework_backend
 
         return framework_backend(framework, device or None)
-    return InProcess(users_own(name, [*BUILT_IN, *FRAMEWORKS]))
+    own = users_own(name, [*BUILT_IN, *FRAMEWORKS])
+    return own if isinstance(own, Foreign) else InProcess(own)

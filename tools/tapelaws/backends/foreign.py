@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +16,8 @@ from tapelaws.formats.answer_json import decode_answer, decode_hello
 from tapelaws.formats.case_json import encode_case
 from tapelaws.formats.declared_limits import Limits
 from tapelaws.model.backend import FEATURES, Backend, Case, Hello, Result
-from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS
+from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS, full_options
+from tapelaws.model.ranges import learning_rate
 from tapelaws.model.refusals import (
     BackendFault,
     InvalidArgument,
@@ -24,6 +25,7 @@ from tapelaws.model.refusals import (
     Refusal,
     Unavailable,
     Unsupported,
+    located,
     no_such,
     our_own_code,
     where_raised,
@@ -147,8 +149,15 @@ def _checked(hello: Hello) -> Hello:
         "layout": (hello.layouts, LAYOUTS),
     }
     if complaints := _unknown(exact):
-        hint = " (an op of your own needs --load)" * bool(set(hello.ops) - set(OPS))
-        raise InvalidArgument(complaints[0] + hint)
+        own = "op" if set(hello.ops) - set(OPS) else "optimizer" if set(hello.rules) - set(OPTIMIZERS) else ""
+        raise InvalidArgument(complaints[0] + f" (an {own} of your own needs --load)" * bool(own))
+    for rule in hello.pinned.keys() - hello.rules.keys():
+        raise InvalidArgument(f"it pins options of {rule}, which is not among its rules")
+    for rule in hello.rules:
+        pins = dict(hello.pinned.get(rule, {}))
+        with located(f"pinned.{rule}") if pins else nullcontext():
+            learning_rate(pins.pop("lr", 0))
+            full_options(OPTIMIZERS[rule], hello.dialect, pins)
     return hello
 
 

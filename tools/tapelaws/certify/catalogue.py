@@ -96,17 +96,16 @@ _BEYOND_ONE_OP = [
     _of_tapes("tape.graphs", "Random tapes of all the backend's ops.", families.of_graphs),
     replace(_ORDER, judges=_judges(tape_levels, LEVELS)),
     _of_tapes("tape.depth", "A chain of 5,000 additions.", families.of_depth),
-    *map(_of_optimizer, OPTIMIZERS),
-    *map(_of_feature, _LAWS_OF_FEATURES),
-    *map(_of_layout, LAYOUTS),
 ]
 
 
 def _by_id() -> dict[str, GradedLaw]:
-    """Made when it is asked for, since a user's file may have added ops and laws."""
+    """Made when it is asked for, since a user's file may have added ops, optimizers and laws."""
     names = [op.name for op in computed()]
     derivatives = (_of_derivative(feature, name) for feature in _DERIVATIVES for name in names)
-    ours = {law.id: law for law in (*map(_of_op, names), *derivatives, *_BEYOND_ONE_OP)}
+    of_tapes = (*map(_of_op, names), *derivatives, *_BEYOND_ONE_OP)
+    of_runs = (*map(_of_optimizer, OPTIMIZERS), *map(_of_feature, _LAWS_OF_FEATURES))
+    ours = {law.id: law for law in (*of_tapes, *of_runs, *map(_of_layout, LAYOUTS))}
     own = {law.id: graded(law, "correct") for law in REGISTRY.values() if not law.is_built_in}
     for name in own.keys() & ours.keys():
         raise InvalidArgument(f"certify already has a law {name!r}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from tapelaws.backends.foreign import unknown_names
 from tapelaws.backends.opening import Address
 from tapelaws.certify.catalogue import AREAS, area_of, chosen
+from tapelaws.certify.declarations import Advice
 from tapelaws.certify.failures import Reported, reported
 from tapelaws.certify.waivers import Waiver, whole_laws
 from tapelaws.checking.examining import Plan
@@ -75,7 +76,10 @@ class Certificate:
     def conclude(self) -> None:
         """Groups the findings of all laws by fault, and saves a case of each."""
         findings = grouped(finding for outcome in self.outcomes for finding in outcome.findings)
-        self.faults = [reported(finding, self.subject, self.address, self.folder) for finding in findings]
+        advice = Advice.on(findings, self.subject, self.address)
+        self.faults = [
+            reported(finding, self.subject, self.address, self.folder, advice) for finding in findings
+        ]
 
     def faults_of(self, law: str, level: str | None = None) -> list[Reported]:
         """Those that are blamed on the law."""

@@ -1,23 +1,20 @@
-"""What a certificate adds to the text of a failure: what it needs, a dialect that fits, and a script."""
+"""What a certificate adds to the text of a failure: what it needs, options that fit, and a script."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tapelaws.backends.foreign import Foreign
 from tapelaws.backends.opening import Address
-from tapelaws.certify.step_levels import other_fits
+from tapelaws.certify.declarations import Advice
 from tapelaws.checking.failures import describe, saved
 from tapelaws.checking.findings import Finding
 from tapelaws.checking.subject import Subject
 from tapelaws.checking.traits import in_brief
-from tapelaws.laws.expect import Mismatch, Place, Violation
+from tapelaws.laws.expect import Mismatch, Place
 from tapelaws.laws.twins import passes
 from tapelaws.model.backend import Case
 from tapelaws.model.cases import TapeCase
-from tapelaws.model.optimizer_cases import OptimizerCase
-from tapelaws.model.refusals import BackendFault, InvalidCase, Unsupported
 
 MOST_CAUSES_SHOWN = 4
 
@@ -36,20 +33,11 @@ class Reported:
         return error.place.index if error.place.call is None else error.place.call
 
 
-def reported(finding: Finding, subject: Subject, address: Address, folder: Path) -> Reported:
+def reported(finding: Finding, subject: Subject, address: Address, folder: Path, advice: Advice) -> Reported:
     """It saves the case too."""
     script = _script(subject, finding)
-    endings = [*_dialects(subject, finding), *_extent(finding), *saved(finding, folder, address, script)]
+    endings = [*advice.lines(finding), *_extent(finding), *saved(finding, folder, address, script)]
     return Reported(finding, describe(finding, subject.hello().name, *endings), script)
-
-
-def _dialects(subject: Subject, finding: Finding) -> Iterator[str]:
-    cases = [one.case for one in (finding.shrunk, finding.found) if isinstance(one.case, OptimizerCase)]
-    if cases and isinstance(error := finding.shrunk.error, Mismatch) and error.bound is not None:
-        with suppress(BackendFault, InvalidCase, Unsupported, Violation):
-            if fits := other_fits(subject, cases):
-                dialect = subject.hello().dialect
-                yield f"looks like: it fails the dialect {dialect}, but fits {' or '.join(fits)}"
 
 
 def _extent(finding: Finding) -> Iterator[str]:

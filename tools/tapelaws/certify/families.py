@@ -201,6 +201,7 @@ OF_EACH_OPTIMIZER: Sequence[StepFamily] = [
     StepFamily("decay", 8, step_samples.decayed),
     StepFamily("absent gradients", 4, step_samples.gaps),
     StepFamily("zeros", 3, step_samples.zeros),
+    StepFamily("turning", 6, step_samples.turning),
     StepFamily("many parameters", 1, step_samples.many),
     StepFamily("odd sizes", 8, step_samples.odd_sizes),
     StepFamily("steady gradient", 3, step_samples.steady, milder=step_samples.briefly_steady),

@@ -2,15 +2,17 @@
 
 from copy import copy
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from tapelaws.laws.textbook import options_of, rate_at, rate_of
 from tapelaws.model.balls import ULPS, Ball, Precision
 from tapelaws.model.error_models import ErrorModel
-from tapelaws.model.optimizer_cases import Call, OptimizerCase, Rate, RuleSpec, Schedule, Spec
+from tapelaws.model.optimizer_cases import Call, OptimizerCase, Rate, RuleSpec, Schedule, Spec, leaf_specs
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.optimizers.bounded_step import BoundedStep
+from tapelaws.model.optimizers.derived_bound import after_step
 from tapelaws.model.refusals import Unsupported
 from tapelaws.model.tensors import Slot, widened_dtype
 from tapelaws.reference.parameters import Scaler
@@ -26,8 +28,10 @@ class Member:
     position: int = 0
     """In its schedule: all the steps of its optimizer."""
     steps: int = 0
-    """Those in which it had a gradient, since the last reset."""
-    kept: dict[str, Ball] = field(default_factory=dict)
+    """The number of its last step, since the last reset."""
+    missed: int = 0
+    """The steps that a shared count has counted since."""
+    kept: dict[str, Any] = field(default_factory=dict)
 
 
 def spec_of(spec: Spec, k: int) -> RuleSpec:
@@ -46,6 +50,7 @@ class _Run:
         self.of_scalars = self.precision.in_dtype(widened_dtype(case.dtype))
         self.params = [self.precision.given(p) for p in case.params]
         specs = [spec_of(case.spec, k) for k in range(len(case.params))]
+        self._options = {id(spec): options_of(spec) for spec in leaf_specs(case.spec)}
         self.members = self.saved = [Member(spec, rate_of(spec, k)) for k, spec in enumerate(specs)]
         self.scaler = Scaler(**{"min_scale": 0, **case.scaler}) if case.scaler else None  # type: ignore[arg-type]
 
@@ -58,7 +63,7 @@ class _Run:
             case "scale_lr":
                 self.members = [replace(one, factor=one.factor * call.argument) for one in self.members]
             case "reset":
-                self.members = [replace(one, steps=0, kept={}) for one in self.members]
+                self.members = [replace(one, steps=0, missed=0, kept={}) for one in self.members]
             case "snapshot":
                 self.saved = self.members
             case "restore":
@@ -78,10 +83,14 @@ class _Run:
     def _step(self, grads: list[Ball | None]) -> None:
         self.params, members = copy(self.params), []
         for k, (one, grad) in enumerate(zip(self.members, grads, strict=True)):
+            options = self._options[id(one.spec)]
             if grad is not None:
-                one = replace(one, steps=one.steps + 1, kept=copy(one.kept))
-                step = BoundedStep(grad, one.kept, one.steps, self._rate(one), options_of(one.spec))
-                self.params[k] = step.taken(self.params[k], OPTIMIZERS[one.spec.rule].on_balls)
+                t, kept = one.steps + one.missed + 1, copy(one.kept)
+                step = BoundedStep(grad, kept, t, self._rate(one), options, one.missed)
+                self.params[k] = after_step(OPTIMIZERS[one.spec.rule], self.params[k], step)
+                one = replace(one, steps=t, missed=0, kept=kept)
+            elif options.shared_step_count:
+                one = replace(one, missed=one.missed + 1)
             members.append(replace(one, position=one.position + 1))
         self.members = members
 

@@ -11,11 +11,17 @@ from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.laws.expect import Mismatch, Place, Violation, expect, expect_none
 from tapelaws.laws.readings import left_alone, without_reloads
+from tapelaws.laws.textbook import options_of
 from tapelaws.model.balls import Ball
-from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RoutedSpec
-from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS, full_options
-from tapelaws.model.refusals import Refusal
+from tapelaws.model.error_models import ErrorModel
+from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RoutedSpec, leaf_specs
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import HALF_DTYPES
+
+COARSE = (
+    "five iterations in so few bits may be far off: list the option ns_steps, "
+    'or pin bfloat16_iteration to "never" if it has none'
+)
 
 
 def owed(case: OptimizerCase, result: OptimizerResult) -> list[Reading]:
@@ -38,13 +44,22 @@ def _readings(case: OptimizerCase, result: OptimizerResult, faults: list[Violati
     ]
 
 
-def _in_bounds(subject: Subject, case: OptimizerCase, result: OptimizerResult) -> Verdict:
-    (balls, scales), faults, outside = enclosures(case, subject.model), list[Violation](), list[Violation]()
+def _is_coarse(case: OptimizerCase, model: ErrorModel) -> bool:
+    specs, arithmetic = leaf_specs(case.spec), model.arithmetic.name
+    return any(OPTIMIZERS[spec.rule].is_coarse(options_of(spec), arithmetic) for spec in specs)
+
+
+def in_bounds(model: ErrorModel, case: OptimizerCase, result: OptimizerResult) -> Verdict:
+    (balls, scales), faults, outside = enclosures(case, model), list[Violation](), list[Violation]()
     readings = _readings(case, result, faults)
     pairs = [(one, balls[one.call or 0][one.index]) for one in readings]
     verdict = within(pairs, outside, share=telling_share([case.dtype]))
-    if case.dtype in HALF_DTYPES and (told := list(_moves_told(case, pairs))):
-        verdict = replace(verdict, conclusive=2 * sum(told) >= len(told))
+    is_coarse = _is_coarse(case, model)
+    if (is_coarse or case.dtype in HALF_DTYPES) and (told := list(_moves_told(case, pairs))):
+        conclusive = 2 * sum(told) >= len(told)
+        verdict = replace(
+            verdict, conclusive=conclusive, doubt=COARSE if is_coarse and not conclusive else verdict.doubt
+        )
     # The first wrong step corrupts the later ones.
     mismatches = [one for one in outside if isinstance(one, Mismatch)]
     faults += (one for one in mismatches if one.place.call == mismatches[0].place.call)
@@ -65,7 +80,7 @@ def _moves_told(case: OptimizerCase, pairs: list[tuple[Reading, Ball]]) -> Itera
 
 
 def correct(subject: Subject, case: OptimizerCase) -> Verdict:
-    verdict = _in_bounds(subject, case, subject.answer(case))
+    verdict = in_bounds(subject.model, subject.hello().as_meant(case), subject.answer(case))
     try:
         _expect_same_as_twins(subject, case)
     except Mismatch:
@@ -103,28 +118,5 @@ def repeatable(subject: Subject, case: OptimizerCase) -> Verdict:
 
 
 def bitwise(subject: Subject, case: OptimizerCase) -> Verdict:
-    return alike(owed(case, subject.answer(case)), owed(case, REFERENCE.run(case)), "the reference")
-
-
-def other_fits(subject: Subject, cases: list[OptimizerCase]) -> list[str]:
-    """The other dialects, or else the changes of one flag, under which the backend's answers to all `cases`
-    are right."""
-    specs = [case.spec for case in cases if not isinstance(case.spec, RoutedSpec)]
-    if len(specs) < len(cases):
-        return []
-    results, rule = [subject.run(case) for case in cases], OPTIMIZERS[specs[0].rule]
-
-    def fits(dialect: str, **changes: bool) -> bool:
-        try:
-            for case, spec, result in zip(cases, specs, results, strict=True):
-                changed = replace(spec, dialect=dialect, options={**spec.options, **changes})
-                _in_bounds(subject, replace(case, spec=changed), result)
-        except (Violation, Refusal):
-            return False
-        return True
-
-    usual = specs[0].dialect
-    if dialects := [dialect for dialect in DIALECTS if dialect != usual and fits(dialect)]:
-        return [f"the dialect {dialect}" for dialect in dialects]
-    flags = [name for name, value in full_options(rule, usual, {}).items() if isinstance(value, bool)]
-    return [f"{name}={wanted}" for name in flags for wanted in (True, False) if fits(usual, **{name: wanted})]
+    got, right = subject.answer(case), REFERENCE.run(subject.hello().as_meant(case))
+    return alike(owed(case, got), owed(case, right), "the reference")

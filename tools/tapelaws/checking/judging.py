@@ -14,7 +14,9 @@ from tapelaws.checking.kinds import sites_of, size_of
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.checking.traits import Sites
 from tapelaws.laws.expect import Mismatch, Violation, Violations
-from tapelaws.model.backend import Case
+from tapelaws.model.backend import Case, Hello
+from tapelaws.model.optimizer_cases import OptimizerCase
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import (
     BackendFault,
     InternalError,
@@ -138,14 +140,20 @@ def judged_afresh(
     return outcome
 
 
-def why_unjudgeable(law: GradedLaw, level: str, case: Case) -> str | None:
+_ANY_BACKEND = Hello(
+    "", pinned={name: {"any_rank": True} for name, one in OPTIMIZERS.items() if one.needs_matrices}
+)
+
+
+def why_unjudgeable(law: GradedLaw, level: str, case: Case, hello: Hello = _ANY_BACKEND) -> str | None:
     """A case that the law trips over, or that even the reference fails, would pass for a backend's fault."""
     if law.kind and not isinstance(case, law.kind):
         return f"it is no case of {law.id}"
     if law.kind and isinstance(case, ShardCase) and isinstance(case.source, str):
         return f"it is no case of {law.id}, which needs the tokens themselves and not their path"
     try:
-        outcome = judged(law, level, Subject(REFERENCE), case)
+        meant = hello.as_meant(case) if law.kind and isinstance(case, OptimizerCase) else case
+        outcome = judged(law, level, Subject(REFERENCE), meant)
     except InternalError as error:
         return f"it is no case of {law.id}: the law cannot judge it: {error.__cause__}"
     if isinstance(outcome, Verdict):

@@ -38,7 +38,9 @@ def run_law(
 ) -> Outcome:
     started, run = time.perf_counter(), Run(law, subject, plan)
     for case in plan.corpus.get(law.id, ()):
-        is_fit = not why_unjudgeable(law, law.lowest, case) and (not law.kind or subject.admits(case))
+        is_fit = not why_unjudgeable(law, law.lowest, case, subject.hello()) and (
+            not law.kind or subject.admits(case)
+        )
         if is_fit and not run.outcome.was_cut_short:
             run.examine(case)
     _Families(run, on_draw).draw_all()

@@ -149,7 +149,7 @@ class Shrinker:
             case = with_fitting_directions(with_own_dtypes(case))
         if self._law.kind and isinstance(case, TapeCase):
             case = with_cotangents_as_factors(case, self._subject.scope)
-        is_fit = not why_unjudgeable(self._law, self._level, case)
+        is_fit = not why_unjudgeable(self._law, self._level, case, self._subject.hello())
         return case if is_fit and (not self._law.kind or self._subject.admits(case)) else None
 
     def _like(self, failure: Failure, other: Failure | None, loosely: bool = False) -> Failure | None:

@@ -148,4 +148,4 @@ def _of_options(spec: RuleSpec) -> Iterator[str]:
     usual = full_options(OPTIMIZERS[spec.rule], spec.dialect, {})
     for name, value in spec.options.items():
         if name != "lr" and value != usual[name]:
-            yield f"{name}={str(value).lower()}" if isinstance(value, bool) else name
+            yield f"{name}={str(value).lower()}" if isinstance(value, bool | str) else name

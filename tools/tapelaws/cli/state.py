@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tapelaws.cli.arguments import Parser
-from tapelaws.formats import fdlo, state_files
+from tapelaws.formats import fdlo, state_files, tlos
 from tapelaws.formats.extras import what_fdlo_lacks
 from tapelaws.model.optimizers import OPTIMIZERS
-from tapelaws.model.states import LeafState, RoutedState, ScalerState, State, title_of
+from tapelaws.model.states import LeafState, RoutedState, ScalerState, State, leaves, title_of
 from tapelaws.model.tensors import Slot
 
 
@@ -34,7 +34,8 @@ def execute(options: argparse.Namespace) -> int:
         return 0
     state = state_files.load(options.file)
     lacking = " and ".join(what_fdlo_lacks(state))
-    print(f"FDLO version {fdlo.VERSION}" + (f", with {lacking} in its extras file" if lacking else ""))
+    first = next(leaves(state)) if isinstance(state, RoutedState) else state
+    print(tlos.format_of(first) + (f", with {lacking} in its extras file" if lacking else ""))
     print("\n".join(_described(state, ())))
     return 0
 
@@ -62,7 +63,7 @@ def _described_leaf(state: LeafState, names: tuple[str, ...]) -> Iterator[str]:
             yield f"  schedule of group {index}: at step {progress.position}, scaled by {progress.factor!r}"
     for index, kept in enumerate(state.kept):
         name = f" {names[index]!r}" if index < len(names) else ""
-        parts = [f"{kept.steps} steps"] * OPTIMIZERS[state.rule].counts_steps
+        parts = [f"{kept.steps} steps"] * (OPTIMIZERS[state.rule].counts_steps is True or kept.steps > 0)
         parts += [
             f"{buffer} {_described_buffer(held)}"
             for buffer, held in zip(state.buffer_names(), kept.buffers, strict=True)

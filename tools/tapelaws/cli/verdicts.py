@@ -33,7 +33,7 @@ def judge_named(name: str, backend: Backend, is_ours: bool) -> Callable[[Case], 
 
 
 def _judgement(law: GradedLaw, level: str, subject: Subject, case: Case) -> Judgement:
-    if objection := why_unjudgeable(law, level, case):
+    if objection := why_unjudgeable(law, level, case, subject.hello()):
         raise InvalidCase(objection)
     outcome = judged_afresh(law, level, subject, case, TRIES_AT_A_SAVED_CASE if level == "repeatable" else 1)
     if isinstance(outcome, Declined):

@@ -5,17 +5,18 @@ import numpy as np
 from tapelaws.model.balls import Ball
 from tapelaws.model.optimizers.bounded_step import BoundedStep
 from tapelaws.model.optimizers.parts import root, true_root
-from tapelaws.model.optimizers.record import Buffers, Options, optimizer
+from tapelaws.model.optimizers.record import Buffers, Options, record
 from tapelaws.model.tensors import Array
 
 _IN_OPTAX = {"eps": 1e-7, "initial_accumulator_value": 0.1, "eps_inside_root": True}
 
 
-@optimizer(
+@record(
     "Adagrad",
     lr=1e-2,
-    defaults={"eps": 1e-10, "lr_decay": 0.0, "initial_accumulator_value": 0.0, "eps_inside_root": False},
-    dialects={"flodl": {}, "optax": _IN_OPTAX, "mlx": {"eps": 1e-8}},
+    defaults={"eps": 1e-10, "lr_decay": 0.0, "initial_accumulator_value": 0.0},
+    ours={"eps_inside_root": False},
+    dialects={"flodl": {}, "optax": _IN_OPTAX, "mlx": {"eps": 1e-8}, "keras": {**_IN_OPTAX, "lr": 1e-3}},
     buffers=("sum",),
     stored=("eps", "weight_decay", "lr_decay"),
     values_to_try={"lr_decay": (0.5, 0.01), "initial_accumulator_value": (1.0, 0.1, 0.0)},

@@ -1,24 +1,43 @@
+import math
 from dataclasses import replace
 from typing import Any
 
-import mpmath
 import numpy as np
 
 from tapelaws.model.balls import Ball
 from tapelaws.model.optimizers.bounded_step import BoundedStep
-from tapelaws.model.optimizers.parts import MOMENTS, denominator, moments, true_averages
-from tapelaws.model.optimizers.record import Buffers, Options, optimizer
+from tapelaws.model.optimizers.parts import (
+    EPS_ROOTS,
+    MOMENTS,
+    denominator,
+    moments,
+    true_averages,
+    true_denominator,
+)
+from tapelaws.model.optimizers.record import Buffers, Options, record
 from tapelaws.model.tensors import Array
 
-_DEFAULTS = {**MOMENTS, "amsgrad": False, "bias_correction": True, "maximum_of_corrected": False}
+_OURS = {
+    "bias_correction": True,
+    "maximum_of_corrected": False,
+    "eps_before_correction": False,
+    "eps_root": 0.0,
+}
 
 
-@optimizer(
+@record(
     "Adam",
-    defaults={**_DEFAULTS, "decoupled_weight_decay": False},
-    dialects={"flodl": {}, "optax": {"maximum_of_corrected": True}, "mlx": {"bias_correction": False}},
+    defaults={**MOMENTS, "amsgrad": False, "decoupled_weight_decay": False},
+    ours=_OURS,
+    dialects={
+        "flodl": {},
+        "optax": {"maximum_of_corrected": True},
+        "mlx": {"bias_correction": False},
+        "keras": {"eps": 1e-7, "eps_before_correction": True},
+    },
     buffers=("m", "v"),
     extra={"amsgrad": "maximum"},
+    values_to_try=EPS_ROOTS,
 )
 def adam(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:
     """Adam keeps averages m of g and v of g * g, and descends along m / (sqrt(v) + eps), with each average
@@ -31,6 +50,8 @@ def adam(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Ar
             v, c2 = v * (1 / c2), 1.0
         maximum = kept.get("maximum", np.zeros_like(v))
         v = kept["maximum"] = np.where(maximum > v, maximum, v)
+    if o.eps_before_correction:
+        return p - (m / denominator(v, 1.0, o)) * (lr / c1 * math.sqrt(c2))
     return p - (m / denominator(v, c2, o)) * (lr / c1)
 
 
@@ -41,8 +62,8 @@ def _(g: Any, t: int, s: Options, o: Options) -> Any:
     v = s.v / c2
     if o.amsgrad:
         s.top = max(s.top, v if o.maximum_of_corrected else s.v)
-        v = s.top if o.maximum_of_corrected else s.top / c2
-    return s.m / c1 / (mpmath.sqrt(v) + o.eps)
+        v, c2 = (s.top, 1) if o.maximum_of_corrected else (s.top / c2, c2)
+    return s.m / c1 / true_denominator(v, o, c2 if o.eps_before_correction else 1)
 
 
 @adam.bound
@@ -55,6 +76,8 @@ def _(s: BoundedStep) -> Ball:
             v, c2 = v / c2, s.number(1)
         held = s.held("maximum")
         v = s.keep("maximum", v.precision.ball(np.maximum(held.mid, v.mid), np.maximum(held.rad, v.rad)))
+    if s.o.eps_before_correction:
+        return m / s.denominator(v) * (s.lr / c1 * c2.root())
     return m / s.denominator(v / c2) * (s.lr / c1)
 
 
@@ -62,8 +85,13 @@ replace(
     adam,
     title="AdamW",
     statement="AdamW multiplies the parameter by 1 - lr * weight_decay, and then takes Adam's step.",
-    defaults={**_DEFAULTS, "weight_decay": 0.01},
-    dialects={**adam.dialects, "optax": {**adam.dialects["optax"], "weight_decay": 1e-4}},
+    defaults={**MOMENTS, "amsgrad": False, "weight_decay": 0.01},
+    ours=_OURS,
+    dialects={
+        **adam.dialects,
+        "optax": {**adam.dialects["optax"], "weight_decay": 1e-4},
+        "keras": {**adam.dialects["keras"], "weight_decay": 4e-3},
+    },
     always_decouples=True,
     stored=("weight_decay",),
 )

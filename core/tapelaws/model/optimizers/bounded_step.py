@@ -7,11 +7,19 @@ from types import SimpleNamespace
 import numpy as np
 
 from tapelaws.model.balls import ULPS, Ball
+from tapelaws.model.tensors import Array
 
 # A step is a product of up to five factors, which may be grouped in any way.
 REGROUPINGS = 4
 # Its scalars may meet a 16-bit tensor one by one, which takes two roundings each.
 SCALARS_APART = 4
+
+
+def as_a_blend(blend: Ball, held: Array, new: Array, share: float) -> Ball:
+    """It may also be held + (new - held) * share, with three roundings of the size of both."""
+    if storage := blend.precision.storage:
+        blend = blend.widened(storage.unit * share * (3 * held + new))
+    return blend.widened(3 * blend.precision.unit * (held + new))
 
 
 @dataclass
@@ -24,6 +32,8 @@ class BoundedStep:
     lr: Ball
     """In the precision of the scalars."""
     o: SimpleNamespace
+    missed: int = 0
+    """The steps just before this one that a shared count has counted, and that it had no gradient in."""
 
     def number(self, value: float) -> Ball:
         return self.lr.precision.constant(value)
@@ -35,13 +45,10 @@ class BoundedStep:
         self.kept[name] = value.settled()
         return self.kept[name]
 
-    def average(self, name: str, x: Ball, decay: float) -> Ball:
-        """It may also be held + (x - held) (1 - decay), with three roundings of the size of both."""
-        held = self.held(name)
+    def average(self, name: str, x: Ball, decay: float, fresh: float = 0) -> Ball:
+        held = self.held(name, fresh)
         blend = held * self.number(decay) + x * (1 - self.number(decay))
-        if storage := x.precision.storage:
-            blend = blend.widened(storage.unit * (1 - decay) * (3 * held.size + x.size))
-        return self.keep(name, blend.widened(3 * x.precision.unit * (held.size + x.size)))
+        return self.keep(name, as_a_blend(blend, held.size, x.size, 1 - decay))
 
     def root(self, x: Ball) -> Ball:
         eps = self.number(self.o.eps)
@@ -59,12 +66,14 @@ class BoundedStep:
 
     def denominator(self, v: Ball) -> Ball:
         """The correction may have a root of its own."""
+        v = v + self.number(self.o.eps_root) if self.o.eps_root else v
         return v.root().rounded(2 * ULPS["sqrt"]) + self.number(self.o.eps)
 
     def taken(self, p: Ball, descent: Callable[["BoundedStep"], Ball]) -> Ball:
         self.g = -self.g if self.o.maximize else self.g
         if self.o.weight_decay and self.o.decoupled_weight_decay:
-            p = p * (1 - self.lr * self.number(self.o.weight_decay))
+            decay = self.number(self.o.weight_decay)
+            p = p * (1 - (decay if self.o.decay_without_lr else self.lr * decay))
         elif self.o.weight_decay:
             self.g = self.g + p * self.number(self.o.weight_decay)
         step = descent(self).rounded(REGROUPINGS)

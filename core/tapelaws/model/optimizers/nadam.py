@@ -4,8 +4,15 @@ import mpmath
 
 from tapelaws.model.balls import ULPS, Ball
 from tapelaws.model.optimizers.bounded_step import BoundedStep
-from tapelaws.model.optimizers.parts import MOMENTS, denominator, moments, true_averages
-from tapelaws.model.optimizers.record import Buffers, Options, optimizer
+from tapelaws.model.optimizers.parts import (
+    EPS_ROOTS,
+    MOMENTS,
+    denominator,
+    moments,
+    true_averages,
+    true_denominator,
+)
+from tapelaws.model.optimizers.record import Buffers, Options, record
 from tapelaws.model.tensors import Array
 
 
@@ -22,14 +29,19 @@ def nadam_product(t: int, o: Options) -> float:
     return product
 
 
-@optimizer(
+@record(
     "NAdam",
     lr=2e-3,
-    defaults={**MOMENTS, "decoupled_weight_decay": False, "momentum_decay": 4e-3, "momentum_schedule": True},
-    dialects={"flodl": {"momentum_schedule": False}, "optax": {"momentum_schedule": False}},
+    defaults={**MOMENTS, "decoupled_weight_decay": False, "momentum_decay": 4e-3},
+    ours={"momentum_schedule": True, "eps_root": 0.0},
+    dialects={
+        "flodl": {"momentum_schedule": False},
+        "optax": {"momentum_schedule": False},
+        "keras": {"lr": 1e-3, "eps": 1e-7, "momentum_decay": 1.0},
+    },
     buffers=("m", "v"),
     stored=("beta1", "beta2", "eps", "weight_decay"),
-    values_to_try={"momentum_decay": (1.0, 0.1, 0.0)},
+    values_to_try={**EPS_ROOTS, "momentum_decay": (1.0, 0.1, 0.0)},
     has_group_table=False,
 )
 def nadam(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:
@@ -50,7 +62,7 @@ def _(g: Any, t: int, s: Options, o: Options) -> Any:
     now, then = momentum(t), momentum(t + 1)
     s.product *= now
     m = then * s.m / (1 - s.product * then) + (1 - now) * g / (1 - s.product)
-    return m / (mpmath.sqrt(s.v / (1 - b2**t)) + o.eps)
+    return m / true_denominator(s.v / (1 - b2**t), o)
 
 
 @nadam.bound
@@ -62,6 +74,8 @@ def _(s: BoundedStep) -> Ball:
     m, v, _, c2 = s.moments()
     now, following = momentum(s.t), momentum(s.t + 1)
     product = s.kept["product"] * now if "product" in s.kept else now
+    for missed in range(s.t - s.missed, s.t):
+        product = product * momentum(missed)
     product = s.keep("product", product).rounded(2 * ULPS["exp"])
     ahead = m * (following / (1 - product * following)) + s.g * ((1 - now) / (1 - product))
     # PyTorch subtracts the two terms in turn.

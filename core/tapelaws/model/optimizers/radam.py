@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from typing import Any
 
 import mpmath
@@ -6,14 +7,26 @@ import numpy as np
 
 from tapelaws.model.balls import Ball
 from tapelaws.model.optimizers.bounded_step import BoundedStep
-from tapelaws.model.optimizers.parts import MOMENTS, denominator, moments, power, true_averages
-from tapelaws.model.optimizers.record import Buffers, Options, optimizer
+from tapelaws.model.optimizers.parts import (
+    EPS_ROOTS,
+    MOMENTS,
+    denominator,
+    moments,
+    power,
+    true_averages,
+    true_denominator,
+)
+from tapelaws.model.optimizers.record import Buffers, Options, record
+from tapelaws.model.ranges import number
 from tapelaws.model.tensors import Array
 
 
-@optimizer(
+@record(
     "RAdam",
-    defaults={**MOMENTS, "decoupled_weight_decay": False, "eps_after_correction": False},
+    defaults={**MOMENTS, "decoupled_weight_decay": False},
+    ours={"eps_after_correction": False, "eps_root": 0.0, "threshold": 5.0},
+    checks={"threshold": partial(number, least=4)},
+    values_to_try={**EPS_ROOTS, "threshold": (4.25, 6.5)},
     dialects={"flodl": {"eps_after_correction": True}, "optax": {"eps_after_correction": True}},
     buffers=("m", "v"),
     stored=("beta1", "beta2", "eps", "weight_decay"),
@@ -26,7 +39,7 @@ def radam(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> A
     m, v, c1, c2 = moments(g, kept, t, o)
     limit = 2 / (1 - o.betas[1]) - 1
     rho = limit - 2 * t * power(o.betas[1], t) / c2
-    if not rho > 5:
+    if not rho > o.threshold:
         return p - m * (lr / c1)
     size = lr / c1 * math.sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
     if o.eps_after_correction:
@@ -40,10 +53,10 @@ def _(g: Any, t: int, s: Options, o: Options) -> Any:
     m, c2 = s.m / (1 - b1**t), 1 - b2**t
     limit = 2 / (1 - b2) - 1
     rho = limit - 2 * t * b2**t / c2
-    if rho <= 5:
+    if rho <= o.threshold:
         return m
     m *= mpmath.sqrt((rho - 4) * (rho - 2) * limit / ((limit - 4) * (limit - 2) * rho))
-    return m / (mpmath.sqrt(s.v / c2) + (o.eps if o.eps_after_correction else o.eps / mpmath.sqrt(c2)))
+    return m / true_denominator(s.v / c2, o, 1 if o.eps_after_correction else c2)
 
 
 @radam.bound
@@ -52,7 +65,7 @@ def _(s: BoundedStep) -> Ball:
     m, v, c1, c2 = s.moments()
     limit = s.number(2) / (1 - s.number(s.o.betas[1])) - 1
     rho = limit - s.decayed(s.o.betas[1]) * (2 * s.t) / c2
-    if rho.mid <= 5:
+    if rho.mid <= s.o.threshold:
         return m * (s.lr / c1)
     squared = (rho - 4) / (limit - 4) * ((rho - 2) / (limit - 2)) * (limit / rho)
     rectifier = squared.root().only_where(np.asarray(rho.mid - rho.rad > 4))

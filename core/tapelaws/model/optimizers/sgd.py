@@ -4,14 +4,20 @@ import numpy as np
 
 from tapelaws.model.balls import Ball
 from tapelaws.model.optimizers.bounded_step import BoundedStep
-from tapelaws.model.optimizers.record import Buffers, Options, optimizer
+from tapelaws.model.optimizers.record import Buffers, Options, record
 from tapelaws.model.tensors import Array
 
 
-@optimizer(
+@record(
     "SGD",
-    defaults={"momentum": 0.0, "dampening": 0.0, "nesterov": False, "dampen_first": False},
-    dialects={"flodl": {}, "optax": {}, "mlx": {"dampen_first": True}},
+    defaults={"momentum": 0.0, "dampening": 0.0, "nesterov": False},
+    ours={"dampen_first": False, "momentum_after_lr": False},
+    dialects={
+        "flodl": {},
+        "optax": {},
+        "mlx": {"dampen_first": True},
+        "keras": {"lr": 1e-2, "momentum_after_lr": True},
+    },
     buffers=("velocity",),
     counts_steps=False,
     stored=("weight_decay",),
@@ -23,6 +29,8 @@ def sgd(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Arr
     + velocity * momentum."""
     if o.momentum == 0:
         return p - g * lr
+    if o.momentum_after_lr:
+        g, lr = g * lr, 1.0
     if "velocity" in kept:
         kept["velocity"] = kept["velocity"] * o.momentum + g * (1 - o.dampening)
     else:
@@ -33,6 +41,7 @@ def sgd(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Arr
 
 @sgd.textbook
 def _(g: Any, t: int, s: Options, o: Options) -> Any:
+    """At a fixed learning rate, `momentum_after_lr` makes no difference."""
     if o.momentum == 0:
         return g
     s.velocity = o.momentum * s.velocity + (1 - o.dampening if t > 1 or o.dampen_first else 1) * g
@@ -44,7 +53,8 @@ def _(s: BoundedStep) -> Ball:
     """Weight decay may shrink the parameter first, and Nesterov's two terms may be subtracted in turn."""
     if s.o.momentum == 0:
         return (s.g * s.lr).in_terms(3 if s.o.weight_decay else 1)
-    momentum, taken = s.number(s.o.momentum), s.g * (1 - s.number(s.o.dampening))
-    first = taken if s.o.dampen_first else s.g
+    g, lr = (s.g * s.lr, s.number(1)) if s.o.momentum_after_lr else (s.g, s.lr)
+    momentum, taken = s.number(s.o.momentum), g * (1 - s.number(s.o.dampening))
+    first = taken if s.o.dampen_first else g
     velocity = s.keep("velocity", s.held("velocity") * momentum + taken if "velocity" in s.kept else first)
-    return ((s.g + velocity * momentum) * s.lr).in_terms(2) if s.o.nesterov else velocity * s.lr
+    return ((g + velocity * momentum) * lr).in_terms(2) if s.o.nesterov else velocity * lr

@@ -145,8 +145,12 @@ struct ListArgs {
   double scalar;
 };
 
-// Adam's kernel also does AdamW, RAdam and NAdam.
-enum class UpdateKernel { sgd, rmsprop, adagrad, adam };
+// Adam's kernel also does AdamW, RAdam and NAdam. SGD's also ends a step of Adafactor or Muon.
+#define TAPELAWS_UPDATES(X) X(sgd) X(rmsprop) X(adagrad) X(adam) X(adadelta) X(adamax) X(lion)
+
+#define X(name) name,
+enum class UpdateKernel { TAPELAWS_UPDATES(X) count };
+#undef X
 
 // What an update does beside the plainest form of its kernel.
 enum UpdateFlag : unsigned {
@@ -165,9 +169,9 @@ enum UpdateFlag : unsigned {
 // An update's scalars, which the host works out in float64. `fresh` is what an absent first buffer holds.
 template <class T>
 struct Scalars {
-  T size, decay, eps, fresh;
+  T size, decay, eps, inner_eps, fresh;
   T keep_first, take_first, keep_second, take_second;
-  T momentum, inner_size, root_scale, maximum_scale, weight_of_m, weight_of_g;
+  T momentum, inner_size, root_scale, average_scale, weight_of_m, weight_of_g;
 };
 
 // A parameter's value, and then its buffers.

@@ -89,8 +89,5 @@ TAPELAWS_KERNEL(list_sum_differences, ListArgs, sum_list<T, Map::sub>)
 
 #define X(name) \
   TAPELAWS_SIZED_KERNEL(update_##name, UpdateArgs, kBlockThreads, 3, update_list<T, UpdateKernel::name>)
-X(sgd)
-X(rmsprop)
-X(adagrad)
-X(adam)
+TAPELAWS_UPDATES(X)
 #undef X

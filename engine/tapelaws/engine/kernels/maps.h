@@ -18,6 +18,10 @@
   X(add_product,         3, a + b * c)                               \
   X(div,                 2, a / b)                                   \
   X(div_vjp,             3, -((a / b) * c))                          \
+  X(add_scaled,          2, a + b * k)                               \
+  X(square_plus,         1, a * a + k)                               \
+  X(at_least,            1, a < k ? k : a)                           \
+  X(over_product,        3, a / (b * c < k ? k : b * c))             \
   X(add_scalar,          1, a + k)                                   \
   X(mul_scalar,          1, a * k)                                   \
   X(div_scalar,          1, a / k)                                   \

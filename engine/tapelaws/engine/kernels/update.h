@@ -23,9 +23,9 @@ TAPELAWS_INLINE Update<T> typed_update(const UpdateItem& item) {
           {(const T*)item.in[0], (const T*)item.in[1], (const T*)item.in[2], (const T*)item.in[3]},
           (const T*)item.gradient,
           unsigned(item.flags),
-          {T(k.size), T(k.decay), T(k.eps), T(k.fresh), T(k.keep_first), T(k.take_first), T(k.keep_second),
-           T(k.take_second), T(k.momentum), T(k.inner_size), T(k.root_scale), T(k.maximum_scale),
-           T(k.weight_of_m), T(k.weight_of_g)}};
+          {T(k.size), T(k.decay), T(k.eps), T(k.inner_eps), T(k.fresh), T(k.keep_first), T(k.take_first),
+           T(k.keep_second), T(k.take_second), T(k.momentum), T(k.inner_size), T(k.root_scale),
+           T(k.average_scale), T(k.weight_of_m), T(k.weight_of_g)}};
 }
 
 template <class T>
@@ -67,9 +67,16 @@ struct Updates {
     return u.flags & kEpsInsideRoot ? Elements::sqrt(x + u.k.eps) : Elements::sqrt(x) + u.k.eps;
   }
 
+  // A buffer takes in x, at the first of the two rates.
+  template <class Place>
+  TAPELAWS_INLINE Value first_average(const Update<T>& u, int tensor, Place element, Value x, T fresh = 0) {
+    return keep(u, tensor, element, held(u, tensor, element, fresh) * u.k.keep_first + x * u.k.take_first);
+  }
+
   template <class Place>
   TAPELAWS_INLINE Value sgd(const Update<T>& u, Place element, Value g) {
     if (!(u.flags & kMomentum)) return g;
+    g = g * u.k.inner_size;
     Value velocity = u.flags & kDampenFirst || u.in[kFirst] ? g * u.k.take_first : g;
     if (u.in[kFirst]) velocity = held(u, kFirst, element) * u.k.momentum + velocity;
     keep(u, kFirst, element, velocity);
@@ -78,17 +85,17 @@ struct Updates {
 
   template <class Place>
   TAPELAWS_INLINE Value rmsprop(const Update<T>& u, Place element, Value g) {
-    Value variance =
-        keep(u, kFirst, element, held(u, kFirst, element) * u.k.keep_first + (g * g) * u.k.take_first);
+    Value variance = first_average(u, kFirst, element, g * g, u.k.fresh) * u.k.average_scale;
     if (u.flags & kExtraBuffer) {
-      const Value mean =
-          keep(u, kExtra, element, held(u, kExtra, element) * u.k.keep_first + g * u.k.take_first);
+      const Value mean = first_average(u, kExtra, element, g) * u.k.average_scale;
       variance = variance - mean * mean;
       variance = variance < 0 ? Elements::repeat(0) : variance;
     }
-    const Value direction = g / root(u, variance);
+    Value direction = g / root(u, variance);
     if (!(u.flags & kMomentum)) return direction;
-    return keep(u, kSecond, element, held(u, kSecond, element) * u.k.momentum + direction * u.k.inner_size);
+    direction = direction * u.k.inner_size;
+    const Value velocity = keep(u, kSecond, element, held(u, kSecond, element) * u.k.momentum + direction);
+    return u.flags & kNesterov ? direction + velocity * u.k.momentum : velocity;
   }
 
   template <class Place>
@@ -98,16 +105,51 @@ struct Updates {
 
   template <class Place>
   TAPELAWS_INLINE Value adam(const Update<T>& u, Place element, Value g) {
-    Value m = keep(u, kFirst, element, held(u, kFirst, element) * u.k.keep_first + g * u.k.take_first);
+    Value m = first_average(u, kFirst, element, g);
     Value v =
         keep(u, kSecond, element, held(u, kSecond, element) * u.k.keep_second + (g * g) * u.k.take_second);
     if (u.flags & kUnrectified) return m;
     if (u.flags & kExtraBuffer) {
-      const Value maximum = held(u, kExtra, element), scaled = v * u.k.maximum_scale;
+      const Value maximum = held(u, kExtra, element), scaled = v * u.k.average_scale;
       v = keep(u, kExtra, element, maximum > scaled ? maximum : scaled);
     }
     if (u.flags & kLookAhead) m = m * u.k.weight_of_m + g * u.k.weight_of_g;
-    return m / (Elements::sqrt(v) * u.k.root_scale + u.k.eps);
+    return m / (Elements::sqrt(v + u.k.inner_eps) * u.k.root_scale + u.k.eps);
+  }
+
+  template <class Place>
+  TAPELAWS_INLINE Value adadelta(const Update<T>& u, Place element, Value g) {
+    const Value v = first_average(u, kFirst, element, g * g);
+    const Value delta =
+        (Elements::sqrt(held(u, kSecond, element) + u.k.eps) / Elements::sqrt(v + u.k.eps)) * g;
+    first_average(u, kSecond, element, delta * delta);
+    return delta;
+  }
+
+  template <class Place>
+  TAPELAWS_INLINE Value adamax(const Update<T>& u, Place element, Value g) {
+    const Value m = first_average(u, kFirst, element, g);
+    const Value faded = held(u, kSecond, element) * u.k.keep_second;
+    const Value size = (g <= 0 ? T(0) - g : g) + u.k.inner_eps;
+    // A NaN on either side wins.
+    const Value maximum = faded != faded ? faded : faded > size ? faded : size;
+    return m / (keep(u, kSecond, element, maximum) + u.k.eps);
+  }
+
+  template <class Place>
+  TAPELAWS_INLINE Value lion(const Update<T>& u, Place element, Value g) {
+    const Value blend = held(u, kFirst, element) * u.k.weight_of_m + g * u.k.weight_of_g;
+    first_average(u, kFirst, element, g);
+    // Adding zero turns -0.0 into +0.0, and keeps a NaN.
+    return blend > 0 ? Elements::repeat(1) : blend < 0 ? Elements::repeat(-1) : blend + T(0);
+  }
+
+  template <UpdateKernel kKernel, class Place>
+  TAPELAWS_INLINE Value direction(const Update<T>& u, Place element, Value g) {
+#define X(name) \
+  if constexpr (kKernel == UpdateKernel::name) return name(u, element, g);
+    TAPELAWS_UPDATES(X)
+#undef X
   }
 
   template <UpdateKernel kKernel, class Place>
@@ -115,11 +157,7 @@ struct Updates {
     if (u.flags & kMaximize) g = -g;
     if (u.flags & kDecayGradient) g = g + p * u.k.decay;
     if (u.flags & kDecayValue) p = p * u.k.decay;
-    const Value direction = kKernel == UpdateKernel::sgd       ? sgd(u, element, g)
-                            : kKernel == UpdateKernel::rmsprop ? rmsprop(u, element, g)
-                            : kKernel == UpdateKernel::adagrad ? adagrad(u, element, g)
-                                                               : adam(u, element, g);
-    keep(u, kValue, element, p - direction * u.k.size);
+    keep(u, kValue, element, p - direction<kKernel>(u, element, g) * u.k.size);
   }
 
   template <UpdateKernel kKernel>

@@ -25,7 +25,7 @@ Change: TypeAlias = Callable[[], None]
 
 
 class Optimizer(Stateful):
-    """The base of the seven optimizers and of `MultiOptimizer`. A call that is refused changes nothing."""
+    """The base of the optimizers and of `MultiOptimizer`. A call that is refused changes nothing."""
 
     _step_count = 0
 

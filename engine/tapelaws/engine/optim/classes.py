@@ -9,7 +9,7 @@ from tapelaws.engine.optim.learning_rates import Calls, LearningRate, rate_of
 from tapelaws.engine.optim.naming import Named, Parameters, groups_of, newcomers
 from tapelaws.engine.optim.table import Table
 from tapelaws.model.fitting import wrong_kind
-from tapelaws.model.optimizers import OPTIMIZERS, OptimizerRecord, full_options
+from tapelaws.model.optimizers import OPTIMIZERS, OptimizerRecord, default_lr, full_options
 from tapelaws.model.states import LeafState, State
 
 
@@ -32,7 +32,7 @@ class LeafOptimizer(Optimizer):
         """`params` is a dict by name, a list, or a list of groups such as `{"params": ..., "lr": 0.1}`."""
         groups, grouped = groups_of(params)
         options, calls = full_options(self._rule, dialect, options), Calls()
-        default = rate_of(self._rule.lr if lr is None else lr, calls)
+        default = rate_of(default_lr(self._rule, dialect) if lr is None else lr, calls)
         rates = [default if own is None else rate_of(own, calls) for _, own in groups]
         scheduled = any(rate.schedule is not None for rate in rates)
         self._table = Table(self._rule, options, rates, rates[0].lr if grouped else None, scheduled)
@@ -117,3 +117,24 @@ class RAdam(LeafOptimizer):
 
 class NAdam(LeafOptimizer):
     """Options: `betas`, `eps`, `momentum_decay`, `weight_decay`, `decoupled_weight_decay`, `maximize`."""
+
+
+class Adadelta(LeafOptimizer):
+    """Options: `rho`, `eps`, `weight_decay`, `maximize`."""
+
+
+class Adamax(LeafOptimizer):
+    """Options: `betas`, `eps`, `weight_decay`, `maximize`."""
+
+
+class Lion(LeafOptimizer):
+    """Options: `betas`, `weight_decay`, `maximize`."""
+
+
+class Adafactor(LeafOptimizer):
+    """Options: `beta2_decay`, `eps`, `d`, `weight_decay`, `maximize`."""
+
+
+class Muon(LeafOptimizer):
+    """For matrices. Options: `momentum`, `nesterov`, `ns_coefficients`, `ns_steps`, `eps`, `adjust_lr_fn`,
+    `weight_decay`."""

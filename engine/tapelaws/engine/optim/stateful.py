@@ -30,9 +30,9 @@ class Stateful(ABC):
         self._restore(snapshot)
 
     def save(self, target: Place, extras: IO[bytes] | None = None) -> None:
-        """Write FDLO to a path (atomically, and gzipped if it ends in `.gz`) or to a binary stream.
+        """Write the state to a path (atomically, and gzipped if it ends in `.gz`) or to a binary stream.
 
-        What FDLO cannot hold goes into `PATH.extras`, or into the stream `extras`.
+        What that file cannot hold goes into `PATH.extras`, or into the stream `extras`.
         """
         state_files.save(self._state(copy=False), target, extras)
 

@@ -42,6 +42,7 @@ class Table:
 
     def add(self, name: str, parameter: Parameter, group: int | None = None, kept: Kept = FRESH) -> None:
         """A parameter without a group joins the last."""
+        self.rule.require_rank(name, parameter.shape, self.options)
         group = len(self.rates) - 1 if group is None else group
         plain = len(self.rule.buffers)
         buffers = [*kept.buffers[:plain], *[None] * (EXTRA_SLOT - plain), *kept.buffers[plain:]]

@@ -52,29 +52,15 @@ def numpy_ops(module: str) -> dict[str, str]:
     }
 
 
-def keywords(options: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={value!r}" for name, value in options.items())
-
-
-def with_betas_apart(options: Mapping[str, Any]) -> dict[str, Any]:
-    others = {name: value for name, value in options.items() if name != "betas"}
-    return others | dict(zip(("b1", "b2"), options.get("betas", ()), strict=False))
-
-
-def with_rates(options: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
-    """The `rules` of a hello, from each optimizer's other options."""
-    return {rule: ("lr", *others) for rule, others in options.items()}
-
-
 @dataclass(frozen=True)
 class Adapter:
     hello: Hello
     libraries: tuple[str, ...]
     imports: str
-    ops: Mapping[str, str]
+    ops: Mapping[str, str] = field(default_factory=dict)
     """Templates of the operands, `all` of them, the fields, and `leading`, which is ":, " for each axis
     before `axis`. Or else the source of a function, named as the op is, of the operands and the fields."""
-    gradients: str
+    gradients: str = ""
     """Defines `gradients(forward, leaves, constants, seeds)`, from NumPy arrays to the outputs and the
     leaves' gradients."""
     optimizer: Callable[[OptimizerCase], str] | None = None
@@ -90,3 +76,9 @@ class Adapter:
     """That of its device and settings. It is asked once the imports have run."""
     trial: str = ""
     """An expression of a 16-bit array `x`. If it raises, the device or its compiler lacks that dtype."""
+    beneath: Callable[[], tuple[str, ...]] = tuple
+    """More libraries, which are known only once the imports have run."""
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """A user's objects that the source names."""
+    given_as: str = ""
+    """Source that defines those, for a script."""

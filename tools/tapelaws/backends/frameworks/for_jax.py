@@ -2,15 +2,10 @@
 
 from functools import partial
 
-from tapelaws.backends.frameworks.adapter import (
-    PLAIN_POOLS,
-    Adapter,
-    keywords,
-    numpy_ops,
-    with_betas_apart,
-    with_rates,
-)
+from tapelaws.backends.frameworks import optax_steps
+from tapelaws.backends.frameworks.adapter import PLAIN_POOLS, Adapter, numpy_ops
 from tapelaws.backends.frameworks.arithmetics import jax_arithmetic
+from tapelaws.backends.frameworks.spelling import keywords, listed, spelled, spelling
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
@@ -90,7 +85,6 @@ def attention(q, k, v, mask=None, *, causal, scale):
     "kl_div": "optax.kl_divergence({0}, {1}).sum() / len({0})",
 }
 LIMITS = {"ops": {**PLAIN_POOLS, "resize": {"fields": {"mode": ["bilinear"], "align_corners": [False]}}}}
-IMPORTS = "import jax\nimport jax.numpy as jnp\nimport optax\n\ntensor = jnp.asarray"
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):
     leaves, constants, cotangents = jax.tree.map(jnp.asarray, (leaves, constants, cotangents))
@@ -110,49 +104,46 @@ def hvp(function, leaves, cotangent, tangents):
 """,
 }
 JIT = "gradients = jax.jit(gradients, static_argnums=0)"
-# optax has no absent gradient, so each parameter has a state of its own.
-STEPS = """
-params = [jnp.asarray(p) for p in params]
-build = lambda lr: optax.{rule}(lr, {options})
-read = lambda: [np.array(p) for p in params]
-lr = {lr!r}
-
-def update(g, state, p, lr):
-    change, state = build(lr).update(g, state, p)
-    return optax.apply_updates(p, change), state
-{jit}
-def step(grads):
-    for k, g in enumerate(grads):
-        if g is not None:
-            params[k], states[k] = update(jnp.asarray(g), states[k], params[k], lr)
-
-def set_lr(new):
-    global lr
-    lr = new
-
-states = [build(lr).init(p) for p in params]
-"""
+_BETAS = ("b1", "b2")
 OPTIONS = {
-    "sgd": ("momentum", "nesterov"),
-    "adam": ("betas", "eps", "amsgrad"),
-    "adamw": ("betas", "eps", "weight_decay"),
-    "rmsprop": ("alpha", "eps", "momentum", "centered"),
-    "adagrad": ("eps", "initial_accumulator_value"),
-    "radam": ("betas", "eps"),
-    "nadam": ("betas", "eps"),
+    "sgd": spelling("momentum", "nesterov"),
+    "adam": spelling("eps", "eps_root", "amsgrad", betas=_BETAS),
+    "adamw": spelling("eps", "eps_root", "weight_decay", betas=_BETAS),
+    "rmsprop": spelling(
+        *("eps", "momentum", "centered", "nesterov", "initial_scale", "bias_correction"),
+        alpha="decay",
+        eps_inside_root="eps_in_sqrt",
+    ),
+    "adagrad": spelling("eps", "initial_accumulator_value"),
+    "radam": spelling("eps", "eps_root", "threshold", betas=_BETAS),
+    "nadam": spelling("eps", "eps_root", betas=_BETAS),
+    "adadelta": spelling("rho", "eps", "weight_decay"),
+    "adamax": spelling("eps", betas=_BETAS),
+    "lion": spelling("weight_decay", betas=_BETAS),
+    "adafactor": spelling(
+        *("momentum", "min_dim_size_to_factor"),
+        beta2_decay="-decay_rate",
+        d="clipping_threshold",
+        weight_decay="weight_decay_rate",
+        scale_parameter="multiply_by_parameter_scale",
+    ),
+    "muon": spelling(
+        "eps", "weight_decay", "nesterov", "ns_steps", momentum="beta", ns_coefficients="ns_coeffs"
+    ),
 }
 
 
 def _optimizer(variant: str, case: OptimizerCase) -> str:
     spec = case.spec
     assert isinstance(spec, RuleSpec)
-    options = {
-        "decay" if name == "alpha" else name: value for name, value in with_betas_apart(spec.options).items()
-    }
-    rule = "amsgrad" if options.pop("amsgrad", False) else spec.rule
-    lr = options.pop("lr", OPTIMIZERS[spec.rule].lr)
-    jit = "update = jax.jit(update)\n" if variant else ""
-    return STEPS.format(rule=rule, options=keywords(options), lr=lr, jit=jit)
+    options = spelled(spec.options, OPTIONS[spec.rule])
+    rule = (
+        "amsgrad" if options.pop("amsgrad", False) else "contrib.muon" if spec.rule == "muon" else spec.rule
+    )
+    lr, wide = options.pop("lr", OPTIMIZERS[spec.rule].lr), ""
+    if (spec.rule, case.dtype) == ("adafactor", "float64"):  # Or it has its decay and momentum in float32.
+        wide = f"decay_rate=np.float64({options.pop('decay_rate', 0.8)}), dtype_momentum=np.float64, "
+    return optax_steps.source(case, f"optax.{rule}", lr, wide + keywords(options), jit=bool(variant))
 
 
 def _arithmetic() -> str:
@@ -163,20 +154,17 @@ def _arithmetic() -> str:
 
 def adapter(name: str, variant: str, _: str) -> Adapter:
     features = ("seed", "repeat_backward", "set_lr", "compiles")
-    hello = Hello(
-        name, ALL_DTYPES, features=features, dialect="optax", rules=with_rates(OPTIONS), limits=LIMITS
-    )
-    contexts = {"float32": "jax.enable_x64(False)", "float64": "jax.enable_x64(True)"}
+    hello = Hello(name, ALL_DTYPES, features=features, dialect="optax", rules=listed(OPTIONS), limits=LIMITS)
     gradients = GRADIENTS + JIT if variant else GRADIENTS
     derivatives = {name: text.format(jit="jax.jit" * bool(variant)) for name, text in DERIVATIVES.items()}
     return Adapter(
         hello,
         ("jax", "optax"),
-        IMPORTS,
+        optax_steps.IMPORTS,
         OPS,
         gradients,
         partial(_optimizer, variant),
-        contexts,
+        optax_steps.CONTEXTS,
         derivatives,
         _arithmetic,
     )

@@ -1,7 +1,8 @@
 """MLX, in float32 and 16 bits, on its default device."""
 
-from tapelaws.backends.frameworks.adapter import PLAIN_POOLS, Adapter, keywords, numpy_ops, with_rates
+from tapelaws.backends.frameworks.adapter import PLAIN_POOLS, Adapter, numpy_ops
 from tapelaws.backends.frameworks.arithmetics import mlx_arithmetic
+from tapelaws.backends.frameworks.spelling import keywords, listed, spelled, spelling, with_eps_written_out
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
@@ -126,22 +127,34 @@ def set_lr(lr):
         optimizer.learning_rate = lr
 """
 OPTIONS = {
-    "sgd": ("momentum", "weight_decay", "dampening", "nesterov"),
-    "adam": ("betas", "eps", "bias_correction"),
-    "adamw": ("betas", "eps", "weight_decay", "bias_correction"),
-    "rmsprop": ("alpha", "eps"),
-    "adagrad": ("eps",),
+    "sgd": spelling("momentum", "weight_decay", "dampening", "nesterov"),
+    "adam": spelling("betas", "eps", "bias_correction"),
+    "adamw": spelling("betas", "eps", "weight_decay", "bias_correction"),
+    "rmsprop": spelling("alpha", "eps"),
+    "adagrad": spelling("eps"),
+    "adadelta": spelling("rho", "eps"),
+    "adamax": spelling("betas", "eps"),
+    "lion": spelling("betas", "weight_decay"),
+    "adafactor": spelling(
+        *("eps", "weight_decay", "scale_parameter", "relative_step", "warmup_init"),
+        d="clip_threshold",
+        beta2_decay="decay_rate",
+        momentum="beta_1",
+    ),
+    "muon": spelling("momentum", "weight_decay", "nesterov", "ns_steps"),
 }
 
 
 def _optimizer(case: OptimizerCase) -> str:
     assert isinstance(case.spec, RuleSpec)
-    rule, options = OPTIMIZERS[case.spec.rule], dict(case.spec.options)
-    return STEPS.format(rule=rule.title, lr=options.pop("lr", rule.lr), options=keywords(options))
+    rule = OPTIMIZERS[case.spec.rule]
+    options = spelled(with_eps_written_out(case.spec.options, case.dtype), OPTIONS[rule.name])
+    title = "AdaDelta" if rule.name == "adadelta" else rule.title
+    return STEPS.format(rule=title, lr=options.pop("lr", rule.lr), options=keywords(options))
 
 
 def adapter(name: str, *_: str) -> Adapter:
-    rules = with_rates(OPTIONS)
+    rules = listed(OPTIONS)
     hello = Hello(
         name,
         ("float32", *HALF_DTYPES),

@@ -3,11 +3,9 @@
 from tapelaws.backends.frameworks.adapter import (
     COMMON_OPS,
     Adapter,
-    keywords,
-    with_betas_apart,
-    with_rates,
 )
 from tapelaws.backends.frameworks.arithmetics import tinygrad_arithmetic
+from tapelaws.backends.frameworks.spelling import keywords, listed, spelled, spelling
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
@@ -109,21 +107,22 @@ def step(grads):
                 optimizer.step()
 """
 OPTIONS = {
-    "sgd": ("momentum", "weight_decay"),
-    "adam": ("betas", "eps"),
-    "adamw": ("betas", "eps", "weight_decay"),
+    "sgd": spelling("momentum", "weight_decay"),
+    "adam": spelling("eps", betas=("b1", "b2")),
+    "adamw": spelling("eps", "weight_decay", betas=("b1", "b2")),
 }
 
 
 def _optimizer(case: OptimizerCase) -> str:
     assert isinstance(case.spec, RuleSpec)
     return STEPS.format(
-        rule=OPTIMIZERS[case.spec.rule].title, options=keywords(with_betas_apart(case.spec.options))
+        rule=OPTIMIZERS[case.spec.rule].title,
+        options=keywords(spelled(case.spec.options, OPTIONS[case.spec.rule])),
     )
 
 
 def adapter(name: str, *_: str) -> Adapter:
-    hello = Hello(name, ("float32", *HALF_DTYPES), features=("seed", "compiles"), rules=with_rates(OPTIONS))
+    hello = Hello(name, ("float32", *HALF_DTYPES), features=("seed", "compiles"), rules=listed(OPTIONS))
     return Adapter(
         hello,
         ("tinygrad",),

@@ -2,12 +2,13 @@
 
 from functools import partial
 
-from tapelaws.backends.frameworks.adapter import COMMON_OPS, Adapter, keywords
+from tapelaws.backends.frameworks import torch_steps
+from tapelaws.backends.frameworks.adapter import COMMON_OPS, Adapter
 from tapelaws.backends.frameworks.arithmetics import arithmetic_of
+from tapelaws.backends.frameworks.spelling import keywords
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
-from tapelaws.model.refusals import Unsupported
 from tapelaws.model.tensors import ALL_DTYPES
 
 _COMPARISONS = {"less": "lt", "less_equal": "le", "equal": "eq"}
@@ -127,34 +128,6 @@ def rope(x, cos, sin, interleaved):
     "huber_loss": "F.huber_loss({0}, {1}, delta={delta})",
     "kl_div": "F.kl_div({0}, {1}, reduction='batchmean')",
 }
-IMPORTS = """import contextlib
-
-import torch
-import torch.nn.functional as F
-
-device = torch.empty(0, device={device!r}).device
-integers = lambda listed: torch.tensor(listed, dtype=torch.int64, device=device)
-
-def tensor(array):
-    is_bfloat16 = array.dtype.name == "bfloat16"  # It crosses as bits, in both directions.
-    source = torch.from_numpy(array.view(np.int16) if is_bfloat16 else array)
-    source = source.view(torch.bfloat16) if is_bfloat16 else source
-    return torch.empty_strided(source.shape, source.stride(), dtype=source.dtype, device=device).copy_(source)
-
-def to_numpy(t):
-    if t is not None and t.dtype == torch.bfloat16:
-        return t.detach().clone().view(torch.int16).numpy(force=True).view("bfloat16")
-    return t if t is None else t.detach().clone().numpy(force=True)
-
-@contextlib.contextmanager
-def default_dtype(dtype):  # Optimizers keep their scalars in it.
-    usual = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(usual)
-"""
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):
     leaves = [tensor(x).requires_grad_() for x in leaves]
@@ -189,108 +162,32 @@ def hvp(function, leaves, cotangent, tangents):
     return [to_numpy(t) for t in products]
 """,
 }
-STEPS = """
-params = [tensor(p).requires_grad_() for p in params]
-build = lambda: torch.optim.{rule}({groups}, {options})
-read = lambda: [to_numpy(p) for p in params]
-optimizer = build()
-
-def step(grads):
-    for p, g in zip(params, grads):
-        p.grad = g if g is None else tensor(g)
-    {step}
-"""
-SCALER = """
-build_scaler = lambda: torch.amp.GradScaler(device.type, {scale}, {growth}, {backoff}, {interval})
-scaler = build_scaler()
-scale = lambda: scaler.get_scale()
-"""
-SCALED_STEP = "scaler.scale(torch.ones((), device=device)); scaler.step(optimizer); scaler.update()"
-CALLS = {
-    "set_lr": """
-def set_lr(lr):
-    for group in optimizer.param_groups:
-        group["lr"] = lr
-""",
-    "reset": """
-def reset():
-    global optimizer
-    old, optimizer = optimizer, build()
-    for group, before in zip(optimizer.param_groups, old.param_groups):
-        group["lr"] = before["lr"]
-""",
-    "reload": """
-import copy
-
-def reload():
-    global optimizer, scaler
-    state, optimizer = copy.deepcopy(optimizer.state_dict()), build()
-    optimizer.load_state_dict(state)
-""",
-}
-RELOAD_SCALER = "    state, scaler = scaler.state_dict(), build_scaler()\n    scaler.load_state_dict(state)\n"
-NOT_IN_TORCH = {
-    "dampen_first",
-    "bias_correction",
-    "maximum_of_corrected",
-    "eps_inside_root",
-    "momentum_after_lr",
-    "eps_after_correction",
-    "momentum_schedule",
-}
 FUSED = ("sgd", "adam", "adamw", "adagrad")
+FOREACH = (*FUSED, "rmsprop", "radam", "nadam", "adadelta", "adamax", "adafactor")
+RULES = {"": (*FOREACH, "muon"), "foreach": FOREACH, "fused": FUSED}
 
 
 def _optimizer(variant: str, case: OptimizerCase) -> str:
-    spec, groups, start = case.spec, [], 0
-    assert isinstance(spec, RuleSpec)
-    steps = [call.argument for call in case.calls if call.name == "grads"]
-    if case.scaler and ("min_scale" in case.scaler or any(all(g is None for g in grads) for grads in steps)):
-        raise Unsupported("PyTorch's scaler has no floor, and takes no step without gradients")
-    for size, lr in spec.groups or ():
-        groups.append(f"dict(params=params[{start}:{start + size}], lr={lr!r})")
-        start += size
-    options = {**spec.options, **({variant: True} if variant else {"foreach": False})}
-    text = STEPS.format(
-        rule=OPTIMIZERS[spec.rule].title,
-        groups=f"[{', '.join(groups)}]" if groups else "params",
-        options=keywords(options),
-        step=SCALED_STEP if case.scaler else "optimizer.step()",
-    )
-    used = {call.name for call in case.calls}
-    text += "".join(source for name, source in CALLS.items() if name in used)
-    if case.scaler:
-        if "reload" in used:
-            text += RELOAD_SCALER  # It goes on with `reload`, which is the last of CALLS.
-        text += SCALER.format(**case.scaler)
-    return text
+    assert isinstance(case.spec, RuleSpec)
+    form = {variant: True} if variant else {"foreach": False} if case.spec.rule in FOREACH else {}
+    maker = f"torch.optim.{OPTIMIZERS[case.spec.rule].title}"
+    return torch_steps.source(case, maker, keywords({**case.spec.options, **form}))
 
 
 def adapter(name: str, variant: str, device: str) -> Adapter:
+    records = [record for rule, record in OPTIMIZERS.items() if rule in RULES[variant]]
     rules = {
-        rule: ("lr", *(option for option in OPTIMIZERS[rule].defaults if option not in NOT_IN_TORCH))
-        for rule in (FUSED if variant == "fused" else OPTIMIZERS)
+        one.name: ("lr", *(option for option in one.defaults if option not in one.ours)) for one in records
     }
-    features = (
-        "seed",
-        "repeat_backward",
-        "strided",
-        "loss_options",
-        "groups",
-        "scaler",
-        "strided_params",
-        *CALLS,
-    )
-    hello = Hello(name, ALL_DTYPES, features=features, rules=rules)
-    imports, contexts = IMPORTS.format(device=device), {"float64": "default_dtype(torch.float64)"}
+    features = ("seed", "repeat_backward", "strided", "loss_options", *torch_steps.FEATURES)
     return Adapter(
-        hello,
+        Hello(name, ALL_DTYPES, features=features, rules=rules),
         ("torch",),
-        imports,
+        torch_steps.IMPORTS.format(device=device),
         OPS,
         GRADIENTS,
         partial(_optimizer, variant),
-        contexts,
+        torch_steps.CONTEXTS,
         DERIVATIVES,
         partial(arithmetic_of, device),
     )

@@ -53,7 +53,7 @@ def _is_missing_api(error: Exception) -> bool:
 
 class Scripted(Foreign):
     def __init__(self, adapter: Adapter) -> None:
-        self.adapter, self._globals = adapter, dict[str, Any]()
+        self.adapter, self._globals = adapter, dict(adapter.given)
         # One function for each structure, so that a framework that compiles can keep what it compiled.
         self._function = lru_cache(maxsize=8)(self._defined)
 
@@ -69,11 +69,13 @@ class Scripted(Foreign):
             raise Unavailable(
                 f"the backend {self.adapter.hello.name} needs {needs}: {described(error)}"
             ) from None
-        versions = {library: version(library) for library in self.adapter.libraries}
+        versions = {
+            library: version(library) for library in (*self.adapter.libraries, *self.adapter.beneath())
+        }
         features = (*self.adapter.hello.features, *self.adapter.derivatives)
         return replace(
             self.adapter.hello,
-            ops=("leaf", "constant", *self.adapter.ops),
+            ops=("leaf", "constant", *self.adapter.ops) if self.adapter.ops else (),
             dtypes=tuple(filter(self._has, self.adapter.hello.dtypes)),
             features=features,
             versions=versions,
@@ -111,7 +113,7 @@ class Scripted(Foreign):
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
                 exec(body, scope)
         except Exception as error:
-            if _is_missing_api(error):
+            if _is_missing_api(error) and not self.adapter.given:
                 library = self.adapter.libraries[0]
                 raise LibraryTooOld(
                     f"{library} {self.hello().versions[library]} lacks a call: {str(error).splitlines()[0]}"
@@ -126,8 +128,13 @@ class Scripted(Foreign):
             sweeps = [self.adapter.gradients] * bool(case.steps or not case.directions)
             functions = [*sweeps, *map(self.adapter.derivatives.__getitem__, case.directions), forward]
         for_bfloat16 = "import ml_dtypes  # NumPy then knows bfloat16.\n" * ("bfloat16" in dtypes_in(case))
-        parts = [f"{for_bfloat16}import numpy as np\n{self.adapter.imports}", *functions, body]
-        return "\n\n".join(part.strip() for part in parts) + "\n"
+        parts = [
+            f"{for_bfloat16}import numpy as np\n{self.adapter.imports}",
+            self.adapter.given_as,
+            *functions,
+            body,
+        ]
+        return "\n\n".join(part.strip() for part in parts if part) + "\n"
 
     def _defined(self, source: str) -> Any:
         scope = dict(self._globals)
@@ -136,13 +143,15 @@ class Scripted(Foreign):
 
     def _written(self, case: Case, name: writing.Naming) -> tuple[Plan | None, str, str]:
         """A tape's plan and its function `forward`, and then the statements that run the case."""
-        if isinstance(case, TapeCase):
+        if isinstance(case, TapeCase) and self.adapter.ops:
             plan = Plan.of(case, self.hello())
             forward, body = writing.forward(case, plan, self.adapter), writing.sweep(case, plan, name)
         elif isinstance(case, OptimizerCase):
             plan, forward, body = None, "", writing.steps(case, self.adapter, name)
         else:
-            raise Unsupported(f"{self.adapter.hello.name} runs only tapes and optimizers")
+            raise Unsupported(
+                f"{self.adapter.hello.name} runs only {'tapes and ' * bool(self.adapter.ops)}optimizers"
+            )
         widest = max(map(widened_dtype, dtypes_in(case)))
         context = self.adapter.for_dtype.get(widest)
         return plan, forward, f"with {context}:\n{indent(body, '    ')}" if context else body

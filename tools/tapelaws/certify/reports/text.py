@@ -6,6 +6,7 @@ from functools import partial
 
 from tapelaws.certify.catalogue import chosen
 from tapelaws.certify.certificate import Certificate
+from tapelaws.certify.declarations import unlisted
 from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.notation import counted
 from tapelaws.checking.outcomes import Outcome
@@ -61,6 +62,14 @@ def left_out_lines(certificate: Certificate) -> Iterator[str]:
         yield f"inconclusive, since their bounds are too wide in so few bits: {', '.join(left.too_wide)}"
     if left.lacking:
         yield f"more would be checked with: {', '.join(left.lacking)}"
+    ran = {outcome.law for outcome in certificate.outcomes}
+    options = [
+        f"{rule}'s {', '.join(names)}"
+        for rule, names in unlisted(certificate.subject.hello()).items()
+        if f"rule.{rule}" in ran
+    ]
+    if options:
+        yield f"options that the hello does not list: {'; '.join(options)}"
     yield from (f"not checked: {unknown}" for unknown in left.unknown)
     for reason in dict.fromkeys(left.too_old.values()):
         laws = [law for law, why in left.too_old.items() if why == reason]

@@ -63,9 +63,15 @@ class OptimizerBuilder(Draws):
         super().__init__(draw, distributions, max_elements=40, scope=scope)
         self.shapes: list[Shape] = [self.shape((0, 1, 1, 2, 2, 3)) for _ in range(self.between(fewest, most))]
 
-    def options(self, rule: str, narrower: Mapping[str, Sequence[Any]] | None = None) -> dict[str, Any]:
+    def options(
+        self,
+        rule: str,
+        narrower: Mapping[str, Sequence[Any]] | None = None,
+        usual: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """A flag is drawn as the opposite of its `usual` value, which is PyTorch's unless it is given."""
         record, options = OPTIMIZERS[rule], dict[str, Any]()
-        for name, default in record.defaults.items():
+        for name, default in (usual or record.defaults).items():
             if isinstance(default, bool) and self.one_in(5 if name in SELDOM else 3):
                 options[name] = not default
             elif not isinstance(default, bool) and self.one_in(2):

@@ -67,23 +67,27 @@ class SampleBuilder(OptimizerBuilder):
         It comes before the steps, since it may turn the shapes into matrices.
         """
         record = OPTIMIZERS[rule or self.name]
-        options = {"lr": self.pick(self.rates), **self.options(record.name, TELLING)}
-        options |= {
-            name: self.pick(values) for name, values in record.telling_values.items() if not self.one_in(5)
-        }
+        usual = self._in_effect(RuleSpec(record.name, {}, self.hello.dialect))
+        options = {"lr": self.pick(self.rates), **self.options(record.name, TELLING, usual)}
+        telling = {name: self.pick(values) for name, values in record.telling_values.items()}
+        options |= {} if self.one_in(5) else telling
         options |= {name: x for name, x in wanted.items() if name == "lr" or _suits(record, name, x)}
+        options |= telling if self.scope.is_half else {}
         if self.dtype == "float16" and "eps" in record.defaults:
-            options["eps"] = _in_float16(options.get("eps", record.defaults["eps"]))
+            options["eps"] = _in_float16(options.get("eps", usual["eps"]))
         listed = {name: value for name, value in options.items() if name in self.hello.rules[record.name]}
         if "dampening" in record.defaults and not listed.get("momentum"):
             listed.pop("nesterov", None)
         spec = RuleSpec(record.name, listed, self.hello.dialect)
+        self.only_matrices |= not record.takes_any_rank(self._in_effect(spec))
+        return spec
+
+    def _in_effect(self, spec: RuleSpec) -> dict[str, Any]:
         given = {name: x for name, x in self.hello.as_pinned(spec).options.items() if name != "lr"}
         try:
-            self.only_matrices |= not record.takes_any_rank(full_options(record, spec.dialect, given))
+            return full_options(OPTIMIZERS[spec.rule], spec.dialect, given)
         except InvalidArgument:  # They do not go with what the backend has pinned.
             raise NoCase from None
-        return spec
 
     def within_limits(self, shape: Shape) -> Shape:
         if self.only_matrices and len(shape) != 2:
@@ -260,11 +264,20 @@ def scaled_with_the_rest(s: SampleBuilder) -> OptimizerCase:
 def zeros(s: SampleBuilder) -> OptimizerCase:
     """Gradients that are present but zero, in some elements from the start, and later in all; and then a step
     at a learning rate of zero."""
-    spec, calls = s.spec(weight_decay=s.pick((0.5, 0.0)), momentum=0.5, eps=0.1), s.steps(5, 5)
+    spec = s.spec(weight_decay=s.pick((0.5, 0.0)), momentum=0.5, eps=0.1)
+    if not s.record.is_elementwise:
+        s.shapes.append((3, 2))
+    if (
+        isinstance(spec.options.get("eps"), tuple) and s.dtype != "float16"
+    ):  # The usual one is made for zeros.
+        spec = replace(spec, options={name: x for name, x in spec.options.items() if name != "eps"})
+    calls = s.steps(5, 5)
     for some, every in zip(calls[1].argument, calls[2].argument, strict=True):
         some.flat[::2], every[...] = 0, 0
     for first in calls[0].argument:
         first.flat[2::4] = 0
+        if first.ndim > 1 and min(first.shape[-2:]) > 1:  # As for a unit that is dead on each side.
+            first[..., -1, :] = first[..., -1] = 0
     if s.scope.has("set_lr"):
         calls[3:4] = [Call("set_lr", 0.0), calls[3], Call("set_lr", 0.5)]
     return s.run(spec, calls)

@@ -19,7 +19,7 @@ from tapelaws.model.optimizers import OPTIMIZERS, default_lr, full_options
 from tapelaws.model.refusals import InvalidArgument, located, no_such
 
 _FEATURES = {"torch": torch_steps.FEATURES, "optax": optax_steps.FEATURES, "keras": for_keras.FEATURES}
-_CONTEXTS = {"torch": torch_steps.CONTEXTS, "optax": optax_steps.CONTEXTS, "keras": for_keras.CONTEXTS}
+_CONTEXTS = {"torch": torch_steps.CONTEXTS, "optax": optax_steps.CONTEXTS}
 
 
 def from_optimizers(
@@ -77,7 +77,7 @@ def from_optimizers(
         tuple(dict.fromkeys([library, *(one for own in packages for one in own)])),
         imports.get(library, for_keras.IMPORTS),
         optimizer=partial(_source, hello, library, spellings),
-        for_dtype=_CONTEXTS[library],
+        for_dtype=_CONTEXTS.get(library, {}),
         arithmetic=lambda: hello.arithmetic,
         given={_variable(rule): maker for rule, maker in optimizers.items()},
         given_as="\n".join(maker.definition() for maker in makers.values()),

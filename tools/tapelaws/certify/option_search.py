@@ -14,7 +14,7 @@ from tapelaws.checking.subject import Subject
 from tapelaws.laws.expect import Violation
 from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RuleSpec
 from tapelaws.model.optimizers import DIALECTS, OPTIMIZERS, default_lr, full_options
-from tapelaws.model.refusals import BackendFault, InvalidCase, Unsupported
+from tapelaws.model.refusals import BackendFault, InvalidCase, Refusal, Unsupported
 from tapelaws.strategies import step_samples
 from tapelaws.strategies.recipes import Bytes, NoCase
 
@@ -92,7 +92,7 @@ class _Search:
             try:
                 meant = replace(case, spec=replace(case.spec, options=options))
                 self._known[key] = in_bounds(self.subject.model, meant, self.answers[case]).conclusive
-            except (Violation, InvalidCase):
+            except (Violation, Refusal):
                 self._known[key] = None
         return self._known[key]
 

@@ -13,7 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from tapelaws.model.balls import ULPS, Ball, Precision
 from tapelaws.model.optimizers.bounded_step import as_a_blend
 from tapelaws.model.refusals import InvalidArgument
-from tapelaws.model.tensors import Array, Shape
+from tapelaws.model.tensors import Array, Shape, finfo
 
 
 class Undecided(Exception):
@@ -143,7 +143,12 @@ def _multiply(a: Enclosed, b: Enclosed) -> Enclosed:
 
 
 def _divide(a: Enclosed, b: Enclosed) -> Enclosed:
-    return Enclosed(a.ball / b.ball)
+    """Zero stays zero over any divisor whose reciprocal the dtype holds."""
+    quotient = a.ball / b.ball
+    is_zero = a.is_zero & (abs(b.ball.mid) - b.ball.rad > 4 / float(finfo(b.ball.precision.dtype).max))
+    if not np.any(is_zero):
+        return Enclosed(quotient)
+    return Enclosed(quotient.zeros().where(is_zero, quotient), is_zero=is_zero)
 
 
 def _power(base: Enclosed, exponent: Enclosed) -> Enclosed:

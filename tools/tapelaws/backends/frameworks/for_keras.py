@@ -5,33 +5,17 @@ from tapelaws.backends.frameworks.spelling import keywords, listed, spelled, spe
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
 from tapelaws.model.optimizers import OPTIMIZERS
-from tapelaws.model.tensors import DTYPES
 
-IMPORTS = """import contextlib
-import os
+IMPORTS = """import os
 from importlib.util import find_spec
 
 os.environ.setdefault("KERAS_BACKEND", next(filter(find_spec, ("tensorflow", "jax", "torch")), "tensorflow"))
 import keras
-
-@contextlib.contextmanager
-def floatx(dtype):  # Optimizers keep their scalars in it.
-    usual, wide = keras.config.floatx(), contextlib.nullcontext()
-    if keras.backend.backend() == "jax":
-        import jax
-        wide = jax.enable_x64(dtype == "float64")
-    keras.config.set_floatx(dtype)
-    try:
-        with wide:
-            yield
-    finally:
-        keras.config.set_floatx(usual)
 """
-CONTEXTS: dict[str, str] = {dtype: f"floatx({dtype!r})" for dtype in DTYPES}
 FEATURES = ("set_lr", "reload")
 STEPS = """
 params = [keras.Variable(p) for p in params]
-spare = keras.Variable(np.ones((1, 1)))  # Keras refuses a step without any gradient, so this always has one.
+spare = keras.Variable(keras.ops.ones((1, 1)))  # Keras refuses a step with no gradient, so this has one.
 read = lambda: [np.array(keras.ops.convert_to_numpy(p)) for p in params]
 
 def build():
@@ -85,5 +69,6 @@ def _framework() -> tuple[str, ...]:
 
 
 def adapter(name: str, *_: str) -> Adapter:
-    hello = Hello(name, DTYPES, features=FEATURES, dialect="keras", rules=listed(OPTIONS))
-    return Adapter(hello, ("keras",), IMPORTS, optimizer=_optimizer, for_dtype=CONTEXTS, beneath=_framework)
+    """Only in float32, since by default Keras's own ops narrow float64 to that."""
+    hello = Hello(name, features=FEATURES, dialect="keras", rules=listed(OPTIONS))
+    return Adapter(hello, ("keras",), IMPORTS, optimizer=_optimizer, beneath=_framework)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update, Workload
-from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.optimizers import BUILT_IN, OPTIMIZERS
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.model.tensors import Shape
 from tapelaws.model.training_cases import Settings
@@ -129,11 +129,18 @@ def _gpt(
 
 def _updates(size: str) -> Iterator[Workload]:
     elements, tensors = _at(size, (100, 3), (100_000, 100), (10**7, 1000), (10**7, 1000))
-    options = {"sgd": {"momentum": 0.9}, "adamw": {"weight_decay": 0.1}}
-    for name, rule in OPTIMIZERS.items():
-        about = f"{rule.title}{' with momentum' * (name == 'sgd')}, {elements:,} parameters"
-        yield Update(f"optimizer.{name}", about, name, options.get(name, {}), 1, elements)
-    yield Update("optimizer.adam-many", f"Adam, {tensors:,} tensors of 256", "adam", {}, tensors, 256)
+    options: dict[str, dict[str, Any]] = {
+        "sgd": {"momentum": 0.9},
+        "adamw": {"weight_decay": 0.1},
+        "muon": {"adjust_lr_fn": "match_rms_adamw"},
+    }
+    matrices = {"adafactor": _square(size), "muon": _at(size, (8, 32), (64, 256), (256, 1024), (1024, 4096))}
+    for name in BUILT_IN:
+        shape = matrices.get(name, (elements,))
+        about = f"{OPTIMIZERS[name].title}{' with momentum' * (name == 'sgd')}, "
+        about += _by(shape) if name in matrices else f"{elements:,} parameters"
+        yield Update(f"optimizer.{name}", about, name, options.get(name, {}), 1, shape)
+    yield Update("optimizer.adam-many", f"Adam, {tensors:,} tensors of 256", "adam", {}, tensors, (256,))
 
 
 def _at(size: str, *for_each_size: T) -> T:

@@ -123,18 +123,21 @@ class Update(Workload):
     """One step of an optimizer, with gradients that are already in place."""
 
     rule: str
-    options: Mapping[str, float]
+    options: Mapping[str, Any]
     tensors: int
-    elements: int
+    shape: Shape
     lr: ClassVar[float] = 0.01
     checked_calls = 3
 
     def values(self) -> Array:
-        return uniform(0, (self.tensors, self.elements), -1, 1)
+        return uniform(0, (self.tensors, *self.shape), -1, 1)
 
     def gradients(self) -> Array:
+        if self.rule == "muon":  # With a mean, all singular values but one would be tiny.
+            return uniform(1, (self.tensors, *self.shape), -1, 1)
         # Far from zero, where it does not matter on which side of the root a library puts its eps.
-        return uniform(1, (self.tensors, self.elements), 0.5, 1.5)
+        return uniform(1, (self.tensors, *self.shape), 0.5, 1.5)
 
     def results(self, history: History) -> Results:
-        return [(np.stack(history[-1]) - np.stack(history[0]), 1e-3)]
+        tolerance = 0.1 if self.rule == "muon" else 1e-3  # PyTorch's iterates in bfloat16.
+        return [(np.stack(history[-1]) - np.stack(history[0]), tolerance)]

@@ -5,12 +5,14 @@ import argparse
 import shlex
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from tapelaws.cli.arguments import Parser, add_backend, add_shards, positive
 from tapelaws.cli.searches import add_search_options, searched
 from tapelaws.cli.train import trainable
 from tapelaws.formats.files import write_atomically
 from tapelaws.formats.training_json import read_settings, settings_file
+from tapelaws.model.optimizers import BUILT_IN
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.training_cases import Settings
 
@@ -20,13 +22,15 @@ def add_arguments(parser: Parser) -> None:
     add_search_options(parser, trials=24)
     add_backend(parser)
     parser.add("--steps N", "training steps in a trial", positive, 200)
+    meaning = "one to choose among, or all (default: those from sgd to nadam, and that of the settings)"
+    parser.add("--optimizer NAME", meaning, default=[], choices=(*BUILT_IN, "all"))
     parser.add("--settings F", "a file with the model's other settings, as train takes it", Path)
 
 
 def execute(options: argparse.Namespace) -> int:
     from tapelaws.checking.workers import workers
     from tapelaws.drivers.training import require_memory_to_train
-    from tapelaws.searchers.tune import Tune, optuna, plot, split
+    from tapelaws.searchers.tune import USUAL_OPTIMIZERS, Tune, optuna, plot, split
     from tapelaws.training.data import built_in_text, surveyed
 
     optuna()
@@ -37,9 +41,15 @@ def execute(options: argparse.Namespace) -> int:
     start = Settings(**{"vocab_size": data.vocab_size, **given})
     require_memory_to_train(backend, start)
     batches = split(data, start)
+    wanted = options.optimizer or [*USUAL_OPTIMIZERS, start.optimizer]
+    among = tuple(name for name in BUILT_IN if name in wanted or "all" in wanted)
+    # A search among the usual ones is stored without this setting, as earlier releases stored it.
+    settings: dict[str, Any] = {"steps": options.steps} | (
+        {} if among == USUAL_OPTIMIZERS else {"optimizers": among}
+    )
     with workers(options.jobs, options.scheduler, threads="1") as pool:
         tune = Tune(options.trials, pool, batches, options.backend)
-        outcome = searched(options, tune, asdict(start), [data.fingerprint], steps=options.steps)
+        outcome = searched(options, tune, asdict(start), [data.fingerprint], **settings)
     write_atomically(options.out / "trials.png", plot(outcome.trials))
     if outcome.best is None:
         raise InvalidArgument("every trial has diverged; try more with --trials")

@@ -14,7 +14,7 @@ from tapelaws.backends import load
 from tapelaws.checking.workers import Workers
 from tapelaws.drivers import gpt
 from tapelaws.drivers.training import Trainable, Trainer
-from tapelaws.model.optimizers import OPTIMIZERS
+from tapelaws.model.optimizers import BUILT_IN
 from tapelaws.model.refusals import InvalidShard, Unavailable
 from tapelaws.model.training_cases import SCHEDULES, Settings
 from tapelaws.search import TrialResult
@@ -25,6 +25,8 @@ from tapelaws.training.data import Data
 
 RATES = (1e-4, 1.0)
 VALIDATION_BATCHES = 24
+USUAL_OPTIMIZERS = ("sgd", "adam", "adamw", "rmsprop", "adagrad", "radam", "nadam")
+"""The sampler knows each by its place, so with one more, a seed would give another search."""
 
 
 def optuna() -> Any:
@@ -70,18 +72,23 @@ class Tune(InRounds):
     def propose(self, index: int, history: History, student: Any, trainset: Any, **options: Any) -> Work:
         first, place = len(history), index % self.round_size
         if self._round is None or self._round[0] != first:
-            self._round = first, self._asked(history, student, options["seed"])
+            self._round = (
+                first,
+                self._asked(history, student, options["seed"], options.get("optimizers", USUAL_OPTIMIZERS)),
+            )
         asked = self._round[1][place]
         # Three digits are plenty, and can be typed again.
         return partial(
             _trial, self.backend, student | asked | {"lr": float(f"{asked['lr']:.3g}")}, *self.batches
         )
 
-    def _asked(self, history: Sequence[TrialResult], student: Any, seed: int) -> list[dict[str, Any]]:
+    def _asked(
+        self, history: Sequence[TrialResult], student: Any, seed: int, optimizers: Sequence[str]
+    ) -> list[dict[str, Any]]:
         """The study is told the history afresh, so a resumed search asks what an unbroken one does."""
         library = optuna()
         space = {
-            "optimizer": library.distributions.CategoricalDistribution(tuple(OPTIMIZERS)),
+            "optimizer": library.distributions.CategoricalDistribution(tuple(optimizers)),
             "schedule": library.distributions.CategoricalDistribution(SCHEDULES),
             "lr": library.distributions.FloatDistribution(*RATES, log=True),
             "warmup_steps": library.distributions.IntDistribution(0, student["schedule_steps"] // 3),
@@ -121,15 +128,16 @@ def plot(trials: Sequence[TrialResult]) -> bytes:
     figure = Figure(figsize=(10, 4), dpi=120, layout="constrained")
     by_trial, by_rate = figure.subplots(1, 2, sharey=True)
     scored = [(trial, trial.score) for trial in trials if trial.score is not None]
-    for number, rule in enumerate(OPTIMIZERS):
+    for number, rule in enumerate(BUILT_IN):
         if mine := [
             (trial.trial_idx, trial.candidate_program["lr"], score)
             for trial, score in scored
             if trial.candidate_program["optimizer"] == rule
         ]:
             indices, rates, losses = zip(*mine, strict=True)
-            by_trial.scatter(indices, losses, color=f"C{number}")
-            by_rate.scatter(rates, losses, color=f"C{number}", label=rule)
+            style: dict[str, Any] = {"color": f"C{number % 10}", "marker": "o" if number < 10 else "^"}
+            by_trial.scatter(indices, losses, **style)
+            by_rate.scatter(rates, losses, label=rule, **style)
     if scored:
         best = np.minimum.accumulate([score for _, score in scored])
         by_trial.step([trial.trial_idx for trial, _ in scored], best, "k", where="post", linewidth=0.8)

@@ -34,6 +34,9 @@ OPS = SimpleNamespace(
 AS_IN_PYTORCH: Mapping[str, Mapping[str, Any]] = {
     "rmsprop": {"decay": 0.99, "eps_in_sqrt": False},
     "adagrad": {"initial_accumulator_value": 0.0, "eps": 1e-20},
+    "lion": {"weight_decay": 0.0},
+    "adafactor": {"min_dim_size_to_factor": 0},
+    "muon": {"weight_decay": 0.1, "consistent_rms": 0.2},
 }
 
 
@@ -82,7 +85,10 @@ class JaxImplementation(Implementation):
         if workload.rule == "nadam":
             raise Unsupported("optax's NAdam is another algorithm")
         options = {**AS_IN_PYTORCH.get(workload.rule, {}), **workload.options}
-        optimizer = getattr(_optax(), workload.rule)(workload.lr, **options)
+        options.pop("adjust_lr_fn", None)
+        optimizer = getattr(_optax().contrib if workload.rule == "muon" else _optax(), workload.rule)(
+            workload.lr, **options
+        )
         values, gradients = (list(map(jnp.array, rows)) for rows in (workload.values(), workload.gradients()))
         carried = values, optimizer.init(values)
         update = jax.jit(partial(_updated, optimizer), donate_argnums=0)

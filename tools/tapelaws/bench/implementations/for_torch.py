@@ -86,6 +86,8 @@ class TorchImplementation(Implementation):
         )
 
     def update(self, workload: Update) -> Trial:
+        if not hasattr(torch.optim, title := OPTIMIZERS[workload.rule].title):
+            raise Unsupported(f"PyTorch has no {title}")
         too_old = (self._device, workload.rule) == ("cuda", "adagrad") and torch.__version__ < "2.13"
         fused = workload.rule in FUSED and not too_old
         if self._compiles and fused:
@@ -93,7 +95,7 @@ class TorchImplementation(Implementation):
         parameters = [self._tensor(value, True) for value in workload.values()]
         for parameter, gradient in zip(parameters, workload.gradients(), strict=True):
             parameter.grad = self._tensor(gradient)
-        rule = getattr(torch.optim, OPTIMIZERS[workload.rule].title)
+        rule = getattr(torch.optim, title)
         optimizer = rule(parameters, workload.lr, **workload.options, **({"fused": True} if fused else {}))
         update = self._compiled(optimizer.step)
 

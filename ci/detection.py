@@ -33,7 +33,6 @@ from tapelaws.checking.subject import Subject
 from tapelaws.laws import Law
 from tapelaws.model.backend import Backend, Case, Hello
 from tapelaws.model.cases import Backward, TapeCase
-from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import ALL_DTYPES, DTYPES
 from tapelaws.mutants.known import KINDS, PLANTED, Planted
 from tapelaws.ops.registry import OPS
@@ -105,7 +104,7 @@ def piped(planted: Planted) -> Pipe:
 def usual_cases(place: str) -> list[Case]:
     """One op on small random tensors and fields, or a few steps with random options."""
     hello = replace(TORCH.hello(), dtypes=("float64",), features=("seed",))
-    strategies = [step_samples.any_options(hello, Scope.of(hello), place)] if place in OPTIMIZERS else []
+    strategies = [step_samples.any_options(hello, Scope.of(hello), place)] if place in hello.rules else []
     strategies += [tape_samples.filled(Scope.of(hello), place, (rough,))] if place in OPS else []
     return [
         case

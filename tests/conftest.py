@@ -1,3 +1,4 @@
+import os
 import sys
 
 import ml_dtypes  # noqa: F401  (Tests name bfloat16 before tapelaws has met one.)
@@ -5,6 +6,8 @@ import pytest
 
 from tapelaws import backends
 from tapelaws.cli.main import main
+
+os.environ.setdefault("KERAS_BACKEND", "torch")  # Under JAX, it compiles for each shape.
 
 
 def pytest_generate_tests(metafunc):

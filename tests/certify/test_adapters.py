@@ -26,13 +26,14 @@ def require(name):
 @pytest.mark.parametrize(
     ("name", "laws", "scale"),
     [
-        ("torch", ["op.[!bl]*", "?vp.m*", "tape.*", "rule.[san]*"], 0.1),
+        ("torch", ["op.[!bl]*", "?vp.m*", "tape.*", "rule.[sn]*", "rule.ada[dgm]*"], 0.1),
         ("torch-foreach", ["rule.adam"], 0.3),
-        ("mlx", ["op.[ad]*", "op.conv*", "op.[mt]*", "op.[gl]*norm", "?vp.[tv]*", "rule.*"], 0.1),
+        ("mlx", ["op.[ad]*", "op.conv*", "op.[mt]*", "op.[gl]*norm", "?vp.[tv]*", "rule.[!m]*"], 0.1),
         ("autograd", ["op.[c-en]*", "op.[mrs]*", "?vp.s[!i]*"], 0.1),
         pytest.param("jax", ["?vp.neg", "tape.order", "rule.sgd"], 0.03, marks=pytest.mark.slow),
         pytest.param("jax-jit", ["op.relu", "rule.adam"], 0.05, marks=pytest.mark.slow),
         ("tinygrad", ["op.neg"], 0.05),
+        ("keras", ["rule.adam", "rule.nadam"], 0.1),
     ],
 )
 def test_a_framework_is_correct_where_it_has_no_known_fault(cli, name, laws, scale):
@@ -63,6 +64,15 @@ def test_a_known_fault_is_found_and_its_script_shows_it_alone(cli, name, law):
         float, re.fullmatch(r"expected (\S+) \+- (\S+), got (\S+)\n", run.stdout).groups()
     )
     assert not np.isclose(got, expected, rtol=0, atol=bound)
+
+
+def test_pytorchs_muon_overwrites_its_momentum_in_bfloat16(cli):
+    require("torch")
+    status, output, _ = cli(
+        "certify", "torch", "--dtype", "bfloat16", "--law", "rule.muon", "--seed", 0, "--scale", 0.3
+    )
+    assert status == 1
+    assert re.search("needs: muon: nesterov=false;.* bfloat16", output)
 
 
 def test_a_call_that_the_library_is_too_old_for_is_not_covered(cli, monkeypatch):

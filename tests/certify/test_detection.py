@@ -66,8 +66,8 @@ def test_each_way_to_fail_is_caught_through_the_pipe(kind):
         assert is_caught(planted, Subject(pipe), seed=1)
 
 
-def test_there_are_45_kinds_and_every_law_has_a_mutant():
-    assert sorted(KINDS) == list(range(1, 46))
+def test_there_are_46_kinds_and_every_law_has_a_mutant():
+    assert sorted(KINDS) == [*range(1, 46), 47]  # Kind 46 is a kernel's: see tests/testing.
     assert {one.law for one in PLANTED.values()} | {*OTHER_MUTANTS, *OF_DERIVATIVES} == {
         law.id for law in chosen()
     }
@@ -84,9 +84,9 @@ def test_a_derivative_that_is_a_little_off_is_caught(law):
     "variant", [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("-ops")) for name in VARIANTS]
 )
 def test_no_false_alarm(variant):
-    """The first four variants take the laws in turn. `ci/false_alarms.py` tries them all."""
+    """The variants take the laws in turn. `ci/false_alarms.py` tries them all."""
     laws, turn = laws_on(variant), list(VARIANTS).index(variant)
-    laws = laws[turn::4] if turn < 4 else laws
+    laws = laws[turn::4] if turn < 4 else laws[turn % 3 :: 3] if variant.endswith("-rules") else laws
     plan = Plan(0, scale=0.05, size="small")
     outcomes = [run_law(law, subject_of(variant, DTYPES), plan) for law in laws]
     assert [text for outcome in outcomes for text in alarms(outcome, variant)] == []

@@ -86,7 +86,7 @@ def test_a_bad_line_is_answered_and_the_others_still_run(run):
         ("[]", "refused", "expected an object, not a list"),
         ('{\n"kind": "tape",\n"nodes": [}', "refused", "line 3, column 11"),
         ("[" * 100_000, "refused", "nested too deeply"),
-        (optimizer(rule="lion"), "unsupported", "unknown rule"),
+        (optimizer(rule="shampoo"), "unsupported", "unknown rule"),
         (optimizer(rule="radam", dialect="mlx"), "unsupported", "mlx has no RAdam"),
         (optimizer(options={"beta": 0.9}), "refused", "did you mean 'betas'"),
         (optimizer(options={"betas": 0.9}), "refused", "two numbers"),

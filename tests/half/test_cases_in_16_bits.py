@@ -110,10 +110,11 @@ def test_forward_mode_counts_in_float32():
 @each_dtype
 @pytest.mark.parametrize("rule", OPTIMIZERS)
 def test_a_first_step_is_that_of_float32_rounded_once(dtype, rule):
-    p, g = (numbers.rough(np.random.default_rng(k), 9, dtype) for k in (0, 1))
+    p, g = (numbers.rough(np.random.default_rng(k), 9, dtype).reshape(3, 3) for k in (0, 1))
 
     def stepped(to):
-        spec = RuleSpec(rule, {"lr": 0.3, "weight_decay": 0.1})
+        eps = {"eps": (1e-3, 1e-3)} if rule == "adafactor" else {}  # Or it is the dtype's.
+        spec = RuleSpec(rule, {"lr": 0.3, "weight_decay": 0.1, **eps})
         case = OptimizerCase(spec, (p.astype(to),), (Call("grads", (g.astype(to),)),), to, inspect=True)
         result = REFERENCE.run(case)
         return [result.params[0][0], *result.inspections[0].state.kept[0].buffers]

@@ -190,6 +190,16 @@ def test_jobs_change_nothing_but_the_time(tmp_path, command):
     assert alone.stdout.splitlines()[:-1] == shared.stdout.splitlines()[:-1]
 
 
+def test_tune_chooses_among_the_optimizers_that_it_is_given(cli):
+    pytest.importorskip("optuna")
+    briefly = ("tune", "--steps", 2, "--jobs", 1, "--out", "t", "--optimizer", "muon")
+    assert cli(*briefly, "--optimizer", "lion", "--trials", 4, "--json", "t.json")[0] == 0
+    trials = json.loads(Path("t.json").read_text())["trials"]
+    assert {trial["candidate_program"]["optimizer"] for trial in trials} == {"lion", "muon"}
+    assert cli(*briefly, "--optimizer", "lion", "--trials", 5)[0] == 0
+    assert cli(*briefly, "--trials", 6)[0] == 2
+
+
 @pytest.mark.slow
 def test_tune_resumes_and_shares_its_work_and_train_takes_its_result(cli, tmp_path):
     pytest.importorskip("optuna")

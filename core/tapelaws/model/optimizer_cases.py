@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from tapelaws.model.cases import Layout
+from tapelaws.model.optimizers import OPTIMIZERS, full_options
+from tapelaws.model.optimizers.record import Options
 from tapelaws.model.states import OptimizerState, ScalerState
 from tapelaws.model.tensors import Array, Dtype, Slot
 
@@ -68,6 +70,12 @@ def leaf_specs(spec: Spec) -> list[RuleSpec]:
     if isinstance(spec, RuleSpec):
         return [spec]
     return [leaf for child in spec.children for leaf in leaf_specs(child)]
+
+
+def options_of(spec: RuleSpec) -> Options:
+    """Every option but the learning rate."""
+    record, given = OPTIMIZERS[spec.rule], {name: x for name, x in spec.options.items() if name != "lr"}
+    return record.namespace(full_options(record, spec.dialect, given))
 
 
 def with_leaves(spec: Spec, change: Callable[[RuleSpec], RuleSpec]) -> Spec:

@@ -7,15 +7,9 @@ from typing import Any
 import numpy as np
 from mpmath import cospi, mpf, workprec
 
-from tapelaws.model.optimizer_cases import Rate, RuleSpec, Schedule
-from tapelaws.model.optimizers import OPTIMIZERS, default_lr, full_options
+from tapelaws.model.optimizer_cases import Rate, RuleSpec, Schedule, options_of
+from tapelaws.model.optimizers import OPTIMIZERS, default_lr
 from tapelaws.model.tensors import Array
-
-
-def options_of(spec: RuleSpec) -> SimpleNamespace:
-    """Every option but the learning rate."""
-    record, given = OPTIMIZERS[spec.rule], {name: x for name, x in spec.options.items() if name != "lr"}
-    return record.namespace(full_options(record, spec.dialect, given))
 
 
 def rate_of(spec: RuleSpec, k: int) -> Rate:

@@ -1,13 +1,13 @@
 """The reference, with roundings to a 16-bit dtype inside its ops and steps. Some are right, and some not."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from tapelaws.model.cases import Node
 from tapelaws.model.optimizers.record import Buffers, Options
-from tapelaws.model.tensors import HALF_DTYPES, Array, Shape
+from tapelaws.model.tensors import HALF_DTYPES, Array, Shape, widened
 from tapelaws.mutants.regrouped_steps import AsPyTorch
 from tapelaws.ops.fields import Fields
 from tapelaws.ops.record import Op
@@ -91,7 +91,14 @@ class RoundsEachStep(Optimizer):
 
     def new_value(self, p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:
         kept |= {name: buffer.astype(self._dtype) for name, buffer in kept.items()}
+        o = Options(**vars(o) | {name: self._in_float32(getattr(o, name)) for name in ("sum", "matmul")})
         return super().new_value(p.astype(self._dtype), g.astype(self._dtype), kept, t, lr, o)
+
+    def _in_float32(self, function: Callable[..., Array]) -> Callable[..., Array]:
+        """Sums are never kept in 16 bits."""
+        return lambda *given: function(*(widened(x) if hasattr(x, "dtype") else x for x in given)).astype(
+            self._dtype
+        )
 
 
 class RoundsEachOfPyTorchsSteps(RoundsEachStep, AsPyTorch):

@@ -1,13 +1,22 @@
 """Backends that are right, and round otherwise than the reference. A certificate must not fail them."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tapelaws.model.backend import Backend
 from tapelaws.model.cases import Backward, TapeCase, TapeResult
-from tapelaws.model.optimizer_cases import Call, OptimizerCase, OptimizerResult
+from tapelaws.model.optimizer_cases import (
+    Call,
+    OptimizerCase,
+    OptimizerResult,
+    RuleSpec,
+    options_of,
+    with_leaves,
+)
+from tapelaws.model.optimizers.adafactor import first_eps
 from tapelaws.model.optimizers.record import Buffers, Options
 from tapelaws.model.tensors import Array, Slot
 from tapelaws.mutants import in_16_bits, regrouped_ops, regrouped_steps
@@ -61,10 +70,21 @@ class Wide(ReferenceBackend):
             Call("grads", tuple(_as(g, "float64") for g in call.argument)) if call.name == "grads" else call
             for call in case.calls
         )
-        wide = super().run_optimizer(
-            replace(case, params=tuple(_as(p, "float64") for p in case.params), calls=calls, dtype="float64")
+        params, spec = (
+            tuple(_as(p, "float64") for p in case.params),
+            with_leaves(case.spec, partial(_with_its_eps, case.dtype)),
         )
+        wide = super().run_optimizer(replace(case, spec=spec, params=params, calls=calls, dtype="float64"))
         return replace(wide, params=[[_as(p, case.dtype) for p in params] for params in wide.params])
+
+
+def _with_its_eps(dtype: str, spec: RuleSpec) -> RuleSpec:
+    """An eps that is left to the dtype stays that of the narrow one."""
+    if not isinstance(eps := getattr(o := options_of(spec), "eps", None), tuple):
+        return spec
+    return replace(
+        spec, options={**spec.options, "eps": (first_eps(Options(**vars(o), dtype=dtype)), eps[1])}
+    )
 
 
 class NarrowScalars(Optimizer):

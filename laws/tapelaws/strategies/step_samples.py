@@ -19,8 +19,9 @@ from tapelaws.model.optimizer_cases import (
     RoutedSpec,
     RuleSpec,
     Schedule,
+    options_of,
 )
-from tapelaws.model.optimizers import OPTIMIZERS, OptimizerRecord, full_options
+from tapelaws.model.optimizers import OPTIMIZERS, OptimizerRecord
 from tapelaws.model.refusals import InvalidArgument
 from tapelaws.model.tensors import Shape, Slot
 from tapelaws.strategies import numbers
@@ -83,11 +84,11 @@ class SampleBuilder(OptimizerBuilder):
         return spec
 
     def _in_effect(self, spec: RuleSpec) -> dict[str, Any]:
-        given = {name: x for name, x in self.hello.as_pinned(spec).options.items() if name != "lr"}
         try:
-            return full_options(OPTIMIZERS[spec.rule], spec.dialect, given)
+            options = vars(options_of(self.hello.as_pinned(spec)))
         except InvalidArgument:  # They do not go with what the backend has pinned.
             raise NoCase from None
+        return {name: options[name] for name in OPTIMIZERS[spec.rule].defaults}
 
     def within_limits(self, shape: Shape) -> Shape:
         if self.only_matrices and len(shape) != 2:

@@ -14,11 +14,13 @@ from tapelaws.backends.frameworks.spelling import Spelling, keywords, spelled, w
 from tapelaws.backends.signatures import keywords_of, spelling_of
 from tapelaws.model.backend import Backend, Hello
 from tapelaws.model.error_models import arithmetic_named
-from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
+from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec, options_of
 from tapelaws.model.optimizers import OPTIMIZERS, default_lr, full_options
 from tapelaws.model.refusals import InvalidArgument, located, no_such
 
-_FEATURES = {"torch": torch_steps.FEATURES, "optax": optax_steps.FEATURES, "keras": for_keras.FEATURES}
+# Not the scaler, which would be PyTorch's own.
+_OF_TORCH = tuple(feature for feature in torch_steps.FEATURES if feature != "scaler")
+_FEATURES = {"torch": _OF_TORCH, "optax": optax_steps.FEATURES, "keras": for_keras.FEATURES}
 _CONTEXTS = {"torch": torch_steps.CONTEXTS, "optax": optax_steps.CONTEXTS}
 
 
@@ -96,9 +98,8 @@ def _variable(rule: str) -> str:
 def _source(hello: Hello, library: str, spellings: Mapping[str, Spelling], case: OptimizerCase) -> str:
     assert isinstance(case.spec, RuleSpec)
     spec, record = hello.as_pinned(case.spec), OPTIMIZERS[case.spec.rule]
-    lr, given = spec.options.get("lr", default_lr(record, spec.dialect)), dict(spec.options)
-    given.pop("lr", None)
-    options = with_eps_written_out({"lr": lr, **full_options(record, spec.dialect, given)}, case.dtype)
+    lr = spec.options.get("lr", default_lr(record, spec.dialect))
+    options = with_eps_written_out({"lr": lr, **vars(options_of(spec))}, case.dtype)
     own, maker = spellings[spec.rule], _variable(spec.rule)
     passed = {name: options[name] for name in hello.rules[spec.rule] if (name, library) != ("lr", "optax")}
     text = keywords(spelled(passed, own))

@@ -10,22 +10,22 @@ from tapelaws.certify.option_search import Fit, fit_of
 from tapelaws.checking.findings import Finding
 from tapelaws.checking.subject import Subject
 from tapelaws.laws.expect import Mismatch
-from tapelaws.laws.textbook import options_of
 from tapelaws.model.backend import Hello
-from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec
+from tapelaws.model.optimizer_cases import OptimizerCase, RuleSpec, options_of
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.optimizers.options import PITFALLS
 
 _TO_MENTION = {
     **PITFALLS,
-    "bfloat16_iteration": "its steps are judged to about a tenth, and not to the dtype",
+    "bfloat16_iteration": "its steps are judged to about a seventh of their size",
 }
 
 
-def declared(hello: Hello) -> dict[str, str]:
+def declared(subject: Subject) -> dict[str, str]:
     """Its pins, and what it has asked to be forgiven, by a pin or by its dialect."""
+    hello = subject.hello()
     found = {f"pinned in {rule}": _written(pins) for rule, pins in hello.pinned.items() if pins}
-    options = {rule: options_of(hello.as_pinned(RuleSpec(rule, {}, hello.dialect))) for rule in hello.rules}
+    options = {rule: options_of(RuleSpec(rule, subject.pins(rule), hello.dialect)) for rule in hello.rules}
     for name, effect in _TO_MENTION.items():
         if rules := [
             rule for rule, own in options.items() if getattr(own, name, False) not in (False, "never")

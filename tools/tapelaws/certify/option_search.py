@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import combinations, islice, takewhile
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,7 +29,10 @@ _SAMPLE = {
 }
 MOST_UNEXPLAINED = 3
 """The search ends once so many cases fit nothing, since each of those costs a whole round."""
-MOST_RIVALS = 8
+MOST_STEPS = 4000
+"""Of one parameter each. Work is counted in these and not in seconds, so that a seed has one result."""
+_WIDENING = "bfloat16_iteration"
+MOST_RIVALS = 4
 """Of the sets that mend a case, so many are compared on all the others."""
 
 
@@ -59,11 +62,12 @@ def fit_of(subject: Subject, rule: str, failing: Sequence[OptimizerCase]) -> Fit
 class _Search:
     def __init__(self, subject: Subject, rule: str, failing: Sequence[OptimizerCase]) -> None:
         self.subject, self.record, self.hello = subject, OPTIMIZERS[rule], subject.hello()
-        self.now = self._defaults(self.hello.dialect) | {**self.hello.pinned.get(rule, {})}
+        self.now = self._defaults(self.hello.dialect) | {**subject.pins(rule)}
         self.dialects = {
             one: self._defaults(one) for one in DIALECTS if one in ("torch", *self.record.dialects)
         }
         self.answers: dict[OptimizerCase, OptimizerResult] = {}
+        self.steps = 0
         self._known: dict[tuple[OptimizerCase, str], bool | None] = {}
         for case in (*failing, *self._sample()):
             with suppress(BackendFault, InvalidCase, Unsupported):
@@ -89,6 +93,7 @@ class _Search:
         assert isinstance(case.spec, RuleSpec)
         options = {**self.now, **pins, **case.spec.options}
         if (key := (case, repr(options))) not in self._known:
+            self.steps += len(case.calls) * len(case.params)
             try:
                 meant = replace(case, spec=replace(case.spec, options=options))
                 self._known[key] = in_bounds(self.subject.model, meant, self.answers[case]).conclusive
@@ -121,15 +126,24 @@ class _Search:
         pairs = [*combinations(moves, 2), *((one, move) for one in filter(None, dialects) for move in moves)]
         yield [{**pins, **first, **second} for first, second in pairs]
 
+    def _explains(self, case: OptimizerCase, pins: Pins, changed: Pins) -> bool:
+        """A wider bound explains a case only if it leaves no failure at all, and still tells something."""
+        if changed.get(_WIDENING) == pins.get(_WIDENING) or changed[_WIDENING] == "never":
+            return bool(self.verdict(case, changed))
+        every = [case, *self.answers]
+        return self._keeps(every, changed) and 2 * sum(bool(self.verdict(x, changed)) for x in every) > len(
+            every
+        )
+
     def mended(self, case: OptimizerCase, pins: Pins) -> dict[str, Any] | None:
-        """A wider bound explains a case only if it leaves no failure at all."""
-        passing, every = self._passing(pins), list(self.answers)
+        passing = self._passing(pins)
         for candidates in self._rounds(case, pins):
-            fitting = [
-                one for one in candidates if self.verdict(case, one) or self._keeps([case, *every], one)
-            ]
-            if fitting := [one for one in fitting if self._keeps(passing, one)][:MOST_RIVALS]:
-                return dict(max(fitting, key=lambda one: len(self._passing(one))))
+            affordable = takewhile(lambda _: self.steps < MOST_STEPS, candidates)
+            fitting = (
+                one for one in affordable if self._explains(case, pins, one) and self._keeps(passing, one)
+            )
+            if rivals := list(islice(fitting, MOST_RIVALS)):
+                return dict(max(rivals, key=lambda one: len(self._passing(one))))
         return None
 
     def outcome(self, pins: Pins) -> Fit:

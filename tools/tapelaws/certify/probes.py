@@ -9,7 +9,6 @@ import numpy as np
 
 from tapelaws.backends.process import Died, Hung
 from tapelaws.certify.accumulators import accumulators, operands_of_products
-from tapelaws.certify.declarations import declared
 from tapelaws.certify.sum_tree import summation_order
 from tapelaws.certify.tape_levels import owed
 from tapelaws.checking.subject import REFERENCE, Subject
@@ -172,7 +171,7 @@ def conventions(subject: Subject) -> dict[str, str]:
             raise
         except (Refusal, Violation) as error:  # Faults are the laws' to report.
             found[name] = f"unknown: {str(error).partition(chr(10))[0]}"
-    return {name: answer for name, answer in found.items() if answer} | declared(subject.hello())
+    return {name: answer for name, answer in found.items() if answer}
 
 
 def _probes_of(subject: Subject) -> Iterator[tuple[str, Callable[[], str | None]]]:

@@ -6,10 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.laws.textbook import options_of, rate_at, rate_of
+from tapelaws.laws.textbook import rate_at, rate_of
 from tapelaws.model.balls import ULPS, Ball, Precision
 from tapelaws.model.error_models import ErrorModel
-from tapelaws.model.optimizer_cases import Call, OptimizerCase, Rate, RuleSpec, Schedule, Spec, leaf_specs
+from tapelaws.model.optimizer_cases import (
+    Call,
+    OptimizerCase,
+    Rate,
+    RuleSpec,
+    Schedule,
+    Spec,
+    leaf_specs,
+    options_of,
+)
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.optimizers.bounded_step import BoundedStep
 from tapelaws.model.optimizers.derived_bound import after_step

@@ -11,17 +11,13 @@ from tapelaws.checking.graded import Verdict
 from tapelaws.checking.subject import REFERENCE, Subject
 from tapelaws.laws.expect import Mismatch, Place, Violation, expect, expect_none
 from tapelaws.laws.readings import left_alone, without_reloads
-from tapelaws.laws.textbook import options_of
 from tapelaws.model.balls import Ball
 from tapelaws.model.error_models import ErrorModel
-from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RoutedSpec, leaf_specs
+from tapelaws.model.optimizer_cases import OptimizerCase, OptimizerResult, RoutedSpec, leaf_specs, options_of
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import HALF_DTYPES
 
-COARSE = (
-    "five iterations in so few bits may be far off: list the option ns_steps, "
-    'or pin bfloat16_iteration to "never" if it has none'
-)
+COARSE = "five iterations in so few bits may be far off, so list the option ns_steps"
 
 
 def owed(case: OptimizerCase, result: OptimizerResult) -> list[Reading]:
@@ -80,7 +76,7 @@ def _moves_told(case: OptimizerCase, pairs: list[tuple[Reading, Ball]]) -> Itera
 
 
 def correct(subject: Subject, case: OptimizerCase) -> Verdict:
-    verdict = in_bounds(subject.model, subject.hello().as_meant(case), subject.answer(case))
+    verdict = in_bounds(subject.model, subject.as_meant(case), subject.answer(case))
     try:
         _expect_same_as_twins(subject, case)
     except Mismatch:

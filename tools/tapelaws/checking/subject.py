@@ -1,6 +1,6 @@
 """The backend that is being judged, and what is known of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,11 +10,13 @@ import numpy as np
 from tapelaws.backends.foreign import run_guarded
 from tapelaws.backends.support import broken_limit, limits_of, undeclared
 from tapelaws.checking.kinds import sites_of
+from tapelaws.checking.muon_probe import keeps_its_dtype
 from tapelaws.checking.traits import are_among, in_full
 from tapelaws.laws.twins import leaf
 from tapelaws.model.backend import FEATURES, Backend, Case, Hello
 from tapelaws.model.cases import Backward, Node, TapeCase
 from tapelaws.model.error_models import ErrorModel, arithmetic_named
+from tapelaws.model.optimizer_cases import OptimizerCase, leaf_specs
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable, Unsupported, located, no_such
 from tapelaws.model.shard_cases import LAYOUTS
@@ -49,6 +51,23 @@ class Subject:
 
     def hello(self) -> Hello:
         return self._hello
+
+    def pins(self, rule: str) -> Mapping[str, Any]:
+        """Those of the hello. A Muon that is found to keep its dtype is also held to that."""
+        own = self._hello.pinned.get(rule, {})
+        is_open = rule == "muon" and "bfloat16_iteration" not in own and self._hello.dialect == "torch"
+        return {**own, "bfloat16_iteration": "never"} if is_open and self._muon_keeps_its_dtype else own
+
+    @cached_property
+    def _muon_keeps_its_dtype(self) -> bool:
+        raised = list(self.raised)
+        answer = keeps_its_dtype(self._hello, self.run)
+        self.raised[:] = raised
+        return answer
+
+    def as_meant(self, case: OptimizerCase) -> OptimizerCase:
+        pinned = {spec.rule: self.pins(spec.rule) for spec in leaf_specs(case.spec)}
+        return replace(self._hello, pinned=pinned).as_meant(case)
 
     def answer(self, case: Case) -> Any:
         """The levels share one answer to a case."""

@@ -94,6 +94,7 @@ def execute(options: argparse.Namespace) -> int:
 def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
     from tapelaws.certify.catalogue import area_of, chosen, law_of_certify
     from tapelaws.certify.certificate import Certificate, with_waivers
+    from tapelaws.certify.declarations import declared
     from tapelaws.certify.probes import conventions
     from tapelaws.certify.reports import text
     from tapelaws.certify.waivers import read_waivers
@@ -125,5 +126,7 @@ def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
         laws.report(line_for, output)
     if "tapes" in map(area_of, names):
         certificate.conventions = conventions(subject)
+    if "optimizers" in map(area_of, names):
+        certificate.conventions |= declared(subject)
     certificate.conclude()
     return certificate

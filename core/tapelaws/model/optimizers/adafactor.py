@@ -24,10 +24,10 @@ def factored_axes(shape: Shape, o: Options) -> list[int]:
 
 def _buffer_shapes(shape: Shape, o: Options) -> dict[str, Shape | None]:
     means = [(*shape[:axis], 1, *shape[axis + 1 :]) for axis in factored_axes(shape, o)]
-    return {"v": means[1], "columns": means[0]} if means else {"columns": None}
+    return {"v": means[1], "columns": means[0]} if means else {"v": shape, "columns": None}
 
 
-def _first_eps(o: Options) -> Any:
+def first_eps(o: Options) -> Any:
     return float(finfo(o.dtype).eps) if o.eps[0] is None else o.eps[0]
 
 
@@ -39,7 +39,7 @@ def _rms(x: Array, o: Options) -> Any:
     return np.sqrt(o.sum(x * x, range(x.ndim)).item() / x.size).item()
 
 
-def _rate(t: int, lr: float, o: Options) -> Any:
+def relative_rate(t: int, lr: float, o: Options) -> Any:
     if not o.relative_step:
         return lr
     return min(1e-6 * t if o.warmup_init else 0.01 if o.ignores_lr else lr, 1 / math.sqrt(t))
@@ -47,7 +47,7 @@ def _rate(t: int, lr: float, o: Options) -> Any:
 
 def _normalised(g: Array, kept: Buffers, t: int, o: Options) -> Any:
     """The roots come before the product, which may underflow without them."""
-    added, least = (_first_eps(o), 0.0) if o.eps_added else (0.0, _first_eps(o))
+    added, least = (first_eps(o), 0.0) if o.eps_added else (0.0, first_eps(o))
     squares, decay = g * g + added, 1 - o.real_power(float(t), o.beta2_decay)
     if not (axes := factored_axes(g.shape, o)):
         return g / np.maximum(np.sqrt(average(kept, "v", squares, decay)), least)
@@ -95,7 +95,7 @@ def adafactor(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) 
     rows and columns. It clips that to an RMS of d, and scales it by the parameter's own RMS."""
     if g.size == 0:
         return p
-    size = _rate(t, lr, o)
+    size = relative_rate(t, lr, o)
     if o.scale_parameter:
         size = size * np.maximum(_rms(shrunk(p, lr, o) if o.scale_after_decay else p, o), o.eps[1]).item()
     u = _normalised(g, kept, t, o)
@@ -126,6 +126,6 @@ def _(g: Any, t: int, s: Options, o: Options) -> Any:
         v = rows * columns / np.maximum(v.mean(tuple(axes), keepdims=True), least)
     u = g / np.maximum(v, least**2) ** 0.5
     scale = max(rms(s.p * (1 - decay(s.lr)) if o.scale_after_decay else s.p), o.eps[1])
-    size = _rate(t, s.lr, o) * (scale if o.scale_parameter else 1)
+    size = relative_rate(t, s.lr, o) * (scale if o.scale_parameter else 1)
     s.velocity = s.velocity * o.momentum + u * (size * (1 - o.momentum) / max(1, rms(u) / o.d))
     return s.velocity + s.p * decay(size if o.decay_with_step_size else s.lr)

@@ -19,7 +19,9 @@ BETAS = (0.9, 0.99)
     buffers=("m",),
     counts_steps=False,
     in_training={"betas": BETAS},
-    shapes_to_try=((17,), (), (3, 5), (3,)),
+    # Under its defaults, the sign is the gradient's for the first ten steps or so.
+    telling_values={"betas": ((0.9, 0.5), (0.75, 0.5), (0.9, 0.8))},
+    shapes_to_try=((17,), (3, 5), (33,), ()),
 )
 def lion(p: Array, g: Array, kept: Buffers, t: int, lr: float, o: Options) -> Array:
     """Lion descends along the sign of a blend of m and g by the first beta, and then averages g into m by

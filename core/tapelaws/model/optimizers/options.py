@@ -21,6 +21,7 @@ PITFALLS = {
 }
 """Conventions of some libraries that have been bugs in others, and what each does to a user."""
 
+_IN_WORDS = {2: "two", 3: "three"}
 fraction: Check = partial(number, most=1)
 below_one: Check = partial(number, below=1)
 any_number: Check = partial(number, least=-math.inf)
@@ -49,7 +50,9 @@ def one_of(*choices: str | None) -> Check:
 def several(*checks: Check) -> Check:
     def check(name: str, value: Any) -> tuple[Any, ...]:
         if not isinstance(value, list | tuple) or len(value) != len(checks):
-            raise InvalidArgument(f"{name} must be {len(checks)} numbers, not {value!r}")
+            raise InvalidArgument(
+                f"{name} must be {_IN_WORDS.get(len(checks), len(checks))} numbers, not {value!r}"
+            )
         return tuple(each(f"each of {name}", part) for each, part in zip(checks, value, strict=True))
 
     return check

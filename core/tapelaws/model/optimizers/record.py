@@ -66,7 +66,7 @@ class OptimizerRecord:
     values_to_try: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """For its own options, the plainest first. There are general ones for weight_decay, betas and eps."""
     telling_values: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """Most cases of a certificate have one of these, since under the default its bound tells little."""
+    """Most cases of a certificate have one of these, since under the default a case tells little."""
     shapes_to_try: Sequence[Shape] = ((3,), (), (2, 3), (17,))
     calls_to_try: int = 7
     as_published: Any = None

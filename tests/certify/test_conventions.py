@@ -2,14 +2,23 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tapelaws.backends import load
+from tapelaws.certify.catalogue import law_of_certify
+from tapelaws.certify.option_search import fit_of
 from tapelaws.certify.step_bounds import enclosures
+from tapelaws.checking.examining import Plan
+from tapelaws.checking.runner import run_law
+from tapelaws.checking.subject import Subject
 from tapelaws.model import Call, OptimizerCase, RuleSpec
+from tapelaws.model.backend import Hello
 from tapelaws.model.error_models import DEFAULT_MODEL
+from tapelaws.model.optimizers import OPTIMIZERS
 
 # The reference with habits that it does not own up to, and a hello with PyTorch's options only.
 BACKEND = """
@@ -112,6 +121,55 @@ def test_a_muon_that_keeps_its_dtype_is_held_to_it(certify, cli):
     status, output, _ = cli("run", "case.json", "--backend", "nearly:Backend", "--judge", "rule.muon.correct")
     assert status == 1
     assert "first difference" in output
+
+
+class Altered:
+    """The engine, with each case changed before it runs."""
+
+    def __init__(self, rule, change, **declared):
+        listed = {rule: tuple(set(OPTIMIZERS[rule].defaults) - set(OPTIMIZERS[rule].ours))}
+        self.hello = lambda: Hello("altered", ("float32",), rules=listed, dialect="torch", **declared)
+        self.run = lambda case: load("cpu").run(change(case))
+
+
+def with_options(case, **options):
+    return replace(case, spec=replace(case.spec, options={**case.spec.options, **options}))
+
+
+def with_gradients(case, change):
+    def changed(grads):
+        return tuple(None if g is None else np.asarray(change(g), g.dtype) for g in grads)
+
+    return replace(case, calls=tuple(replace(call, argument=changed(call.argument)) for call in case.calls))
+
+
+def findings_in(subject, rule, family):
+    law = law_of_certify(f"rule.{rule}")
+    one = replace(law, families=lambda _: [x for x in law.families(subject) if family in x.name])
+    return run_law(one, subject, Plan(0, "correct", effort=0, most_findings=1)).findings
+
+
+def test_a_muon_in_bfloat16_must_run_all_its_iterations():
+    def capped(most):
+        return lambda case: with_options(case, ns_steps=min(case.spec.options.get("ns_steps", 5), most))
+
+    pinned = {"muon": {"bfloat16_iteration": "throughout"}}
+    subjects = [Subject(Altered("muon", capped(most), pinned=pinned)) for most in (5, 99)]
+    assert [bool(findings_in(one, "muon", "iterations")) for one in subjects] == [True, False]
+
+
+def test_a_rounded_gradient_is_not_taken_for_an_iteration_in_bfloat16():
+    rounding = Altered("muon", lambda case: with_gradients(case, lambda g: g.astype(np.float16)))
+    subject = Subject(rounding)
+    [finding] = findings_in(subject, "muon", "any options")
+    assert subject.pins("muon") == {"bfloat16_iteration": "never"}
+    assert not fit_of(subject, "muon", [finding.shrunk.case])
+
+
+@pytest.mark.parametrize("rule", ["lion", "adafactor"])
+def test_tiny_gradients_count(rule):
+    flushing = Altered(rule, lambda case: with_gradients(case, lambda g: g * (abs(g) > 1e-10)))
+    assert findings_in(Subject(flushing), rule, "small gradients")
 
 
 def test_a_muon_in_bfloat16_is_listed_as_that(cli):

@@ -19,7 +19,8 @@ def number(
     if least <= result <= most and result < below:
         return result
     ceiling = f"at most {most}" if most < math.inf else f"below {below}" if below < math.inf else "finite"
-    raise InvalidArgument(f"{name} must be a number that is {least} or more and {ceiling}, not {value!r}")
+    floor = f"{least} or more and " * (least > -math.inf)
+    raise InvalidArgument(f"{name} must be a number that is {floor}{ceiling}, not {value!r}")
 
 
 def count(name: str, value: Any, *, least: int = 0) -> int:

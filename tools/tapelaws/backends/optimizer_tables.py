@@ -47,6 +47,10 @@ def from_optimizers(
     """
     if not isinstance(optimizers, Mapping) or not optimizers:
         raise InvalidArgument('expected optimizers by their names, like {"lion": Lion}')
+    if not all(isinstance(own, Mapping) for own in (pinned or {}).values()):
+        raise InvalidArgument('pinned has the options of each optimizer, like {"adam": {"eps": 1e-7}}')
+    if not all(isinstance(keyword, str | tuple | list | None) for keyword in (names or {}).values()):
+        raise InvalidArgument('names gives keywords, like {"eps": "epsilon"}; pinned gives values')
     makers = {rule: _Maker.of(rule, maker) for rule, maker in optimizers.items()}
     library, *others = dict.fromkeys(maker.library for maker in makers.values())
     if others:

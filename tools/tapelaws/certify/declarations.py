@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tapelaws.backends.opening import Address
-from tapelaws.certify.option_search import Fit, fit_of
+from tapelaws.certify.option_search import WIDENING, Fit, fit_of
 from tapelaws.checking.findings import Finding
 from tapelaws.checking.subject import Subject
 from tapelaws.laws.expect import Mismatch
@@ -17,7 +17,7 @@ from tapelaws.model.optimizers.options import PITFALLS
 
 _TO_MENTION = {
     **PITFALLS,
-    "bfloat16_iteration": "its steps are judged to about a seventh of their size",
+    WIDENING: "one iteration is judged to about a seventh of a step, and the usual five not at all",
 }
 
 
@@ -81,12 +81,17 @@ class Advice:
         yield f"looks like: it fails the dialect {self.hello.dialect}, but fits {fitting}{rest}"
         for name in (name for name in PITFALLS if fit.changes.get(name)):
             yield f"note: in other libraries {name} was a bug: {PITFALLS[name]}"
-        yield f"if that is meant, put this in the hello: {self._line()}"
+        if fit.changes.get(WIDENING, "never") != "never":
+            yield f"note: {WIDENING} changes no formula, and only widens the bound"
+        if fit.is_whole:
+            yield f"if that is meant, put this in the hello: {self._line()}"
 
     def _line(self) -> str:
         """One for the whole run, so that it is pasted once."""
         pinned = {rule: dict(pins) for rule, pins in self.hello.pinned.items()}
-        pinned |= {rule: {**pinned.get(rule, {}), **fit.changes} for rule, fit in self.fits.items()}
+        pinned |= {
+            rule: {**pinned.get(rule, {}), **fit.changes} for rule, fit in self.fits.items() if fit.is_whole
+        }
         return (
             f'"pinned": {json.dumps(pinned)}' if self.is_for_json else f"pinned={pinned!r}".replace("'", '"')
         )

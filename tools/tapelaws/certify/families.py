@@ -30,6 +30,8 @@ class StepFamily(NamedTuple):
     strategy: Callable[[Hello, Scope, str], SearchStrategy[OptimizerCase]]
     needs: tuple[str, ...] = ()
     milder: Callable[[Hello, Scope, str], SearchStrategy[OptimizerCase]] | None = None
+    option: str = ""
+    """It is only for a rule that lists this one."""
 
 
 # As a power of the dtype's largest number, and whether all are negative. Up to 0.45, a square still fits.
@@ -177,9 +179,10 @@ def of_steps(
     for rule in rules:
         if rule in subject.hello().rules:
             given = (subject.hello(), scope, rule)
-            for name, cases, strategy, needs, milder in table:
+            for name, cases, strategy, needs, milder, option in table:
                 gentler = milder and partial(milder, *given)
-                yield Family(f"{rule}, {name}", cases, partial(strategy, *given), needs, gentler)
+                if not option or option in subject.hello().rules[rule]:
+                    yield Family(f"{rule}, {name}", cases, partial(strategy, *given), needs, gentler)
 
 
 def of_shards(layout: str, subject: Subject) -> Iterator[Family]:
@@ -202,6 +205,9 @@ OF_EACH_OPTIMIZER: Sequence[StepFamily] = [
     StepFamily("absent gradients", 4, step_samples.gaps),
     StepFamily("zeros", 3, step_samples.zeros),
     StepFamily("turning", 6, step_samples.turning),
+    StepFamily("small gradients", 3, step_samples.small_gradients),
+    StepFamily("long run", 1, step_samples.long_run),
+    StepFamily("iterations", 2, step_samples.iterated, option="ns_steps"),
     StepFamily("many parameters", 1, step_samples.many),
     StepFamily("odd sizes", 8, step_samples.odd_sizes),
     StepFamily("steady gradient", 3, step_samples.steady, milder=step_samples.briefly_steady),

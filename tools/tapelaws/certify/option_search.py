@@ -25,13 +25,14 @@ _SAMPLE = {
     step_samples.gaps: 3,
     step_samples.changing: 2,
     step_samples.large_eps: 2,
+    step_samples.small_gradients: 2,
     step_samples.any_options: 4,
 }
 MOST_UNEXPLAINED = 3
 """The search ends once so many cases fit nothing, since each of those costs a whole round."""
 MOST_STEPS = 4000
 """Of one parameter each. Work is counted in these and not in seconds, so that a seed has one result."""
-_WIDENING = "bfloat16_iteration"
+WIDENING = "bfloat16_iteration"
 MOST_RIVALS = 4
 """Of the sets that mend a case, so many are compared on all the others."""
 
@@ -128,8 +129,10 @@ class _Search:
 
     def _explains(self, case: OptimizerCase, pins: Pins, changed: Pins) -> bool:
         """A wider bound explains a case only if it leaves no failure at all, and still tells something."""
-        if changed.get(_WIDENING) == pins.get(_WIDENING) or changed[_WIDENING] == "never":
+        if changed.get(WIDENING) == pins.get(WIDENING) or changed[WIDENING] == "never":
             return bool(self.verdict(case, changed))
+        if self.subject.muon_keeps_its_dtype:  # More room would only hide a fault.
+            return False
         every = [case, *self.answers]
         return self._keeps(every, changed) and 2 * sum(bool(self.verdict(x, changed)) for x in every) > len(
             every

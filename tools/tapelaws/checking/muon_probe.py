@@ -8,8 +8,12 @@ import numpy as np
 from tapelaws.model.backend import Hello
 from tapelaws.model.optimizer_cases import Call, OptimizerCase, RuleSpec
 from tapelaws.model.refusals import Refusal, Unavailable
-from tapelaws.model.tensors import DTYPES
+from tapelaws.model.tensors import DTYPES, Array
+from tapelaws.reference.backend import ReferenceBackend
 
+ROUGH = np.array([[0.7, -0.3, 1.1], [0.2, 1.3, -0.9]])
+POWERS_OF_TWO = np.array([[1, -0.5, 2], [0.25, 2, -1]])
+"""A rounding of the gradient, or of the momentum, only scales these, and the iteration undoes a scale."""
 NUDGE = 2.0**-18
 """Float32 feels this share of a gradient, and bfloat16 loses it."""
 MOST_RESPONSE = 2.0**-12
@@ -17,19 +21,25 @@ MOST_RESPONSE = 2.0**-12
 
 
 def keeps_its_dtype(hello: Hello, run: Callable[[OptimizerCase], Any]) -> bool:
-    """No convention and no fault of its formula changes the answer."""
+    """Its step follows a nudge, whatever its formula; or else it is closer to ours than bfloat16 can be."""
     if not (dtypes := [dtype for dtype in DTYPES if dtype in hello.dtypes]):
         return False
-    gradient, steps = np.array([[0.7, -0.3, 1.1], [0.2, 1.3, -0.9]]), []
-    for nudged in (gradient, gradient * (1 + NUDGE * np.eye(2, 3))):
-        start, calls = np.zeros((2, 3), dtypes[0]), (Call("grads", (nudged.astype(dtypes[0]),)),)
-        try:
-            [[step]] = run(
-                OptimizerCase(RuleSpec("muon", {}, hello.dialect), (start,), calls, dtypes[0])
-            ).params
-            steps.append(np.broadcast_to(step, (2, 3)))
-        except Unavailable:
-            raise
-        except (Refusal, ValueError):  # The laws will meet this fault too, and report it.
-            return False
-    return bool(0 < abs(steps[1] - steps[0]).max() < MOST_RESPONSE * abs(steps[0]).max())
+
+    def step(gradient: Array, run: Callable[[OptimizerCase], Any]) -> Array:
+        start, calls = np.zeros((2, 3), dtypes[0]), (Call("grads", (gradient.astype(dtypes[0]),)),)
+        [[after]] = run(OptimizerCase(RuleSpec("muon", {}, hello.dialect), (start,), calls, dtypes[0])).params
+        return np.broadcast_to(after, (2, 3))
+
+    right = step(POWERS_OF_TWO, lambda case: ReferenceBackend().run(hello.as_meant(case)))
+    try:
+        plain, nudged = step(ROUGH, run), step(ROUGH * (1 + NUDGE * np.eye(2, 3)), run)
+        follows = (plain != nudged).any() and _are_close(plain, nudged)
+        return bool(follows or _are_close(right, step(POWERS_OF_TWO, run)))
+    except Unavailable:
+        raise
+    except (Refusal, ValueError):  # The laws will meet this fault too, and report it.
+        return False
+
+
+def _are_close(step: Array, other: Array) -> bool:
+    return bool(abs(other - step).max() < MOST_RESPONSE * abs(step).max())

@@ -56,10 +56,10 @@ class Subject:
         """Those of the hello. A Muon that is found to keep its dtype is also held to that."""
         own = self._hello.pinned.get(rule, {})
         is_open = rule == "muon" and "bfloat16_iteration" not in own and self._hello.dialect == "torch"
-        return {**own, "bfloat16_iteration": "never"} if is_open and self._muon_keeps_its_dtype else own
+        return {**own, "bfloat16_iteration": "never"} if is_open and self.muon_keeps_its_dtype else own
 
     @cached_property
-    def _muon_keeps_its_dtype(self) -> bool:
+    def muon_keeps_its_dtype(self) -> bool:
         raised = list(self.raised)
         answer = keeps_its_dtype(self._hello, self.run)
         self.raised[:] = raised

@@ -113,6 +113,6 @@ if __name__ == "__main__":
     parser.add_argument("variants", nargs="*")
     parser.add_argument("--dtype", choices=HALF_DTYPES)
     parser.add_argument("--size", choices=("small", "large"), default="large")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     usual = HALF_VARIANTS if options.dtype else VARIANTS
     sys.exit(main(options.cases, options.variants or list(usual), options.dtype, options.size))

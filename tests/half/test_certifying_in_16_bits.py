@@ -15,6 +15,7 @@ from tapelaws.backends import from_ops, load
 from tapelaws.backends.foreign import InProcess
 from tapelaws.certify.accumulators import accumulators
 from tapelaws.certify.catalogue import law_of_certify
+from tapelaws.certify.step_levels import correct
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.graded import Verdict
 from tapelaws.checking.judging import Failure, judged
@@ -309,3 +310,11 @@ def test_the_adapters_take_both(name, dtype):
 def test_forward_mode_asks_nothing_at_a_slight_kink(dtype):
     case = replace(lone("elu", dtype, [0], alpha=1.25), steps=(), jvp=Direction(1, (np.ones(1, dtype), None)))
     assert "kink" in verdict("jvp.elu", case).doubt
+
+
+def test_eps_root_may_underflow_where_it_is_multiplied_by_the_correction():
+    spec = RuleSpec("adam", {"betas": (0.95, 0.9999), "eps_root": 1e-3}, "torch")
+    case = OptimizerCase(
+        spec, (np.zeros(1, "float16"),), (Call("grads", (np.float16([-0.04596]),)),), "float16"
+    )
+    assert 0 < correct(subject_of("step-by-step-pytorch-rules"), case).error_ratio < 1

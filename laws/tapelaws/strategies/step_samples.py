@@ -300,13 +300,13 @@ def turning(s: SampleBuilder) -> OptimizerCase:
 def small_gradients(s: SampleBuilder) -> OptimizerCase:
     """Near the usual eps or its root, and far below, where only the default eps and the floors decide."""
     spec = s.spec(weight_decay=0.0)
-    if s.dtype != "float16":
-        spec = replace(spec, options={name: x for name, x in spec.options.items() if name != "eps"})
+    spec = replace(spec, options={name: x for name, x in spec.options.items() if name != "eps"})
     s.shapes = [(2, 3), *s.shapes[1:]]
-    factors = (2.0**-3,) if s.dtype == "float16" else (2.0**-13, 2.0**-27, 2.0**-40)
-    groups = [(s.steps(1, 1)[0].argument, factor * fall) for factor in factors[::-1] for fall in (1, 0.25)]
-    steps = [tuple(np.asarray(g * factor, s.dtype) for g in grads) for grads, factor in groups]
-    return s.run(spec, [Call("grads", grads) for grads in steps])
+    calls = s.steps(6, 6)
+    for call, exponent in zip(calls, (-40, -42, -27, -29, -13, -15), strict=True):
+        for grad in call.argument:
+            grad *= 2.0**exponent
+    return s.run(spec, calls)
 
 
 @sample_generator
@@ -314,7 +314,7 @@ def long_run(s: SampleBuilder) -> OptimizerCase:
     """The bias corrections still matter at its end."""
     s.shapes = [(1, 2)]
     spec = s.spec(betas=(0.95, 0.999), weight_decay=0.0)
-    return s.run(spec, s.steps(1, 1) * (4 if s.scope.is_half else 32))
+    return s.run(spec, s.steps(1, 1) * 32)
 
 
 @sample_generator

@@ -30,8 +30,8 @@ class StepFamily(NamedTuple):
     strategy: Callable[[Hello, Scope, str], SearchStrategy[OptimizerCase]]
     needs: tuple[str, ...] = ()
     milder: Callable[[Hello, Scope, str], SearchStrategy[OptimizerCase]] | None = None
-    option: str = ""
-    """It is only for a rule that lists this one."""
+    suits: Callable[[Sequence[str], Scope], bool] = lambda options, scope: True
+    """From the options that the rule lists."""
 
 
 # As a power of the dtype's largest number, and whether all are negative. Up to 0.45, a square still fits.
@@ -179,9 +179,9 @@ def of_steps(
     for rule in rules:
         if rule in subject.hello().rules:
             given = (subject.hello(), scope, rule)
-            for name, cases, strategy, needs, milder, option in table:
+            for name, cases, strategy, needs, milder, suits in table:
                 gentler = milder and partial(milder, *given)
-                if not option or option in subject.hello().rules[rule]:
+                if suits(subject.hello().rules[rule], scope):
                     yield Family(f"{rule}, {name}", cases, partial(strategy, *given), needs, gentler)
 
 
@@ -197,6 +197,11 @@ def of_shards(layout: str, subject: Subject) -> Iterator[Family]:
         yield Family("resumed, then wrapping", 6, filled(shards.reloaded_before_a_wrap), ("reload",))
 
 
+def _has_enough_bits(options: Sequence[str], scope: Scope) -> bool:
+    """In 16 bits a tiny step is lost in its parameter, and the errors of many steps add up to everything."""
+    return not scope.is_half
+
+
 OF_EACH_OPTIMIZER: Sequence[StepFamily] = [
     StepFamily("any options", 12, step_samples.any_options),
     StepFamily("large eps", 3, step_samples.large_eps),
@@ -205,9 +210,9 @@ OF_EACH_OPTIMIZER: Sequence[StepFamily] = [
     StepFamily("absent gradients", 4, step_samples.gaps),
     StepFamily("zeros", 3, step_samples.zeros),
     StepFamily("turning", 6, step_samples.turning),
-    StepFamily("small gradients", 3, step_samples.small_gradients),
-    StepFamily("long run", 1, step_samples.long_run),
-    StepFamily("iterations", 2, step_samples.iterated, option="ns_steps"),
+    StepFamily("small gradients", 3, step_samples.small_gradients, suits=_has_enough_bits),
+    StepFamily("long run", 1, step_samples.long_run, suits=_has_enough_bits),
+    StepFamily("iterations", 2, step_samples.iterated, suits=lambda options, _: "ns_steps" in options),
     StepFamily("many parameters", 1, step_samples.many),
     StepFamily("odd sizes", 8, step_samples.odd_sizes),
     StepFamily("steady gradient", 3, step_samples.steady, milder=step_samples.briefly_steady),

@@ -25,9 +25,9 @@ _SAMPLE = {
     step_samples.gaps: 3,
     step_samples.changing: 2,
     step_samples.large_eps: 2,
-    step_samples.small_gradients: 2,
     step_samples.any_options: 4,
 }
+_FINE_SAMPLE = {step_samples.small_gradients: 2}
 MOST_UNEXPLAINED = 3
 """The search ends once so many cases fit nothing, since each of those costs a whole round."""
 MOST_STEPS = 4000
@@ -83,7 +83,7 @@ class _Search:
     def _sample(self) -> Iterator[OptimizerCase]:
         """The shrunk cases alone would fit many wrong sets."""
         entropy, scope = np.random.default_rng(0), scopes_of(self.subject)[0]
-        for strategy, count in _SAMPLE.items():
+        for strategy, count in (_SAMPLE if scope.is_half else _SAMPLE | _FINE_SAMPLE).items():
             for _ in range(count):
                 with suppress(NoCase):
                     case = Bytes(entropy.bytes(8192))(strategy(self.hello, scope, self.record.name))

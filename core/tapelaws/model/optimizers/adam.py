@@ -78,7 +78,7 @@ def _(s: BoundedStep) -> Ball:
         v = s.keep("maximum", v.precision.ball(np.maximum(held.mid, v.mid), np.maximum(held.rad, v.rad)))
     if s.o.eps_before_correction:
         return m / s.denominator(v) * (s.lr / c1 * c2.root())
-    return m / s.denominator(v / c2) * (s.lr / c1)
+    return m / s.denominator(v, c2) * (s.lr / c1)
 
 
 replace(

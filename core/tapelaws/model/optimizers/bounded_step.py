@@ -64,9 +64,12 @@ class BoundedStep:
         m, v = self.average("m", self.g, b1), self.average("v", self.g * self.g, b2)
         return m, v, (1 - self.decayed(b1)).settled(), (1 - self.decayed(b2)).settled()
 
-    def denominator(self, v: Ball) -> Ball:
-        """The correction may have a root of its own."""
-        v = v + self.number(self.o.eps_root) if self.o.eps_root else v
+    def denominator(self, v: Ball, correction: Ball | None = None) -> Ball:
+        """The correction may have a root of its own. It then multiplies `eps_root`, which may underflow."""
+        if self.o.eps_root:
+            added = self.number(self.o.eps_root)
+            v = v + v.precision.given(np.ones(v.shape)) * (added * correction if correction else added)
+        v = v / correction if correction else v
         return v.root().rounded(2 * ULPS["sqrt"]) + self.number(self.o.eps)
 
     def taken(self, p: Ball, descent: Callable[["BoundedStep"], Ball]) -> Ball:

@@ -79,4 +79,4 @@ def _(s: BoundedStep) -> Ball:
     product = s.keep("product", product).rounded(2 * ULPS["exp"])
     ahead = m * (following / (1 - product * following)) + s.g * ((1 - now) / (1 - product))
     # PyTorch subtracts the two terms in turn.
-    return (ahead.rounded(2 * ULPS["div"]) / s.denominator(v / c2) * s.lr).in_terms(2)
+    return (ahead.rounded(2 * ULPS["div"]) / s.denominator(v, c2) * s.lr).in_terms(2)

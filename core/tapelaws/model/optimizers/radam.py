@@ -69,5 +69,5 @@ def _(s: BoundedStep) -> Ball:
         return m * (s.lr / c1)
     squared = (rho - 4) / (limit - 4) * ((rho - 2) / (limit - 2)) * (limit / rho)
     rectifier = squared.root().only_where(np.asarray(rho.mid - rho.rad > 4))
-    scaled = m / s.denominator(v / c2) if s.o.eps_after_correction else m / s.denominator(v) * c2.root()
+    scaled = m / s.denominator(v, c2) if s.o.eps_after_correction else m / s.denominator(v) * c2.root()
     return scaled * (s.lr / c1) * rectifier

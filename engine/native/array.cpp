@@ -27,22 +27,23 @@ Array::Array(Device& device, Dtype dtype, const Shape& shape) {
     host_release(block, kHeaderBytes);
     throw;
   }
-  header_ = new (block) Header{1, nullptr, &device, memory, elements, dtype, shape};
+  header_ = new (block) Header{1, nullptr, &device, memory, elements, dtype, false, shape};
 }
 
 Array Array::reshaped(const Shape& shape) const {
   if (shape == this->shape()) return *this;
   Array view;
-  Header* base = header_->base ? header_->base : header_;
-  view.header_ =
-      new (host_allocate(kHeaderBytes)) Header{1, base, &device(), base->memory, elements(), dtype(), shape};
+  Header* base = owner();
+  view.header_ = new (host_allocate(kHeaderBytes))
+      Header{1, base, &device(), base->memory, elements(), dtype(), false, shape};
   ++base->references;
   return view;
 }
 
 Array Array::without_elements() const {
   Array outline;
-  outline.header_ = new (host_allocate(kHeaderBytes)) Header{1, nullptr, &device(), {}, 0, dtype(), shape()};
+  outline.header_ =
+      new (host_allocate(kHeaderBytes)) Header{1, nullptr, &device(), {}, 0, dtype(), false, shape()};
   return outline;
 }
 
@@ -52,8 +53,12 @@ void Array::destroy() noexcept {
     base.header_ = header_->base;
     return host_release(header_, kHeaderBytes);
   }
-  if (header_->memory.owner) device().release(header_->memory.owner);
-  host_release(header_, block_bytes(device(), bytes()));
+  if (!header_->is_in_chain || !chain_keeps(header_)) free(header_);
+}
+
+void Array::free(Header* header) noexcept {
+  if (header->memory.owner) header->device->release(header->memory.owner);
+  host_release(header, block_bytes(*header->device, header->elements * size_of(header->dtype)));
 }
 
 Array Array::from_host(Device& device, Dtype dtype, const Shape& shape, const void* elements) {

@@ -44,7 +44,12 @@ class Array {
   const Shape& shape() const { return header_->shape; }
   Index elements() const { return header_->elements; }
   size_t bytes() const { return elements() * size_of(dtype()); }
-  void* data() const { return header_->memory.address; }
+  // Any maps that are waiting to read or write these elements run first: see chain.h.
+  void* data() const {
+    if (owner()->is_in_chain) run_chain();
+    return header_->memory.address;
+  }
+  static void run_chain() noexcept;
 
   // A new array on the same device with the same dtype.
   Array sibling(const Shape& shape) const { return Array(device(), dtype(), shape); }
@@ -58,6 +63,8 @@ class Array {
   void copy_to_host(void* elements) const;
 
  private:
+  friend class Chain;
+
   struct Header {
     Index references;
     Header* base;  // The array whose elements these are, or null if they are its own.
@@ -65,9 +72,13 @@ class Array {
     Allocation memory;
     Index elements;
     Dtype dtype;
+    bool is_in_chain;
     Shape shape;
   };
 
+  Header* owner() const { return header_->base ? header_->base : header_; }
+  static bool chain_keeps(Header* header) noexcept;
+  static void free(Header* header) noexcept;
   void destroy() noexcept;
 
   Header* header_ = nullptr;

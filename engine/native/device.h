@@ -8,6 +8,7 @@
 #include "kernels/arguments.h"
 #include "kernels/maps.h"
 #include "kernels/rows.h"
+#include "layers.h"
 
 namespace tapelaws {
 
@@ -26,6 +27,21 @@ struct Allocation {
   void* owner;
 };
 
+// A multiply-add costs about this many times less than an element of a map.
+constexpr Index kMultiplyAddsPerElement = 16;
+
+constexpr int kMaxChainLength = 32;
+
+// One map of a chain. An array that no longer exists is held in a numbered block of scratch memory.
+struct ChainStep {
+  static constexpr int kInMemory = -1;
+  Map map;
+  MapArgs args;
+  int out_block, in_block[kMaxInputs];
+  bool
+      streams[kMaxInputs];  // The input comes from memory, is not broadcast, and no earlier step has read it.
+};
+
 // A device lives as long as the process. It is called with the GIL held, and never with an empty output.
 class Device {
  public:
@@ -39,6 +55,7 @@ class Device {
   // it.
   const FlatMap* flat_maps[2] = {};
   Index most_flat_elements = 0;
+  bool chains(Index elements) const { return is_host && elements > most_flat_elements; }
 
   virtual Allocation allocate(size_t) { return {}; }
   virtual void release(void* /*owner*/) noexcept {}
@@ -59,6 +76,9 @@ class Device {
   virtual void scatter_add(Dtype dtype, const IndexArgs& args) = 0;
   virtual void at_targets(Dtype dtype, const AtTargetsArgs& args) = 0;
   virtual void update(UpdateKernel kernel, Dtype dtype, const UpdateArgs& args, Index elements) = 0;
+  // Only the host has these two.
+  virtual void run_chain(Dtype, const ChainStep*, int /*length*/, Index /*elements*/) noexcept {}
+  virtual void run_layer(Layer, Profile, Dtype, const void* /*args*/, Tasks) {}
   // This only saves launches, so the host does without it.
   virtual void on_list(ListKernel, Dtype, const ListArgs&) {}
 };

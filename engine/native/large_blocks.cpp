@@ -66,6 +66,14 @@ Region* new_region(size_t bytes) {
   return region;
 }
 
+// A large model's next step will need about as much again as its weights and their state hold now.
+size_t busy_bytes() {
+  size_t total = 0;
+  for (Region* region = oldest_region; region; region = region->newer)
+    total += region->is_idle() ? 0 : region->bytes;
+  return total;
+}
+
 void merge_with_next(Span& hole) {
   if (hole.after(hole.bytes) != hole.next_hole) return;
   hole.bytes += hole.next_hole->bytes;
@@ -103,7 +111,7 @@ void release_large(void* block) noexcept {
   *link = freed;
   merge_with_next(*freed);
   if (before) merge_with_next(*before);
-  if (region.is_idle()) release_idle_regions(kMaxIdleBytes);
+  if (region.is_idle()) release_idle_regions(std::max(kMaxIdleBytes, busy_bytes()));
 }
 
 void release_idle_regions(size_t kept_bytes) noexcept {

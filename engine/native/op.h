@@ -27,8 +27,7 @@ struct Recorded {
   std::function<void(Pullback&)> vjp = {};
   // It outlives the node. The tape may free any value that no VJP reads.
   const Reads* reads = &kReadsNothing;
-  // The op takes one pass over operands that its VJP keeps anyway, so it can be run again in place of
-  // keeping its value.
+  // The op takes one pass. If its operands can be had anyway, it is run again in place of keeping its value.
   bool is_cheap = false;
 };
 

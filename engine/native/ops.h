@@ -1,6 +1,7 @@
 // Each op's value and VJP, in the order of roundings that docs/specification.md gives.
 #pragma once
 
+#include "layers.h"
 #include "op.h"
 
 namespace tapelaws::ops {
@@ -56,5 +57,11 @@ Recorded softmax(Profile, const Array& x);
 Recorded layer_norm(Profile, const Array& x, const Array& weight, const Array& bias, double eps);
 Recorded mse_loss(Profile, const Array& a, const Array& b);
 Recorded cross_entropy(Profile, const Array& logits, const Integers& targets);
+
+// ops/host_layers.cpp
+Recorded conv(const Call& call, const Windows& windows);
+Recorded max_pool(const Call& call, const Windows& windows);
+Recorded batch_norm(const Call& call, double eps);
+Recorded attention(const Call& call, double scale, bool causal);
 
 }  // namespace tapelaws::ops

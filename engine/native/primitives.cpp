@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "chain.h"
 #include "kernels/walk.h"
 #include "refusal.h"
 
@@ -45,7 +46,6 @@ IndexArgs index_args(const Array& out, const Array& in, int axis, const Index* p
 void map_by_walk(const Array& out, Map map, std::initializer_list<Input> inputs, double scalar) {
   if (out.elements() == 0) return;
   MapArgs args{};
-  args.out = out.data();
   args.scalar = scalar;
   args.elements = out.elements();
   // Most maps are one flat loop, and on small tensors building a general walk would cost more than that.
@@ -53,14 +53,18 @@ void map_by_walk(const Array& out, Map map, std::initializer_list<Input> inputs,
   args.walk.extent[0] = out.elements();
   bool flat = true;
   const Shape* shapes[kMaxInputs];
+  const Array* arrays[kMaxInputs];
   int count = 0;
   for (const Input& input : inputs) {
     flat &= input.array.elements() == out.elements() || input.array.elements() == 1;
-    args.in[count] = input.array.data();
+    arrays[count] = &input.array;
     args.walk.stride[count][0] = input.array.elements() != 1;
     shapes[count++] = &input.shape;
   }
   if (!flat) args.walk = broadcast_walk(out.shape(), shapes, count);
+  if (out.device().chains(out.elements())) return join_chain(map, args, out, arrays, count);
+  args.out = out.data();
+  for (int i = 0; i < count; ++i) args.in[i] = arrays[i]->data();
   out.device().map(map, out.dtype(), args);
 }
 
@@ -184,10 +188,14 @@ Array gram(Profile profile, const Array& x) {
   return out;
 }
 
-Array transposed(const Array& matrix) {
-  const Shape shape{matrix.shape()[1], matrix.shape()[0]};
-  Array out = matrix.sibling(shape);
-  copy_elements(shape, out, strides_of(shape), matrix, {0, {1, shape[0]}});
+Array transposed(const Array& matrices) {
+  const Shape& given = matrices.shape();
+  const int last = given.rank() - 1;
+  const Shape shape = given.with(last - 1, given[last]).with(last, given[last - 1]);
+  Strides from = strides_of(given);
+  std::swap(from.along[last - 1], from.along[last]);
+  Array out = matrices.sibling(shape);
+  copy_elements(shape, out, strides_of(shape), matrices, from);
   return out;
 }
 

@@ -21,12 +21,10 @@ TAPELAWS_METHOD void map_into(const Array& out, Map map, std::initializer_list<I
                               double scalar = 0) {
   const Index elements = out.elements();
   bool flat = 0 < elements && elements <= out.device().most_flat_elements;
-  const void* in[kMaxInputs] = {};
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    flat &= inputs.begin()[i].array.elements() == elements;
-    in[i] = inputs.begin()[i].array.data();
-  }
+  for (const Input& input : inputs) flat &= input.array.elements() == elements;
   if (!flat) return map_by_walk(out, map, inputs, scalar);
+  const void* in[kMaxInputs] = {};
+  for (size_t i = 0; i < inputs.size(); ++i) in[i] = inputs.begin()[i].array.data();
   out.device().flat_maps[int(out.dtype())][int(map)](out.data(), in[0], in[1], in[2], scalar, elements);
 }
 
@@ -67,7 +65,8 @@ Array product(Profile profile, Matrices a, Matrices b);
 // The product of a matrix and its own transpose. The host works out one triangle, since the other has its
 // bits.
 Array gram(Profile profile, const Array& x);
-Array transposed(const Array& matrix);
+// With its last two axes swapped.
+Array transposed(const Array& matrices);
 
 // Copies the elements of `shape`, from where they lie in `in` to where they lie in `out`.
 void copy_elements(const Shape& shape, const Array& out, const Strides& to, const Array& in,

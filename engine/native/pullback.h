@@ -76,10 +76,7 @@ class Pullback {
   const Array& declared(NodeId id) const {
     if (!tape_.nodes_[id].read_by_a_vjp)
       throw std::logic_error("a VJP reads a value that its op does not list");
-    if (tape_.value(id).has_elements()) return tape_.value(id);
-    Array& again = remade_[id];
-    if (!again) again = tape_.remade(id);
-    return again;
+    return tape_.remade(id, remade_);
   }
 
   const Tape& tape_;

@@ -10,6 +10,7 @@ void Tape::backward(NodeId output, Array cotangent) {
   working[output] = cotangent ? std::move(cotangent) : filled_like(value(output), 1);
   device.as_one_run([&] { push(working, output + 1, 0); });
   merge(working);
+  Array::run_chain();
 }
 
 void Tape::sweep(std::vector<Array> working, NodeId count, NodeId floor) {
@@ -26,13 +27,21 @@ void Tape::sweep(std::vector<Array> working, NodeId count, NodeId floor) {
 
 void Tape::push(std::vector<Array>& working, NodeId count, NodeId floor) {
   constexpr NodeId kAhead = 8;
+  if (is_spent_) {
+    refuse("InvalidArgument",
+           "a backward pass has freed what this call of the model had saved: add its losses up before it, or "
+           "call the model again");
+  }
+  is_spent_ = sweeps_once;
   Remade remade;
   for (NodeId id = count - 1; id >= floor; --id) {
     if (id >= kAhead) value(id - kAhead).prefetch();
     if (!remade.empty()) remade.erase(id);
-    if (!working[id] || is_source(id)) continue;
-    Pullback pullback(*this, id, working, remade);
-    nodes_[id].recorded.vjp(pullback);
+    if (working[id] && !is_source(id)) {
+      Pullback pullback(*this, id, working, remade);
+      nodes_[id].recorded.vjp(pullback);
+    }
+    if (sweeps_once) spend(id);
   }
 }
 

@@ -10,6 +10,16 @@ namespace {
 
 // A smaller value takes hardly more room than its shape.
 constexpr size_t kLeastBytesToPrune = 128;
+// A value is made again through at most so many ops in a row.
+constexpr int kMostStepsToRemake = 6;
+
+void drop_elements(Array& value) noexcept {
+  try {
+    value = value.without_elements();
+  } catch (const Refusal&) {
+    // There is no memory even for a shape, so the value stays.
+  }
+}
 
 }  // namespace
 
@@ -32,6 +42,13 @@ NodeId Tape::record(Op op, Operands operands, std::optional<Integers> indices) {
   if (indices) indices_[id] = std::move(*indices);
   mark_what_is_read(id);
   return draft.keep(id);
+}
+
+NodeId Tape::detached(NodeId operand) {
+  const NodeId id =
+      record([](const Call& call) { return Recorded{call[0], [](Pullback&) {}}; }, {&operand, 1});
+  nodes_[id].constant = true;
+  return id;
 }
 
 Tape::Operands Tape::operands_of(NodeId id) const {
@@ -73,28 +90,38 @@ void Tape::prune(NodeId id) noexcept {
   prune_value(id, nodes_[id].recorded.value);
 }
 
-// Never from a value that may itself be gone, so that this does not recurse.
-bool Tape::can_be_remade(NodeId id) const noexcept {
-  const auto stays = [&](NodeId operand) {
-    return is_source(operand) || (nodes_[operand].read_by_a_vjp && !nodes_[operand].recorded.is_cheap);
+bool Tape::can_be_remade(NodeId id, int most_steps) const noexcept {
+  const auto can_be_had = [&](NodeId operand) {
+    const Node& node = nodes_[operand];
+    if (is_source(operand) || node.stays || can_be_remade(operand, most_steps - 1)) return true;
+    return node.stays = node.read_by_a_vjp && node.recorded.value.has_elements();
   };
   const Operands operands = operands_of(id);
-  return nodes_[id].recorded.is_cheap && std::all_of(operands.begin(), operands.end(), stays);
+  return most_steps && nodes_[id].recorded.is_cheap &&
+         std::all_of(operands.begin(), operands.end(), can_be_had);
 }
 
-Array Tape::remade(NodeId id) const {
+const Array& Tape::remade(NodeId id, std::unordered_map<NodeId, Array>& known) const {
+  if (value(id).has_elements()) return value(id);
+  if (const auto found = known.find(id); found != known.end()) return found->second;
   std::vector<const Array*> values;
-  for (NodeId operand : operands_of(id)) values.push_back(&value(operand));
-  return nodes_[id].op({profile, values, nullptr}).value;
+  for (NodeId operand : operands_of(id)) values.push_back(&remade(operand, known));
+  return known[id] = nodes_[id].op({profile, values, nullptr}).value;
+}
+
+void Tape::spend(NodeId id) noexcept {
+  Recorded& recorded = nodes_[id].recorded;
+  recorded.vjp = {};
+  if (!nodes_[id].held) drop_elements(recorded.value);
 }
 
 void Tape::prune_value(NodeId id, Array& value) const noexcept {
-  if (nodes_[id].held || is_source(id) || value.bytes() < kLeastBytesToPrune) return;
-  if (nodes_[id].read_by_a_vjp && !can_be_remade(id)) return;
-  try {
-    value = value.without_elements();
-  } catch (const Refusal&) {
-    // There is no memory even for a shape, so the value stays.
+  const Node& node = nodes_[id];
+  if (node.held || node.stays || is_source(id) || value.bytes() < kLeastBytesToPrune) return;
+  if (node.read_by_a_vjp && !can_be_remade(id, kMostStepsToRemake)) {
+    node.stays = true;
+  } else {
+    drop_elements(value);
   }
 }
 

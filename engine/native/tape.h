@@ -55,6 +55,8 @@ class Tape {
 
   Device& device;
   const Profile profile;
+  // As in PyTorch, a sweep then frees each value as it passes, and so there can be only one.
+  bool sweeps_once = false;
 
   NodeId size() const { return nodes_.size(); }
   const Array& value(NodeId id) const { return nodes_[id].recorded.value; }
@@ -70,6 +72,8 @@ class Tape {
 
   NodeId source(Array value, bool constant) { return append({std::move(value)}, {}, {}, constant); }
   NodeId source(std::shared_ptr<Parameter> parameter, bool constant);
+  // Its operand's value, as a constant.
+  NodeId detached(NodeId id);
   NodeId record(Op op, Operands operands, std::optional<Integers> indices = {});
 
   // An empty cotangent means ones.
@@ -90,6 +94,7 @@ class Tape {
     Array grad;
     size_t first_operand;
     bool constant, held = false, read_by_a_vjp = false;
+    mutable bool stays = false;  // Other values may be made again from it.
   };
 
   struct Binding {
@@ -102,8 +107,9 @@ class Tape {
   bool require_one_dtype(Operands operands) const;
   NodeId append(Recorded recorded, Op op, Operands operands, bool constant);
   void mark_what_is_read(NodeId id);
-  bool can_be_remade(NodeId id) const noexcept;
-  Array remade(NodeId id) const;
+  bool can_be_remade(NodeId id, int most_steps) const noexcept;
+  const Array& remade(NodeId id, std::unordered_map<NodeId, Array>& known) const;
+  void spend(NodeId id) noexcept;
   void prune_value(NodeId id, Array& value) const noexcept;
   void truncate(NodeId size) noexcept;
   void push(std::vector<Array>& working, NodeId count, NodeId floor);
@@ -112,6 +118,7 @@ class Tape {
   void evaluate(std::vector<Recorded>& next, const std::unordered_map<NodeId, Integers>& indices);
 
   const bool is_plan_;
+  bool is_spent_ = false;
   std::vector<Node> nodes_;
   std::vector<NodeId> operands_;
   std::vector<Binding> bindings_;

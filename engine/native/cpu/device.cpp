@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "array.h"
+#include "cpu/blocks.h"
 #include "cpu/kernels.h"
 #include "cpu/threads.h"
 #include "host_memory.h"
@@ -10,9 +12,6 @@
 
 namespace tapelaws::cpu {
 namespace {
-
-// A multiply-add costs about this many times less than an element of a map.
-constexpr Index kMultiplyAddsPerElement = 16;
 
 struct InstructionSet {
   const char* name;
@@ -81,7 +80,7 @@ class CpuDevice final : public Device {
     const Index longest = std::max(args.rows, args.columns);
     const bool by_batch = args.batches >= std::min<Index>(longest, 4 * threads_);
     const Index count = by_batch ? args.batches : longest;
-    while (int(panels_.size()) < parts(count, work)) panels_.push_back(host_allocate(kPanelBytes));
+    make_panels(parts(count, work));
     share(count, work, [&](Range mine, int part) {
       Range batches{0, args.batches}, rows{0, args.rows}, columns{0, args.columns};
       (by_batch ? batches : args.rows == longest ? rows : columns) = mine;
@@ -126,7 +125,30 @@ class CpuDevice final : public Device {
     share(args.chunks, elements, [&](Range chunks, int) { typed(dtype).update[int(kernel)](args, chunks); });
   }
 
+  void run_chain(Dtype dtype, const ChainStep* steps, int length, Index elements) noexcept override {
+    const Index block = std::min<Index>(grain_, kChainBlockBytes / size_of(dtype));
+    if (length == 1 && steps->out_block == ChainStep::kInMemory) return map(steps->map, dtype, steps->args);
+    share(pieces(elements, block), double(elements) * length, [&](Range blocks, int) {
+      run_blocks(typed(dtype), size_of(dtype), {steps, steps + length}, block,
+                 {blocks.begin * block, std::min(elements, blocks.end * block)});
+    });
+  }
+
+  void run_layer(Layer layer, Profile profile, Dtype dtype, const void* args, Tasks tasks) override {
+    const auto kernel = typed(dtype).layer[int(layer)][int(profile)];
+    std::vector<Array> scratch;
+    make_panels(parts(tasks.count, tasks.work));
+    while (int(scratch.size()) < parts(tasks.count, tasks.work))
+      scratch.emplace_back(*this, dtype, Shape{tasks.scratch});
+    share(tasks.count, tasks.work,
+          [&](Range mine, int part) { kernel(args, mine, scratch[part].data(), panels_[part]); });
+  }
+
  private:
+  void make_panels(int count) {
+    while (int(panels_.size()) < count) panels_.push_back(host_allocate(kPanelBytes));
+  }
+
   const TypedKernels& typed(Dtype dtype) const {
     return dtype == Dtype::float32 ? kernels_.float32 : kernels_.float64;
   }

@@ -2,15 +2,24 @@
 // template of the standard library may be used: the linker would pick one copy for all instruction sets.
 #include "cpu/kernels.h"
 
+#include "cpu/attention.h"
+#include "cpu/channels.h"
 #include "cpu/indexing.h"
 #include "cpu/map.h"
 #include "cpu/matmul.h"
 #include "cpu/rows.h"
 #include "cpu/sum.h"
 #include "cpu/update.h"
+#include "cpu/windows.h"
 
 namespace tapelaws::cpu {
 namespace {
+
+template <class T, class Args, void (*kTask)(const Args&, Index, Workspace<T>)>
+void run_tasks(const void* args, Range tasks, void* scratch, void* panels) {
+  for (Index task = tasks.begin; task < tasks.end; ++task)
+    kTask(*static_cast<const Args*>(args), task, {static_cast<T*>(scratch), panels});
+}
 
 template <class T>
 constexpr TypedKernels typed_kernels() {
@@ -31,6 +40,9 @@ constexpr TypedKernels typed_kernels() {
       at_targets<T>,
 #define X(name) update_chunks<T, UpdateKernel::name>,
       {TAPELAWS_UPDATES(X)},
+#undef X
+#define X(name, Args) {run_tasks<T, Args, name<T, false>>, run_tasks<T, Args, name<T, true>>},
+      {TAPELAWS_LAYERS(X)},
 #undef X
       kVectorElements<T>,
       kTileRows,

@@ -4,6 +4,7 @@
 #include "kernels/arguments.h"
 #include "kernels/maps.h"
 #include "kernels/rows.h"
+#include "layers.h"
 
 namespace tapelaws::cpu {
 
@@ -21,6 +22,9 @@ constexpr Index kFewRows = 6;
 constexpr Index kStreamedDepth = 8;
 
 constexpr Index kExponentialsAtOnce = 256;
+
+// A chain of maps goes through so many bytes of each array at a time.
+constexpr Index kChainBlockBytes = 2048;
 
 // A transpose goes by squares of this side.
 constexpr Index kTurnedSide = 32;
@@ -42,6 +46,7 @@ struct TypedKernels {
   void (*scatter_add)(const IndexArgs&, Range rows);
   void (*at_targets)(const AtTargetsArgs&, Range rows);
   void (*update[int(UpdateKernel::count)])(const UpdateArgs&, Range chunks);
+  void (*layer[int(Layer::count)][2])(const void* args, Range tasks, void* scratch, void* panels);
   Index vector_elements, tile_rows, tile_columns;
 };
 

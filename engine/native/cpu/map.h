@@ -1,7 +1,10 @@
 // Element-by-element kernels.
 #pragma once
 
+#include <type_traits>
+
 #include "cpu/exponentials.h"
+#include "cpu/logarithms.h"
 #include "cpu/runs.h"
 
 namespace tapelaws::cpu {
@@ -15,7 +18,9 @@ TAPELAWS_INLINE void map_run(T* out, const T* a, const T* b, const T* c, T k, In
     return input < Function::kInputs ? *element : T();
   };
   [[maybe_unused]] const T a0 = repeated(0, a), b0 = repeated(1, b), c0 = repeated(2, c);
-  if constexpr (Function::kExponential) {
+  if constexpr (kMap == Map::log && kMoving && std::is_same_v<T, float>) {
+    logarithms(out, a, length);
+  } else if constexpr (Function::kExponential) {
     for (Index done = 0; done < length; done += kExponentialsAtOnce) {
       const Index count = lesser(kExponentialsAtOnce, length - done);
       // Memory would be idle during the exponentials.

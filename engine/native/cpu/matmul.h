@@ -50,6 +50,7 @@ struct Product {
   const MatmulArgs& args;
   T* out;
   const T *a, *b;
+  bool resumes = false;  // Only for `by_panels`.
 
   // A panel of b stays in the second cache while the strips of a pass over it.
   void by_panels(Range rows, Range columns, T* a_panel) const {
@@ -72,7 +73,7 @@ struct Product {
                          rows.end - top,
                          width,
                          depth,
-                         k > 0};
+                         resumes || k > 0};
           if (args.a_depth == 1) {
             multiply_strip<T, kFused, false>(strip);
             continue;

@@ -4,6 +4,7 @@
 #include "cpu/exponentials.h"
 #include "cpu/kernels.h"
 #include "cpu/lanes.h"
+#include "kernels/walk.h"
 
 namespace tapelaws::cpu {
 namespace {
@@ -51,6 +52,7 @@ struct Lanes {
 template <class T, bool kTree>
 struct Row {
   Index columns;
+  const T *next_in = nullptr, *next_out = nullptr;  // Fetched while the exponentials leave memory idle.
 
   template <class Visit>
   TAPELAWS_METHOD void each(Visit visit) const {
@@ -60,7 +62,12 @@ struct Row {
 
   template <class Exponent>
   TAPELAWS_METHOD void exponentials(T* out, Exponent exponent) const {
-    cpu::exponentials(out, columns, exponent);
+    if (!next_in) return cpu::exponentials(out, columns, exponent);
+    for (Index done = 0; done < columns; done += kExponentialsAtOnce) {
+      const Index count = lesser(kExponentialsAtOnce, columns - done);
+      prefetch(next_in + done, count), prefetch(next_out + done, count);
+      cpu::exponentials(out + done, count, [=](Index j) { return exponent(done + j); });
+    }
   }
 
   template <class Term>
@@ -95,12 +102,16 @@ struct Row {
 template <class T, RowFunction kFunction, bool kTree>
 __attribute__((flatten)) void map_rows(const RowArgs& args, Range rows) {
   for (Index row = rows.begin; row < rows.end; ++row) {
+    const T *const in = static_cast<const T*>(args.in[0]), *const out = static_cast<const T*>(args.out);
+    Row<T, kTree> along{args.columns};
     // A short row is too little work to keep memory busy by itself.
     if (args.columns <= kShortRow) {
-      prefetch(static_cast<const T*>(args.in[0]) + (row + 2) * args.columns, args.columns);
-      prefetch(static_cast<const T*>(args.out) + (row + 2) * args.columns, args.columns);
+      prefetch(in + (row + 2) * args.columns, args.columns);
+      prefetch(out + (row + 2) * args.columns, args.columns);
+    } else {
+      along.next_in = in + (row + 1) * args.columns, along.next_out = out + (row + 1) * args.columns;
     }
-    RowFunctions<T, Row<T, kTree>>::template apply<kFunction>(args, row);
+    RowFunctions<T, Row<T, kTree>>::template apply<kFunction>(args, row, along);
   }
 }
 

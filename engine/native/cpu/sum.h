@@ -2,6 +2,8 @@
 // fold.
 #pragma once
 
+#include <type_traits>
+
 #include "cpu/lanes.h"
 #include "cpu/runs.h"
 #include "cpu/vectors.h"
@@ -11,7 +13,7 @@ namespace {
 
 // One fold waits on its own additions, so several elements' folds are interleaved.
 constexpr int kInterleavedFolds = 8;
-constexpr int kRowsAhead = 6;
+constexpr int kRowsAhead = 6, kTermsAhead = 512;
 
 TAPELAWS_INLINE Range terms_of(const ReduceArgs& args, Index block) {
   return {block * kSumBlock, lesser(args.length, (block + 1) * kSumBlock)};
@@ -43,6 +45,8 @@ TAPELAWS_INLINE void join_whole_rounds(T* lanes, const T* terms, Index rounds) {
   Vector<T> totals[kVectors];
   for (int v = 0; v < kVectors; ++v) totals[v] = load(lanes + v * kVectorElements<T>);
   for (Index round = 0; round < rounds; ++round, terms += kSumLanes) {
+    // A maximum takes so many steps that the processor would not look far enough ahead by itself.
+    if constexpr (std::is_same_v<Combine, Greatest>) prefetch(terms + kTermsAhead, kSumLanes);
 #pragma GCC unroll 16
     for (int v = 0; v < kVectors; ++v)
       totals[v] = Combine::of(totals[v], load(terms + v * kVectorElements<T>));

@@ -24,6 +24,12 @@ void add_vjp(Pullback& p) {
   p.send(1, [&] { return std::move(p.gradient); });
 }
 
+// In a chain, arithmetic costs less than to write its result to memory and read it back.
+Recorded arithmetic(Recorded recorded) {
+  recorded.is_cheap = recorded.value.device().chains(recorded.value.elements());
+  return recorded;
+}
+
 // An op on one tensor, whose VJP is a map of one value and the gradient.
 template <Map kVjp, int kRead>
 Recorded function_of(Map function, const Array& x) {
@@ -35,7 +41,9 @@ Recorded function_of(Map function, const Array& x) {
 
 }  // namespace
 
-Recorded add(Profile, const Array& a, const Array& b) { return {binary(Map::add, a, b), add_vjp}; }
+Recorded add(Profile, const Array& a, const Array& b) {
+  return arithmetic({binary(Map::add, a, b), add_vjp});
+}
 
 Recorded add_over(Profile profile, const Array& a, const Array& b) {
   if (broadcast(a.shape(), b.shape()) != a.shape()) return add(profile, a, b);
@@ -49,7 +57,7 @@ Recorded sub(Profile, const Array& a, const Array& b) {
     p.send(0, [&] { return p.gradient; });
     p.send(1, [&] { return p.last_map(Map::neg, {p.gradient}); });
   };
-  return {binary(Map::sub, a, b), vjp};
+  return arithmetic({binary(Map::sub, a, b), vjp});
 }
 
 Recorded mul(Profile, const Array& a, const Array& b) {
@@ -57,7 +65,7 @@ Recorded mul(Profile, const Array& a, const Array& b) {
     p.send_product(0, 1);
     p.send_product(1, 0);
   };
-  return {binary(Map::mul, a, b), vjp, &kEachReadsTheOther};
+  return arithmetic({binary(Map::mul, a, b), vjp, &kEachReadsTheOther});
 }
 
 Recorded div(Profile, const Array& a, const Array& b) {
@@ -66,12 +74,12 @@ Recorded div(Profile, const Array& a, const Array& b) {
     p.send(1, [&] { return p.last_map(Map::div_vjp, {p.gradient, p.operand(1), p.result()}); });
   };
   static const Reads reads{{0, 1}, {1, 1}, {1, kResult}};
-  return {binary(Map::div, a, b), vjp, &reads};
+  return arithmetic({binary(Map::div, a, b), vjp, &reads});
 }
 
 Recorded neg(Profile, const Array& x) {
-  return {unary(Map::neg, x),
-          [](Pullback& p) { p.send(0, [&] { return p.last_map(Map::neg, {p.gradient}); }); }};
+  return arithmetic({unary(Map::neg, x),
+                     [](Pullback& p) { p.send(0, [&] { return p.last_map(Map::neg, {p.gradient}); }); }});
 }
 
 Recorded less(Profile, const Array& a, const Array& b) { return {binary(Map::less, a, b), send_nothing}; }

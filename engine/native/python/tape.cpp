@@ -96,6 +96,7 @@ void bind_tape(nb::module_& module) {
       .def_prop_ro(
           "profile",
           [](const TapeHandle& self) { return self.tape->profile == Profile::fast ? "fast" : "strict"; })
+      .def("_sweep_once", [](const TapeHandle& self) { self.tape->sweeps_once = true; })
       .def("_sweep", sweep);
 }
 

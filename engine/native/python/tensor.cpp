@@ -23,6 +23,10 @@ struct CompositeHandle {
   std::shared_ptr<const Composite> composite;
 };
 
+struct LayerHandle {
+  Op op;
+};
+
 // An array or a number becomes a constant.
 NodeId operand_beside(const Tensor& self, nb::handle other) {
   Tape& tape = *self.tape;
@@ -201,7 +205,7 @@ Tensor linear(const Tensor& self, nb::handle weight, nb::handle bias) {
   return sum;
 }
 
-// `compiled` gives the composite from the operands' shapes and the device.
+// `compiled` gives a composite or a layer from the operands' shapes and the device.
 Tensor composite(const Tensor& self, nb::handle given, nb::handle compiled) {
   return recording(self, [&](Tape& tape) {
     std::vector<NodeId> operands;
@@ -211,12 +215,23 @@ Tensor composite(const Tensor& self, nb::handle given, nb::handle compiled) {
       constant.push_back(tape.is_constant(operands.emplace_back(operand_beside(self, operand))));
       shapes.append(to_tuple(tape.value(operands.back()).shape()));
     }
-    const auto op =
-        nb::cast<CompositeHandle>(compiled(shapes, nb::cast(tape.device, nb::rv_policy::reference)))
-            .composite;
-    return tape.record([=](const Call& call) { return op->record(call, constant); },
-                       {operands.data(), operands.size()});
+    const nb::object found = compiled(shapes, nb::cast(tape.device, nb::rv_policy::reference));
+    const Tape::Operands listed{operands.data(), operands.size()};
+    if (const LayerHandle* layer; nb::try_cast(found, layer, false) && layer)
+      return tape.record(layer->op, listed);
+    const auto op = nb::cast<CompositeHandle>(found).composite;
+    return tape.record([=](const Call& call) { return op->record(call, constant); }, listed);
   });
+}
+
+Op host_layer(const std::string& name, const std::vector<Integers>& axes, double number, bool causal) {
+  if (name == "batch_norm") return [=](const Call& call) { return ops::batch_norm(call, number); };
+  if (name == "attention") return [=](const Call& call) { return ops::attention(call, number, causal); };
+  const auto sliding = [](const Integers& n) {
+    return Sliding{n.at(0), n.at(1), n.at(2), n.at(3), n.at(4), n.at(5)};
+  };
+  const Windows windows{sliding(axes.at(0)), sliding(axes.at(1))};
+  return [=, op = name == "conv" ? ops::conv : ops::max_pool](const Call& call) { return op(call, windows); };
 }
 
 Composite::Program program_of(const std::vector<const Tensor*>& outputs) {
@@ -260,6 +275,13 @@ void bind_tensor(nb::module_& module) {
                                                                    targets.value_or(std::vector<int>()))};
           },
           "arity"_a, "output"_a, "sent"_a, "targets"_a.none());
+  nb::class_<LayerHandle>(module, "HostLayer")
+      .def(
+          "__init__",
+          [](LayerHandle* self, const std::string& name, const std::vector<Integers>& axes, double number,
+             bool causal) { new (self) LayerHandle{host_layer(name, axes, number, causal)}; },
+          "name"_a, "axes"_a = std::vector<Integers>(), "number"_a = 0.0, "causal"_a = false);
+  module.def("finish", Array::run_chain);
   nb::class_<Tensor> type(module, "Tensor", "A node on a tape, which it keeps alive.");
   type.attr("__array_ufunc__") = nb::none();  // So that `array + tensor` comes here, and not to NumPy.
   bind_as_array(type, value_of);
@@ -308,6 +330,10 @@ void bind_tensor(nb::module_& module) {
       .def("cross_entropy", cross_entropy, "targets"_a.none())
       .def("linear", linear, "weight"_a.none(), "bias"_a.none())
       .def("_composite", composite)
+      .def("_detached",
+           [](const Tensor& self) {
+             return recording(self, [&](Tape& tape) { return tape.detached(self.id); });
+           })
       .def("backward", backward, "seed"_a = nb::none())
       .def("__float__", [](const Tensor& self) { return to_float(value_of(self)); })
       .def("grad_or_zeros", grad_or_zeros)

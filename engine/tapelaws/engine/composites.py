@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.engine._native import Composite, Tape, Tensor
+from tapelaws.engine._native import Composite, HostLayer, Tape, Tensor
+from tapelaws.engine.host_layers import host_layer
 from tapelaws.model.cases import Definition, Program
 from tapelaws.ops.conveniences import Conveniences
 from tapelaws.ops.fields import Fields
@@ -35,11 +36,18 @@ def apply_op(tensor: Tensor, op: Op, operands: Sequence[Any], fields: Fields) ->
 
 
 def expanded(tensor: Tensor, op: Op, operands: Sequence[Any], fields: Fields) -> Tensor:
-    def compiled(shapes: list[Any], device: Any) -> Composite:
-        op.shape(*shapes, **fields)  # For its errors, which the body may not raise.
-        return _compiled(traced(op, shapes, fields), device, tensor.dtype)
+    def compiled(shapes: list[Any], device: Any) -> Composite | HostLayer:
+        return _for_shapes(op, shapes, fields, device, tensor.dtype)
 
     return tensor._composite(operands, compiled)
+
+
+def _for_shapes(
+    op: Op, shapes: list[Any], fields: Fields, device: Any, dtype: np.dtype[Any], swept: bool = True
+) -> Composite | HostLayer:
+    result = op.shape(*shapes, **fields)  # Also for its errors, which the body may not raise.
+    layer = host_layer(op, shapes, result, fields) if device.name == "cpu" else None
+    return layer or _compiled(traced(op, shapes, fields), device, dtype, swept)
 
 
 @lru_cache(maxsize=512)
@@ -63,8 +71,7 @@ def _planned(program: Program, device: Any, dtype: np.dtype[Any], swept: bool) -
         elif _has_kernel(op := op_of(node), node.fields):
             tensors.append(apply_op(operands[0], op, operands, node.fields))
         else:
-            definition = traced(op, [program.shapes[k] for k in node.args], node.fields)
-            inner = _compiled(definition, device, dtype, swept)
+            inner = _for_shapes(op, [program.shapes[k] for k in node.args], node.fields, device, dtype, swept)
             tensors.append(operands[0]._composite(operands, lambda *_: inner))  # noqa: B023
     return [tensors[k] for k in program.outputs]
 

@@ -98,7 +98,8 @@ TAPELAWS_INLINE void map_held_rows(const RowArgs& args) {
     for (int place = 0; place < kHeldColumns; ++place) {
       x[place] = place * kThreads < left ? in[place * kThreads] : Greater::start<T>();
     }
-    RowFunctions<T, Row>::template apply<kFunction>({y, {x}, args.scalar, 1, args.columns}, 0);
+    RowFunctions<T, Row>::template apply<kFunction>({y, {x}, args.scalar, 1, args.columns}, 0,
+                                                    {args.columns});
     Row{args.columns}.each([&](int place) {
       if (place * kThreads < left) out[place * kThreads] = y[place];
     });

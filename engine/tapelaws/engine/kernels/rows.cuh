@@ -50,7 +50,7 @@ struct WarpRow {
 template <class T, RowFunction kFunction, bool kTree>
 TAPELAWS_INLINE void map_rows(const RowArgs& args) {
   for (Index row = grid_warp(); row < args.rows; row += grid_warps()) {
-    RowFunctions<T, WarpRow<T, kTree>>::template apply<kFunction>(args, row);
+    RowFunctions<T, WarpRow<T, kTree>>::template apply<kFunction>(args, row, {args.columns});
   }
 }
 

@@ -104,10 +104,10 @@ struct RowFunctions {
   }
 
   template <RowFunction kFunction>
-  TAPELAWS_INLINE void apply(const RowArgs& args, Index i) {
+  TAPELAWS_INLINE void apply(const RowArgs& args, Index i, Row row) {
     T* out = static_cast<T*>(args.out) + i * args.columns;
 #define X(name) \
-  if constexpr (kFunction == RowFunction::name) name(args, i, Row{args.columns}, out);
+  if constexpr (kFunction == RowFunction::name) name(args, i, row, out);
     TAPELAWS_ROW_FUNCTIONS(X)
 #undef X
   }

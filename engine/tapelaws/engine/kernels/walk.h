@@ -7,6 +7,7 @@
 namespace tapelaws {
 
 TAPELAWS_INLINE Index lesser(Index a, Index b) { return a < b ? a : b; }
+TAPELAWS_INLINE Index greater(Index a, Index b) { return a > b ? a : b; }
 
 TAPELAWS_INLINE Index pieces(Index total, Index piece) { return (total + piece - 1) / piece; }
 

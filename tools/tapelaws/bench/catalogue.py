@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update, Workload
+from tapelaws.bench.workloads import Formula, Gpt, Mlp, TorchModule, Update, Workload
 from tapelaws.model.optimizers import BUILT_IN, OPTIMIZERS
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.model.tensors import Shape
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def workloads(size: str) -> dict[str, Workload]:
-    families = (_graphs, _elements, _reductions, _products, _steps, _updates)
+    families = (_graphs, _elements, _reductions, _products, _steps, _modules, _updates)
     return {workload.name: workload for family in families for workload in family(size)}
 
 
@@ -67,6 +67,10 @@ def _elements(size: str) -> Iterator[Workload]:
     yield Formula("cells.transpose", f"a transposed copy, {on}", transpose, (square,))
     yield Formula("cells.mixture", f"tanh(x * y + x) * y, {on}", _mixture, (square, square), nodes=4)
     yield element_sweep("cells.sweep", square)
+    six = "((x * y + x) * x - y) * y + x"
+    yield Formula("cells.arithmetic", f"{six}, {on}", _arithmetic, (square, square), nodes=6)
+    about = f"sum({six}) and back, {on}"
+    yield Formula("cells.arithmetic-sweep", about, _summed_arithmetic, (square, square), "both", nodes=7)
 
 
 def _reductions(size: str) -> Iterator[Workload]:
@@ -127,6 +131,31 @@ def _gpt(
     return Gpt(name, about, settings, also_strict=True)
 
 
+def _modules(size: str) -> Iterator[Workload]:
+    usual = (4, 256, 8, 2, 2048), (8, 128)
+    sizes, tokens = _at(
+        size,
+        ((1, 8, 2, 1, 16), (2, 4)),
+        ((2, 64, 4, 2, 256), (8, 32)),
+        usual,
+        ((8, 768, 12, 4, 8192), (16, 512)),
+    )
+    about = f"a Llama of {sizes[0]} x {sizes[1]}, {_by(tokens)} tokens"
+    yield TorchModule("convert.llama", about, "llama", sizes, tokens, sizes[-1])
+    width, images = _at(
+        size, (2, (2, 3, 8, 8)), (8, (8, 3, 16, 16)), (32, (32, 3, 32, 32)), (64, (256, 3, 32, 32))
+    )
+    yield TorchModule(
+        "convert.cnn", f"a ResNet-8 of width {width}, {_by(images)}", "cnn", (width, 10), images, 10
+    )
+    if size in ("normal", "large"):
+        yield TorchModule(
+            "convert.distilgpt2", "distilgpt2, 4 x 128 tokens", "distilgpt2", (), (4, 128), 50_257
+        )
+        images = (4, 3, 224, 224)
+        yield TorchModule("convert.resnet-50", f"ResNet-50, {_by(images)}", "resnet-50", (), images, 1000)
+
+
 def _updates(size: str) -> Iterator[Workload]:
     elements, tensors = _at(size, (100, 3), (100_000, 100), (10**7, 1000), (10**7, 1000))
     options: dict[str, dict[str, Any]] = {
@@ -176,6 +205,14 @@ def _mixture(ops: Any, x: Any, y: Any) -> Any:
 
 def _summed_mixture(ops: Any, x: Any, y: Any) -> Any:
     return ops.sum(_mixture(ops, x, y))
+
+
+def _arithmetic(ops: Any, x: Any, y: Any) -> Any:
+    return ((x * y + x) * x - y) * y + x
+
+
+def _summed_arithmetic(ops: Any, x: Any, y: Any) -> Any:
+    return ops.sum(_arithmetic(ops, x, y))
 
 
 def _weighted_product(ops: Any, a: Any, b: Any, c: Any) -> Any:

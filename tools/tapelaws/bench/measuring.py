@@ -14,7 +14,7 @@ from tapelaws.bench.contender import Contender
 from tapelaws.bench.implementations import Entrant
 from tapelaws.bench.lineup import Lineup
 from tapelaws.bench.report import Outcome, Report, Row, Status
-from tapelaws.bench.workloads import Results, Workload, agree
+from tapelaws.bench.workloads import Results, TorchModule, Workload, agree
 from tapelaws.model.machine import processor
 from tapelaws.model.refusals import Refusal, Unsupported
 
@@ -119,6 +119,8 @@ class Bench:
             with ExitStack() as sessions:
                 return Attempt(self._contender(entrant), workload, sessions).results
 
+        if isinstance(workload, TorchModule):  # PyTorch is there, or it could not have run.
+            return {"torch": agree(own.results, results(Entrant("torch"), workload))}
         if self._lineup.backend.address:
             return {"cpu": agree(own.results, results(JUDGE, workload))}
         tiny = catalogue.workloads("tiny")[workload.name]

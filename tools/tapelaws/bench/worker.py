@@ -40,6 +40,7 @@ class Session:
         return self.implementation.versions(), self.implementation.hardware()
 
     def prepare(self, workload: Workload) -> tuple[Results, float]:
+        workload.import_ahead()
         self._held_before = memory.held_bytes()
         self._trial = self.implementation.trial(workload)
         return self._trial.first_calls(workload)

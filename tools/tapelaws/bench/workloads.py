@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from importlib import import_module
 from itertools import pairwise
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.random import default_rng
 
 from tapelaws.drivers import gpt
+from tapelaws.model.refusals import Unsupported
 from tapelaws.model.tensors import Array, Shape
 from tapelaws.model.training_cases import Settings
 
@@ -43,6 +45,9 @@ class Workload:
 
     def results(self, history: History) -> Results:
         raise NotImplementedError
+
+    def import_ahead(self) -> None:
+        """Loads the libraries that it needs, so that they do not count as its memory."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,47 @@ class Gpt(Training):
         shape = (2, self.settings.batch_size, self.settings.context)
         inputs, targets = default_rng(0).integers(self.settings.vocab_size, size=shape)
         return inputs, targets
+
+
+@dataclass(frozen=True)
+class TorchModule(Training):
+    """An `nn.Module`, with AdamW. The engine runs it through `convert`."""
+
+    architecture: str
+    sizes: tuple[int, ...]
+    batch_shape: Shape
+    """Of token ids if it has two axes, and otherwise of images."""
+    classes: int
+    lr: ClassVar[float] = 1e-5
+
+    @property
+    def is_published(self) -> bool:
+        return not self.sizes
+
+    def import_ahead(self) -> None:
+        published = ["transformers.models.gpt2.modeling_gpt2", "transformers.models.resnet.modeling_resnet"]
+        try:
+            for name in (
+                "torch._dynamo",
+                "tapelaws.pytorch.converting.model",
+                *published * self.is_published,
+            ):
+                import_module(name)
+        except ModuleNotFoundError as error:
+            raise Unsupported(f"{error.name} is not installed") from None
+
+    def module(self) -> Any:
+        from tapelaws.bench.torch_modules import built
+
+        return built(self.architecture, *self.sizes)
+
+    def batch(self) -> tuple[Array, Array]:
+        ids, labels = default_rng(0).integers(self.classes, size=(2, *self.batch_shape[:2]))
+        return (
+            (ids, labels)
+            if len(self.batch_shape) == 2
+            else (uniform(0, self.batch_shape, -1, 1), labels[:, 0])
+        )
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tapelaws.bench.workloads import Formula, Results, Workload
+from tapelaws.bench.workloads import Formula, Results, TorchModule, Workload
+from tapelaws.model.refusals import Unsupported
 
 T = TypeVar("T")
 
@@ -58,6 +59,9 @@ class Implementation:
         """A subclass has a method for each kind of workload, by the name of its class."""
         trial: Trial = getattr(self, type(workload).__name__.lower())(workload)
         return trial
+
+    def torchmodule(self, workload: TorchModule) -> Trial:
+        raise Unsupported("it runs no module of PyTorch")
 
 
 def repeat(step: Callable[[T], T], value: T, times: int) -> T:

@@ -5,10 +5,11 @@ from typing import Any
 
 from tapelaws.backends import load
 from tapelaws.bench.implementations.base import Implementation, Methods, Trial, sweep_trial
-from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update
+from tapelaws.bench.workloads import Formula, Gpt, Mlp, TorchModule, Update
 from tapelaws.drivers.training import Trainable, Trainer
-from tapelaws.engine import devices
+from tapelaws.engine import _native, devices
 from tapelaws.model.tensors import Array, Profile
+from tapelaws.pytorch import convert
 
 OPS = Methods()
 
@@ -18,7 +19,7 @@ class EngineImplementation(Implementation):
         backend = load(name)
         assert isinstance(backend, Trainable)
         self.kit, self._backend, self.name, self._profile = backend.kit, backend, name, profile
-        self._wait: Callable[[], object] = lambda: None
+        self._wait: Callable[[], object] = _native.finish
         if name == "cuda":
             import cupy
 
@@ -84,6 +85,22 @@ class EngineImplementation(Implementation):
             loss = trainer.step(*batch)
             self._wait()
             return loss
+
+        return Trial(step)
+
+    def torchmodule(self, workload: TorchModule) -> Trial:
+        module, batch = workload.module(), workload.batch()
+        model = convert(module, *batch, profile=self._profile, device=self.name)
+        module.to("meta")  # The model has its own copy of the weights.
+        optimizer = self.kit.optimizer("adamw", model.parameters, lr=workload.lr, dialect="torch")
+
+        def step() -> float:
+            loss = model(*batch)
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            self._wait()
+            return float(loss)
 
         return Trial(step)
 

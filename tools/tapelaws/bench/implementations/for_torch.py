@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from tapelaws.backends.frameworks.for_torch import FUSED
 from tapelaws.bench.implementations.base import Implementation, Trial, repeat, sweep_trial
-from tapelaws.bench.workloads import Formula, Gpt, Mlp, Update
+from tapelaws.bench.workloads import Formula, Gpt, Mlp, TorchModule, Update
 from tapelaws.drivers.training import BETAS
 from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.refusals import Unavailable, Unsupported
@@ -83,6 +83,15 @@ class TorchImplementation(Implementation):
             lambda: loss(*(torch.from_numpy(ids).to(self._device) for ids in batch)),
             torch.optim.AdamW(groups, settings.lr, BETAS, fused=True),
             lambda: torch.nn.utils.clip_grad_norm_(weights.values(), settings.clip, foreach=True),
+        )
+
+    def torchmodule(self, workload: TorchModule) -> Trial:
+        if self._compiles and workload.is_published:
+            raise Unsupported("it would take minutes to compile")
+        module, batch = workload.module().to(self._device), list(map(self._tensor, workload.batch()))
+        loss = self._compiled(module)
+        return self._training(
+            lambda: loss(*batch), torch.optim.AdamW(module.parameters(), workload.lr, fused=True)
         )
 
     def update(self, workload: Update) -> Trial:

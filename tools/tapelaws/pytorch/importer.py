@@ -30,19 +30,19 @@ def imported(
 
     `inputs` pairs tensors that the function will read with ours. Any other that it reads is a constant.
     """
-    importer = _Importer(constant)
+    importer = Importer(constant)
     for theirs, ours in inputs:
         importer.memory.hold(theirs, ours)
     with torch.enable_grad():
         with importer:
             outputs = function()
-        _require_plain_autograd(outputs, [theirs for theirs, _ in inputs])
-        if any(x._backward_hooks for x in (*importer.read, *outputs)):
-            raise Unsupported("cannot read register_hook: a hook is code of its own")
+        require_plain_autograd(outputs, [theirs for theirs, _ in inputs], importer.read)
         return [(y, importer.operand(y, dtype_named(y.dtype))) for y in outputs], importer.has_read_parameters
 
 
-def _require_plain_autograd(outputs: Sequence[Any], inputs: Sequence[Any]) -> None:
+def require_plain_autograd(outputs: Sequence[Any], inputs: Sequence[Any], read: Sequence[Any]) -> None:
+    if any(x._backward_hooks for x in (*read, *outputs)):
+        raise Unsupported("cannot read register_hook: a hook is code of its own")
     pending, seen = [y.grad_fn for y in outputs], {None, *(x.grad_fn for x in inputs)}
     while pending:
         if (node := pending.pop()) in seen:
@@ -54,7 +54,7 @@ def _require_plain_autograd(outputs: Sequence[Any], inputs: Sequence[Any]) -> No
         pending += [older for older, _ in node.next_functions]
 
 
-class _Importer(TorchDispatchMode):  # type: ignore[misc]
+class Importer(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, constant: Constant) -> None:
         super().__init__()
         self.memory, self._constant = Memory(), constant
@@ -71,10 +71,16 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
             return self._viewed(call)
         if call.target is not None:
             return self._written(call)
-        results = call.run()
+        results = self._run(call)
         if self._is_computed(call, tree_leaves(results)):
             self._hold(call, tree_leaves(results))
         return results
+
+    def _run(self, call: Call) -> Any:
+        return call.run()
+
+    def _data(self, x: Any, dtype: Dtype) -> Tensor:
+        return self._constant(to_numpy(x), dtype)
 
     def _is_computed(self, call: Call, results: Sequence[Any]) -> bool:
         """Otherwise its results are data: they depend on nothing of ours, and no rounding has moved them."""
@@ -85,17 +91,17 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
         return any(torch.is_tensor(y) and y.is_floating_point() for y in results) and not is_exact(call)
 
     def _viewed(self, call: Call) -> Any:
-        results, base = call.run(), call.args[0]
+        results, base = self._run(call), call.args[0]
         if self.memory.holds(base) and not self.memory.is_unread(base):
             views = tree_leaves(results)
-            with _named(call):
+            with named_in_errors(call):
                 if any(view.dtype != base.dtype for view in views):
                     raise NotImplementedError("it reads the same bits in another dtype")
                 # A rule is quicker than following the addresses.
                 if call.rule and not call.changes_its_view:
                     values = call.apply(self.memory.read, self._indices)
                     for view, value in zip(views, values, strict=True):
-                        self.memory.hold(view, _fitted(value, view.shape))
+                        self.memory.hold(view, fitted(value, view.shape))
         return results
 
     def _written(self, call: Call) -> Any:
@@ -103,13 +109,13 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
         if self._is_computed(call, [target]):
             if not self.memory.holds(target):
                 whole = target.as_strided([target.untyped_storage().nbytes() // target.itemsize], [1], 0)
-                self.memory.hold(whole, self._constant(to_numpy(whole), self._dtype_for(target.dtype)))
+                self.memory.hold(whole, self._data(whole, self._dtype_for(target.dtype)))
             [value] = self._values(call, [target])
             if self._hides_a_write(target):  # The gradient goes on to what was there before.
                 before = self.memory.read(target)
                 value = value.stop_gradient() + (before - before.stop_gradient())
             self.memory.write(target, value)
-        return call.run()
+        return self._run(call)
 
     def _hides_a_write(self, target: Any) -> bool:
         is_tracked = self.memory.owner_of(target).requires_grad
@@ -124,12 +130,12 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
                 self.memory.leave_unread(y, f"cannot read result {position} of {call.title}, only the first")
 
     def _values(self, call: Call, results: Sequence[Any]) -> list[Tensor]:
-        with _named(self._decomposing[0][0] if self._decomposing else call):
+        with named_in_errors(self._decomposing[0][0] if self._decomposing else call):
             if not torch.is_tensor(results[0]):
                 raise NotImplementedError("it turns a computed tensor into a Python value")
             dtype = self._dtype_for(call.computing_dtype(results[0]))
             pairs = zip(self._computed(call, results[0], dtype), results, strict=False)
-            return [_cast(_fitted(value, y.shape), self._dtype_for(y.dtype)) for value, y in pairs]
+            return [_cast(fitted(value, y.shape), self._dtype_for(y.dtype)) for value, y in pairs]
 
     def _computed(self, call: Call, result: Any, dtype: Dtype) -> list[Tensor]:
         def operand(x: Any) -> Tensor:
@@ -144,7 +150,7 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
             leading = operand(mask).reshape((*mask.shape, *[1] * (x.ndim - mask.ndim)))
             return [leading.where(operand(call.args[2]).reshape(()), operand(x))]
         if can_rearrange(call):
-            return [rearranged(call, operand, self._indices)]
+            return [rearranged(call, operand, self._indices, _is_one_number)]
         if call.rule and (values := call.apply(operand, self._indices))[0] is not NotImplemented:
             return values
         return self._decomposed(call, result, dtype)
@@ -160,10 +166,11 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
 
         def stand_in(x: Any) -> Any:
             """The gradient of an elementwise op is rounded before a broadcast is undone."""
-            copy = (x.expand(result.shape) if call.is_elementwise else x).detach().clone()
+            stretched = (x.expand(result.shape) if call.is_elementwise else x).detach()
+            copy = self._run(Call(torch.ops.aten.clone.default, [stretched], {}))
             if self.memory.holds(x):
                 value = self.operand(x, dtype if x.is_floating_point() else dtype_named(x.dtype))
-                self.memory.hold(copy, _fitted(value, copy.shape))
+                self.memory.hold(copy, fitted(value, copy.shape))
             return copy
 
         args, kwargs = tree_map_only(torch.Tensor, stand_in, (call.args, call.kwargs_without_out))
@@ -186,12 +193,17 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
     def operand(self, x: Any, dtype: Dtype) -> Tensor:
         if not self.memory.holds(x):
             self.has_read_parameters |= x.requires_grad
-            return self._constant(to_numpy(x), dtype)
+            return self._data(x, dtype)
         value = _cast(self.memory.read(x), dtype)
         self.read.append(x)
         # A view that was taken under no_grad says that it requires a gradient, but it has no grad_fn.
-        is_tracked = self._decomposing or (torch.is_grad_enabled() and x.grad_fn is not None)
+        is_tracked = self._decomposing or (
+            torch.is_grad_enabled() and (x.grad_fn is not None or self._is_leaf(x))
+        )
         return value if is_tracked else value.stop_gradient()
+
+    def _is_leaf(self, x: Any) -> bool:
+        return bool(x.requires_grad) and x is self.memory.owner_of(x)
 
     def _indices(self, x: Any) -> Array:
         if self.memory.holds(x):
@@ -200,21 +212,27 @@ class _Importer(TorchDispatchMode):  # type: ignore[misc]
         return to_numpy(x)
 
 
+def _is_one_number(x: Any) -> bool:
+    return len(x.unique()) < 2 and not x.requires_grad
+
+
 def _cast(x: Tensor, dtype: Dtype) -> Tensor:
     return x if x.dtype == dtype else x.cast(dtype)
 
 
-def _fitted(x: Tensor, shape: Sequence[int]) -> Tensor:
+def fitted(x: Tensor, shape: Sequence[int]) -> Tensor:
     if x.shape == tuple(shape):
         return x
     return x.reshape(tuple(shape)) if x.size == prod(shape) else x.broadcast_to(tuple(shape))
 
 
 @contextmanager
-def _named(call: Call) -> Iterator[None]:
+def named_in_errors(
+    call: Call, kinds: tuple[type[Exception], ...] = (NotImplementedError, Refusal)
+) -> Iterator[None]:
     try:
         yield
     except Unsupported:
         raise
-    except (NotImplementedError, Refusal) as error:
+    except kinds as error:
         raise Unsupported(f"cannot read {call.title}{': ' * bool(str(error))}{error}") from None

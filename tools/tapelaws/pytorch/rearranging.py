@@ -32,7 +32,12 @@ def can_rearrange(call: Call) -> bool:
     return (call.name in _MOVING or call.name in _WRITING) and "reduce" not in call.named
 
 
-def rearranged(call: Call, operand: Callable[[Any], Tensor], indices: Callable[[Any], Array]) -> Tensor:
+def rearranged(
+    call: Call,
+    operand: Callable[[Any], Tensor],
+    indices: Callable[[Any], Array],
+    is_one_number: Callable[[Any], bool],
+) -> Tensor:
     named, base = {name: x for name, x in call.named.items() if name != "out"}, operand(call.args[0])
     for name in named.keys() & {"index", "indices", "mask"}:
         named[name] = tree_map_only(torch.Tensor, lambda x: torch.from_numpy(indices(x)), named[name])
@@ -44,8 +49,7 @@ def rearranged(call: Call, operand: Callable[[Any], Tensor], indices: Callable[[
         )
         if call.name == "index_add" or named.get("accumulate"):
             return _added(base, scaled(operand(source), named.get("alpha", 1)), places)
-        is_one_number = not torch.is_tensor(source) or (len(source.unique()) < 2 and not source.requires_grad)
-        if len(places.unique()) < places.numel() and not is_one_number:
+        if len(places.unique()) < places.numel() and torch.is_tensor(source) and not is_one_number(source):
             raise NotImplementedError("it writes a place twice, and PyTorch does not say which write stays")
     parts = [base.new_full([1], 0)]  # What an op leaves unset is element 0.
     for name in [name for name in _SOURCES if name in named]:

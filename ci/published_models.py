@@ -60,33 +60,25 @@ def trained(model: Any, optimizer: Any, name: str, steps: range, dtype: str = "f
     return losses
 
 
-def losses_in_pytorch(module: Any, name: str, dtype: str) -> np.ndarray:
-    optimizer = torch.optim.AdamW(module.parameters(), LR, fused=True)
-    return np.array(trained(module, optimizer, name, range(20), dtype))
+def distance(name: str, dtype: str) -> tuple[float, np.ndarray]:
+    """Of our losses from PyTorch's, and those."""
+    module = loaded(name, 0.0).to(getattr(torch, dtype))
+    model, optimizer = convert(module), torch.optim.AdamW(module.parameters(), LR, fused=True)
+    ours = np.array(trained(model, AdamW(model.parameters, LR), name, range(20), dtype))
+    theirs = np.array(trained(module, optimizer, name, range(20), dtype))
+    worst = float(abs(ours - theirs).max())
+    print(f"{name}, {dtype}: from {ours[0]:.4f} to {ours[-1]:.4f}, {worst:.1e} from PyTorch", flush=True)
+    return worst, theirs
 
 
 def follows_pytorch(name: str) -> bool:
-    """With the statistics of its batches, ResNet-50 magnifies a rounding so much that PyTorch in float32 does
-    not follow itself in float64. So that run is judged in float64, and float32 with the stored statistics."""
-    is_followed, is_image = True, name == "resnet-50"
-    runs = [("float32", True)] + [("float64", True), ("float32", False)] * is_image
-    found = {}
-    for dtype, is_training in runs:
-        module = loaded(name, 0.0).to(getattr(torch, dtype)).train(is_training)
-        model = convert(module)
-        ours = np.array(trained(model, AdamW(model.parameters, LR), name, range(20), dtype))
-        theirs = found[dtype, is_training] = losses_in_pytorch(module, name, dtype)
-        worst, mode = abs(ours - theirs).max(), "training" if is_training else "evaluation"
-        print(
-            f"{name}, {dtype}, {mode}: from {ours[0]:.4f} to {ours[-1]:.4f}, {worst:.1e} from PyTorch",
-            flush=True,
-        )
-        is_followed &= bool(worst <= TOLERANCE) or (is_image and (dtype, is_training) == runs[0])
-    if is_image:
-        print(
-            f"{name}: PyTorch's float32 is {abs(found[runs[0]] - found[runs[1]]).max():.1e} from its float64"
-        )
-    return is_followed
+    """A model may magnify roundings so much that PyTorch in float32 does not follow itself in float64."""
+    worst, theirs = distance(name, "float32")
+    if worst <= TOLERANCE:
+        return True
+    worst_in_float64, exact = distance(name, "float64")
+    print(f"{name}: PyTorch's float32 is {(own := abs(theirs - exact).max()):.1e} from its float64")
+    return bool(worst_in_float64 <= TOLERANCE and worst <= own)
 
 
 def digest(name: str, resumes: bool) -> str:

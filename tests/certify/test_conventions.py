@@ -166,9 +166,9 @@ def test_a_rounded_gradient_is_not_taken_for_an_iteration_in_bfloat16():
     assert not fit_of(subject, "muon", [finding.shrunk.case])
 
 
-@pytest.mark.parametrize("rule", ["lion", "adafactor"])
-def test_tiny_gradients_count(rule):
-    flushing = Altered(rule, lambda case: with_gradients(case, lambda g: g * (abs(g) > 1e-10)))
+@pytest.mark.parametrize(("rule", "least"), [("lion", 1e-10), ("adafactor", 1e-6)])
+def test_tiny_gradients_count(rule, least):
+    flushing = Altered(rule, lambda case: with_gradients(case, lambda g: g * (abs(g) > least)))
     assert findings_in(Subject(flushing), rule, "small gradients")
 
 

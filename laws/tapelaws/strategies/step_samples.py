@@ -302,8 +302,10 @@ def small_gradients(s: SampleBuilder) -> OptimizerCase:
     spec = s.spec(weight_decay=0.0)
     spec = replace(spec, options={name: x for name, x in spec.options.items() if name != "eps"})
     s.shapes = [(2, 3), *s.shapes[1:]]
-    calls = s.steps(6, 6)
-    for call, exponent in zip(calls, (-40, -42, -27, -29, -13, -15), strict=True):
+    # A fourth power of the tiniest would underflow, and Adafactor or a user's rule may take one.
+    tiniest = (-40, -42, -27, -29) if s.record.is_elementwise and not s.record.is_users else (-20, -22)
+    calls = s.steps(len(tiniest) + 2, len(tiniest) + 2)
+    for call, exponent in zip(calls, (*tiniest, -13, -15), strict=True):
         for grad in call.argument:
             grad *= 2.0**exponent
     return s.run(spec, calls)

@@ -298,16 +298,15 @@ def turning(s: SampleBuilder) -> OptimizerCase:
 
 @sample_generator
 def small_gradients(s: SampleBuilder) -> OptimizerCase:
-    """Near the usual eps or its root, and far below, where only the default eps and the floors decide."""
+    """Near the root of the usual eps, near that eps, and far below it. Each is a parameter of its own, since
+    a rule may have no bound at the tiniest."""
     spec = s.spec(weight_decay=0.0)
     spec = replace(spec, options={name: x for name, x in spec.options.items() if name != "eps"})
-    s.shapes = [(2, 3), *s.shapes[1:]]
-    # A fourth power of the tiniest would underflow, and Adafactor or a user's rule may take one.
-    tiniest = (-40, -42, -27, -29) if s.record.is_elementwise and not s.record.is_users else (-20, -22)
-    calls = s.steps(len(tiniest) + 2, len(tiniest) + 2)
-    for call, exponent in zip(calls, (*tiniest, -13, -15), strict=True):
-        for grad in call.argument:
-            grad *= 2.0**exponent
+    s.shapes = [(2, 3), (3, 2), (2, 2), (1, 2), (1, 2)]
+    calls = s.steps(3, 3)
+    for fall, call in enumerate(calls):
+        for grad, exponent in zip(call.argument, (-12, -12, -11, -26, -40), strict=True):
+            grad *= 2.0 ** (exponent - fall)
     return s.run(spec, calls)
 
 

@@ -298,14 +298,14 @@ def turning(s: SampleBuilder) -> OptimizerCase:
 
 @sample_generator
 def small_gradients(s: SampleBuilder) -> OptimizerCase:
-    """Near the root of the usual eps, near that eps, and far below it. Each is a parameter of its own, since
-    a rule may have no bound at the tiniest."""
+    """Near the root of the usual eps. Half the cases also go to that eps and far below it, where a rule may
+    have no bound."""
     spec = s.spec(weight_decay=0.0)
     spec = replace(spec, options={name: x for name, x in spec.options.items() if name != "eps"})
-    s.shapes = [(2, 3), (3, 2), (2, 2), (1, 2), (1, 2)]
+    s.shapes = [(2, 3), *[(1, 2), (1, 2)] * s.one_in(2)]
     calls = s.steps(3, 3)
     for fall, call in enumerate(calls):
-        for grad, exponent in zip(call.argument, (-12, -12, -11, -26, -40), strict=True):
+        for grad, exponent in zip(call.argument, (-12, -26, -40), strict=False):
             grad *= 2.0 ** (exponent - fall)
     return s.run(spec, calls)
 

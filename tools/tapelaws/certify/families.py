@@ -210,7 +210,7 @@ OF_EACH_OPTIMIZER: Sequence[StepFamily] = [
     StepFamily("absent gradients", 4, step_samples.gaps),
     StepFamily("zeros", 3, step_samples.zeros),
     StepFamily("turning", 6, step_samples.turning),
-    StepFamily("small gradients", 3, step_samples.small_gradients, suits=_has_enough_bits),
+    StepFamily("small gradients", 6, step_samples.small_gradients, suits=_has_enough_bits),
     StepFamily("long run", 1, step_samples.long_run, suits=_has_enough_bits),
     StepFamily("iterations", 2, step_samples.iterated, suits=lambda options, _: "ns_steps" in options),
     StepFamily("many parameters", 1, step_samples.many),

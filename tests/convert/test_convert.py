@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -89,6 +90,12 @@ def averaging(m, ids):
     return m.weight * m.average * m.count
 
 
+def assigning_to_data(m, ids):
+    m.average.data = 0.9 * m.average + 0.1 * m.weight[ids].detach()
+    m.count.data = m.count + 1
+    return m.weight * m.average * m.count
+
+
 ON_INDICES = {
     "embedding": lambda m, ids: F.embedding(ids, m.weight, padding_idx=0),
     "arithmetic on ids": lambda m, ids: m.weight[(ids.cumsum(0) - 1).clamp(min=0) % 5],
@@ -110,6 +117,7 @@ ON_INDICES = {
     "zeros that are written": writing_into_zeros,
     "a literal that is written": changing_a_literal,
     "buffers": averaging,
+    "buffers, through .data": assigning_to_data,
 }
 
 
@@ -136,6 +144,75 @@ def test_settings_and_frozen_weights_are_read_from_the_module():
     (y := model(x)).backward()
     assert_close(y.value, module(x), 1e-6)
     assert [p.grad is None for p in model.parameters.values()] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m: setattr(m, "factor", np.float64(2)),
+        lambda m: m.table.mul_(2),
+        lambda m: setattr(m, "pair", (1, 2)),
+        lambda m: setattr(m, "activation", torch.sin),
+        lambda m: m.config.by_name.update(scale=2),
+    ],
+)
+def test_no_trace_outlives_a_setting(change):
+    module = Around(
+        lambda m: m.activation(m.weight) * m.factor * m.table * m.pair[1] * m.config.by_name["scale"]
+    )
+    vars(module).update(factor=np.float64(1), table=torch.ones(4), pair=(1, 1), activation=torch.tanh)
+    module.config = SimpleNamespace(by_name={"scale": 1})
+    model = convert(module)
+    model()
+    change(module)
+    assert_close(model().value, module(), 1e-12)
+
+
+def test_a_replaced_layer_or_a_new_hook_is_refused():
+    model = convert(module := nn.Sequential(nn.Linear(4, 4)), x := torch.ones(4))
+    module[0].weight.register_hook(torch.neg)
+    with pytest.raises(Unsupported, match=r"hook on 0\.weight"):
+        model(x)
+    module[0] = nn.Linear(4, 7)
+    with pytest.raises(InvalidArgument, match="convert it again"):
+        model(x)
+
+
+def test_a_transformer_in_evaluation_takes_its_usual_masks():
+    module = nn.Transformer(8, 2, 1, 1, 8, batch_first=True).double().eval()
+    masks = {
+        "tgt_mask": module.generate_square_subsequent_mask(3, dtype=torch.float64),
+        "src_key_padding_mask": (padding := torch.tensor([[False, False, True]])),
+        "memory_key_padding_mask": padding,
+    }
+    model, x = convert(module), floats(1, 3, 8)
+    with torch.inference_mode():
+        ours = model(x, x, **masks)
+    assert_close(ours.value, module(x, x, **masks), 1e-11)
+
+
+def test_an_lstm_follows():
+    module = Around(lambda m, x: m.lstm(x)[0], lstm=nn.LSTM(3, 2).double())
+    assert_follows_pytorch(module, [floats(2, 1, 3)], [floats(2, 1, 3)])
+
+
+def test_the_state_has_the_buffers_that_are_not_persistent():
+    def with_a_table():
+        module = Around(lambda m: m.table * 1)
+        module.register_buffer("table", floats(3), persistent=False)
+        return convert(module)
+
+    first, second = with_a_table(), with_a_table()
+    second.load_state_dict(first.state_dict())
+    assert (first().value == second().value).all()
+
+
+def test_a_count_that_float32_cannot_hold_is_refused():
+    module = Around(lambda m, x: x * m.count.add_((x > 0).sum()), count=torch.tensor(2**24 - 2))
+    model = convert(module)
+    model(torch.ones(1))
+    with pytest.raises(Unsupported, match="count has reached"):
+        model(torch.ones(2))
 
 
 def test_outputs_keep_their_structure_and_a_parameter_as_input_gets_a_gradient():
@@ -242,6 +319,11 @@ def counting(m, x):
     return x
 
 
+def remembering(m, x):
+    m.hidden = (x * 2, x)
+    return x
+
+
 OUTSIDE, TRAINED = torch.zeros(1), torch.ones(1, requires_grad=True)
 REFUSED = {
     "aten.lgamma": lambda m, x: x.lgamma(),
@@ -251,6 +333,7 @@ REFUSED = {
     "aten.index": lambda m, x: x[x > 0],
     "aten.randint": lambda m, x: x * torch.randint(3, [1]),
     "no bfloat16": lambda m, x: x.bfloat16(),
+    "the .data": lambda m, x: setattr(m.weight, "data", m.weight.data * 2),
     "is no buffer": lambda m, x: x + OUTSIDE.add_(1),
 }
 
@@ -266,6 +349,8 @@ def test_what_cannot_be_converted_is_named_with_its_module(cause):
     ("error", "cause", "attempt"),
     [
         (Unsupported, "sets calls", lambda x: convert(Around(counting), x)),
+        (Unsupported, "sets hidden.0", lambda x: convert(Around(remembering), x)),
+        (Unsupported, "no autocast", lambda x: torch.autocast("cpu")(convert)(nn.Tanh(), x)),
         (Unsupported, "none of its parameters", lambda x: convert(Around(lambda m, x: x * TRAINED), x)),
         (Unsupported, "returns no tensor", lambda x: convert(Around(lambda m, x: object()), x)),
         (DtypeMismatch, "weight is torch.bfloat16", lambda x: convert(nn.Linear(3, 3).bfloat16())),

@@ -7,6 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
+from tapelaws.model.refusals import Unsupported
 from tapelaws.pytorch.calls import Call
 
 _READ_ALL = {"tolist", "numpy", "__array__", "__dlpack__", "tensor", "as_tensor", "new_tensor", "asarray"}
@@ -43,6 +44,8 @@ class DirectReads(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
+        if function == torch.Tensor.data.__set__ and args[0].requires_grad:
+            raise Unsupported("cannot read an assignment to the .data of a tensor that takes a gradient")
         given = [*args, *kwargs.values()] if name in _READ_ALL | _READ_INTEGERS else []
         if name.endswith(("tensor", "asarray")):  # A whole tensor is copied by an op.
             given = [x for x in given if not torch.is_tensor(x)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from tapelaws.model.refusals import Unsupported
-from tapelaws.model.tensors import Dtype
+from tapelaws.model.tensors import Dtype, Shape
 from tapelaws.ops import Tensor
 from tapelaws.pytorch.aten.layers import MEAN
 from tapelaws.pytorch.calls import Call
@@ -19,6 +20,7 @@ from tapelaws.pytorch.conversions import to_numpy
 from tapelaws.pytorch.converting.data import DataRecorder
 from tapelaws.pytorch.converting.placeholders import placeholder_results
 from tapelaws.pytorch.converting.program import AtOnce, Run
+from tapelaws.pytorch.converting.random_ops import random_result
 from tapelaws.pytorch.converting.recorder import Recorder
 from tapelaws.pytorch.importer import Importer, fitted, named_in_errors
 from tapelaws.pytorch.rearranging import can_rearrange, rearranged
@@ -104,7 +106,8 @@ class Tracer(Importer):
             start, step = call.named.get("start", 0), call.named.get("step", 1)
             return [self.recorder.literal(start + step * np.arange(len(result), dtype=np.float64), dtype)]
         if call.is_random and not call.rule:
-            return [self._drawn(call, tuple(result.shape), dtype)]
+            drawn = partial(self._drawn, tuple(result.shape), dtype)
+            return [random_result(call, partial(self.operand, dtype=dtype), drawn)]
         if call.name == "nll_loss_forward" and (loss := self._cross_entropy(dtype, *call.args)) is not None:
             return [loss]
         takes_indices = can_rearrange(call) or call.name in _TAKE_INDICES
@@ -118,33 +121,13 @@ class Tracer(Importer):
             self._update_statistics(call.named, dtype)
         return super()._computed(call, result, dtype)
 
-    def _drawn(self, call: Call, shape: tuple[int, ...], dtype: Dtype) -> Any:
-        def drawn(kind: str, *settings: float) -> Tensor:
-            place, self.is_random = next(self._places), True
-            return self.recorder.tensor(
-                shape,
-                dtype,
-                lambda run: run.tape.constant(getattr(run.draws, kind)(place, shape, dtype, *settings)),
-            )
-
-        named = call.named
-        if named.get("generator") is not None:
-            raise NotImplementedError("it draws from a generator of PyTorch's")
-        if call.name == "bernoulli":
-            chance = named.get("p", named["self"] if call.target is None else 0.5)
-            if not torch.is_tensor(chance):
-                return drawn("bernoulli", chance)
-            return (drawn("uniform") < self.operand(chance, dtype)).stop_gradient()
-        if call.name == "native_dropout" and named["train"] is not False:
-            kept = 1 - named["p"]
-            return self.operand(named["input"], dtype) * drawn("bernoulli", kept) * (1 / kept if kept else 0)
-        if call.name in ("rand", "rand_like", "uniform"):
-            low, high = named.get("from", 0), named.get("to", 1)
-            return drawn("uniform") * (high - low) + low
-        if call.name in ("randn", "randn_like") or (call.name == "normal" and call.target is not None):
-            radius = ((1 - drawn("uniform")).log() * -2).sqrt()
-            return radius * (drawn("uniform") * math.tau).cos() * named.get("std", 1) + named.get("mean", 0)
-        raise NotImplementedError("it is random, and we have no generator for it")
+    def _drawn(self, shape: Shape, dtype: Dtype, kind: str, *settings: float) -> Tensor:
+        place, self.is_random = next(self._places), True
+        return self.recorder.tensor(
+            shape,
+            dtype,
+            lambda run: run.tape.constant(getattr(run.draws, kind)(place, shape, dtype, *settings)),
+        )
 
     def _with_each_calls_indices(self, call: Call, result: Any, dtype: Dtype) -> Tensor:
         given = [x for name in _INDEX_NAMES for x in tree_leaves(call.named.get(name)) if torch.is_tensor(x)]

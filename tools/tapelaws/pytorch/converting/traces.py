@@ -1,10 +1,13 @@
 """One trace of a module: for inputs of certain shapes, and one path through its Python code."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from tapelaws import engine
@@ -13,9 +16,11 @@ from tapelaws.pytorch.conversions import dtype_named
 from tapelaws.pytorch.converting.data import DataProgram
 from tapelaws.pytorch.converting.placeholders import DirectReads
 from tapelaws.pytorch.converting.program import Program, Run, Step
+from tapelaws.pytorch.converting.settings import PLAIN, changed_state, has_hooks, settings_of
 from tapelaws.pytorch.converting.tracer import Tracer
-from tapelaws.pytorch.converting.twins import PLAIN, attributes_of, named_tensors, twin_of, where_in
+from tapelaws.pytorch.converting.twins import named_tensors, twin_of, where_in
 from tapelaws.pytorch.importer import require_plain_autograd
+from tapelaws.pytorch.memory import View, storage_key
 
 
 @dataclass(frozen=True)
@@ -47,42 +52,59 @@ class Trace:
 
 
 def is_source(x: Any) -> bool:
-    """Whether the engine holds it. Any other tensor is data."""
-    return isinstance(x, engine.Parameter) or (torch.is_tensor(x) and x.is_floating_point())
+    """Whether the engine holds it. A tensor of PyTorch is data."""
+    return isinstance(x, engine.Parameter | np.ndarray)
 
 
+@contextmanager
+def _with_fixed_choices() -> Iterator[None]:
+    """PyTorch picks the ops of some layers by these settings, and by whether it has oneDNN."""
+    had_fast_path, records_gradients = torch.backends.mha.get_fastpath_enabled(), torch.is_grad_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with (
+            torch.inference_mode(False),
+            torch.set_grad_enabled(records_gradients),
+            torch.backends.mkldnn.flags(False, allow_tf32=None),
+            sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]),
+        ):
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(had_fast_path)
+
+
+@_with_fixed_choices()
 def traced(
     module: Any, state: Mapping[str, Any], first_names: Mapping[str, str], inputs: Sequence[Any], tree: Any
 ) -> Trace:
     """A replay takes the tensors of `state`, and then the inputs, with the sources and the data apart."""
-    tracer, records_gradients = Tracer(), torch.is_grad_enabled()
+    for name in (name for name, parameter in module.named_parameters() if has_hooks(parameter)):
+        raise Unsupported(f"cannot read the hook on {name}: a hook is code of its own")
+    tracer = Tracer()
 
     def stand_in(x: Any) -> Any:
-        if not is_source(x):
-            return tracer.data.take_input(x) if torch.is_tensor(x) else x
-        dtype = x.dtype if torch.is_tensor(x) else getattr(torch, x.dtype.name)
-        return torch.empty(x.shape, dtype=dtype, device="cpu")
+        if is_source(x):
+            return torch.empty(x.shape, dtype=getattr(torch, x.dtype.name), device="cpu")
+        return tracer.data.take_input(x) if torch.is_tensor(x) else x
 
     own = {name: stand_in(x) for name, x in state.items()}
     twin = twin_of(module, {name: own[first] for name, first in first_names.items()})
-    before, attributes = dict(named_tensors(twin)), attributes_of(twin)
+    tensors, settings = dict(named_tensors(twin)), settings_of(twin)
     given = [stand_in(x).requires_grad_() if isinstance(x, engine.Parameter) else stand_in(x) for x in inputs]
-    held = [x for x in (*(before[name] for name in state), *given) if is_source(x)]
+    pairs = zip((*state.values(), *inputs), (*map(tensors.__getitem__, state), *given), strict=True)
+    held = [theirs for ours, theirs in pairs if is_source(ours)]
     try:
         for position, x in enumerate(held):
-            compute = _source(position, is_leaf=records_gradients and x.requires_grad)
+            compute = _source(position, is_leaf=torch.is_grad_enabled() and x.requires_grad)
             tracer.memory.hold(x, tracer.recorder.tensor(x.shape, dtype_named(x.dtype), compute))
         args, kwargs = tree_unflatten(given, tree)
-        # PyTorch picks other ops for some layers where it has oneDNN.
-        with (
-            torch.backends.mkldnn.flags(False, allow_tf32=None),
-            DirectReads(tracer.note_direct_read),
-            tracer,
-        ):
+        with DirectReads(tracer.note_direct_read), tracer:
             leaves, output_tree = tree_flatten(twin(*args, **kwargs))
-        _require_all_to_be_seen(tracer, leaves, held, attributes, attributes_of(twin))
-        buffers = _changed(tracer, {name: before[name] for name in state}, dict(named_tensors(twin)))
+        if kept := changed_state(settings, settings_of(twin)):
+            raise Unsupported(f"its forward pass sets {kept}, which a replay would not do: make it a buffer")
+        buffers = _changed(tracer, own, dict(named_tensors(twin)))
         results = [_result(tracer, y) for y in (*leaves, *buffers.values())]
+        _require_plain_outputs(tracer, list(filter(torch.is_tensor, leaves)), held)
     except (Unsupported, NotImplementedError) as error:
         raise Unsupported(f"in {where_in(twin, error)}: {error}") from None
     program = Program(tracer.recorder.steps, [x for x in results if isinstance(x, Step)])
@@ -93,18 +115,12 @@ def _source(position: int, is_leaf: bool) -> Callable[[Run], engine.Tensor]:
     return lambda run: (run.tape.leaf if is_leaf else run.tape.constant)(run.sources[position])
 
 
-def _require_all_to_be_seen(
-    tracer: Tracer, leaves: Sequence[Any], held: Sequence[Any], before: dict[str, Any], after: dict[str, Any]
-) -> None:
-    outputs = list(filter(torch.is_tensor, leaves))
+def _require_plain_outputs(tracer: Tracer, outputs: Sequence[Any], held: Sequence[Any]) -> None:
     if not outputs:
         raise Unsupported("it returns no tensor, nor a tuple, list or dict of them")
     require_plain_autograd(outputs, held, tracer.read)
     if tracer.has_read_parameters:
         raise Unsupported("it reads a tensor that requires a gradient and is none of its parameters")
-    for name, x in after.items():
-        if x is not (old := before.get(name)) and (torch.is_tensor(x) or torch.is_tensor(old) or x != old):
-            raise Unsupported(f"its forward pass sets {name}, which a replay would not do: make it a buffer")
 
 
 def _changed(tracer: Tracer, before: Mapping[str, Any], after: Mapping[str, Any]) -> dict[str, Any]:
@@ -113,7 +129,8 @@ def _changed(tracer: Tracer, before: Mapping[str, Any], after: Mapping[str, Any]
     for name, old in before.items():
         if (new := after.get(name)) is None or (new.shape, new.dtype) != (old.shape, old.dtype):
             raise Unsupported(f"its forward pass changes the shape or the dtype of {name}")
-        if new is not old or tracer.memory.is_written(old) or tracer.data.is_written(old):
+        is_replaced = (storage_key(new), View.of(new)) != (storage_key(old), View.of(old))
+        if is_replaced or tracer.memory.is_written(old) or tracer.data.is_written(old):
             changed[name] = new
     return changed
 

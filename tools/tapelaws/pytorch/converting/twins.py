@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-PLAIN = (bool, int, float, str, type(None))
+from tapelaws.model.refusals import Unsupported
 
 
 def named_tensors(module: Any) -> Iterator[tuple[str, Any]]:
@@ -23,29 +23,12 @@ def twin_of(module: Any, tensors: Mapping[str, Any]) -> Any:
         x = tensors[name]
         is_parameter = isinstance(own, torch.nn.Parameter)
         replaced[id(own)] = wrapped.setdefault(
-            id(x), torch.nn.Parameter(x, own.requires_grad) if is_parameter else x
+            id(x), torch.nn.Parameter(x, own.requires_grad) if is_parameter else x.detach()
         )
-    return copy.deepcopy(module, replaced)
-
-
-def settings_of(module: Any) -> tuple[Any, ...]:
-    """What a trace depends on and is quick to read: the mode, each dropout's `p`, what is frozen."""
-    found: list[Any] = []
-    for part in module.modules():
-        found += [x for x in vars(part).values() if type(x) in PLAIN]
-        found += [x is not None and x.requires_grad for x in part._parameters.values()]
-        found += [id(part), *part._forward_pre_hooks, *part._forward_hooks]
-    return tuple(found)
-
-
-def attributes_of(module: Any) -> dict[str, Any]:
-    """Those in which a forward pass could keep a count or a state."""
-    return {
-        f"{path}.{name}".lstrip("."): x
-        for path, part in module.named_modules()
-        for name, x in vars(part).items()
-        if isinstance(x, int | float | torch.Tensor)
-    }
+    try:
+        return copy.deepcopy(module, replaced)
+    except (RuntimeError, TypeError) as error:
+        raise Unsupported(f"copy.deepcopy cannot copy this {type(module).__name__}: {error}") from None
 
 
 def where_in(module: Any, error: BaseException) -> str:

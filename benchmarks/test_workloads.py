@@ -10,6 +10,7 @@ from tapelaws.bench.workloads import agree
 RUNS = [
     (name, profile)
     for name, workload in catalogue.workloads("normal").items()
+    if name in catalogue.workloads("small")  # The published models need `transformers`.
     for profile in ["fast", *["strict"] * workload.also_strict]
 ]
 

@@ -9,9 +9,10 @@ from tapelaws.backends.opening import Address
 from tapelaws.bench import catalogue
 from tapelaws.bench.implementations import Entrant
 from tapelaws.bench.implementations.base import sweep_trial
-from tapelaws.bench.workloads import Formula, Update, agree
+from tapelaws.bench.workloads import Formula, TorchModule, Update, agree
 
-TINY = catalogue.workloads("tiny")
+TINY = {name: work for name, work in catalogue.workloads("tiny").items() if not isinstance(work, TorchModule)}
+"""Only PyTorch can check the others."""
 FORWARD = [name for name, work in TINY.items() if isinstance(work, Formula) and work.timed == "forward"]
 
 

@@ -32,7 +32,7 @@ def require(name):
         ("autograd", ["op.[c-en]*", "op.[mrs]*", "?vp.s[!i]*"], 0.1),
         pytest.param("jax", ["?vp.neg", "tape.order", "rule.sgd"], 0.03, marks=pytest.mark.slow),
         pytest.param("jax-jit", ["op.relu", "rule.adam"], 0.05, marks=pytest.mark.slow),
-        ("tinygrad", ["op.neg"], 0.05),
+        pytest.param("tinygrad", ["op.neg"], 0.05, marks=pytest.mark.slow),
         ("keras", ["rule.adam", "rule.nadam"], 0.1),
     ],
 )

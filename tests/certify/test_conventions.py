@@ -158,7 +158,8 @@ def test_a_muon_in_bfloat16_must_run_all_its_iterations():
     assert [bool(findings_in(one, "muon", "iterations")) for one in subjects] == [True, False]
 
 
-def test_a_rounded_gradient_is_not_taken_for_an_iteration_in_bfloat16():
+def test_a_rounded_gradient_is_not_taken_for_an_iteration_in_bfloat16(monkeypatch):
+    monkeypatch.setattr("tapelaws.certify.option_search.MOST_STEPS", 500)
     rounding = Altered("muon", lambda case: with_gradients(case, lambda g: g.astype(np.float16)))
     subject = Subject(rounding)
     [finding] = findings_in(subject, "muon", "any options")

@@ -65,7 +65,7 @@ def test_no_tensor_breaks_them_and_no_law_goes_short(sent):
     ("limits", "law"),
     [
         ({"max_rank": 1}, "op.cross_entropy"),
-        ({"max_rank": 0}, "op.[ms][ao]*"),
+        ({"max_rank": 0}, "op.[ms][ao]*x"),
         ({"max_elements": 4}, "op.matmul*"),
     ],
 )

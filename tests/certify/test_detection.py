@@ -17,6 +17,7 @@ from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
 from tapelaws.laws.enclosures import enclosure
 from tapelaws.model import Backward, Node, TapeCase
+from tapelaws.model.optimizers import OPTIMIZERS
 from tapelaws.model.tensors import DTYPES
 from tapelaws.mutants import mutant_backend
 from tapelaws.mutants.derivatives import slightly_off_with
@@ -41,13 +42,16 @@ def is_not_correct(backend, law):
 
 
 def in_turn():
-    """Each op has every eighth of the kinds that sit in most ops. `ci/detection.py` tries them all."""
+    """Each op has every eighth of the kinds that sit in most ops, and each optimizer every third of its own.
+    `ci/detection.py` tries them all."""
     for number, kind in KINDS.items():
         places = [one for one in PLANTED.values() if one.kind is kind]
         if number == 32:  # Its cases are the largest.
             yield PLANTED["fault-32-matmul"]
         elif number in (44, 45):  # They come last in a run. tests/half tries a few in their own dtypes.
             yield from (pytest.param(one, marks=pytest.mark.slow) for one in places[::4])
+        elif places[0].place in OPTIMIZERS and len(places) > 3:
+            yield from places[number % 3 :: 3]
         else:
             yield from places[number % 8 :: 8] if len(places) > 30 else places
 
@@ -87,7 +91,8 @@ def test_no_false_alarm(variant):
     """The variants take the laws in turn. `ci/false_alarms.py` tries them all."""
     laws, turn = laws_on(variant), list(VARIANTS).index(variant)
     laws = laws[turn::4] if turn < 4 else laws[turn % 3 :: 3] if variant.endswith("-rules") else laws
-    plan = Plan(0, scale=0.05, size="small")
+    # In a smaller sample of the optimizers, the retries of one family would outweigh the rest.
+    plan = Plan(0, scale=0.25 if variant.endswith("-rules") else 0.05, size="small")
     outcomes = [run_law(law, subject_of(variant, DTYPES), plan) for law in laws]
     assert [text for outcome in outcomes for text in alarms(outcome, variant)] == []
     assert sum(one.first.inconclusive for one in outcomes) < 0.1 * sum(one.first.passed for one in outcomes)

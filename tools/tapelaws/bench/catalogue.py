@@ -67,7 +67,7 @@ def _elements(size: str) -> Iterator[Workload]:
     yield Formula("cells.transpose", f"a transposed copy, {on}", transpose, (square,))
     yield Formula("cells.mixture", f"tanh(x * y + x) * y, {on}", _mixture, (square, square), nodes=4)
     yield element_sweep("cells.sweep", square)
-    six = "((x * y + x) * x - y) * y + x"
+    six = "((x * y + x) * x + y) * y + x"
     yield Formula("cells.arithmetic", f"{six}, {on}", _arithmetic, (square, square), nodes=6)
     about = f"sum({six}) and back, {on}"
     yield Formula("cells.arithmetic-sweep", about, _summed_arithmetic, (square, square), "both", nodes=7)
@@ -208,7 +208,7 @@ def _summed_mixture(ops: Any, x: Any, y: Any) -> Any:
 
 
 def _arithmetic(ops: Any, x: Any, y: Any) -> Any:
-    return ((x * y + x) * x - y) * y + x
+    return ((x * y + x) * x + y) * y + x
 
 
 def _summed_arithmetic(ops: Any, x: Any, y: Any) -> Any:

@@ -76,6 +76,13 @@ def writing_into_zeros(m, ids):
     return out
 
 
+def adding_up_in_place(m, ids):
+    total = torch.zeros((), dtype=torch.float64)
+    for row in m.weight[ids]:
+        total += row.sum()
+    return total
+
+
 def changing_a_literal(m, ids):
     shift = torch.tensor([1, 0, 0, 0, 0])
     shift += ids
@@ -116,6 +123,7 @@ ON_INDICES = {
     "in place on a view": lambda m, ids: (m.weight[ids] * 2).T.relu_().T.view(-1),
     "zeros that are written": writing_into_zeros,
     "a literal that is written": changing_a_literal,
+    "a total that is written": adding_up_in_place,
     "buffers": averaging,
     "buffers, through .data": assigning_to_data,
 }

@@ -168,13 +168,10 @@ def _inputs(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], 
 
 
 def _input(x: Any) -> Any:
-    x = (
-        from_numpy(np.asarray(x))
-        if isinstance(x, np.ndarray)
-        else x.item()
-        if isinstance(x, np.generic)
-        else x
-    )
+    if isinstance(x, np.generic):
+        x = x.item()
+    elif isinstance(x, np.ndarray):
+        x = from_numpy(np.asarray(x))
     if torch.is_tensor(x):
         _require_a_dtype_of_ours("an input", x, "x")
         if x.requires_grad and torch.is_grad_enabled():

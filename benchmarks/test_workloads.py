@@ -10,7 +10,8 @@ from tapelaws.bench.workloads import agree
 RUNS = [
     (name, profile)
     for name, workload in catalogue.workloads("normal").items()
-    if name in catalogue.workloads("small")  # The published models need `transformers`.
+    # The published models need `transformers`, and PyTorch has no Lion.
+    if name in catalogue.workloads("small") and name != "optimizer.lion"
     for profile in ["fast", *["strict"] * workload.also_strict]
 ]
 

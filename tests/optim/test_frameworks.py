@@ -38,23 +38,9 @@ def assert_within(got, expected, bound):
 
 
 DECAY = {"weight_decay": 0.1}
+IN_BOTH = ("SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "RAdam", "NAdam", "Adadelta", "Adamax")
 TORCH = [
-    *(
-        (rule, options)
-        for rule in (
-            "SGD",
-            "Adam",
-            "AdamW",
-            "RMSprop",
-            "Adagrad",
-            "RAdam",
-            "NAdam",
-            "Adadelta",
-            "Adamax",
-            "Adafactor",
-        )
-        for options in ({}, DECAY | {"maximize": True})
-    ),
+    *((rule, options) for rule in (*IN_BOTH, "Adafactor") for options in ({}, DECAY | {"maximize": True})),
     ("SGD", {"momentum": 0.9, "dampening": 0.3} | DECAY),
     ("SGD", {"momentum": 0.9, "nesterov": True}),
     ("Adam", {"amsgrad": True, "betas": (0.4, 0.9), "eps": 1e-3}),
@@ -103,21 +89,7 @@ WIDE = {"decay_rate": np.float64(0.8), "dtype_momentum": np.float64}
 FACTORED = {"min_dim_size_to_factor": 2, "momentum": 0.5}
 RMSPROP = {"nesterov": True, "momentum": 0.5, "initial_scale": 1.0, "bias_correction": True, "centered": True}
 OPTAX = [
-    *(
-        (rule, {}, rule.lower(), {})
-        for rule in (
-            "SGD",
-            "Adam",
-            "AdamW",
-            "RMSprop",
-            "Adagrad",
-            "RAdam",
-            "NAdam",
-            "Adadelta",
-            "Adamax",
-            "Lion",
-        )
-    ),
+    *((rule, {}, rule.lower(), {}) for rule in (*IN_BOTH, "Lion")),
     ("SGD", {"momentum": 0.9}, "sgd", {"momentum": 0.9}),
     ("SGD", {"momentum": 0.9, "nesterov": True}, "sgd", {"momentum": 0.9, "nesterov": True}),
     ("Adam", {"amsgrad": True}, "amsgrad", {}),

@@ -67,7 +67,8 @@ class DataRecorder:
     def __init__(self) -> None:
         self.program = DataProgram()
         self._numbers: dict[int, int] = {}
-        self._storages: list[Any] = []
+        self._alive: list[Any] = []
+        """So that no other storage gets the key of one that is numbered."""
         self._borrowed: set[int] = set()
         """The storages of tensors that are neither inputs nor made by the forward pass."""
         self._written: set[int] = set()
@@ -80,7 +81,8 @@ class DataRecorder:
     def take_literal(self, x: Any) -> None:
         """`torch.tensor` has just made it, and would make it again."""
         if storage_key(x) not in self._numbers:
-            kept = self._storages[self._number(x)].clone()
+            self._number(x)
+            kept = x.untyped_storage().clone()
             self.program.add(lambda replay: replay.storages.append(kept.clone()))
 
     def run(self, call: Call) -> Any:
@@ -123,15 +125,13 @@ class DataRecorder:
         return Place(self._numbers[storage_key(x)], View.of(x), x.dtype)
 
     def _number(self, x: Any) -> int:
-        self._storages.append(x.untyped_storage())  # Alive, so that no other gets its key.
+        self._alive.append(x.untyped_storage())
         return self._numbers.setdefault(storage_key(x), len(self._numbers))
 
     def _seen(self, result: Any) -> Any:
         if not torch.is_tensor(result):
             return repr(result)
-        if storage_key(result) not in self._numbers:
-            self._number(result)
-        return self.place(result)
+        return Place(self._number(result), View.of(result), result.dtype)
 
 
 def _run_again(op: Any, leaves: Sequence[Any], tree: Any, seen: Sequence[Any], replay: _Replay) -> None:

@@ -32,11 +32,13 @@ class Recorder(Interpreter[Step]):
         return step
 
     def value(self, op: Op, operands: Sequence[Step], fields: Fields) -> Step:
-        shape, x = op.shape(*[x.shape for x in operands], **fields), operands[0]
+        x = operands[0]
         if op.name == "reshape":
-            return self._reshaped(x, shape)
+            return self._reshaped(x, op.shape(x.shape, **fields))
         if op.name == "transpose":
-            return self._transposed(x, shape, [axis % len(shape) for axis in fields["axes"]])
+            return self._transposed(
+                x, op.shape(x.shape, **fields), [axis % len(x.shape) for axis in fields["axes"]]
+            )
         if op.name == "matmul" and _swaps_the_last_axes(operands[1]):
             return self.primitive(OPS["matmul_nt"], [x, operands[1].operands[0]], {})
         if op.name == "stop_gradient" and x.op == op.name:

@@ -25,7 +25,7 @@ def test_an_op_that_is_declared_and_then_declined_does_not_pass(cli):
         f"{counts['judged']} judged, {counts['declined']} declined, 0 inconclusive" in output.splitlines()[-1]
     )
     test = ElementTree.parse("r.xml").find(".//testcase[@name='op.mul']")
-    properties = {one.get("name"): int(one.get("value")) for one in test.iter("property")}
+    properties = {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", test.findtext("system-out"))}
     assert (properties["judged"], properties["declined"]) == (0, counts["declined"])
     assert "was not checked" in test.findtext("failure")
 

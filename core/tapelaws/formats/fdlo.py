@@ -1,9 +1,10 @@
 """FDLO version 1, the layout of flodl's optimizer state files. docs/state-files.md has the tables."""
 
-import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+
+import oslex
 
 from tapelaws.formats.binary import Reader, pack, size_of
 from tapelaws.formats.state_payload import HEAD, payload, read_count, read_payload
@@ -61,7 +62,7 @@ def _read_with_header(reader: Reader) -> LeafState | ScalerState:
 def _no_header(name: str, kind: str | None) -> InvalidState:
     if kind in WITHOUT_LEGACY or (kind and kind not in KINDS):
         return InvalidState("no FDLO header, so this is not a state file of this optimizer")
-    command = shlex.join(["tapelaws", "state", "migrate", name, name, "--kind", kind or "KIND"])
+    command = oslex.join(["tapelaws", "state", "migrate", name, name, "--kind", kind or "KIND"])
     return InvalidState(
         f"no FDLO header. If this is a state file of flodl 0.5 or older, convert it: {command}"
     )

@@ -1,6 +1,5 @@
 """Whole-file reads and atomic writes, with errors that name the file."""
 
-import fcntl
 import io
 import json
 import os
@@ -15,6 +14,7 @@ from tapelaws.model.refusals import FileError, located
 
 _CHUNK_BYTES = 1 << 20
 _DRAFT_DIGITS = 16
+LOCK = ".lock"
 
 
 @contextmanager
@@ -143,23 +143,19 @@ def remove(path: Path) -> None:
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
     """Makes `folder` and keeps other runs out of it. The hold ends with the process, however that dies."""
+    from filelock import FileLock, Timeout
+
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _sync_folder(folder.absolute().parent)
-        descriptor = os.open(folder, os.O_RDONLY)
+        held = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise FileError(f"another run is using {folder}") from None
     except OSError as error:
         cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
         raise FileError(f"cannot write in {folder}: {cause}") from None
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FileError(f"another run is using {folder}") from None
-        except OSError:
-            pass  # Some network file systems cannot lock a folder.
+    with held:
         yield
-    finally:
-        os.close(descriptor)
 
 
 def remove_drafts(folder: Path) -> None:

@@ -1,6 +1,5 @@
 """How much tapelaws reads, and how much memory it lets an input ask for. docs/formats.md has the table."""
 
-import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -33,7 +32,9 @@ _CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 @cache
 def machine_memory() -> int:
     """Beyond this an allocation need not fail: the system may grant it, and then kill the process."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    import psutil
+
+    installed = psutil.virtual_memory().total
     with suppress(OSError, ValueError):
         return min(installed, int(_CONTAINER_MEMORY.read_text()))
     return installed

@@ -38,6 +38,10 @@ class Unavailable(Refusal):
     """This machine or process lacks something that the request needs, such as a GPU."""
 
 
+class EngineMissing(Unavailable, ImportError):
+    """This copy of tapelaws was installed without its compiled engine."""
+
+
 class OutOfMemory(Refusal):
     """There is not enough memory for the result, or it would take more than the limit."""
 

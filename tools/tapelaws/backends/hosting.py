@@ -9,7 +9,7 @@ import pickle
 import struct
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,11 +19,19 @@ from tapelaws.backends.importing import load_extensions
 from tapelaws.model.backend import Backend
 from tapelaws.model.refusals import BackendFault, Refusal, our_own_code
 
-LENGTH = struct.Struct("<Q")
+_LENGTH = struct.Struct("<Q")
 
 
 def framed(message: bytes) -> bytes:
-    return LENGTH.pack(len(message)) + message
+    return _LENGTH.pack(len(message)) + message
+
+
+def next_message(stream: IO[bytes]) -> bytes | None:
+    """None if the stream ends first."""
+    if len(header := stream.read(_LENGTH.size)) < _LENGTH.size:
+        return None
+    [length] = _LENGTH.unpack(header)
+    return message if len(message := stream.read(length)) == length else None
 
 
 class _Hosted:
@@ -65,8 +73,8 @@ def host() -> None:
     np.seterr(all="ignore")  # Cases overflow on purpose.
     hosted = _Hosted()
     with open(requests, "rb") as reader, open(answers, "wb") as writer:  # noqa: PTH123
-        while length := reader.read(LENGTH.size):
-            answer = hosted.pickled_answer(reader.read(*LENGTH.unpack(length)))
+        while question := next_message(reader):
+            answer = hosted.pickled_answer(question)
             for stream in (sys.stdout, sys.stderr):
                 with suppress(Exception):  # The backend may have closed or replaced it.
                     stream.flush()
@@ -85,6 +93,6 @@ def _private_streams() -> tuple[int, int]:
         for stream in streams:
             os.dup2(nothing, stream, inheritable=False)
 
-    # A forked child that kept them would make a crash look like a hang.
-    os.register_at_fork(after_in_child=let_go)
+    if hasattr(os, "fork"):  # A forked child that kept them would make a crash look like a hang.
+        os.register_at_fork(after_in_child=let_go)
     return streams

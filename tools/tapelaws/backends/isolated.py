@@ -3,10 +3,10 @@
 import pickle
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 from tapelaws.backends import is_ours
-from tapelaws.backends.hosting import LENGTH, framed
+from tapelaws.backends.hosting import framed, next_message
 from tapelaws.backends.process import Process
 from tapelaws.backends.remote import START_TIMEOUTS, Remote
 from tapelaws.model.backend import Case, Hello, Result
@@ -32,14 +32,8 @@ class _Host(Process):
     def framed(self, question: bytes) -> bytes:
         return framed(question)
 
-    def next_answer(self) -> bytes | None:
-        if len(self._unread) < LENGTH.size:
-            return None
-        if len(self._unread) < (end := LENGTH.size + LENGTH.unpack_from(self._unread)[0]):
-            return None
-        answer = bytes(memoryview(self._unread)[LENGTH.size : end])
-        del self._unread[:end]
-        return answer
+    def next_answer(self, output: IO[bytes]) -> bytes | None:
+        return next_message(output)
 
 
 class Isolated(Remote):

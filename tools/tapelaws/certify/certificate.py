@@ -2,21 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapelaws.backends.foreign import unknown_names
 from tapelaws.backends.opening import Address
 from tapelaws.certify.catalogue import AREAS, area_of, chosen
-from tapelaws.certify.declarations import Advice
+from tapelaws.certify.declarations import Advice, declared
 from tapelaws.certify.failures import Reported, reported
+from tapelaws.certify.probes import conventions
 from tapelaws.certify.waivers import Waiver, whole_laws
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.failures import headline
-from tapelaws.checking.findings import grouped
+from tapelaws.checking.findings import Finding, grouped
 from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.outcomes import Coverage, Outcome, Tally
 from tapelaws.checking.subject import Subject
+from tapelaws.model.tensors import ALL_DTYPES
 from tapelaws.strategies.covering import LONG_SUMS, TOPICS
 from tapelaws.strategies.scope import Scope
 
@@ -73,6 +75,14 @@ class Certificate:
             if waiver.law.id == outcome.law and (why := waiver.why_stale(self.subject)):
                 self.stale[waiver] = why
 
+    def probe(self) -> None:
+        """Finds the backend's conventions, in the areas whose laws have run."""
+        areas = {area_of(outcome.law) for outcome in self.outcomes}
+        if "tapes" in areas:
+            self.conventions |= conventions(self.subject)
+        if "optimizers" in areas:
+            self.conventions |= declared(self.subject)
+
     def conclude(self) -> None:
         """Groups the findings of all laws by fault, and saves a case of each."""
         findings = grouped(finding for outcome in self.outcomes for finding in outcome.findings)
@@ -110,6 +120,32 @@ class Certificate:
             return "passed"
         return "inconclusive" if outcome.first.settled else "not covered"
 
+    def faults_in(self, outcome: Outcome, dtype: str) -> list[Reported]:
+        """Those of the law at `correct` that show in this dtype."""
+
+        def shows(one: Finding) -> bool:
+            own = one.cause.traits & {*ALL_DTYPES}
+            met = {getattr(failure.case, "dtype", "") for failure in (one.found, one.shrunk)}
+            return dtype in own | met or (not own and outcome.by_dtype.get(dtype, Tally()).failed > 0)
+
+        return [
+            fault
+            for fault in self.faults_of(outcome.law, "correct")
+            if any(one.law == outcome.law and shows(one) for one in fault.finding.sightings)
+        ]
+
+    def status_in(self, outcome: Outcome, dtype: str) -> str:
+        """At `correct`. No dtype has passed in a law that stopped early, or had too little judged."""
+        tally = outcome.by_dtype.get(dtype, Tally())
+        if self.faults_in(outcome, dtype):
+            return "failed"
+        if tally.waived:
+            return "waived"
+        is_open = outcome.was_cut_short or outcome.shortfall("correct") or tally.is_mostly_unjudged
+        if tally.passed > tally.failed and not is_open:
+            return "passed"
+        return "inconclusive" if tally.settled or tally.inconclusive else "not covered"
+
     def shortfall(self, outcome: Outcome, level: str) -> str | None:
         is_excused = outcome.was_cut_short or (outcome.law, level) in self.plan.waived_laws
         return None if is_excused else outcome.shortfall(level)
@@ -131,7 +167,7 @@ class Certificate:
 
     def total(self) -> Tally:
         """Of all laws, at the level `correct`."""
-        return Tally(*(sum(getattr(one.first, key.name) for one in self.outcomes) for key in fields(Tally)))
+        return sum((one.first for one in self.outcomes), Tally())
 
     def left_out(self) -> LeftOut:
         ran = {outcome.law for outcome in self.outcomes}

@@ -1,7 +1,7 @@
 """Judges each case at every level, and keeps count. A failure that nothing known explains is a finding."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tapelaws.backends.process import Died, Hung
 from tapelaws.checking.cutting import stepped_around
@@ -73,14 +73,14 @@ class Run:
     def __init__(self, law: GradedLaw, subject: Subject, plan: Plan) -> None:
         self.law, self.subject, self.plan = law, subject, plan
         self.outcome = Outcome(law.id, {level: Tally() for level in law.judges})
-        self.declined_dtypes, self.answered_dtypes = set[str](), set[str]()
 
     def examine(self, case: Case, drawn: Drawn | None = None) -> Verdict | None:
         """Gives the verdict of the lowest level, if the case has passed it."""
         self.outcome.cases += 1
+        before, by_dtype = replace(self.outcome.first), self.outcome.by_dtype
         first = self._at_level(self.law.lowest, case, drawn)
-        dtypes = self.declined_dtypes if isinstance(first, Declined) else self.answered_dtypes
-        dtypes.add(getattr(case, "dtype", ""))
+        if dtype := getattr(case, "dtype", ""):
+            by_dtype[dtype] = by_dtype.get(dtype, Tally()) + self.outcome.first - before
         for level, tally in list(self.outcome.tallies.items())[1:]:
             if isinstance(first, Declined):
                 self._count_decline(tally, first)

@@ -1,11 +1,11 @@
 """Tells the reader of a failure where to look and how to see it again."""
 
 import json
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import oslex
 
 from tapelaws.backends.opening import Address
 from tapelaws.checking.diagnosis import (
@@ -54,7 +54,7 @@ def saved(finding: Finding, folder: Path, address: Address, script: str | None =
         return [f"the case is not saved ({error}); choose another folder with --failures"]
     file = f"./{path}" if str(path).startswith("-") else str(path)
     return [
-        f"replay: {shlex.join(['tapelaws', 'run', file, *address.arguments])}",
+        f"replay: {oslex.join(['tapelaws', 'run', file, *address.arguments])}",
         f"add --judge {name} for the verdict in place of the result",
         *([f"script: {path.with_suffix('.py')}"] if script else []),
     ]

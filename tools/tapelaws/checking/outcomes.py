@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from operator import add, sub
 from typing import Literal, TypeAlias
 
 from tapelaws.checking.findings import Finding
@@ -33,6 +34,12 @@ class Tally:
     uncovered: int = 0
     """Our adapter needs a newer library for them."""
 
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*map(add, vars(self).values(), vars(other).values()))
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(*map(sub, vars(self).values(), vars(other).values()))
+
     @property
     def judged(self) -> int:
         return self.passed + self.failed
@@ -55,6 +62,8 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     ulps: Counter[float] = field(default_factory=Counter)
     """How many cases have their largest error up to each of `ULP_BUCKETS`."""
+    by_dtype: dict[str, Tally] = field(default_factory=dict)
+    """At the lowest level."""
     lacking: set[str] = field(default_factory=set)
     """The ops and features for want of which some families did not run."""
     beyond_limits: list[str] = field(default_factory=list)

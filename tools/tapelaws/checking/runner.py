@@ -77,7 +77,9 @@ class _Families:
                 for sampler in [one for one in self._draws if one not in self._too_wide]:
                     self._draw(sampler)
         if outcome.first.declined and not outcome.was_cut_short:
-            outcome.unjudged += sorted(run.declined_dtypes - run.answered_dtypes - {""})
+            outcome.unjudged += sorted(
+                dtype for dtype, own in outcome.by_dtype.items() if not (own.settled or own.inconclusive)
+            )
 
     def _put_through(self, situation: Family) -> Coverage | None:
         """None if the op cannot be in that situation, or it is not in the sample."""

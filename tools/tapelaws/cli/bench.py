@@ -1,6 +1,7 @@
 """Time the engine beside the installed PyTorch, JAX and NumPy, or time any backend's sweep."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,7 +14,7 @@ from tapelaws.backends.pipe import TIMEOUT_SECONDS
 from tapelaws.cli.arguments import Parser, add_command, add_timeout, positive
 from tapelaws.cli.sessions import printable, reports_to_write
 from tapelaws.formats.files import is_there, write_atomically
-from tapelaws.model.refusals import InvalidArgument, Unsupported, located
+from tapelaws.model.refusals import InvalidArgument, Unavailable, Unsupported, located
 
 if TYPE_CHECKING:
     from tapelaws.bench.lineup import Lineup
@@ -41,6 +42,8 @@ def add_arguments(parser: Parser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    if not hasattr(os, "fork"):
+        raise Unavailable("bench needs Linux or macOS, since it forks and stops the processes that it times")
     from tapelaws.bench import catalogue, plot, regressions, table
     from tapelaws.bench.lineup import lineup
     from tapelaws.bench.report_json import as_json, read_report

@@ -92,10 +92,8 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
-    from tapelaws.certify.catalogue import area_of, chosen, law_of_certify
+    from tapelaws.certify.catalogue import chosen, law_of_certify
     from tapelaws.certify.certificate import Certificate, with_waivers
-    from tapelaws.certify.declarations import declared
-    from tapelaws.certify.probes import conventions
     from tapelaws.certify.reports import text
     from tapelaws.certify.waivers import read_waivers
     from tapelaws.checking.examining import Plan
@@ -124,9 +122,6 @@ def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
         opening = printable(f"certifying {subject.hello().name} with --seed {seed}")
         print(opening, text.heading(), sep="\n", file=output, flush=True)
         laws.report(line_for, output)
-    if "tapes" in map(area_of, names):
-        certificate.conventions = conventions(subject)
-    if "optimizers" in map(area_of, names):
-        certificate.conventions |= declared(subject)
+    certificate.probe()
     certificate.conclude()
     return certificate

@@ -15,6 +15,8 @@ from tapelaws.cli.sessions import Terminated, no_interrupt_lost, printable
 from tapelaws.model.refusals import FileError, Refusal, our_own_code
 
 COMMANDS = (check, certify, laws, run, serve, hunt, train, tune, bench, shards, state)
+_BROKEN_PIPE = 141
+"""As after SIGPIPE, which Windows lacks."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -53,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         # Point standard output at nothing, or the interpreter fails again as it flushes that on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE if isinstance(error, BrokenPipeError) else _complain(str(error), 2)
+        return _BROKEN_PIPE if isinstance(error, BrokenPipeError) else _complain(str(error), 2)
     return status
 
 

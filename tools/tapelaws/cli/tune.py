@@ -2,10 +2,11 @@
 stopped and resumed."""
 
 import argparse
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+
+import oslex
 
 from tapelaws.cli.arguments import Parser, add_backend, add_shards, positive
 from tapelaws.cli.searches import add_search_options, searched
@@ -60,5 +61,5 @@ def execute(options: argparse.Namespace) -> int:
     print("  {optimizer} at {lr}, {warmup_steps} steps of warm-up, then {schedule}".format(**best))
     command = ["tapelaws", "train", *[str(options.shards)] * bool(options.shards)]
     command += ["--layout", options.layout] * bool(options.layout)
-    print(shlex.join([*command, "--settings", str(path), "--out", str(options.out / "run")]))
+    print(oslex.join([*command, "--settings", str(path), "--out", str(options.out / "run")]))
     return 0

@@ -1,12 +1,12 @@
 """From a failing case to the text of the assertion, and the script that it names."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import oslex
 
 from tapelaws.model.error_models import ARITHMETICS
 from tapelaws.model.tensors import ALL_DTYPES
@@ -32,7 +32,7 @@ def explained(
         )
     except Exception as error:  # The failure matters more than its script.
         return "\n".join([*lines, f"  no script was saved: {error}"])
-    return "\n".join([*lines, f"  reproduce: python {shlex.quote(str(script))}{advice}"])
+    return "\n".join([*lines, f"  reproduce: python {oslex.quote(str(script))}{advice}"])
 
 
 def _hints(run: Run, first: Verdict, last: Verdict) -> Iterator[str]:

@@ -80,7 +80,7 @@ def layer(module, **parameters):
     vars(module).update(parameters)
     return module
 
-(Tensor([1.0]) + 1).realize()
+(Tensor(np.ones(2, np.float32)) + 1).numpy()  # It fails here if it has no compiler.
 """
 GRADIENTS = """
 def gradients(forward, leaves, constants, cotangents):

@@ -16,7 +16,7 @@ from tapelaws.checking.traits import in_brief
 from tapelaws.formats.answer_json import encode_hello
 from tapelaws.formats.case_json import encode_case
 
-FORMAT = 3
+FORMAT = 4
 
 
 def counts(tally: Tally) -> dict[str, int]:
@@ -32,6 +32,8 @@ def as_json(certificate: Certificate) -> bytes:
         "arithmetic": hello.arithmetic,
         "dtypes": certificate.subject.scope.dtypes,
         "seed": certificate.plan.seed,
+        "scale": certificate.plan.scale,
+        "size": certificate.plan.size,
         "require": certificate.plan.require,
         "passed": not certificate.objections(),
         "objections": certificate.objections(),
@@ -70,6 +72,19 @@ def _law_json(certificate: Certificate, outcome: Outcome) -> dict[str, Any]:
         "situations": outcome.situations,
         "ulps": {f"{bucket:g}": outcome.ulps[bucket] for bucket in ULP_BUCKETS},
         "levels": {level: _level_json(certificate, outcome, level) for level in outcome.tallies},
+        "dtypes": {
+            dtype: _dtype_json(certificate, outcome, dtype)
+            for dtype in certificate.subject.scope.dtypes
+            if outcome.by_dtype
+        },
+    }
+
+
+def _dtype_json(certificate: Certificate, outcome: Outcome, dtype: str) -> dict[str, Any]:
+    return {
+        "status": certificate.status_in(outcome, dtype),
+        **counts(outcome.by_dtype.get(dtype, Tally())),
+        "findings": [certificate.faults.index(fault) for fault in certificate.faults_in(outcome, dtype)],
     }
 
 

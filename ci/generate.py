@@ -24,19 +24,36 @@ LAWS = """\
 
 <!-- {notice} -->
 
-`tapelaws check` checks these {laws} laws, and [checking](checking.md) says how. The terms are those of the
-[specification](specification.md) and of the page on [optimizers](optimizers.md).
-Beside each law are the cases of a default run, and the mutants that it
-must catch: copies of the reference with one fault each, {mutants} in all. To see one fail, run
-`tapelaws check --backend mutant:NAME --law LAW`."""
+A law is a statement about gradients, optimizers or their files, with code that tests it on generated cases.
+This page lists all {laws} laws that `tapelaws check` runs. Use it to look up a law that has failed, or to see
+what is tested. [Checking](checking.md) says how to run them.
+
+The statements use the terms of the [glossary](glossary.md), the [specification](specification.md) and
+the page on [optimizers](optimizers.md). Above all, a tape is the list of recorded ops, a slot holds one
+gradient, and a sweep is the walk back over a tape.
+
+"Cases" is how many cases a default run draws. "Catches" lists the mutants on which the law must fail, which
+shows that it can. A mutant is a copy of our NumPy reference with one planted fault, and there are {mutants}.
+To see a law catch one, run `tapelaws check --backend mutant:NAME --law LAW`."""
 OPS = """\
 # The ops
 
 <!-- {notice} -->
 
-Each op's value, and what it sends its operands when its own gradient is g. y is its value.
-Every operator is one rounding, and S undoes a broadcast: see the [specification](specification.md).
-A field's default follows its `=`.
+This page lists every built-in op, with the exact formula of its value and of its gradients. Use it to see
+which ops there are, or to match our bits. A library that only needs to be correct may use
+[other formulas](error-bounds.md#ops).
+
+To read the table:
+
+- "It sends" is the op's backward function: what it adds to the gradient of each operand, in order.
+- y is the op's value, and g is the gradient of y.
+- Every arithmetic operator is one rounding. A sum or a dot adds in the order of the
+  [profile](specification.md#profiles), `strict` or `fast`.
+- S(t) undoes a broadcast, by [summing t](specification.md#ops) to the shape of the operand.
+- An op that is made of other ops has a body, which is its definition in those ops. A sweep through the body
+  is a [backward pass](specification.md#gradients) over that definition.
+- An argument's default follows its `=`.
 
 | Op | Made of other ops | Value | It sends |
 |---|---|---|---|"""

@@ -5,6 +5,7 @@ tapelaws certify examples/micrograd_backend.py:backend
 """
 
 from collections.abc import Callable
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -48,5 +49,11 @@ def gradients(forward: Callable[..., list[Any]], leaves: list[Any], cotangents: 
 
 LIMITS = {"max_elements": 2**14}  # Each element is a Python object.
 backend = from_ops(
-    "micrograd", OPS, gradients, dtypes=["float32", "float64"], features=["seed"], limits=LIMITS
+    "micrograd",
+    OPS,
+    gradients,
+    dtypes=["float32", "float64"],
+    features=["seed"],
+    limits=LIMITS,
+    versions={"micrograd": version("micrograd")},
 )

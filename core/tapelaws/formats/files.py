@@ -4,13 +4,13 @@ import io
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from tapelaws.model import limits
-from tapelaws.model.refusals import FileError, located
+from tapelaws.model.refusals import FileError, InvalidArgument, located
 
 _CHUNK_BYTES = 1 << 20
 _DRAFT_DIGITS = 16
@@ -97,6 +97,12 @@ def require_writable(path: Path) -> None:
     nearest = next(folder for folder in path.absolute().parents if is_there(folder))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise FileError(f"cannot write {path}: {nearest} is not a writable folder")
+
+
+def require_distinct(paths: Mapping[str, Path]) -> None:
+    """By the option that names each."""
+    if len({os.path.realpath(path) for path in paths.values()}) < len(paths):
+        raise InvalidArgument(f"two of {', '.join(paths)} name the same file")
 
 
 def _replace(path: Path, content: bytes) -> None:

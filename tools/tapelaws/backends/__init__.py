@@ -5,6 +5,7 @@ from tapelaws.backends.importing import users_own
 from tapelaws.backends.optimizer_tables import from_optimizers
 from tapelaws.backends.tables import from_ops
 from tapelaws.model.backend import Backend
+from tapelaws.model.refusals import EngineMissing
 
 __all__ = ["from_ops", "from_optimizers", "load"]
 
@@ -25,6 +26,14 @@ FRAMEWORKS = (
 def is_ours(name: str) -> bool:
     """Our own backends support every case, and obey the laws of `check`."""
     return name in BUILT_IN or name.startswith("mutant:")
+
+
+def has_engine() -> bool:
+    try:
+        import tapelaws.engine.backend  # noqa: F401
+    except EngineMissing:
+        return False
+    return True
 
 
 def load(name: str) -> Backend:

@@ -62,7 +62,7 @@ class Foreign:
     @cached_property
     def _hello(self) -> Hello:
         try:
-            return _checked(self.greeting())
+            return checked_hello(self.greeting())
         except (Unavailable, KeyboardInterrupt):
             raise
         except BaseException as error:
@@ -140,7 +140,7 @@ def _as_json(value: object) -> object:
     return json.loads(json.dumps(value))
 
 
-def _checked(hello: Hello) -> Hello:
+def checked_hello(hello: Hello) -> Hello:
     """A misspelt name would silently leave something unchecked."""
     exact = {
         "op": (hello.ops, OPS),

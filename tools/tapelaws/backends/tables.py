@@ -27,6 +27,7 @@ def from_ops(
     arithmetic: str = "ieee",
     jvp: Callable[..., Any] | None = None,
     hvp: Callable[..., Sequence[Any]] | None = None,
+    versions: Mapping[str, str] | None = None,
 ) -> Backend:
     """`ops["leaf"]` makes a tensor from a NumPy array. Each other op takes its operands, then its fields by
     name.
@@ -40,6 +41,8 @@ def from_ops(
 
     `jvp(forward, leaves, tangents)` gives the tangent of the one tensor that its `forward` returns, and
     `hvp(forward, leaves, cotangent, tangents)` a tensor for each leaf. To give one is to list its feature.
+
+    `versions` goes into the reports, like `{"mine": "1.2"}`.
     """
     others = [feature for feature in _listed(features) if feature not in ("jvp", "hvp")]
     derivatives = [feature for feature, function in (("jvp", jvp), ("hvp", hvp)) if function]
@@ -48,6 +51,7 @@ def from_ops(
         _listed(dtypes),
         tuple(ops),
         (*others, *derivatives),
+        versions=versions or {},
         limits=limits or {},
         arithmetic=arithmetic_named(arithmetic).name,
     )

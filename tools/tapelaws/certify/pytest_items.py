@@ -1,10 +1,11 @@
 """The tests that the pytest plugin adds."""
 
+import pickle
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -13,6 +14,7 @@ from tapelaws.backends.importing import load_extensions
 from tapelaws.backends.opening import Address
 from tapelaws.certify.catalogue import chosen, law_of_certify
 from tapelaws.certify.certificate import Certificate, with_waivers
+from tapelaws.certify.reports import REPORTS
 from tapelaws.certify.reports.documents import law_test
 from tapelaws.certify.waivers import read_waivers
 from tapelaws.checking.examining import Plan
@@ -22,6 +24,7 @@ from tapelaws.checking.junit import TestCase
 from tapelaws.checking.outcomes import Outcome
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
+from tapelaws.formats.files import require_distinct, require_writable, write_atomically
 from tapelaws.laws import select
 from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable, no_such, our_own_code
 
@@ -41,13 +44,31 @@ class Plugin:
         except Refusal as error:
             raise pytest.UsageError(f"tapelaws: {error}") from None
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
         """Before any other plugin looks at the items, so that `-k` and the rest apply to these too."""
         items += session.genitems(Laws.from_parent(session, name="tapelaws", nodeid="tapelaws"))
-        return (yield)
+        yield
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        """Under xdist, a worker hands over what its laws have found."""
+        if self.certifying and (found := getattr(node, "workeroutput", {}).get("tapelaws")):
+            self.certifying.outcomes |= pickle.loads(found)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if not (self.certifying and self.certifying.reports and self.certifying.outcomes):
+            return
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput["tapelaws"] = pickle.dumps(self.certifying.outcomes)
+            return
+        try:
+            with our_own_code():
+                self.certifying.write_reports()
+        except Refusal as error:
+            pytest.exit(f"tapelaws: {error}", returncode=2)
 
 
 class Session:
@@ -58,6 +79,16 @@ class Session:
             raise InvalidArgument(no_such("level", options.tapelaws_require, LEVELS))
         if options.tapelaws_timeout is not None and not options.tapelaws_timeout > 0:
             raise InvalidArgument("--tapelaws-timeout must be above 0")
+        if not 0 < options.tapelaws_scale <= 10**6:
+            raise InvalidArgument("--tapelaws-scale must be above 0 and at most a million")
+        # A test may change the folder.
+        paths = {name: getattr(options, f"tapelaws_{name}") for name in REPORTS}
+        given = {name: Path(path).absolute() for name, path in paths.items() if path}
+        waiver_file = {"waivers": Path(options.tapelaws_waivers)} if options.tapelaws_waivers else {}
+        require_distinct({f"--tapelaws-{name}": path for name, path in (given | waiver_file).items()})
+        for path in given.values():
+            require_writable(path)
+        self.reports = [(path, REPORTS[name]) for name, path in given.items()]
         self._waivers = read_waivers(Path(options.tapelaws_waivers)) if options.tapelaws_waivers else []
         how = (options.tapelaws_timeout, options.tapelaws_in_process, tuple(options.tapelaws_load))
         self._address = Address(options.tapelaws_backend, options.tapelaws_command, *how)
@@ -65,17 +96,34 @@ class Session:
         if not any(law.supported_families(self._subject) for law in chosen() if law.kind):
             raise InvalidArgument("the backend supports none of the laws, so nothing would be checked")
         self._folder = Path(options.tapelaws_failures).absolute()
-        plan = Plan(options.tapelaws_seed, options.tapelaws_require, size=options.tapelaws_size)
+        plan = Plan(
+            options.tapelaws_seed, options.tapelaws_require, options.tapelaws_scale, options.tapelaws_size
+        )
         self.plan = with_waivers(plan, self._waivers)
-        self._outcome = cache(self._run)
+        self.outcomes: dict[str, Outcome] = {}
 
-    def _run(self, law: str) -> Outcome:
-        return run_law(law_of_certify(law), self._subject, self.plan)
+    def _outcome(self, law: str) -> Outcome:
+        if law not in self.outcomes:
+            self.outcomes[law] = run_law(law_of_certify(law), self._subject, self.plan)
+        return self.outcomes[law]
+
+    def _certificate(self) -> Certificate:
+        return Certificate(self._subject, self._address, self._folder, self.plan, self._waivers)
+
+    def write_reports(self) -> None:
+        """Of the laws that have run, as `certify` would with a `--law` for each."""
+        certificate = self._certificate()
+        for law in chosen():
+            if law.id in self.outcomes:
+                certificate.take(self.outcomes[law.id])
+        certificate.probe()
+        certificate.conclude()
+        for path, render in self.reports:
+            write_atomically(path, render(certificate))
 
     def test(self, law: str, selected: set[str]) -> TestCase:
         """A fault that is blamed on another law fails this test too, unless that law's own test shows it."""
-        outcome = self._outcome(law)
-        certificate = Certificate(self._subject, self._address, self._folder, self.plan, self._waivers)
+        outcome, certificate = self._outcome(law), self._certificate()
         certificate.take(outcome)
         others = {finding.law for finding in outcome.findings} & selected - {law}
         certificate.outcomes += map(self._outcome, sorted(others))
@@ -113,7 +161,8 @@ class LawItem(pytest.Item):
                 test = session.test(self.name, selected)
         except Unavailable as error:
             pytest.exit(f"tapelaws: {error}", returncode=2)
-        self.user_properties += [*test.counts.items(), ("seed", session.plan.seed)]
+        # As properties of the test, they would break the schema of pytest's own JUnit report.
+        self.add_report_section("call", "stdout", f"{test.counts_as_text()} seed={session.plan.seed}\n")
         if test.failure:
             pytest.fail(test.failure, pytrace=False)
         if test.skipped:

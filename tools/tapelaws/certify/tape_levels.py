@@ -16,7 +16,9 @@ from tapelaws.laws.derivative_bounds import by_any_rules
 from tapelaws.laws.enclosures import Enclosure, enclosure
 from tapelaws.laws.expect import Place, Violation, expect, expect_none
 from tapelaws.laws.twins import leaf, passes, the_backward
+from tapelaws.model.balls import Ball
 from tapelaws.model.cases import Backward, Node, TapeCase, TapeResult
+from tapelaws.model.error_models import ErrorModel
 from tapelaws.model.tensors import Array
 from tapelaws.ops.registry import op_of
 from tapelaws.strategies.tape_samples import with_cotangents_as_factors
@@ -55,15 +57,21 @@ def _readings(case: TapeCase, result: TapeResult, faults: list[Violation]) -> li
     ]
 
 
+def with_bounds(
+    case: TapeCase, readings: list[Reading], balls: Enclosure, model: ErrorModel
+) -> list[tuple[Reading, Ball]]:
+    bounds: dict[str, Any] = {"value": balls.values, "gradient": balls.grads}
+    bounds |= {_READ_AS[name]: by_any_rules(case, name, model) for name in case.directions}
+    return [(one, bounds[one.what][one.index]) for one in readings]
+
+
 def correct(subject: Subject, case: TapeCase) -> Verdict:
     result, balls, faults = subject.answer(case), enclosure(case, subject.model), list[Violation]()
     readings = _readings(case, result, faults)
-    bounds: dict[str, Any] = {"value": balls.values, "gradient": balls.grads}
-    bounds |= {_READ_AS[name]: by_any_rules(case, name, subject.model) for name in case.directions}
-    pairs = [(one, bounds[one.what][one.index]) for one in readings]
+    pairs = with_bounds(case, readings, balls, subject.model)
     has_products = any(node.args and op_of(node).samples.spanning for node in case.nodes)
     share = telling_share({case.dtype, *case.dtypes, *[subject.model.arithmetic.name] * has_products})
-    verdict = within(pairs, faults, _is_lone_masking_op(case), share)
+    verdict = within(pairs, faults, owes_infinities(case), share)
     faults += broken_shares(case, readings, subject.model)
     if are_shares_judged(case):  # A tie leaves each gradient open, and their sum is what is owed.
         verdict = replace(verdict, conclusive=within(pairs[:1], [], share=share).conclusive)
@@ -71,8 +79,8 @@ def correct(subject: Subject, case: TapeCase) -> Verdict:
     return verdict if readings else Verdict(conclusive=False)
 
 
-def _is_lone_masking_op(case: TapeCase) -> bool:
-    """Any other op may be a product with ones and zeros, which turns an infinity into NaN."""
+def owes_infinities(case: TapeCase) -> bool:
+    """Only a lone op with a mask does. Any other may be a product with ones and zeros, which gives NaN."""
     computed = [node for node in case.nodes if node.args]
     return len(computed) == 1 and bool(op_of(computed[0]).samples.mask)
 

@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
-from tapelaws.backends import BUILT_IN, FRAMEWORKS, isolated, pipe
+from tapelaws.backends import BUILT_IN, FRAMEWORKS, has_engine, isolated, pipe
 from tapelaws.backends.opening import Address
 from tapelaws.model.refusals import FileError, InvalidArgument, no_such
 from tapelaws.model.shard_cases import LAYOUTS
@@ -80,9 +80,13 @@ def above_zero(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number above 0 and at most a million, not {text!r}")
 
 
-def add_backend(parser: Parser, any_kind: bool = False) -> None:
+def add_backend(parser: Parser, any_kind: bool = False, may_stand_in: bool = False) -> None:
     names = ", ".join([*BUILT_IN, *("module:attr", "path.py:attr", *FRAMEWORKS) * any_kind])
-    parser.add("--backend B", f"{names}, or mutant:NAME for the reference with a fault", default="cpu")
+    meaning = f"{names}, or mutant:NAME for the reference with a fault"
+    if may_stand_in:
+        parser.add("--backend B", f"{meaning} (default: cpu, or reference if the engine is not installed)")
+    else:
+        parser.add("--backend B", meaning, default="cpu")
 
 
 def add_shards(parser: Parser, meaning: str) -> None:
@@ -115,12 +119,23 @@ def add_isolation(parser: Parser, default_timeout: str = _USUAL_TIMEOUTS) -> Non
     parser.add("--in-process", "run a Python backend in this process, for a debugger; no timeout applies")
 
 
-def address_in(options: argparse.Namespace) -> Address:
-    """`--backend` has a default, which gives way to a command."""
-    command = getattr(options, "command", None)
-    name = None if command and options.backend == "cpu" else options.backend
+def address_in(options: argparse.Namespace, may_stand_in: bool = False) -> Address:
+    """`--backend` has a default, which gives way to a command. The reference has the engine's bits, so it may
+    stand in where a result is asked for, but not for a verdict."""
+    command, name = getattr(options, "command", None), "cpu" if options.backend is None else options.backend
+    if command and name == "cpu":
+        name = None
+    elif may_stand_in and options.backend is None and not has_engine():
+        print("tapelaws: using the reference, since the engine is not installed", file=sys.stderr)
+        name = "reference"
     dtypes = tuple(getattr(options, "dtype", ()))
     return Address(name, command, options.timeout, options.in_process, tuple(options.load), dtypes)
+
+
+def add_amounts(parser: Parser, size: str) -> None:
+    parser.add("--scale X", "this many times the usual cases", above_zero, 1)
+    sizes = "small leaves out the axes past 65,536, and huge adds tensors of over 2^24 elements"
+    parser.add("--size S", sizes, None, size, choices=("small", "large", "huge"))
 
 
 def add_law_options(parser: Parser, example: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from tapelaws.backends import BUILT_IN, FRAMEWORKS
 from tapelaws.backends.opening import Address
-from tapelaws.cli.arguments import Parser, above_zero, add_command, add_isolation, add_law_options
+from tapelaws.cli.arguments import Parser, add_amounts, add_command, add_isolation, add_law_options
 from tapelaws.cli.sessions import (
     corpus_in,
     jobs_for,
@@ -41,9 +41,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add(
         "--require LEVEL", f"{', '.join(levels)}; each needs those before", None, "correct", choices=levels
     )
-    parser.add("--scale X", "run this many times the usual cases", above_zero, 1)
-    sizes = "small leaves out the axes past 65,536, and huge adds tensors of over 2^24 elements"
-    parser.add("--size S", sizes, None, "large", choices=("small", "large", "huge"))
+    add_amounts(parser, "large")
     parser.add(
         "--dtype DTYPE",
         "all the cases of this dtype, and no others "
@@ -63,11 +61,11 @@ def add_arguments(parser: Parser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tapelaws.certify.reports import documents, page, text
+    from tapelaws.certify.reports import REPORTS, text
 
     if options.device and not (options.backend or "").startswith("torch"):
         raise InvalidArgument("--device is for the torch backends")
-    reports = reports_to_write(options, json=documents.as_json, junit=documents.as_junit, html=page.as_html)
+    reports = reports_to_write(options, **REPORTS)
     waiver_files = {path.resolve() for path in (options.waivers, options.write_waivers) if path}
     if any(path.resolve() in waiver_files for path, _ in reports):
         raise InvalidArgument("a report and the waivers name the same file")

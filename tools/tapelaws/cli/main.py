@@ -9,12 +9,26 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 
 from tapelaws.backends.importing import load_extensions
-from tapelaws.cli import bench, certify, check, hunt, laws, run, serve, shards, state, train, tune
+from tapelaws.cli import (
+    bench,
+    certify,
+    check,
+    export,
+    hunt,
+    laws,
+    run,
+    scoreboard,
+    serve,
+    shards,
+    state,
+    train,
+    tune,
+)
 from tapelaws.cli.arguments import Parser
 from tapelaws.cli.sessions import Terminated, no_interrupt_lost, printable
 from tapelaws.model.refusals import FileError, Refusal, our_own_code
 
-COMMANDS = (check, certify, laws, run, serve, hunt, train, tune, bench, shards, state)
+COMMANDS = (check, certify, export, scoreboard, laws, run, serve, hunt, train, tune, bench, shards, state)
 _BROKEN_PIPE = 141
 """As after SIGPIPE, which Windows lacks."""
 

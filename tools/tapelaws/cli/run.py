@@ -24,7 +24,7 @@ EXAMPLE = json.dumps({"kind": "tape", "nodes": _NODES, "backward": [{"output": 1
 
 def add_arguments(parser: Parser) -> None:
     parser.add("file FILE", "the cases; - for standard input")
-    add_backend(parser, any_kind=True)
+    add_backend(parser, any_kind=True, may_stand_in=True)
     add_command(parser)
     add_isolation(parser, default_timeout="as for certify; none for a backend in Python, without --judge")
     laws = "a law of check, or one of certify with its level, like op.mul.correct"
@@ -40,7 +40,7 @@ def execute(options: argparse.Namespace) -> int:
     if not texts:
         raise InvalidCase(f"{name} holds no case")
 
-    address = address_in(options)
+    address = address_in(options, may_stand_in=options.judge is None)
     if options.judge is None and address.command is None:
         address = replace(address, timeout=options.timeout or inf)  # A user's own case may be of any size.
     with with_a_backend() as output, address.opened() as backend:

@@ -9,7 +9,7 @@ from tapelaws.cli.sessions import with_a_backend
 
 
 def add_arguments(parser: Parser) -> None:
-    add_backend(parser, any_kind=True)
+    add_backend(parser, any_kind=True, may_stand_in=True)
     add_isolation(parser, default_timeout="none")
     parser.epilog = """Send {"kind": "hello"}, or a case as `tapelaws run --help` shows one."""
 
@@ -17,7 +17,7 @@ def add_arguments(parser: Parser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from tapelaws.backends.serving import answer_line, request_lines, served
 
-    address = replace(address_in(options), timeout=options.timeout or inf)
+    address = replace(address_in(options, may_stand_in=True), timeout=options.timeout or inf)
     with with_a_backend() as output, address.opened() as backend:
         for answer in served(backend, request_lines(standard_input())):
             print(answer_line(answer), file=output, flush=True)

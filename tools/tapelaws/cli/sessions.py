@@ -2,7 +2,6 @@
 
 import _thread
 import argparse
-import os
 import signal
 import sys
 import threading
@@ -12,10 +11,9 @@ from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 from tapelaws.backends.foreign import unknown_names
-from tapelaws.formats.files import require_writable
+from tapelaws.formats.files import require_distinct, require_writable
 from tapelaws.model.backend import Backend, Case
 from tapelaws.model.machine import usable_cores
-from tapelaws.model.refusals import InvalidArgument
 
 Render = TypeVar("Render")
 
@@ -23,8 +21,7 @@ Render = TypeVar("Render")
 def reports_to_write(options: argparse.Namespace, **renders: Render) -> list[tuple[Path, Render]]:
     """Each option of that name that was given, with its way to render. Refuses now what would fail later."""
     given = {name: path for name in renders if (path := getattr(options, name))}
-    if len({os.path.realpath(path) for path in given.values()}) < len(given):
-        raise InvalidArgument(f"two of {', '.join(f'--{name}' for name in given)} name the same file")
+    require_distinct({f"--{name}": path for name, path in given.items()})
     for path in given.values():
         require_writable(path)
     return [(path, renders[name]) for name, path in given.items()]

@@ -20,7 +20,9 @@ from tapelaws.strategies.shards import tokens_of
 MAX_BOXES = 40
 LABEL_CHARACTERS = 26
 BOX_WIDTH, BOX_HEIGHT, GAP_ACROSS, GAP_DOWN = 200, 42, 24, 34
-BAR_WIDTH, BAR_HEIGHT, BAR_GAP = 14, 22, 2
+BAR_WIDTH, BAR_HEIGHT, BAR_GAP = 19, 30, 3
+# The room for each axis's labels, and above the highest bar.
+LEFT_OF_BARS, BELOW_BARS, RIGHT_OF_BARS, ABOVE_BARS = 38, 14, 28, 6
 MARGIN, INDENT, LINE_HEIGHT, FOOTER = 2, 8, 17, 22
 # How far an arrow runs straight down at each end, and its head.
 STEM, ARROWHEAD = 24, "l-4,-7 m4,7 l4,-7"
@@ -118,10 +120,20 @@ def _cut(text: str) -> str:
 
 
 def histogram(counts: Mapping[float, int]) -> Element:
-    bars, most = [], max(counts.values(), default=0) or 1
+    most, floor = max(counts.values(), default=0) or 1, ABOVE_BARS + BAR_HEIGHT
+    right, baseline = LEFT_OF_BARS + len(ULP_BUCKETS) * (BAR_WIDTH + BAR_GAP), floor + BELOW_BARS - 3
+    parts = [tag("path", d=f"M{LEFT_OF_BARS},{ABOVE_BARS} V{floor} H{right}")]
+    parts += [
+        tag("text", text, x=LEFT_OF_BARS - 3, y=y + 3, text_anchor="end")
+        for text, y in ((str(most), ABOVE_BARS), ("cases", floor - BAR_HEIGHT / 2), ("0", floor))
+    ]
     for place, bucket in enumerate(ULP_BUCKETS):
-        count = counts.get(bucket, 0)
-        height = max(BAR_HEIGHT * count / most, 2 if count else 0.5)
-        bar = {"x": place * (BAR_WIDTH + BAR_GAP), "y": BAR_HEIGHT - height, "width": BAR_WIDTH}
-        bars.append(tag("rect", tag("title", f"{count} cases up to {bucket:g} ulps"), **bar, height=height))
-    return _svg(bars, len(bars) * (BAR_WIDTH + BAR_GAP), BAR_HEIGHT, "bars", "histogram of errors")
+        x, label = LEFT_OF_BARS + BAR_GAP + place * (BAR_WIDTH + BAR_GAP), f"{bucket:g}".replace("inf", "∞")
+        parts.append(tag("text", label, x=x + BAR_WIDTH / 2, y=baseline, text_anchor="middle"))
+        if count := counts.get(bucket, 0):
+            height, title = max(BAR_HEIGHT * count / most, 1.5), f"{count} cases up to {label} ulps"
+            parts.append(
+                tag("rect", tag("title", title), x=x, y=floor - height, width=BAR_WIDTH, height=height)
+            )
+    parts.append(tag("text", "ulps", x=right + 3, y=baseline))
+    return _svg(parts, right + RIGHT_OF_BARS, floor + BELOW_BARS, "bars", "histogram of errors")

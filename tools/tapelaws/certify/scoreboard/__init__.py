@@ -1,0 +1,1 @@
+"""Several certificates side by side."""

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.engine._native import Composite, HostLayer, Tape, Tensor
+from tapelaws.engine import comparisons
+from tapelaws.engine._native import Composite, HostLayer, Parameter, Tape, Tensor
 from tapelaws.engine.host_layers import host_layer
 from tapelaws.model.cases import Definition, Program
 from tapelaws.ops.conveniences import Conveniences
@@ -89,4 +90,8 @@ Tensor._apply_op = apply_op  # type: ignore[attr-defined]
 for _name, _member in vars(Conveniences).items():
     if callable(_member) or isinstance(_member, property) or _name == "__iter__":
         setattr(Tensor, _name, _member)
+for _name, _member in comparisons.TENSOR_METHODS.items():
+    setattr(Tensor, _name, _member)
+for _name, _member in comparisons.PARAMETER_METHODS.items():
+    setattr(Parameter, _name, _member)
 for_each_op(_add_method)

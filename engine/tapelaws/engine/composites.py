@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tapelaws.engine import comparisons
+from tapelaws.engine import comparisons, pickling
 from tapelaws.engine._native import Composite, HostLayer, Parameter, Tape, Tensor
 from tapelaws.engine.host_layers import host_layer
 from tapelaws.model.cases import Definition, Program
@@ -92,6 +92,6 @@ for _name, _member in vars(Conveniences).items():
         setattr(Tensor, _name, _member)
 for _name, _member in comparisons.TENSOR_METHODS.items():
     setattr(Tensor, _name, _member)
-for _name, _member in comparisons.PARAMETER_METHODS.items():
+for _name, _member in (comparisons.PARAMETER_METHODS | pickling.PARAMETER_METHODS).items():
     setattr(Parameter, _name, _member)
 for_each_op(_add_method)

@@ -61,6 +61,12 @@ class LeafOptimizer(Optimizer):
     def _state(self, copy: bool) -> LeafState:
         return self._table.state(copy)
 
+    def _packed(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        return {**attributes.pop("_table").packed(), "step_count": attributes.pop("_step_count", 0)}
+
+    def _unpack(self, packed: dict[str, Any]) -> None:
+        self._table, self._step_count = Table.unpacked(self._rule, packed), packed["step_count"]
+
     def _adopt(self, parameters: Named, undo: ExitStack) -> None:
         if new := newcomers(self._named(), parameters):
             undo.callback(self._table.truncate, len(self._named()))

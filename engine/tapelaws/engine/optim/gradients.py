@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from tapelaws.engine._native import Gradients, Tensor
 from tapelaws.engine.optim.base import Optimizer
@@ -15,6 +16,8 @@ from tapelaws.model.states import ScalerState, State
 
 CLIP_EPS = 1e-6
 """Added to the norm before it divides, as in PyTorch."""
+# More than a scaler's state file holds: its settings, and an overflow that `update` has yet to see.
+_PICKLED = ("scale", "growth", "backoff", "interval", "min_scale", "clean_steps", "overflowed")
 
 
 def clip_grad_norm(params: Parameters, max_norm: float) -> float:
@@ -98,6 +101,18 @@ class GradScaler(Stateful):
         if not 0 <= state.scale < math.inf:
             raise InvalidState(f"the stored scale is {state.scale}, which no run can reach")
         self._scale, self._clean_steps, self._overflowed = state.scale, state.clean_steps, False
+
+    def _packed(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        return {key: attributes.pop(f"_{key}") for key in _PICKLED}
+
+    def _unpack(self, packed: dict[str, Any]) -> None:
+        vars(self).update({f"_{key}": packed[key] for key in _PICKLED})
+
+    def __setstate__(self, packed: dict[str, Any]) -> None:
+        if "format" in packed:
+            super().__setstate__(packed)
+        else:  # Before pickles had a version, a scaler's was its attributes.
+            vars(self).update(packed)
 
     def _first_kind(self) -> str:
         return "scaler"

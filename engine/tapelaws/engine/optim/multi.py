@@ -74,6 +74,18 @@ class MultiOptimizer(Optimizer):
         ]
         return RoutedState(self._step_count, children)
 
+    def _packed(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "optimizers": attributes.pop("_children"),
+            "filters": attributes.pop("_filters"),
+            "parameters": attributes.pop("_parameters"),
+            "step_count": attributes.pop("_step_count", 0),
+        }
+
+    def _unpack(self, packed: dict[str, Any]) -> None:
+        self._children, self._filters = packed["optimizers"], packed["filters"]
+        self._parameters, self._step_count = packed["parameters"], packed["step_count"]
+
     def _split(self, offered: Offered) -> list[dict[str, DeviceArray]]:
         shares: list[dict[str, DeviceArray]] = [{} for _ in self._children]
         for name, gradient in offered.items():

@@ -1,8 +1,9 @@
-"""Saving and loading, for whatever has a state."""
+"""Saving, loading, copying and pickling, for whatever has a state."""
 
 from abc import ABC, abstractmethod
-from typing import IO
+from typing import IO, Any, Self
 
+from tapelaws.engine import pickling
 from tapelaws.formats import state_files
 from tapelaws.formats.state_files import Place
 from tapelaws.model.refusals import InvalidArgument
@@ -17,6 +18,30 @@ class Stateful(ABC):
     @abstractmethod
     def _first_kind(self) -> str:
         """The kind of the FDLO file that it writes."""
+
+    @abstractmethod
+    def _packed(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Takes this class's own out of `attributes`, and gives them in the pickle's format."""
+
+    @abstractmethod
+    def _unpack(self, packed: dict[str, Any]) -> None:
+        """In place of `__init__`. Schedules and filters may be half built by now, so it calls none."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(vars(self))
+        packed = self._packed(attributes)
+        return {"format": pickling.FORMAT, **packed, "attributes": attributes}
+
+    def __setstate__(self, packed: dict[str, Any]) -> None:
+        pickling.require_readable(packed["format"])
+        vars(self).update(packed["attributes"])
+        self._unpack(packed)
+
+    def __copy__(self) -> Self:
+        """As in PyTorch, an optimizer's shallow copy shares its parameters and their buffers."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def snapshot(self) -> State:
         """All state, in memory that nothing else shares. Parameters and their gradients are not part of

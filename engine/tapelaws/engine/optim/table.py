@@ -12,6 +12,7 @@ from tapelaws.engine import _native
 from tapelaws.engine._native import Parameter
 from tapelaws.engine.optim.learning_rates import Rate
 from tapelaws.engine.optim.naming import Named
+from tapelaws.formats import extras
 from tapelaws.model.fitting import require_fit, require_groups, require_schedules
 from tapelaws.model.optimizers import OptimizerRecord, full_options
 from tapelaws.model.ranges import learning_rate, number
@@ -110,6 +111,27 @@ class Table:
         numbers = (index for index, group in enumerate(groups) for _ in range(group.start, group.end))
         for (name, parameter), group, kept in zip(parameters.items(), numbers, state.kept, strict=True):
             table.add(name, parameter, group, kept)
+        return table
+
+    def packed(self) -> dict[str, Any]:
+        """The content of its state files, and all that loading those takes for granted."""
+        return {
+            "files": extras.encode(self.state(copy=False)),
+            "parameters": dict(self.parameters),
+            "options": dict(self.options),
+            "schedules": [(rate.schedule, list(rate.upcoming)) for rate in self.rates],
+        }
+
+    @staticmethod
+    def unpacked(rule: OptimizerRecord, packed: dict[str, Any]) -> "Table":
+        state = extras.decode(*packed["files"])
+        assert isinstance(state, LeafState)
+        rates = [Rate(0, schedule) for schedule, _ in packed["schedules"]]
+        empty = Table(rule, full_options(rule, "torch", packed["options"]), rates, None, False)
+        table = empty.loaded(state, packed["parameters"])
+        # A schedule is asked once for each step, and one with a state of its own would show a second call.
+        for rate, (_, upcoming) in zip(table.rates, packed["schedules"], strict=True):
+            rate.upcoming.extend(upcoming)
         return table
 
     def _rates_from(self, state: LeafState, groups: Sequence[Group]) -> Iterable[Rate]:

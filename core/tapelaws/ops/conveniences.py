@@ -7,7 +7,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from tapelaws.model import shapes
-from tapelaws.model.refusals import IndexOutOfRange, InvalidArgument, ShapeMismatch
+from tapelaws.model.refusals import IndexOutOfRange, InvalidArgument
+from tapelaws.ops.foreign import holds_bools, require_no_bools
 from tapelaws.ops.registry import OPS
 
 AnyTensor = TypeVar("AnyTensor")
@@ -35,7 +36,7 @@ class Conveniences:
 
     def swapaxes(self, first: int, second: int) -> Self:
         for axis in (first, second):
-            if not isinstance(axis, Integral):
+            if not isinstance(axis, Integral) or isinstance(axis, bool):
                 raise InvalidArgument(f"an axis is an integer, not {axis!r}")
         i, j = (shapes.axis_index(self.ndim, axis) for axis in (first, second))
         return (
@@ -56,13 +57,6 @@ class Conveniences:
 
     def __abs__(self) -> Self:
         return _call("abs", self)
-
-    def __bool__(self: Any) -> bool:
-        if self.size != 1:
-            raise ShapeMismatch(
-                f"only a tensor of one element is true or false, not one of shape {list(self.shape)}"
-            )
-        return float(self) != 0
 
     def __lt__(self, other: Any) -> Self:
         return _call("less", self, other)
@@ -117,6 +111,7 @@ def _one_for_each_axis(index: Any, rank: int) -> list[Any]:
 
 
 def _steps(stretch: slice, extent: int) -> range:
+    require_no_bools("a slice", [stretch.start, stretch.stop, stretch.step])
     try:
         return range(extent)[stretch]
     except (TypeError, ValueError) as error:
@@ -125,6 +120,8 @@ def _steps(stretch: slice, extent: int) -> range:
 
 def _positions(entry: Any, extent: int) -> list[int]:
     indices = np.asarray(entry).ravel()
+    if holds_bools(entry):
+        raise InvalidArgument("an index takes integers, not bools; for a mask, use ops.where")
     if indices.size and indices.dtype.kind not in "iu":
         raise InvalidArgument(f"an index takes integers, not {indices.dtype}; for a mask, use ops.where")
     for index in indices[(indices < -extent) | (indices >= extent)]:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, Union, get_args, get_origin
 import numpy as np
 
 from tapelaws.model.refusals import InvalidArgument
+from tapelaws.ops.foreign import require_no_bools
 
 Fields: TypeAlias = Mapping[str, Any]
 Integers: TypeAlias = Sequence[int]
@@ -33,8 +34,14 @@ class Field:
     kind: str
     default: Any = REQUIRED
 
+    @property
+    def takes_integers(self) -> bool:
+        return self.kind.startswith("integer")
+
     def checked(self, name: str, value: Any) -> Any:
         is_flag = isinstance(value, bool | np.bool_)
+        if self.takes_integers:
+            require_no_bools(name, value)
         match self.kind:
             case "flag" if is_flag:
                 return bool(value)
@@ -42,13 +49,12 @@ class Field:
                 return value
             case "number" if isinstance(value, Real) and not is_flag:
                 return float(value)
-            case "integer" | "integers" | "integer or integers" if (
-                isinstance(value, Integral) and not is_flag
-            ):
+            case _ if self.takes_integers and isinstance(value, Integral):
                 return (int(value),) if self.kind == "integers" else int(value)
             case "integers" | "integer or integers":
                 try:
-                    return tuple(map(operator.index, value))
+                    require_no_bools(name, items := tuple(value))  # An iterator shows its items only now.
+                    return tuple(map(operator.index, items))
                 except TypeError:
                     pass
         raise InvalidArgument(f"{name} takes {self.kind} values, not {value!r}")

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.model.tensors import Shape
 from tapelaws.ops.fields import REQUIRED, Field, Fields
+from tapelaws.ops.foreign import require_no_bools
 from tapelaws.ops.samples import Samples
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -97,6 +98,12 @@ class Op:
         for name in self.required - fields.keys():
             raise InvalidArgument(f"{self.name} needs the field {name}")
         return fields
+
+    def require_no_bools(self, given: Fields) -> None:
+        """For the fields of a node that was built in Python, which have not been through `checked`."""
+        for name in given.keys() & self.fields.keys():
+            if self.fields[name].takes_integers:
+                require_no_bools(name, given[name])
 
     def shape(self, *operands: Shape, **fields: Any) -> Shape:
         if self.shape_rule:

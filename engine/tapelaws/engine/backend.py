@@ -88,7 +88,8 @@ class _Recorder:
             shapes.allowed(node.fields["shape"])  # The method takes a -1, which a case may not have.
         for part in written_out(node, [self._tensor(k).shape for k in node.args], len(self.tensors)):
             operands = [self.tensors[k] for k in part.args]
-            self.tensors.append(apply_op(operands[0], op_of(part), operands, part.fields))
+            (op := op_of(part)).require_no_bools(part.fields)
+            self.tensors.append(apply_op(operands[0], op, operands, part.fields))
 
     def backward(self, step: Backward) -> None:
         self._tensor(step.output).backward(step.seed)

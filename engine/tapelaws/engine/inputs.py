@@ -10,6 +10,7 @@ from tapelaws.engine.exchange import on_the_host
 from tapelaws.model.refusals import DtypeMismatch, InvalidArgument, OutOfMemory
 from tapelaws.model.shapes import MAX_RANK
 from tapelaws.model.tensors import DTYPES, Array
+from tapelaws.ops.foreign import require_no_bools
 
 
 def contiguous_floats(value: Any, plain_dtype: str) -> Array:
@@ -53,6 +54,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def integer(value: Any, what: str) -> int:
+    require_no_bools(what, value)
     if np.iterable(value) or not hasattr(value, "__index__"):
         raise InvalidArgument(f"{what} must be an integer, not {type(value).__name__}")
     return integers(value, what)[0]
@@ -60,11 +62,14 @@ def integer(value: Any, what: str) -> int:
 
 def integers(value: Any, what: str) -> list[int]:
     _require_no_mask(value)
+    require_no_bools(what, value)
     try:
         if hasattr(value, "__dlpack__") and not isinstance(value, _native.Tensor | _native.Parameter):
             array = np.asarray(on_the_host(value))
             value = array.tolist() if array.dtype.kind in "iu" else array
-        listed = [operator.index(item) for item in (value if np.iterable(value) else [value])]
+        items = list(value) if np.iterable(value) else [value]
+        require_no_bools(what, items)  # An iterator shows its items only now.
+        listed = [operator.index(item) for item in items]
     except (TypeError, RuntimeError, BufferError):
         raise InvalidArgument(f"{what} must be a flat list of integers") from None
     if not all(-(2**63) <= item < 2**63 for item in listed):

@@ -25,6 +25,7 @@ from tapelaws.model.states import (
     with_settings,
 )
 from tapelaws.model.tensors import Array, widened
+from tapelaws.ops.foreign import require_no_bools
 from tapelaws.reference.arithmetic import Arithmetic
 from tapelaws.reference.learning_rates import Rate
 from tapelaws.reference.parameters import Parameter, gradients
@@ -129,6 +130,7 @@ class Base:
                     leaf.base_lr = learning_rate(leaf.base_lr * factor)
 
     def set_group_lr(self, group: int, lr: float) -> None:
+        require_no_bools("group", group)
         places = [(leaf, index) for leaf in self.leaves() for index in range(len(leaf.rates))]
         if not 0 <= group < len(places):
             raise UnknownGroup(f"there is no group {group}")

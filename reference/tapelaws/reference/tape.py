@@ -46,6 +46,7 @@ class ReferenceTape:
         shapes = [operand.value.shape for operand in operands]
         if len(dtypes := sorted({operand.value.dtype.name for operand in operands})) > 1:
             raise DtypeMismatch(f"one operand is {dtypes[0]} and another is {dtypes[1]}")
+        op_of(node).require_no_bools(node.fields)
         self.check_shapes(node, shapes)
         if node.op in SHORTHANDS:
             for part in written_out(node, shapes, len(self.entries)):

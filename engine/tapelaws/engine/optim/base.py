@@ -18,6 +18,7 @@ from tapelaws.engine.optim.table import Table
 from tapelaws.model.ranges import learning_rate, number
 from tapelaws.model.refusals import InvalidArgument, UnknownGroup, UnknownParameter, located, no_such
 from tapelaws.model.states import OptimizerState, State
+from tapelaws.ops.foreign import require_no_bools
 
 Offered: TypeAlias = Mapping[str, DeviceArray]
 Change: TypeAlias = Callable[[], None]
@@ -137,6 +138,7 @@ class Optimizer(Stateful):
     def set_group_lr(self, group: int, lr: LearningRate) -> None:
         """Set one group's learning rate. Without groups there is just group 0; a tree numbers its groups in
         order."""
+        require_no_bools("group", group)
         places = [(table, index) for table in self._tables() for index in range(len(table.rates))]
         if not hasattr(group, "__index__") or not 0 <= operator.index(group) < len(places):
             raise UnknownGroup(f"there is no group {group!r}: the groups are 0 to {len(places) - 1}")

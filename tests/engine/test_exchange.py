@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from support import f32
-from tapelaws.engine import Parameter, Tape
-from tapelaws.engine.optim import SGD
+from tapelaws.engine import Parameter, Tape, hvp, jvp
+from tapelaws.engine.optim import SGD, schedules
 from tapelaws.model import DtypeMismatch, InvalidArgument
 from tapelaws.model.tensors import same_bits
 
@@ -59,10 +59,30 @@ def test_indices_and_targets_may_come_from_torch(device, place, torch):
     assert x.cross_entropy(ids).value == f32(np.log(2))
 
 
+def test_a_tensor_that_requires_a_gradient_is_read_as_its_value(device, place, torch):
+    theirs, tape = torch.nn.Parameter(torch.tensor([2.0, 3.0], device=place)), Tape(device=device)
+    w = Parameter(theirs)
+    x, given = tape.leaf(w), tape.constant(theirs * 2)
+    (theirs * x * given).backward(theirs)
+    assert w.grad.tolist() == [16, 54]
+    tape.replay({given: theirs})
+    assert given.value.tolist() == tape.leaf(theirs).value.tolist() == [2, 3]
+    w.value, w.grad = theirs * 3, theirs
+    SGD({"w": w}, lr=1).apply_gradients({"w": theirs})
+    assert (w.value.tolist(), w.grad.tolist(), theirs.grad) == ([4, 6], [2, 3], None)
+
+
+def test_derivatives_lists_and_metrics_take_such_tensors_too(torch):
+    theirs = torch.nn.Parameter(torch.tensor([2.0, 3.0]))
+    assert Parameter([theirs, theirs]).value.tolist() == [[2, 3], [2, 3]]
+    assert jvp(lambda x: x * theirs, [theirs], [theirs])[1].tolist() == [4, 9]
+    assert hvp(lambda x: x * x, [theirs], [theirs], theirs)[0].tolist() == [8, 18]
+    (plateau := schedules.Plateau(1)).observe(theirs.sum())
+    assert plateau.best == 5
+
+
 def test_what_cannot_be_read_is_refused(device, place, torch):
     tape = Tape(device=device)
-    with pytest.raises(InvalidArgument, match="detach"):
-        tape.leaf(torch.ones(1, device=place, requires_grad=True))
     with pytest.raises(DtypeMismatch, match="float16"):
         tape.leaf(torch.ones(1, device=place, dtype=torch.float16))
     with pytest.raises(InvalidArgument, match="not a tensor"):

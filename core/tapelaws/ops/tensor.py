@@ -12,6 +12,7 @@ from tapelaws.model.refusals import InvalidArgument, no_such
 from tapelaws.model.tensors import Shape
 from tapelaws.ops.conveniences import Conveniences
 from tapelaws.ops.fields import Fields
+from tapelaws.ops.foreign import detached
 from tapelaws.ops.record import Op
 from tapelaws.ops.registry import OPS, SHORTHANDS
 
@@ -54,7 +55,7 @@ class Tensor(Conveniences):
         """A constant. Its numbers are rounded to float64, and then to the dtype."""
         if isinstance(value, Tensor):
             return value
-        if (array := np.asarray(value)).dtype.kind not in "biuf" and not isinstance(value, int):
+        if (array := np.asarray(detached(value))).dtype.kind not in "biuf" and not isinstance(value, int):
             raise InvalidArgument(f"expected a tensor, a number or an array, not {type(value).__name__}")
         return Tensor(self._interpreter, self._interpreter.constant(array.astype(np.float64), self._held))
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tapelaws.engine.backend import EngineBackend
 from tapelaws.engine.devices import device_named
+from tapelaws.engine.exchange import on_the_host
 from tapelaws.engine.tape import Tape
 from tapelaws.model.cases import Direction, TapeCase, TapeResult
 from tapelaws.model.refusals import DtypeMismatch, InvalidArgument
@@ -54,7 +55,9 @@ def _run(case: TapeCase, device: str) -> TapeResult:
 
 def _like(given: ArrayLike | None, dtype: str) -> Slot:
     """An array keeps its dtype, and Python's numbers take this one."""
-    return None if given is None else np.asarray(given, None if hasattr(given, "dtype") else dtype)
+    if given is None:
+        return None
+    return np.asarray(on_the_host(given), None if hasattr(given, "dtype") else dtype)
 
 
 def _traced(

@@ -8,6 +8,7 @@ import numpy as np
 from tapelaws.engine._native import DeviceArray, Parameter, Tensor
 from tapelaws.engine.devices import gpu
 from tapelaws.model.tensors import DTYPES, Shape
+from tapelaws.ops.foreign import detached
 
 HOST, CUDA = 1, 2
 
@@ -47,6 +48,7 @@ def is_on_a_gpu(value: Any) -> bool:
 
 def on_the_host(value: Any) -> Any:
     """`value`, in a form that `numpy.asarray` reads."""
+    value = detached(value)
     if is_on_a_gpu(value):
         return gpu().borrow(value).get()
     return (
@@ -57,7 +59,7 @@ def on_the_host(value: Any) -> Any:
 def copied_on_gpu(value: Any, allocate: Callable[[Shape, bool], DeviceArray]) -> DeviceArray | None:
     """None for what must go through the host, which is also where the reasons for an error are given."""
     try:
-        source = gpu().borrow(value) if is_on_a_gpu(value) else None
+        source = gpu().borrow(detached(value)) if is_on_a_gpu(value) else None
     except (TypeError, ValueError, BufferError, RuntimeError):
         return None
     if source is None or source.dtype.name not in DTYPES or source.device.id != gpu().index:

@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import struct
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import ROOT, output_of
+from support import ROOT, output_of, python
 from tapelaws import model
 from tapelaws.drivers.shards import write_shard
 from tapelaws.model.shard_cases import LAYOUTS
@@ -131,10 +132,25 @@ def test_a_damaged_header_is_refused_or_read(layout):
     assert refused > 100
 
 
-def test_batches_are_the_same_across_the_edges_of_the_maps(monkeypatch):
-    monkeypatch.setattr(reader, "MAP_BYTES", 100)
+def test_batches_are_the_same_across_the_edges_of_the_reads(monkeypatch):
+    monkeypatch.setattr(reader, "READ_BYTES", 100)
     write_shard(Path("s"), range(9000), "llmc")
     assert all_tokens(".") == list(range(9000))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("length", "cause"), [(2, "become shorter"), (9000, "been modified")])
+def test_a_shard_that_is_rewritten_while_it_is_read_is_named(monkeypatch, layout, length, cause):
+    monkeypatch.setattr(reader, "READ_BYTES", 1000)
+    write_shard(Path("s"), range(9000), layout)
+    file = Path("s.npy" if layout == "npy" else "s.bin")
+    os.utime(file, (0, 0))  # Or both writes might fall in one tick of the clock.
+    shards = ShardReader(file, 5, 1, layout=layout)
+    seen = np.hstack(next(shards)).ravel().tolist()
+    write_shard(Path("s"), [7] * length, layout)
+    with pytest.raises(model.InvalidShard, match=f"{file} has {cause}"):
+        seen.extend(token for batch in shards for token in np.hstack(batch).ravel().tolist())
+    assert seen == list(range(shards.position.token))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -186,8 +202,32 @@ def test_make_overwrites_nothing_and_leaves_nothing_when_it_fails(cli):
     assert cli("shards", "make", "text", "missing", "--out", "out")[0] == 2
     assert not Path("out").exists()
     assert cli("shards", "make", "text", "--out", "out")[0] == 0
-    status, _, error = cli("shards", "make", "text", "--out", "out")
-    assert (status, "already holds" in error, all_tokens("out")) == (2, True, [97, 98])
+    assert cli("shards", "make", "text", "--out", "out")[0] == 0
+    for other, differing in [("ba", "shard-00000.bin"), ("abc", "shards.json")]:
+        Path("text").write_text(other)
+        status, _, error = cli("shards", "make", "text", "--out", "out")
+        assert (status, f"already holds {differing}" in error, all_tokens("out")) == (2, True, [97, 98])
+
+
+def test_make_finishes_what_a_killed_run_began_and_touches_nothing_else(cli):
+    Path("text").write_text(TEXT)
+    make = ("shards", "make", "text", "--out", "out", "--shard-tokens", 30)
+    dying = """
+import os, sys
+def die(event, arguments):
+    if event == "os.rename" and os.path.exists("out/shard-00000.bin"):
+        os._exit(9)
+sys.addaudithook(die)
+import tapelaws.cli.__main__
+"""
+    assert python("-c", dying, *make).returncode == 9
+    assert "'shard-00001.bin' with 30 tokens, but it is missing" in cli("shards", "info", "out")[2]
+    Path("out/shard-00002.bin").write_bytes(b"mine")
+    assert "already holds shard-00002.bin" in cli(*make)[2]
+    Path("out/shard-00002.bin").rename(mine := Path("out/.0123456789abcdef.tmp"))
+    assert cli(*make)[0] == 0
+    assert (bytes(all_tokens("out")), mine.read_bytes()) == (TEXT.encode(), b"mine")
+    assert list(Path("out").glob("*.tmp")) == [mine]
 
 
 def test_what_is_known_of_the_shards_is_held_against_them(cli):

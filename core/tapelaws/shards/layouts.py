@@ -30,6 +30,7 @@ LLMC_OTHERS = {
 MEGATRON_MAGIC = b"MMIDIDX\0\0"
 MEGATRON_HEADER = struct.Struct("<9sQBQQ")
 MEGATRON_DTYPES = {1: "u1", 2: "i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2"}
+LENGTHS_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -39,24 +40,31 @@ class Shard:
     dtype: np.dtype[Any]
     offset: int
     tokens: int
+    stamp: tuple[int, int]
+    """The file's size and time of last change, as they were when it was described."""
+
+
+def stamp_of(file: IO[bytes]) -> tuple[int, int]:
+    status = os.fstat(file.fileno())
+    return status.st_size, status.st_mtime_ns
 
 
 def describe(path: Path, layout: str | None) -> Shard | None:
     """Without a layout, the one that the bytes prove; None for bare tokens, whose width nothing proves."""
     if is_there(path) and not path.is_file():
-        raise InvalidShard(f"{path} is not a plain file, so it cannot be mapped")
+        raise InvalidShard(f"{path} is not a plain file, so it cannot be read as a shard")
     with reading(path) as file, located(str(path)):
-        size, start = os.fstat(file.fileno()).st_size, file.read(len(NPY_MAGIC))
+        stamp, start = stamp_of(file), file.read(len(NPY_MAGIC))
         file.seek(0)
         proven = _proven_layout(path, start)
         if layout == "u32":
             _refuse_other_llmc_files(int.from_bytes(start[:4], "little"))
         if layout is None:
-            return _tokens_in(path, proven, file, size) if proven else None
+            return _tokens_in(path, proven, file, stamp) if proven else None
         # Bare tokens can begin with any bytes, so only a whole header that fits overrules the caller.
-        if proven and proven != layout and _fits(path, proven, file, size):
+        if proven and proven != layout and _fits(path, proven, file, stamp):
             raise InvalidShard(f"it has the header of the layout {proven}, and not {layout}")
-        return _tokens_in(path, layout, file, size)
+        return _tokens_in(path, layout, file, stamp)
 
 
 def index_of(path: Path) -> Path:
@@ -76,9 +84,9 @@ def _proven_layout(path: Path, start: bytes) -> str | None:
     return "llmc" if magic in LLMC_TOKENS or magic in LLMC_OTHERS else None
 
 
-def _fits(path: Path, layout: str, file: IO[bytes], size: int) -> bool:
+def _fits(path: Path, layout: str, file: IO[bytes], stamp: tuple[int, int]) -> bool:
     try:
-        _tokens_in(path, layout, file, size)
+        _tokens_in(path, layout, file, stamp)
     except InvalidShard:
         return False
     finally:
@@ -86,12 +94,13 @@ def _fits(path: Path, layout: str, file: IO[bytes], size: int) -> bool:
     return True
 
 
-def _tokens_in(path: Path, layout: str, file: IO[bytes], size: int) -> Shard:
+def _tokens_in(path: Path, layout: str, file: IO[bytes], stamp: tuple[int, int]) -> Shard:
+    size, _ = stamp
     if layout in ("u16", "u32"):
         dtype = np.dtype("<u2" if layout == "u16" else "<u4")
         if size % dtype.itemsize:
             raise InvalidShard(f"its {size} bytes are no whole number of {layout} tokens")
-        return Shard(path, layout, dtype, 0, size // dtype.itemsize)
+        return Shard(path, layout, dtype, 0, size // dtype.itemsize, stamp)
     match layout:
         case "npy":
             dtype, offset, tokens = _npy(file)
@@ -102,7 +111,7 @@ def _tokens_in(path: Path, layout: str, file: IO[bytes], size: int) -> Shard:
     expected = offset + tokens * dtype.itemsize
     if tokens < 0 or size != expected:
         raise InvalidShard(f"as {layout} it declares {tokens} tokens, or {expected} bytes, but it has {size}")
-    return Shard(path, layout, dtype, offset, tokens)
+    return Shard(path, layout, dtype, offset, tokens, stamp)
 
 
 def _npy(file: IO[bytes]) -> tuple[np.dtype[Any], int, int]:
@@ -145,5 +154,16 @@ def _megatron(path: Path) -> tuple[np.dtype[Any], int, int]:
     plain_size = MEGATRON_HEADER.size + (4 + 8) * sequences + 8 * documents
     if index.stat().st_size not in (plain_size, plain_size + sequences):
         raise InvalidShard(f"{index.name} does not have the size that its {sequences} sequences need")
-    lengths = np.memmap(index, "<i4", "r", MEGATRON_HEADER.size, (sequences,)) if sequences else np.zeros(0)
-    return np.dtype(MEGATRON_DTYPES[code]), 0, int(lengths.sum(dtype=np.int64))
+    return np.dtype(MEGATRON_DTYPES[code]), 0, _total_length(index, sequences)
+
+
+def _total_length(index: Path, sequences: int) -> int:
+    total = 0
+    with index.open("rb") as file:
+        file.seek(MEGATRON_HEADER.size)
+        for first in range(0, sequences, LENGTHS_AT_ONCE):
+            lengths = np.empty(min(LENGTHS_AT_ONCE, sequences - first), "<i4")
+            if file.readinto(lengths.data) != lengths.nbytes:
+                raise InvalidShard(f"{index.name} has become shorter since it was opened")
+            total += int(lengths.sum(dtype=np.int64))
+    return total

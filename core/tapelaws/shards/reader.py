@@ -1,6 +1,5 @@
-"""Cuts shards into windows, through a memory map of one shard at a time."""
+"""Cuts shards into windows, reading a stretch of one shard at a time."""
 
-import mmap
 import os
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,10 +13,10 @@ from tapelaws.model.refusals import InvalidArgument, InvalidShard
 from tapelaws.model.tensors import Array
 from tapelaws.shards.batches import LMBatch
 from tapelaws.shards.corpus import open_corpus
-from tapelaws.shards.layouts import Shard
+from tapelaws.shards.layouts import Shard, stamp_of
 
-# Pages that have been read count as the process's memory until their map is dropped.
-MAP_BYTES = 16 << 20
+# Enough to pay for opening the file. Larger reads are no faster.
+READ_BYTES = 4 << 20
 
 
 class Position(NamedTuple):
@@ -32,7 +31,7 @@ class ShardReader:
     """Yields batches of windows of `seq_length + 1` tokens, which do not overlap and never span shards."""
 
     _row: int
-    """The next of the mapped windows `_rows`, which begin at token `_first` of shard number `_shard`."""
+    """The next of the windows `_rows`, which begin at token `_first` of shard number `_shard`."""
 
     def __init__(
         self,
@@ -91,15 +90,15 @@ class ShardReader:
             rows = self._checked(start, end)
             self._row = end
         else:
-            rows = self._across_maps()
+            rows = self._across_reads()
         # This passes over the NamedTuple's constructor, which is written in Python.
         return tuple.__new__(LMBatch, (rows[:, :-1], rows[:, 1:]))
 
-    def _across_maps(self) -> Array:
+    def _across_reads(self) -> Array:
         """If this fails, the position stays, so that no window is lost."""
         before, parts, wanted = self.position, [], self._batch_size
         try:
-            while wanted and (self._row < len(self._rows) or self._map_next()):
+            while wanted and (self._row < len(self._rows) or self._read_next(wanted)):
                 end = min(self._row + wanted, len(self._rows))
                 parts.append(self._checked(self._row, end))
                 wanted, self._row = wanted - (end - self._row), end
@@ -108,7 +107,7 @@ class ShardReader:
             raise
         if not parts:
             raise StopIteration
-        return np.concatenate(parts)
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
     def _checked(self, start: int, end: int) -> Array:
         rows = self._rows[start:end].astype(np.int64)
@@ -123,12 +122,12 @@ class ShardReader:
         return rows
 
     def _leave(self, shard: int, token: int) -> None:
-        """Drop the map, and stand at this token."""
+        """Drop the windows that were read, and stand at this token."""
         self._shard, self._first, self._row = shard, token, 0
         self._rows: Array = np.empty((0, self._window), np.int64)
 
-    def _map_next(self) -> bool:
-        """Map the next stretch of windows. False at the end."""
+    def _read_next(self, wanted: int) -> bool:
+        """Read the windows that this batch still wants, and whole batches after them. False at the end."""
         index, token, epochs = self.position
         while self._shards[index].tokens - token < self._window:
             index, token = index + 1, 0
@@ -138,9 +137,11 @@ class ShardReader:
                 index, epochs = 0, epochs + 1
         shard = self._shards[index]
         left = (shard.tokens - token) // self._window
-        windows = min(left, MAP_BYTES // shard.dtype.itemsize // self._window + 1)
+        # Reads start small after a seek and then grow, so that a reader that jumps about wastes little.
+        most = min(max(wanted, 4 * len(self._rows)), READ_BYTES // shard.dtype.itemsize // self._window + 1)
+        windows = min(left, most if most < wanted else most - (most - wanted) % self._batch_size)
         self._leave(index, token)
-        self._rows = _mapped(shard, token, windows * self._window).reshape(windows, -1)
+        self._rows = _read(shard, token, windows * self._window).reshape(windows, -1)
         self._epochs = epochs
         return True
 
@@ -149,13 +150,15 @@ def _never_negative(shard: Shard) -> bool:
     return bool(np.can_cast(shard.dtype, np.uint32))
 
 
-def _mapped(shard: Shard, token: int, tokens: int) -> Array:
-    start = shard.offset + token * shard.dtype.itemsize
-    slack = start % mmap.ALLOCATIONGRANULARITY
-    try:
-        with reading(shard.path) as file:
-            size = slack + tokens * shard.dtype.itemsize
-            memory = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=start - slack)
-    except ValueError:
-        raise InvalidShard(f"{shard.path} has become shorter since it was opened") from None
-    return np.frombuffer(memory, shard.dtype, tokens, slack)
+def _read(shard: Shard, token: int, tokens: int) -> Array:
+    """A memory map would save a copy, but reading one whose file has shrunk kills the process with SIGBUS."""
+    ids = np.empty(tokens, shard.dtype)
+    with reading(shard.path) as file:
+        file.seek(shard.offset + token * shard.dtype.itemsize)
+        is_whole = file.readinto(ids.view(np.uint8)) == ids.nbytes  # type: ignore[attr-defined]
+        stamp = stamp_of(file)  # After the read, so that it shows a change during the read too.
+    if not is_whole or stamp[0] < shard.stamp[0]:
+        raise InvalidShard(f"{shard.path} has become shorter since it was opened")
+    if stamp != shard.stamp:
+        raise InvalidShard(f"{shard.path} has been modified since it was opened")
+    return ids

@@ -46,12 +46,21 @@ class Reader:
     def tokens(self, file: Path, layout: str, start: int) -> list[int]:
         try:
             if layout == "npy":
-                return [int(token) for token in np.load(file, mmap_mode="r").ravel()[start:]]
+                return self.npy_tokens(file, start)
             code, header = self.encoding(file, layout)
             content = self.read(file, header + start * struct.calcsize("<" + code))
             return [token for [token] in struct.iter_unpack("<" + code, content)]
         except (struct.error, LookupError, ValueError, EOFError):
             raise InvalidShard(f"{file} does not hold whole tokens in the layout {layout}") from None
+
+    def npy_tokens(self, file: Path, start: int) -> list[int]:
+        """The map serves only for the header: touching one whose file has shrunk kills the process."""
+        header = np.load(file, mmap_mode="r")
+        if not header.flags.c_contiguous:
+            return [int(token) for token in np.load(file).ravel()[start:]]
+        count = max(header.size - start, 0)
+        content = self.read(file, header.offset + start * header.itemsize, count * header.itemsize)
+        return [int(token) for token in np.frombuffer(content, header.dtype, count)]
 
     def encoding(self, file: Path, layout: str) -> tuple[str, int]:
         """The code of one token, and how many bytes come before the first."""

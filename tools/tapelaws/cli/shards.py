@@ -14,7 +14,7 @@ def add_arguments(parser: Parser) -> None:
     text = "turn text files into shards of u32 tokens"
     make = actions.add_parser("make", help=text, description=text)
     make.add("texts TEXT", "text files, which follow each other", Path, nargs="+")
-    make.add("--out DIR", "a folder that holds no shards yet", folder, required=True)
+    make.add("--out DIR", "a folder that holds no other shards", folder, required=True)
     make.add("--tokenizer NAME", "a Hugging Face name or tokenizer.json", default=BYTES)
     make.add("--shard-tokens N", "the most in a shard", positive, 10**8)
     text = "describe a shard, or a folder of them"

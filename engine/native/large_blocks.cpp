@@ -1,6 +1,7 @@
 #include "large_blocks.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -80,6 +81,17 @@ void merge_with_next(Span& hole) {
   hole.next_hole = hole.next_hole->next_hole;
 }
 
+// Only whole pages of the system's own size, which is 16 KiB on Apple's processors, may be discarded.
+void discard_pages(void* start, size_t bytes) {
+#ifdef __APPLE__
+  constexpr int kDiscard = MADV_FREE;  // There, MADV_DONTNEED keeps the contents.
+#else
+  constexpr int kDiscard = MADV_DONTNEED;
+#endif
+  const size_t page = sysconf(_SC_PAGESIZE), skipped = -reinterpret_cast<uintptr_t>(start) % page;
+  madvise(static_cast<char*>(start) + skipped, (bytes - skipped) / page * page, kDiscard);
+}
+
 }  // namespace
 
 void* allocate_large(size_t wanted) noexcept {
@@ -100,11 +112,7 @@ void release_large(void* block) noexcept {
   Span* const freed = static_cast<Span*>(block) - 1;
   Region& region = *freed->region;
   // A small neighbour may keep the region for ever.
-  if (freed->bytes > kMaxIdleBytes) {
-    const size_t skipped = -reinterpret_cast<uintptr_t>(block) % kPage;
-    madvise(static_cast<char*>(block) + skipped, (freed->bytes - sizeof(Span) - skipped) / kPage * kPage,
-            MADV_DONTNEED);
-  }
+  if (freed->bytes > kMaxIdleBytes) discard_pages(block, freed->bytes - sizeof(Span));
   Span *before = nullptr, **link = &region.holes;
   for (; *link && *link < freed; link = &before->next_hole) before = *link;
   freed->next_hole = *link;

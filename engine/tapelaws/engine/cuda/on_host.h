@@ -2,6 +2,17 @@
 // others. Blocks and threads take their turns in shuffled order, so a missing barrier changes the result.
 #pragma once
 
+// Apple declares the context routines only under _XOPEN_SOURCE, and only then has ucontext_t room for the
+// registers, so this must come before every system header. _DARWIN_C_SOURCE brings back what that hides.
+#ifdef __APPLE__
+#ifndef _XOPEN_SOURCE
+#define _XOPEN_SOURCE 700
+#endif
+#ifndef _DARWIN_C_SOURCE
+#define _DARWIN_C_SOURCE
+#endif
+#endif
+
 #include <setjmp.h>
 #include <ucontext.h>
 
@@ -63,6 +74,9 @@ void thread_main() {
   }
 }
 
+// Apple marks the context routines as deprecated, and offers nothing in their place.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 __attribute__((noinline)) void add_thread() {
   threadIdx.x = threads.size();
   threads.push_back(std::make_unique<Thread>());
@@ -70,9 +84,11 @@ __attribute__((noinline)) void add_thread() {
   getcontext(&context);
   context.uc_stack.ss_sp = current().stack.get();
   context.uc_stack.ss_size = kStackBytes;
+  context.uc_link = nullptr;
   makecontext(&context, thread_main, 0);
   if (!_setjmp(scheduler)) setcontext(&context);
 }
+#pragma GCC diagnostic pop
 
 bool all_wait_together(unsigned first, unsigned count, State state) {
   return std::all_of(&threads[first], &threads[first] + count, [&](const auto& thread) {

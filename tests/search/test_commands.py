@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import pytest
 
 from support import ROOT, python
 from tapelaws.search.store import Store
+from tapelaws.searchers import rounds
 
 # Its errors lie inside the bounds, and differ from trial to trial.
 HUNT = [
@@ -241,9 +243,26 @@ def test_without_dask_jobs_work_and_a_scheduler_is_refused(tmp_path):
 
 def test_a_hunt_of_every_law_goes_on_after_laws_are_added(cli):
     shutil.copytree(ROOT / "tests/stored/hunt-1-every-law", "h")
-    assert cli("hunt", "--out", "h", "--cases", 2, "--trials", 5)[0] == 0
+    assert cli("hunt", "--out", "h", "--cases", 2, "--trials", 5)[::2] == (0, "")
     assert stored("h") == 5
     assert "(the laws: see --law)" in cli("hunt", "--out", "h", "--cases", 2, "--law", "vjp.*")[2]
+
+
+@pytest.mark.parametrize(
+    ("command", "library"),
+    [
+        (["hunt", "--law", "vjp.neg", "--cases", 1], "hypothesis"),
+        (["tune", "--steps", 1, "--jobs", 1], "optuna"),
+    ],
+    ids=["hunt", "tune"],
+)
+def test_a_resume_under_other_versions_warns_and_goes_on(cli, monkeypatch, command, library):
+    then = pytest.importorskip(library).__version__
+    assert cli(*command, "--out", "s", "--trials", 1)[::2] == (0, "")
+    monkeypatch.setattr(rounds, "version", lambda name: "99" if name == library else version(name))
+    warning = f"this search began under {library} {then} (now 99), so it may not match an unbroken run\n"
+    assert cli(*command, "--out", "s", "--trials", 2)[::2] == (0, warning)
+    assert stored("s") == 2
 
 
 def test_an_interrupted_hunt_has_kept_what_it_found(cli, monkeypatch):

@@ -61,8 +61,16 @@ def run(
 
 class Runner:
     def __init__(
-        self, searcher: Any, student: Any, trainset: Sequence[Any], metric: Metric, options: Mapping[str, Any]
+        self,
+        searcher: Any,
+        student: Any,
+        trainset: Sequence[Any],
+        metric: Metric,
+        options: Mapping[str, Any],
+        versions: Mapping[str, str] | None = None,
+        warn: Callable[[str], object] = lambda _: None,
     ) -> None:
+        """`versions` has those of the libraries that the trials depend on. `warn` hears of a change."""
         validate(searcher, student, trainset, metric)
         self.searcher, self.options = checkpointable(searcher), options
         self.given = (student, trainset, metric)
@@ -71,7 +79,8 @@ class Runner:
             "trainset": _digest("the trainset", trainset),
             "student": _digest("the student", student),
             "options": as_json("the options", options),
-        }
+        } | ({"versions": dict(versions)} if versions else {})
+        self.warn = warn
 
     def run(
         self,
@@ -85,6 +94,7 @@ class Runner:
         with opened(folder) as store:
             stored = store.read() or self._begin(store)
             state, saved = self.resumed(stored), (stored.state, stored.version)
+            self._compare_versions(stored)
             trials, halted = stored.trials, stored.halted
             errors = sum(trial.status == "error" for trial in trials)
             for trial in trials:
@@ -107,6 +117,16 @@ class Runner:
                 f"{errors} trials have failed, the last with {last.error_class}: {last.error}"
             )
         return Outcome(trials, self._best(trials), halted)
+
+    def _compare_versions(self, stored: Stored) -> None:
+        then, now = stored.identity.get("versions", {}), self.identity.get("versions", {})
+        changed = [
+            f"{name} {then[name]} (now {now[name]})"
+            for name in now
+            if name in then and then[name] != now[name]
+        ]
+        if changed:
+            self.warn(f"this search began under {', '.join(changed)}, so it may not match an unbroken run")
 
     def _announce(self, trial: TrialResult, on_trial: Callable[[TrialResult], object] | None) -> None:
         for observe in (getattr(self.searcher, "observe", None), on_trial):

@@ -110,8 +110,8 @@ def _require_sense(stored: Stored) -> None:
         raise ValueError("some trials are missing")
     if not all(isinstance(trial.score, int | float | None) for trial in stored.trials):
         raise ValueError("a score is not a number")
-    parts = (stored.identity.get("options", {}), stored.state, stored.version)
-    if tuple(map(type, parts)) != (dict, bytes, int):
+    parts = (*(stored.identity.get(key, {}) for key in ("options", "versions")), stored.state, stored.version)
+    if tuple(map(type, parts)) != (dict, dict, bytes, int):
         raise ValueError("it does not say what the search is, or how far it has got")
 
 

@@ -14,7 +14,8 @@ from tapelaws.cli.arguments import Parser, add_workers, folder, positive
 from tapelaws.cli.sessions import printable, reports_to_write, warn
 from tapelaws.formats.files import write_atomically
 from tapelaws.model.refusals import InvalidArgument
-from tapelaws.search import Outcome, ResumeMismatch, TrialResult, run, store
+from tapelaws.search import Outcome, ResumeMismatch, TrialResult, store
+from tapelaws.search.runner import Runner
 
 FORMAT = 1
 # What the protocol's words stand for in each command.
@@ -49,18 +50,20 @@ def searched(
     reports = reports_to_write(options, json=None)
     if options.json and options.json.resolve() == (options.out / store.FILE).resolve():
         raise InvalidArgument(f"--json would overwrite the search itself, {options.json}")
+    settings = {"seed": options.seed, **settings}
     with tqdm(total=options.trials, unit="trial", disable=None, leave=False, file=sys.stderr) as bar:
+
+        def tell(news: str) -> None:
+            bar.write(printable(news), file=sys.stderr)
 
         def on_trial(trial: TrialResult) -> None:
             bar.update()
             if news := news_of(trial):
-                bar.write(printable(news), file=sys.stderr)
+                tell(news)
 
-        limits = {"folder": options.out, "trials": options.trials, "max_errors": options.max_errors}
+        runner = Runner(searcher, student, trainset, None, settings, searcher.versions(), tell)
         try:
-            outcome = run(
-                searcher, student, trainset, None, **limits, on_trial=on_trial, seed=options.seed, **settings
-            )
+            outcome = runner.run(options.out, options.trials, options.max_errors, on_trial)
         except ResumeMismatch as error:
             meaning = PARTS.get((searcher.name, str(error).split()[-1]))
             raise ResumeMismatch(f"{error} ({meaning})" if meaning else str(error)) from None
@@ -69,7 +72,7 @@ def searched(
     document = {
         "format": FORMAT,
         "kind": searcher.name,
-        "options": {"seed": options.seed, **settings},
+        "options": settings,
         "best_trial_idx": outcome.best and outcome.best.trial_idx,
         "trials": [asdict(trial) for trial in outcome.trials],
     }

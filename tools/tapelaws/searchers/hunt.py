@@ -31,6 +31,7 @@ class Hunt(InRounds):
     `steered`."""
 
     name = "hunt"
+    libraries = ("tapelaws", "hypothesis", "numpy")
 
     def __init__(
         self, trials: int, workers: Workers | None = None, address: Address | None = None, choice: Any = None

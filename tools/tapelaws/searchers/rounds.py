@@ -7,6 +7,8 @@ trials, so a checkpoint never grows.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any, TypeAlias
 
 from tapelaws.checking.workers import Workers
@@ -21,6 +23,8 @@ MOST_TRIALS_AHEAD = 256
 
 class InRounds(ABC):
     name: str
+    libraries: tuple[str, ...] = ()
+    """The distributions whose version can change a trial."""
 
     def __init__(self, trials: int, workers: Workers | None = None) -> None:
         self.planned, self.workers = trials, workers or Workers()
@@ -35,6 +39,13 @@ class InRounds(ABC):
     @abstractmethod
     def propose(self, index: int, history: History, student: Any, trainset: Any, **options: Any) -> Work:
         """The work of a trial, given the history up to its horizon. It must be able to travel to a worker."""
+
+    def versions(self) -> dict[str, str]:
+        found = {}
+        for library in self.libraries:
+            with suppress(PackageNotFoundError):  # It is run from its source.
+                found[library] = version(library)
+        return found
 
     def compile(
         self, student: Any, trainset: Sequence[Any], metric: None, **options: Any

@@ -58,6 +58,7 @@ class Tune(InRounds):
     """The student is the settings to start from, and the trainset tells the tokens from others."""
 
     name, round_size, minimizes = "tune", 4, True
+    libraries = ("tapelaws", "optuna", "numpy")
 
     def __init__(
         self, trials: int, workers: Workers, batches: tuple[list[LMBatch], list[LMBatch]], backend: str

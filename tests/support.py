@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -61,6 +62,22 @@ def output_of(code, **environment):
     run = python("-c", code, **environment)
     assert run.returncode == 0, run.stderr
     return run.stdout.strip()
+
+
+def assert_fits_jenkins(path):
+    """The children and the attributes that junit-10.xsd allows, of those that we or pytest might write."""
+    totals = {"name", "time", "tests", "failures", "errors"}
+    allowed = {
+        "testsuites": ({"testsuite"}, totals),
+        "testsuite": ({"properties", "testcase"}, totals | {"skipped", "timestamp", "hostname"}),
+        "properties": ({"property"}, set()),
+        "property": (set(), {"name", "value"}),
+        "testcase": ({"failure", "skipped", "system-out"}, {"name", "time", "classname"}),
+        "system-out": (set(), set()),
+    } | dict.fromkeys(("failure", "skipped"), (set(), {"message", "type"}))
+    for element in ElementTree.parse(path).iter():
+        children, attributes = allowed[element.tag]
+        assert ({child.tag for child in element} - children, {*element.keys()} - attributes) == (set(), set())
 
 
 def planted(name):

@@ -3,6 +3,7 @@ reproduce."""
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -107,3 +108,11 @@ def test_a_missing_framework_is_exit_2(tmp_path):
     run = python("-c", "import tapelaws.cli.__main__", "certify", "torch", cwd=tmp_path)
     assert (run.returncode, run.stdout) == (2, "")
     assert "needs torch" in run.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it may not need Clang")
+def test_tinygrad_without_its_compiler_is_not_blamed(tmp_path):
+    pytest.importorskip("tinygrad")
+    command = ("-m", "tapelaws.cli", "certify", "tinygrad", "--law=op.mul", "--in-process")
+    run = python(*command, cwd=tmp_path, PATH=str(tmp_path), DEV="CPU", CACHELEVEL="0")
+    assert (run.returncode, run.stdout, "clang" in run.stderr) == (2, "", True), run.stderr

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import ROOT, python
+from support import ROOT, assert_fits_jenkins, python
 
 FAULTY = ["mutant:fault-7-mul", "--law", "op.mul", "--seed", 0]
 WAIVER = '[[waiver]]\nlaw = "op.mul"\nreason = "known"\nwitness = "failures/op.mul.correct.json"\n'
@@ -177,9 +177,22 @@ def run_pytest(folder, *arguments):
 @pytest.mark.parametrize("workers", [[], ["-n", 2]])
 def test_the_pytest_plugin(tmp_path, workers):
     (tmp_path / "test_own.py").write_text("def test_mul_of_their_own(): pass")
-    run = run_pytest(tmp_path, "--tapelaws-backend", FAULTY[0], "-k", "op.add or op.mul or own", *workers)
+    reports = (
+        "--tapelaws-json=r.json",
+        "--tapelaws-junit=r.xml",
+        "--tapelaws-html=r.html",
+        "--junitxml=own.xml",
+    )
+    options = ("--tapelaws-backend", FAULTY[0], "--tapelaws-scale=0.3", "--tapelaws-size=small", *reports)
+    run = run_pytest(tmp_path, *options, "-k", "op.add or op.mul or own", *workers)
     assert "1 failed, 2 passed" in run.stdout, run.stdout + run.stderr
     assert "op.mul is not correct" in run.stdout
+    report = json.loads((tmp_path / "r.json").read_text())
+    statuses = {law["id"]: law["levels"]["correct"]["status"] for law in report["laws"]}
+    assert (statuses, report["scale"]) == ({"op.add": "passed", "op.mul": "failed"}, 0.3)
+    assert all("op.mul is not correct" in (tmp_path / name).read_text() for name in ("r.xml", "r.html"))
+    assert_fits_jenkins(tmp_path / "r.xml")
+    assert_fits_jenkins(tmp_path / "own.xml")
 
 
 @pytest.mark.slow
@@ -188,6 +201,6 @@ def test_the_pytest_plugin_skips_waives_and_refuses(tmp_path):
     run = run_pytest(tmp_path, "--tapelaws-backend", FAULTY[0], waivers, "-k", "op.mul")
     assert (run.returncode, "1 xfailed" in run.stdout) == (0, True)
     run = run_pytest(tmp_path, f"--tapelaws-backend={ROOT}/examples/tiny_autodiff.py:backend", "-k", "rule")
-    assert "7 skipped" in run.stdout
+    assert "12 skipped" in run.stdout
     run = run_pytest(tmp_path, "--tapelaws-command", """echo '{"name": "x"}'""")
     assert (run.returncode, "nothing would be checked" in run.stderr) == (pytest.ExitCode.USAGE_ERROR, True)

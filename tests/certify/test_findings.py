@@ -9,7 +9,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import ROOT, certified, planted, python
+from support import ROOT, certified, leaf, planted, python
+from tapelaws.checking import variations
+from tapelaws.model import Backward, Node, TapeCase
 
 WRITING = ("--in-process", "--write-waivers", "w.toml")
 WAIVING = ("--in-process", "--waivers", "w.toml")
@@ -195,3 +197,10 @@ def test_workers_change_no_finding(cli):
         del law["seconds"]
     assert reports[0] == reports[1]
     assert reports[0]["findings"]
+
+
+def test_no_op_stands_in_for_one_with_more_operands_than_it_takes():
+    nodes = (leaf([1, 2]), Node("neg", (0,)), Node("concat", (0, 1), {"axis": 0}))
+    varied = list(variations.of_tape(TapeCase(nodes, (Backward(2),))))
+    assert {case.nodes[-1].op for case in varied} == {"concat"}
+    assert len({case.nodes[1].op for case in varied}) > 1

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from support import ROOT
+from tapelaws.formats.files import LOCK
 
 STORED = ROOT / "tests/stored"
 TENSOR = {"shape": [2], "data": [1.5, 2]}
@@ -44,4 +45,6 @@ def written(name, document):
 
 
 def contents(folder="."):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    return {
+        path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.name != LOCK
+    }

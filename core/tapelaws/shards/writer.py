@@ -105,7 +105,6 @@ def _hugging_face(name: str) -> tuple[Callable[[str], Array], int]:
     tokenizer = load_tokenizer(name)
 
     def encode(text: str) -> Array:
-        encoding = tokenizer.encode(text, add_special_tokens=False, padding=None, truncation=None)
-        return np.array(encoding.ids, np.uint32)
+        return np.array(tokenizer.encode(text, add_special_tokens=False).ids, np.uint32)
 
     return encode, max(tokenizer.get_vocab().values()) + 1

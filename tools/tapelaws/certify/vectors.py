@@ -92,15 +92,15 @@ def _intervals(subject: Subject, case: Case) -> Iterator[tuple[Reading, Array, A
     if isinstance(case, TapeCase):
         readings, balls = tape_levels.owed(case, subject.answer(case)), enclosure(case, subject.model)
         for reading, ball in tape_levels.with_bounds(case, readings, balls, subject.model):
-            yield reading, *_ends(ball, reading.tensor.dtype, tape_levels.owes_infinities(case))
+            yield reading, *ends(ball, reading.tensor.dtype, tape_levels.owes_infinities(case))
     else:
         assert isinstance(case, OptimizerCase)
         steps, _ = enclosures(subject.as_meant(case), subject.model)
         for reading in step_levels.owed(case, subject.answer(case)):
-            yield reading, *_ends(steps[reading.call or 0][reading.index], reading.tensor.dtype, False)
+            yield reading, *ends(steps[reading.call or 0][reading.index], reading.tensor.dtype)
 
 
-def _ends(ball: Ball, dtype: np.dtype[Any], owes_infinities: bool) -> tuple[Array, Array]:
+def ends(ball: Ball, dtype: np.dtype[Any], owes_infinities: bool = False) -> tuple[Array, Array]:
     """The least and the greatest number of the dtype that `certify` passes."""
     radius, unbounded = (
         ball.rad * SECOND_ORDER,

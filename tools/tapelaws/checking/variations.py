@@ -139,7 +139,8 @@ def _other_fields(node: Node, rank: int) -> Iterator[dict[str, Any]]:
 
 
 def _form(op: Op) -> object:
-    return op.arity, op.samples.own_axes, op.samples.ranks, op.is_differentiable, op.samples.group == "sums"
+    operands = (op.arity, op.most_operands)
+    return operands, op.samples.own_axes, op.samples.ranks, op.is_differentiable, op.samples.group == "sums"
 
 
 def _with_other_ops(case: TapeCase) -> Iterator[TapeCase]:

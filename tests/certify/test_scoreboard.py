@@ -1,0 +1,115 @@
+import json
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+
+from support import ROOT
+from tapelaws.certify.scoreboard.entries import read_entries
+
+STORED = ROOT / "tests/stored"
+WRONG_IN_FLOAT32 = """
+import numpy as np
+from tapelaws.backends import from_ops
+
+def gradients(forward, leaves, cotangents):
+    return forward(*leaves), [-cotangents[0] * (2 if x.dtype == "float32" else 1) for x in leaves]
+
+ops, limits = {"leaf": np.array, "neg": np.negative}, {"max_nodes": 2}
+backend = from_ops("<b>&", ops, gradients, dtypes=["float32", "float64"], features=["seed"], limits=limits)
+"""
+
+
+def elements_of(path):
+    found, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+    parser.feed(Path(path).read_text())
+    return found
+
+
+def marks_in(path):
+    return {(mark.law, mark.dtype): mark.status for mark in read_entries([Path(path)])[0].marks}
+
+
+@pytest.fixture
+def certify(cli):
+    Path("mine.py").write_text(WRONG_IN_FLOAT32)
+    return lambda backend, *more: cli("certify", backend, "--law=op.neg", "--scale=0.3", "--seed=0", *more)
+
+
+def test_a_fault_marks_its_own_dtype_and_links_to_its_case(cli, certify):
+    certify("mine:backend", "--json=a.json")
+    certify("reference", "--json=b.json", "--dtype=float64")
+    assert marks_in("a.json") == {("op.neg", "float32"): "failed", ("op.neg", "float64"): "passed"}
+    assert marks_in("b.json") == {("op.neg", "float64"): "passed"}
+    status, output, _ = cli("scoreboard", "a.json", "b.json", "--html=board.html")
+    assert status == 0
+    assert re.search(r"reverse mode, float32 +0 of 1\nreverse mode, float64 +1 of 1 +1 of 1\n", output)
+    elements = elements_of("board.html")
+    links, ids = ({one[key].lstrip("#") for _, one in elements if key in one} for key in ("href", "id"))
+    assert links <= ids
+    [link] = [link for link in links if link.startswith("finding-")]
+    assert f'id="{link}"><h4>op.neg is not correct' in Path("board.html").read_text()
+    assert not {"script", "link", "img", "b"} & {tag for tag, _ in elements}
+    assert Path("failures/op.neg.correct.json").read_text().strip() in Path("board.html").read_text()
+
+
+def test_a_waived_dtype_has_not_passed(certify):
+    certify("mine:backend", "--write-waivers=w.toml")
+    assert certify("mine:backend", "--waivers=w.toml", "--json=a.json")[0] == 0
+    assert marks_in("a.json") == {("op.neg", "float32"): "waived", ("op.neg", "float64"): "passed"}
+
+
+def test_no_dtype_passes_in_a_law_that_stopped_early(certify, monkeypatch):
+    monkeypatch.setattr(
+        "tapelaws.checking.examining.Plan.most_findings", property(lambda _: 1, lambda *_: None)
+    )
+    certify("mine:backend", "--json=a.json")
+    assert "passed" not in marks_in("a.json").values()
+
+
+def test_a_law_that_failed_outside_its_own_cases_is_marked(certify):
+    certify("reference", "--json=a.json", "--dtype=float32")
+    document = json.loads(Path("a.json").read_text())
+    document["laws"][0]["levels"]["correct"]["status"] = "failed"
+    Path("a.json").write_text(json.dumps(document))
+    assert marks_in("a.json") == {("op.neg", "float32"): "passed", ("op.neg", "any"): "failed"}
+
+
+def test_stored_certificates_of_every_format_are_shown(cli):
+    assert marks_in(STORED / "certificate-1.json") == {
+        ("op.add", "any"): "failed",
+        ("op.neg", "any"): "passed",
+    }
+    stored = sorted(STORED.glob("certificate-*.json"))
+    status, output, _ = cli("scoreboard", *stored, stored[0], "--html=board.html")
+    assert (status, len(stored), output.count("certificate-1.json")) == (0, 3, 4)
+    assert "the second contribution" in Path("board.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"kind": "check"}, "no certificate"),
+        ({"format": 5}, "upgrade"),
+        ({"laws": [{"id": "op.neg"}]}, "laws[0]: the key 'levels' is missing"),
+        ({"findings": []}, "no such finding"),
+        ({}, "would be overwritten"),
+    ],
+)
+def test_bad_input(cli, change, complaint):
+    text = json.dumps(json.loads((STORED / "certificate-4.json").read_text()) | change)
+    Path("a.json").write_text(text)
+    status, output, errors = cli("scoreboard", "a.json", "--html=a.json")
+    assert (status, output, errors.count("\n"), Path("a.json").read_text()) == (2, "", 1, text)
+    assert complaint in errors
+
+
+def test_a_certificate_has_its_findings_first_and_axes_on_its_histograms(certify):
+    certify("mine:backend", "--html=a.html")
+    page = Path("a.html").read_text()
+    assert re.findall("<h2>(.*?)<", page)[:3] == ["Findings", "Levels", "Laws"]
+    assert {"cases", "ulps", "0.5", "256"} <= set(
+        re.findall("<text[^>]*>(.*?)<", page.partition('"bars"')[2])
+    )

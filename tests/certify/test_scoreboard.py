@@ -14,7 +14,8 @@ import numpy as np
 from tapelaws.backends import from_ops
 
 def gradients(forward, leaves, cotangents):
-    return forward(*leaves), [-cotangents[0] * (2 if x.dtype == "float32" else 1) for x in leaves]
+    [y], [g] = forward(*leaves), cotangents
+    return [y], [g if y is x else -g * (2 if x.dtype == "float32" else 1) for x in leaves]
 
 ops, limits = {"leaf": np.array, "neg": np.negative}, {"max_nodes": 2}
 backend = from_ops("<b>&", ops, gradients, dtypes=["float32", "float64"], features=["seed"], limits=limits)
@@ -45,7 +46,9 @@ def test_a_fault_marks_its_own_dtype_and_links_to_its_case(cli, certify):
     assert marks_in("b.json") == {("op.neg", "float64"): "passed"}
     status, output, _ = cli("scoreboard", "a.json", "b.json", "--html=board.html")
     assert status == 0
-    assert re.search(r"reverse mode, float32 +0 of 1\nreverse mode, float64 +1 of 1 +1 of 1\n", output)
+    assert re.search(
+        r"reverse mode, float32 +0 / 1 / 0\nreverse mode, float64 +1 / 0 / 0 +1 / 0 / 0\n", output
+    )
     elements = elements_of("board.html")
     links, ids = ({one[key].lstrip("#") for _, one in elements if key in one} for key in ("href", "id"))
     assert links <= ids
@@ -53,6 +56,18 @@ def test_a_fault_marks_its_own_dtype_and_links_to_its_case(cli, certify):
     assert f'id="{link}"><h4>op.neg is not correct' in Path("board.html").read_text()
     assert not {"script", "link", "img", "b"} & {tag for tag, _ in elements}
     assert Path("failures/op.neg.correct.json").read_text().strip() in Path("board.html").read_text()
+
+
+def test_a_fault_that_needs_no_dtype_leaves_none_passed(certify):
+    """Only the narrowest wide dtype is put through the situation that shows it."""
+    source = WRONG_IN_FLOAT32.replace('x.dtype == "float32"', "x.shape == (1,) * 3").replace(
+        '"float64"]', '"float64", "float16"]'
+    )
+    Path("mine.py").write_text(source)
+    certify("mine:backend", "--json=a.json", "--scale=1")
+    marks = marks_in("a.json")
+    assert (marks["op.neg", "float32"], marks["op.neg", "float64"]) == ("failed", "failed")
+    assert "passed" not in marks.values()
 
 
 def test_a_waived_dtype_has_not_passed(certify):

@@ -1,6 +1,7 @@
 """Where the plain formula fails."""
 
 import math
+from dataclasses import replace
 
 import mpmath
 import numpy as np
@@ -11,6 +12,9 @@ from tapelaws import ops
 from tapelaws.engine import Tape
 from tapelaws.laws import select
 from tapelaws.model import Node, TapeCase
+from tapelaws.model.balls import Precision
+from tapelaws.ops.bounds import bounded
+from tapelaws.ops.registry import computed
 
 INF, NAN = math.inf, math.nan
 
@@ -89,3 +93,25 @@ def test_a_float32_result_beside_a_tie_is_rounded_correctly(name, inputs, backen
     x = [float.fromhex(one) for one in inputs.split()]
     [law] = select(f"value.{name}")
     law.check(backend, TapeCase((leaf(x), Node(name, (0,)))))
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        op
+        for op in computed()
+        if op.on_balls and op.vjp and op.arity == 1 and op.samples.group == "elements" and not op.required
+    ],
+    ids=lambda op: op.name,
+)
+def test_a_stated_bound_takes_in_the_ops_own_derivative(op):
+    """As g * exp(x) does for expm1, with an exp that is a few ulps off. Balls overstate a long formula's
+    error a little, by 4% for gelu."""
+    rng, precision = np.random.default_rng(0), Precision.rounding("float32", rescaled=True)
+    x = precision.given(np.float32(rng.choice([-1, 1], 1000) * 2 ** rng.uniform(-12, 3, 1000)))
+    g = precision.given(np.float32(rng.uniform(1, 2, 1000)))
+    with np.errstate(all="ignore"):
+        y, vjp = bounded(op, [x], {})
+        by_its_derivative = bounded(replace(op, on_balls=lambda *_, **__: y), [x], {})[1]
+        for (_, stated), (_, own) in zip(vjp(g), by_its_derivative(g), strict=True):
+            assert not (own.is_bounded & (own.rad > 1.05 * stated.rad)).any()

@@ -18,7 +18,7 @@ from tapelaws.checking.findings import Finding, grouped
 from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.outcomes import Coverage, Outcome, Tally
 from tapelaws.checking.subject import Subject
-from tapelaws.model.tensors import ALL_DTYPES
+from tapelaws.model.tensors import ALL_DTYPES, DTYPES
 from tapelaws.strategies.covering import LONG_SUMS, TOPICS
 from tapelaws.strategies.scope import Scope
 
@@ -124,9 +124,12 @@ class Certificate:
         """Those of the law at `correct` that show in this dtype."""
 
         def shows(one: Finding) -> bool:
-            own = one.cause.traits & {*ALL_DTYPES}
             met = {getattr(failure.case, "dtype", "") for failure in (one.found, one.shrunk)}
-            return dtype in own | met or (not own and outcome.by_dtype.get(dtype, Tally()).failed > 0)
+            if own := _dtypes_needed(one):
+                return dtype in own | met
+            # It needs no dtype because the shrunk case failed in float32 and float64 alike.
+            is_varied = dtype in DTYPES and not met.isdisjoint(DTYPES)
+            return is_varied or dtype in met or outcome.by_dtype.get(dtype, Tally()).failed > 0
 
         return [
             fault
@@ -135,14 +138,19 @@ class Certificate:
         ]
 
     def status_in(self, outcome: Outcome, dtype: str) -> str:
-        """At `correct`. No dtype has passed in a law that stopped early, or had too little judged."""
+        """At `correct`. No dtype has passed in a law that stopped early, had too little judged, or has a
+        fault that is not known to spare it."""
         tally = outcome.by_dtype.get(dtype, Tally())
         if self.faults_in(outcome, dtype):
             return "failed"
         if tally.waived:
             return "waived"
         is_open = outcome.was_cut_short or outcome.shortfall("correct") or tally.is_mostly_unjudged
-        if tally.passed > tally.failed and not is_open:
+        sightings = (
+            one for fault in self.faults_of(outcome.law, "correct") for one in fault.finding.sightings
+        )
+        may_reach_it = any(one.law == outcome.law and not _dtypes_needed(one) for one in sightings)
+        if tally.passed > tally.failed and not (is_open or may_reach_it):
             return "passed"
         return "inconclusive" if tally.settled or tally.inconclusive else "not covered"
 
@@ -228,6 +236,10 @@ class Certificate:
         if is_owed and not any(tally.settled for tally in tallies) and not self.faults:
             return ["ordered was not checked: it needs the law tape.order, and the ops add and mul"]
         return []
+
+
+def _dtypes_needed(finding: Finding) -> frozenset[str]:
+    return finding.cause.traits & {*ALL_DTYPES}
 
 
 def _overall(statuses: Iterable[str | None]) -> str | None:

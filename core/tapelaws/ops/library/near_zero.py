@@ -3,7 +3,7 @@
 import mpmath
 import numpy as np
 
-from tapelaws.ops.kit import ULPS, Ball, Bounded, Shape, Tensor, primitive
+from tapelaws.ops.kit import ULPS, Ball, Bounded, Shape, Tensor, primitive, widest
 from tapelaws.ops.library.elementary import ANYWHERE
 
 
@@ -39,7 +39,7 @@ def _(g: Tensor, y: Tensor, x: Tensor) -> Tensor:
 
 @expm1.bound
 def _(x: Ball) -> Bounded:
-    """It may be tanh(x / 2) (e^x + 1), and its slope may be y + 1."""
+    """It may be tanh(x / 2) (e^x + 1), and its slope may be y + 1 as well as e^x."""
     y = x.settled().rounded(2).through(np.expm1, ULPS["exp"] + ULPS["tanh"] + 1)
     y = y.stored().stored().stored()
-    return y, lambda g: [g * (y + 1)]
+    return y, lambda g: [g * widest(y + 1, x.exp())]

@@ -46,6 +46,7 @@ def _sections(certificate: Certificate) -> Iterator[Element]:
     rows = (
         tag("tr", tag("th", area), *(_cell(plainly(certificate, *cell)) for cell in cells.items()))
         for area, cells in areas
+        if any(cells.values())
     )
     yield table(["", *LEVELS], rows)
 

@@ -1,6 +1,6 @@
 """The scoreboard's rows, for the page, the terminal and the docs alike."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tapelaws.certify.scoreboard.entries import SECTIONS, Entry, Mark
@@ -14,14 +14,19 @@ def libraries(entries: Sequence[Entry]) -> Iterator[list[str]]:
 
 
 def overview(entries: Sequence[Entry]) -> Iterator[list[str]]:
-    """For each section and dtype: how many laws passed, of those that the library covers."""
-    yield ["laws passed", *(entry.name for entry in entries)]
+    """How many laws fared in each way, by section and dtype. A waived law is a known failure."""
+
+    def cell(count: Counter[str]) -> str:
+        return f"{count['passed']} / {count['failed'] + count['waived']} / {count['inconclusive']}" * bool(
+            count
+        )
+
+    yield ["laws passed / failed / inconclusive", *(entry.name for entry in entries)]
     met = dict.fromkeys([*ALL_DTYPES, *(mark.dtype for entry in entries for mark in entry.marks)])
     for section in SECTIONS:
         for dtype in met:
             if any(counts := [entry.count(section, dtype) for entry in entries]):
-                cells = (f"{count['passed']} of {count.total()}" if count else "" for count in counts)
-                yield [f"{section}, {dtype}", *cells]
+                yield [f"{section}, {dtype}", *map(cell, counts)]
 
 
 def grid(entries: Sequence[Entry], section: str) -> dict[str, list[list[Mark]]]:

@@ -86,16 +86,10 @@ def page_of_laws() -> list[str]:
     return lines
 
 
-def parameters_of(op: Op) -> list[inspect.Parameter]:
-    listed = inspect.signature(op.body or op.shape_rule).parameters.values()
-    return [one.replace(annotation=one.empty) for one in listed]
-
-
 def page_of_ops() -> list[str]:
     lines = [OPS.format(notice=NOTICE)]
     for op in sorted(computed(), key=lambda op: op.name):
-        call = f"`{op.name}({', '.join(map(str, parameters_of(op)))})`"
-        lines.append(row(call, "yes" * bool(op.body), op.statement, what_it_sends(op)))
+        lines.append(row(f"`{op.usage}`", "yes" * bool(op.body), op.statement, what_it_sends(op)))
     return lines
 
 
@@ -107,7 +101,7 @@ def stubs() -> list[str]:
         return f"{'*' * (one.kind is one.VAR_POSITIONAL)}{one.name}: {kind}{default}"
 
     def method(op: Op) -> str:
-        others = (typed(op, one) for one in parameters_of(op)[1:])
+        others = (typed(op, one) for one in op.parameters[1:])
         return f"    def {op.name}({', '.join(['self', *others])}) -> Tensor: ..."
 
     methods = [method(op) for op in computed() if op not in KERNELS and not hasattr(Conveniences, op.name)]

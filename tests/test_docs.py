@@ -1,5 +1,6 @@
 """Runs every example in the README and the docs."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -13,6 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEFLY = {
     "check": "--examples 1",
     "certify": "--scale 0.05 --law op.*",
+    "export": "--scale 0.05",
     "hunt": "--trials 2 --cases 10",
     "tune": "--trials 1 --steps 2 --jobs 1",
     "train": "--layers 1 --width 8 --context 8 --schedule-steps 120",
@@ -61,7 +63,8 @@ def test_the_python_examples_run(page, tmp_path):
 
 @pages_with(commands)
 def test_the_commands_run(page, cli):
-    Path("examples").symlink_to(ROOT / "examples")
+    for folder in ("examples", "docs"):
+        Path(folder).symlink_to(ROOT / folder)
     Path("mine.py").write_text((ROOT / "examples/tiny_autodiff.py").read_text())
     for name in ("book.txt", "notes.txt"):
         Path(name).write_text((ROOT / "LICENSE").read_text() * 30)
@@ -86,10 +89,25 @@ def test_the_cases_run(cli):
         assert cli("run", "case.json")[0] == 0
 
 
-def test_the_failure_in_the_readme_is_real(cli):
-    [session] = blocks(ROOT / "README.md", "console")
+@pytest.mark.parametrize("session", blocks(ROOT / "README.md", "console"), ids=lambda text: text.split()[2])
+def test_the_failures_in_the_readme_are_real(cli, session):
     command, shown = session.split("\n", 1)
+    if "torch" in command:
+        pytest.importorskip("torch")
     assert shown in cli(*shlex.split(command)[2:])[1]
+
+
+def test_the_answers_on_the_page_of_the_pipe_are_right(cli):
+    page = ROOT / "docs/pipe.md"
+    requests = [block for block in blocks(page, "json") if '"kind"' in block]
+    for request, answer in zip(requests, blocks(page, "text"), strict=True):
+        Path("case.json").write_text(request)
+        printed = f"read line; echo '{json.dumps({'name': 'page'})}'; read line; echo '{answer.strip()}'"
+        shown, right = (
+            json.loads(cli("run", "case.json", *more)[1]) for more in (["--command", printed], [])
+        )
+        for key, tensors in shown.items():
+            assert [x or y for x, y in zip(tensors, right[key], strict=True)] == right[key]
 
 
 def test_the_tutorial_fails_until_its_fault_is_fixed(cli):

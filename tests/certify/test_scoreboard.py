@@ -15,7 +15,9 @@ from tapelaws.backends import from_ops
 
 def gradients(forward, leaves, cotangents):
     [y], [g] = forward(*leaves), cotangents
-    return [y], [g if y is x else -g * (2 if x.dtype == "float32" else 1) for x in leaves]
+    if any(y is x for x in leaves):
+        return [y], [g if y is x else None for x in leaves]
+    return [y], [-g * (2 if x.dtype == "float32" else 1) for x in leaves]
 
 ops, limits = {"leaf": np.array, "neg": np.negative}, {"max_nodes": 2}
 backend = from_ops("<b>&", ops, gradients, dtypes=["float32", "float64"], features=["seed"], limits=limits)
@@ -60,7 +62,7 @@ def test_a_fault_marks_its_own_dtype_and_links_to_its_case(cli, certify):
 
 def test_a_fault_that_needs_no_dtype_leaves_none_passed(certify):
     """Only the narrowest wide dtype is put through the situation that shows it."""
-    source = WRONG_IN_FLOAT32.replace('x.dtype == "float32"', "x.shape == (1,) * 3").replace(
+    source = WRONG_IN_FLOAT32.replace('x.dtype == "float32"', "len(set(x.shape)) == 5").replace(
         '"float64"]', '"float64", "float16"]'
     )
     Path("mine.py").write_text(source)

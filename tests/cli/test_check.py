@@ -162,3 +162,9 @@ def test_a_long_vector_is_shrunk_to_the_element_that_fails(cli):
         "check", "--backend", "mutant:tanh_saturates_early", "--law", "edges.functions", "--seed", 1
     )
     assert re.search(r"x = leaf -?[78]\.\d+;  a = tanh\(x\)", output), output
+
+
+def test_the_ops_are_listed_with_their_arguments(cli):
+    status, output, _ = cli("laws", "--ops")
+    assert (status, "\nsum(x, axes=None, keepdims=False): " in output) == (0, True)
+    assert cli("laws", "--ops", "--certify")[0] == 2

@@ -90,6 +90,16 @@ class Op:
                 return operand._apply_op(self, operands, self.checked(in_order | fields))
         raise NoTensor(f"{self.name} needs a tensor of tapelaws among its operands")
 
+    @property
+    def parameters(self) -> list[inspect.Parameter]:
+        """Its operands and then its fields, without their types."""
+        listed = inspect.signature(self.body or self.shape_rule).parameters.values()  # type: ignore[arg-type]
+        return [one.replace(annotation=one.empty) for one in listed]
+
+    @property
+    def usage(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.parameters))})"
+
     def checked(self, given: Fields) -> dict[str, Any]:
         """The fields as plain values. None stands for one that is left out."""
         for name in given.keys() - self.fields.keys():

@@ -14,7 +14,7 @@ from typing import Any
 
 ROOT = Path(__file__).parent.parent
 KEPT, WHOLE = ROOT / "docs/certificates", ROOT / "build/certificates"
-# A library that compiles for each shape, or has a Python object for each element, gets fewer or smaller cases.
+# A library that compiles for each shape, or has a Python object for each element, gets fewer cases.
 RUNS = {
     "torch": "torch",
     "jax": "jax --scale 0.1",

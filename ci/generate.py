@@ -1,4 +1,4 @@
-"""Writes what follows from the registries: two pages of the docs, and the stubs of the engine's composites.
+"""Writes what follows from the registries and the kept certificates: three pages, and the engine's stubs.
 
 --check only says whether they are stale.
 """
@@ -8,6 +8,8 @@ import subprocess
 import sys
 from itertools import groupby
 from pathlib import Path
+
+from framework_tables import page_of_frameworks
 
 from tapelaws.engine.composites import KERNELS
 from tapelaws.laws import select
@@ -118,6 +120,7 @@ def stubs() -> list[str]:
 FILES = {
     "docs/laws.md": page_of_laws,
     "docs/ops.md": page_of_ops,
+    "docs/frameworks.md": page_of_frameworks,
     "engine/tapelaws/engine/_composites.pyi": stubs,
 }
 

@@ -40,10 +40,6 @@ def trainable(name: str) -> Trainable:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tapelaws.training.data import built_in_text, surveyed
-    from tapelaws.training.loop import train
-    from tapelaws.training.outputs import OUTPUTS
-
     if options.layout and not options.shards:
         raise InvalidArgument("--layout describes SHARDS, and none are given")
     given = {one.name: value for one in fields(Settings) if (value := getattr(options, one.name)) is not None}
@@ -52,6 +48,10 @@ def execute(options: argparse.Namespace) -> int:
     given.setdefault("warmup_steps", min(Settings.warmup_steps, half_of_the_schedule))
     Settings(**given)  # Refuses a bad setting before the shards are read through.
     backend = trainable(options.backend)
+    from tapelaws.training.data import built_in_text, surveyed
+    from tapelaws.training.loop import train
+    from tapelaws.training.outputs import OUTPUTS
+
     data = surveyed(options.shards, options.layout) if options.shards else built_in_text()
     settings = Settings(**{"vocab_size": data.vocab_size, **given})
     steps = options.steps or settings.schedule_steps

@@ -11,7 +11,12 @@ import pytest
 
 from support import ROOT, certified, leaf, planted, python
 from tapelaws.checking import variations
+from tapelaws.checking.examining import Plan
+from tapelaws.checking.findings import Cause, Finding, grouped
+from tapelaws.checking.judging import Failure
+from tapelaws.checking.traits import in_full
 from tapelaws.model import Backward, Node, TapeCase
+from tapelaws.model.refusals import BackendFault
 
 WRITING = ("--in-process", "--write-waivers", "w.toml")
 WAIVING = ("--in-process", "--waivers", "w.toml")
@@ -204,3 +209,26 @@ def test_no_op_stands_in_for_one_with_more_operands_than_it_takes():
     varied = list(variations.of_tape(TapeCase(nodes, (Backward(2),))))
     assert {case.nodes[-1].op for case in varied} == {"concat"}
     assert len({case.nodes[1].op for case in varied}) > 1
+
+
+def test_new_waivers_pass_even_if_the_run_that_wrote_them_stopped_early(cli, monkeypatch):
+    monkeypatch.setattr(Plan, "most_findings", property(lambda _: 1, lambda *_: None))
+    assert len(certified(cli, "SqrtTooLargeToo", "op.sqrt", more=WRITING)[2]["findings"]) == 1
+    assert certified(cli, "SqrtTooLargeToo", "op.sqrt", more=WAIVING)[0] == 0
+
+
+def test_a_wrong_dtype_does_not_count_against_repeating(cli):
+    [law] = certified(cli, "ExpInFloat64AndInexact", "op.exp")[2]["laws"]
+    assert (law["levels"]["correct"]["status"], law["levels"]["repeatable"]["failed"]) == ("failed", 0)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1)])
+def test_a_case_with_the_faults_of_two_ops_does_not_make_one_finding_of_them(order):
+    def finding(*traits):
+        ops = [trait.partition(":")[0] for trait in traits]
+        nodes = (leaf([0]), *(Node(op, (k,)) for k, op in enumerate(ops)))
+        failure = Failure(TapeCase(nodes, (Backward(len(ops)),)), BackendFault(" and ".join(ops)))
+        return Finding(ops[0], ops[0], Cause("correct", failure.manner, in_full(traits)), failure, failure)
+
+    findings = [finding("exp: zero"), finding("neg: negative"), finding("exp: zero", "neg: negative")]
+    assert [len(one.sightings) for one in grouped(findings[k] for k in order)] == [2, 1]

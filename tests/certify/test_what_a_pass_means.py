@@ -56,7 +56,7 @@ def test_the_verdict_and_the_reports_say_what_was_left_out(cli):
     assert report["left_out"]["not_covered"] == ["op.tanh"]
     assert "op.add" in report["left_out"]["not_chosen"]
     for page in ("r.xml", "r.html"):
-        assert "the hello does not list them: op.tanh" in Path(page).read_text()
+        assert "lacks them: op.tanh" in Path(page).read_text()
 
 
 def test_a_hunt_that_judged_nothing_says_so(cli):

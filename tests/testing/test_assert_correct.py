@@ -209,6 +209,7 @@ def test_a_spec_gets_values_on_which_it_is_defined(check, failure):
 
     report = check(lambda x, probability: x * -probability.log(), spec, randn(5), randn(5))
     assert report.notes == ["the values of probability were squeezed into 0 to 1, where the spec is finite"]
+    assert "only the examples' shapes were tried" in str(report)
     assert "is wrong" in failure(
         lambda x, probability: x.abs() * -probability.log(), spec, randn(5), randn(5)
     )

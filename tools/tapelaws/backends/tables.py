@@ -30,11 +30,14 @@ def from_ops(
     versions: Mapping[str, str] | None = None,
 ) -> Backend:
     """`ops["leaf"]` makes a tensor from a NumPy array. Each other op takes its operands, then its fields by
-    name.
+    name, as `tapelaws laws --ops` lists them. An axis may be negative, and a tensor may be 0-d or empty.
 
     `gradients(forward, leaves, cotangents)` calls `forward(*leaves)`, which gives an output for each
     cotangent. It returns those outputs and the leaves' gradients, as anything that NumPy reads; None is no
     gradient.
+
+    `features` has `seed` if a backward pass takes a cotangent, and `repeat_backward` if a graph allows
+    several passes. Without the first, cotangents are all ones; without the second, there is one output.
 
     `limits` says what must not be sent, like `{"max_rank": 4, "empty": False}`. `arithmetic` is the error
     model to judge under: `ieee`, `tensor-core`, `tf32` or `wgsl`. `dtypes` may list `bfloat16` and `float16`.

@@ -10,7 +10,7 @@ from tapelaws.certify.declarations import Advice
 from tapelaws.checking.failures import describe, saved
 from tapelaws.checking.findings import Finding
 from tapelaws.checking.subject import Subject
-from tapelaws.checking.traits import in_brief
+from tapelaws.checking.traits import by_owner, in_brief
 from tapelaws.laws.expect import Mismatch, Place
 from tapelaws.laws.twins import passes
 from tapelaws.model.backend import Case
@@ -47,9 +47,17 @@ def _extent(finding: Finding) -> Iterator[str]:
         manner = "" if cause.manner == finding.cause.manner else f" ({cause.manner})"
         yield f"{'   or' if number else 'needs'}: {'; '.join(in_brief(cause.traits))}{manner}"
     if len(causes) > MOST_CAUSES_SHOWN:
-        yield f"   or: {len(causes) - MOST_CAUSES_SHOWN} more like these"
+        owners = dict.fromkeys(
+            name for cause in causes[MOST_CAUSES_SHOWN:] for name in by_owner(cause.traits) if name
+        )
+        yield (
+            f"   or: {len(causes) - MOST_CAUSES_SHOWN} more like these"
+            + f", with {', '.join(owners)}" * bool(owners)
+        )
     if others := [law for law in finding.laws if law != finding.law]:
         yield f"also seen in: {', '.join(others)}"
+    if "unexpected keyword argument" in finding.cause.manner:
+        yield "note: an adapter's op is given its arguments by our names, which `tapelaws laws --ops` lists"
     if "repeat_backward" in finding.cause.traits:
         yield "note: if only one backward pass is allowed, leave `repeat_backward` out of the features"
 

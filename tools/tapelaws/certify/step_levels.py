@@ -109,7 +109,9 @@ def _repeats(subject: Subject, case: OptimizerCase) -> bool:
 
 
 def repeatable(subject: Subject, case: OptimizerCase) -> Verdict:
-    first = owed(case, subject.answer(case))
+    first = _readings(case, subject.answer(case), faults := list[Violation]())
+    if faults:  # A wrong shape or dtype belongs to `correct`.
+        return Verdict(conclusive=False)
     return alike(owed(case, subject.run(case)), first, "its own first answer")
 
 

@@ -99,7 +99,9 @@ def _earlier(case: TapeCase, result: TapeResult, balls: Enclosure) -> list[Viola
 
 
 def repeatable(subject: Subject, case: TapeCase) -> Verdict:
-    first = owed(case, subject.answer(case))
+    first = _readings(case, subject.answer(case), faults := list[Violation]())
+    if faults:  # A wrong shape or dtype belongs to `correct`.
+        return Verdict(conclusive=False)
     return alike(owed(case, subject.run(case)), first, "its own first answer")
 
 

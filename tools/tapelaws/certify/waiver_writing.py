@@ -6,13 +6,19 @@ from typing import Any
 
 import tomlkit
 
+from tapelaws.certify.catalogue import law_of_certify
+from tapelaws.certify.certificate import Certificate, with_waivers
 from tapelaws.certify.waivers import FORMAT, read_waivers
 from tapelaws.checking.failures import save_case
-from tapelaws.checking.findings import Cause, Finding
+from tapelaws.checking.findings import Cause, Finding, grouped
 from tapelaws.checking.graded import judged_name
+from tapelaws.checking.runner import run_law
+from tapelaws.checking.subject import Subject
 from tapelaws.checking.traits import in_brief
 from tapelaws.formats.files import is_there, read_text, require_writable, write_atomically
 from tapelaws.model.backend import Case
+
+MOST_ROUNDS = 4
 
 
 class WaiverFile:
@@ -43,6 +49,21 @@ class WaiverFile:
                 document.setdefault("waiver", tomlkit.aot()).append(entry)
             write_atomically(self._path, tomlkit.dumps(document).encode(errors="backslashreplace"))
         return len(new)
+
+    def settle(self, certificate: Certificate, subject: Subject) -> int:
+        """Adds waivers for what shows only once the first ones are in force, and gives their number.
+
+        A waived fault is stepped around, and its law no longer stops early. So the run that the waivers are
+        written for has cases that this one had not.
+        """
+        added, laws = 0, [outcome.law for outcome in certificate.outcomes if outcome.findings]
+        for _ in range(MOST_ROUNDS):
+            plan = with_waivers(certificate.plan, [*certificate.waivers, *read_waivers(self._path)])
+            found = [one for law in laws for one in run_law(law_of_certify(law), subject, plan).findings]
+            if not (new := self.add(one for one in grouped(found) if one.recurs)):
+                break
+            added, laws = added + new, list(dict.fromkeys(one.met_in for one in found))
+        return added
 
     def _entry(self, finding: Finding) -> dict[str, Any]:
         name, covers = judged_name(finding.law, finding.level), tomlkit.array().multiline(True)

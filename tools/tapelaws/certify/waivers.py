@@ -60,6 +60,7 @@ class Waiver:
                 return f"is declined: {outcome.reason}"
             if isinstance(outcome, Verdict):
                 change = f"is now {self.level if outcome.conclusive else 'inconclusive'}"
+                change += "; if the fault is fixed, delete the waiver, or that witness's entry in its covers"
                 continue
             if not self.causes or any(cause.explains(way) for cause in self.causes for way in outcome.ways()):
                 return None

@@ -82,14 +82,25 @@ def grouped(findings: Iterable[Finding]) -> list[Finding]:
     """One for each fault. It is shown by a case from the law that it blames, if there is one."""
     groups: list[list[Finding]] = []
     for finding in findings:
-        near = [group for group in groups if any(_are_one_fault(finding, one) for one in group)]
+        near = [group for group in groups if any(_are_one_fault(finding, one) for one in _core_of(group))]
         if not near:
             groups.append([finding])
             continue
+        if _needs_several_ops(finding):
+            near = near[:1]
         near[0] += [*(one for group in near[1:] for one in group), finding]
         groups = [group for group in groups if not any(group is merged for merged in near[1:])]
     ranked = (sorted(group, key=lambda one: (not one.recurs, one.law != one.met_in)) for group in groups)
     return [replace(first, others=tuple(others)) for first, *others in ranked]
+
+
+def _needs_several_ops(finding: Finding) -> bool:
+    """It may then have a fault of each, and must not be the link that makes one group of those."""
+    return len(_essence(finding)[0]) > 1
+
+
+def _core_of(group: list[Finding]) -> list[Finding]:
+    return [one for one in group if not _needs_several_ops(one)] or group
 
 
 def _are_one_fault(a: Finding, b: Finding) -> bool:

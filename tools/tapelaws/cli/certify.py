@@ -23,6 +23,7 @@ from tapelaws.model.tensors import ALL_DTYPES
 
 if TYPE_CHECKING:
     from tapelaws.certify.certificate import Certificate
+    from tapelaws.certify.waiver_writing import WaiverFile
     from tapelaws.checking.outcomes import Outcome
 
 # Any other backend may hold a device or a port that two processes cannot share.
@@ -62,6 +63,7 @@ def add_arguments(parser: Parser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from tapelaws.certify.reports import REPORTS, text
+    from tapelaws.certify.waiver_writing import WaiverFile
 
     if options.device and not (options.backend or "").startswith("torch"):
         raise InvalidArgument("--device is for the torch backends")
@@ -69,11 +71,7 @@ def execute(options: argparse.Namespace) -> int:
     waiver_files = {path.resolve() for path in (options.waivers, options.write_waivers) if path}
     if any(path.resolve() in waiver_files for path, _ in reports):
         raise InvalidArgument("a report and the waivers name the same file")
-    new_waivers = None
-    if options.write_waivers:
-        from tapelaws.certify.waiver_writing import WaiverFile
-
-        new_waivers = WaiverFile(options.write_waivers)
+    new_waivers = options.write_waivers and WaiverFile(options.write_waivers)
     with running_laws() as output:
         certificate = _certify(options, output)
     for line in text.closing_lines(certificate):
@@ -81,12 +79,23 @@ def execute(options: argparse.Namespace) -> int:
     for path, render in reports:
         write_atomically(path, render(certificate))
     if new_waivers:
-        findings = [fault.finding for fault in certificate.faults if fault.finding.recurs]
-        note = f"tapelaws: waivers added to {options.write_waivers}: {new_waivers.add(findings)}"
-        if fleeting := len(certificate.faults) - len(findings):
-            note += f"; findings that did not fail again, and so have no witness: {fleeting}"
-        warn(note)
+        warn(f"tapelaws: waivers added to {options.write_waivers}: {_waive(certificate, new_waivers)}")
     return 1 if certificate.objections() else 0
+
+
+def _waive(certificate: "Certificate", file: "WaiverFile") -> str:
+    from tapelaws.checking.workers import subject_at
+
+    findings = [fault.finding for fault in certificate.faults if fault.finding.recurs]
+    note = str(file.add(findings))
+    if findings:
+        warn("tapelaws: running the laws that failed again, to see that the waivers cover them")
+        with running_laws():
+            if more := file.settle(certificate, subject_at(certificate.address)):
+                note += f", and {more} for what showed only with those in force"
+    if fleeting := len(certificate.faults) - len(findings):
+        note += f"; findings that did not fail again, and so have no witness: {fleeting}"
+    return note
 
 
 def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":

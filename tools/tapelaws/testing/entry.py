@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from math import inf
 from numbers import Integral, Real
@@ -74,7 +75,7 @@ def assert_correct(
         raise AssertionError("\n  ".join([f"{name} is inconclusive: too little could be judged", *doubts]))
     for skipped in list(run.evidence.skipped)[:1]:
         warnings.warn(f"{name} was not checked at every size: {skipped}", stacklevel=2)
-    return run.evidence.report(name)
+    return replace(run.evidence.report(name), has_one_shape=not ranges)
 
 
 def _require_valid(

@@ -46,7 +46,9 @@ def map_of(wrong: Array) -> list[str]:
 
     across = stretches(rows.shape[1], MAP_COLUMNS)
     lines = ["".join(mark(rows[down, part]) for part in across) for down in stretches(len(rows), MAP_ROWS)]
-    return lines if len(set(lines)) > 1 else lines[:1]
+    if len(set(lines)) == 1:
+        return lines[:1]
+    return lines + [f"(a line for about every {len(rows) / MAP_ROWS:.3g} rows)"] * (len(rows) > MAP_ROWS)
 
 
 def likenesses(mistake: Comparison) -> Iterator[str]:
@@ -64,4 +66,4 @@ def likenesses(mistake: Comparison) -> Iterator[str]:
         if np.quantile(abs(ratios - middle), 0.9) <= min(abs(middle - 1), abs(middle)) / 8:
             yield f"they are {middle:.4g} times the right values"
         elif len(got) >= 16 and ((ratios > 0) & (ratios < 1)).all():
-            yield "they are all too near zero"
+            yield "they are all too small in magnitude"

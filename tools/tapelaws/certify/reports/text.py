@@ -48,6 +48,10 @@ def law_line(certificate: Certificate, outcome: Outcome) -> str:
     )
 
 
+def _named(laws: list[str]) -> str:
+    return ", ".join(laws) if len(laws) <= _MOST_LAWS_NAMED else counted(len(laws), "law")
+
+
 def left_out_lines(certificate: Certificate) -> Iterator[str]:
     left, limits = certificate.left_out(), certificate.subject.hello().limits
     if left.not_chosen:
@@ -57,11 +61,12 @@ def left_out_lines(certificate: Certificate) -> Iterator[str]:
     if left.sampled:
         yield f"only a sample of the cases in {' and '.join(left.sampled)}: name one with --dtype for all"
     if left.not_covered:
-        yield f"not covered, since the hello does not list them: {', '.join(left.not_covered)}"
+        named = _named(left.not_covered)
+        yield f"not covered, since the hello (what the backend says it has) lacks them: {named}"
     if left.too_wide:
         yield f"inconclusive, since their bounds are too wide in so few bits: {', '.join(left.too_wide)}"
     if left.lacking:
-        yield f"more would be checked with: {', '.join(left.lacking)}"
+        yield f"more would be checked with these ops or features: {', '.join(left.lacking)}"
     ran = {outcome.law for outcome in certificate.outcomes}
     options = [
         f"{rule}'s {', '.join(names)}"
@@ -91,8 +96,7 @@ def situation_lines(certificate: Certificate) -> Iterator[str]:
         line = f"{topic}: {', '.join(f'{count} {coverage}' for coverage, count in counts.most_common())}"
         own = {one.law: one.situations[topic] for one in certificate.outcomes if topic in one.situations}
         missed = [law for law, situations in own.items() if "judged" not in situations.values()]
-        named = ", ".join(missed) if len(missed) <= _MOST_LAWS_NAMED else counted(len(missed), "law")
-        yield f"{line}; none judged in {named}" if missed and counts["judged"] else line
+        yield f"{line}; none judged in {_named(missed)}" if missed and counts["judged"] else line
 
 
 def closing_lines(certificate: Certificate) -> Iterator[str]:

@@ -14,12 +14,11 @@ def libraries(entries: Sequence[Entry]) -> Iterator[list[str]]:
 
 
 def overview(entries: Sequence[Entry]) -> Iterator[list[str]]:
-    """How many laws fared in each way, by section and dtype. A waived law is a known failure."""
+    """How many laws fared in each way, by section and dtype."""
 
     def cell(count: Counter[str]) -> str:
-        return f"{count['passed']} / {count['failed'] + count['waived']} / {count['inconclusive']}" * bool(
-            count
-        )
+        waived = f", {count['waived']} waived" * bool(count["waived"])
+        return f"{count['passed']} / {count['failed']} / {count['inconclusive']}{waived}" * bool(count)
 
     yield ["laws passed / failed / inconclusive", *(entry.name for entry in entries)]
     met = dict.fromkeys([*ALL_DTYPES, *(mark.dtype for entry in entries for mark in entry.marks)])

@@ -1,4 +1,6 @@
+import ctypes
 import os
+import platform
 import sys
 
 import ml_dtypes  # noqa: F401  (Tests name bfloat16 before tapelaws has met one.)
@@ -17,6 +19,14 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", devices)
     if "backend_name" in metafunc.fixturenames:
         metafunc.parametrize("backend_name", [*devices, "reference"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _freed_memory_is_given_back():
+    """Or glibc keeps what NVRTC, XLA and the large cases once took, and a worker ends at over 2 GB."""
+    yield
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @pytest.fixture

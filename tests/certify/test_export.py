@@ -68,13 +68,20 @@ def test_the_reference_passes_and_a_planted_fault_does_not(cli, law, dtype, faul
     assert failures(f"v/{law}.jsonl", f"mutant:{fault}")
 
 
-@pytest.mark.parametrize("law", ["op.tril", "op.cast", "jvp.tanh", "hvp.tanh", "rule.muon"])
+@pytest.mark.parametrize("law", ["op.tril", "op.cast", "jvp.tanh", "hvp.tanh", "rule.nadam"])
 def test_pytorch_passes(cli, law):
+    pytest.importorskip("torch")
+    assert cli("export", *BRIEFLY, "--law", law)[0] == 0
+    assert failures(f"v/{law}.jsonl", "torch") == []
+
+
+@pytest.mark.slow
+def test_a_muon_that_iterates_in_bfloat16_passes(cli):
     pytest.importorskip("torch")
     hello = {"name": "x", "rules": {"muon": ["lr", "ns_steps"]}, "limits": {"empty": False}}
     Path("hello.json").write_text(json.dumps(hello))
-    assert cli("export", *BRIEFLY, "--law", law, *["--hello", "hello.json"] * (law == "rule.muon"))[0] == 0
-    assert failures(f"v/{law}.jsonl", "torch") == []
+    assert cli("export", *BRIEFLY, "--hello", "hello.json")[0] == 0
+    assert failures("v/rule.muon.jsonl", "torch") == []
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])

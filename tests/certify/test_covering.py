@@ -21,6 +21,7 @@ from tapelaws.model.tensors import DTYPES
 from tapelaws.mutants.in_one_op import altered
 from tapelaws.mutants.registry import backend_with
 from tapelaws.ops.registry import OPS, computed
+from tapelaws.ops.tallies import most_elements
 from tapelaws.strategies.covering import TOPICS, field_pairs
 from tapelaws.strategies.covering.placements import Placements
 
@@ -87,6 +88,14 @@ def test_long_axes_are_long_and_broad(op):
             assert max(longest) > 65536
             assert 2**20 <= prod(longest) < 2**22 or len(longest) == 5
         assert situation.placements()
+
+
+@pytest.mark.parametrize("op", ["conv_transpose", "avg_pool"])
+def test_the_windows_along_many_channels_stay_small_enough_to_bound(op):
+    """Without the limit, one placement of conv_transpose has 177 million elements, and takes 20 GB."""
+    situations = {one.name: one for one in TOPICS["long axes"].situations(Placements(OPS[op], SUBJECT.scope))}
+    sizes = [most_elements(OPS[op], *one[:2]) for one in situations["axis 1 past 65,536"].placements()]
+    assert 2**21 < max(sizes) < 10 * 2**20
 
 
 def test_a_seed_changes_the_numbers_and_not_the_situations():

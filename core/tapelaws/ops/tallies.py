@@ -1,4 +1,4 @@
-"""How long an op's sums are, and how high it counts, read from its body and its derivative."""
+"""How long an op's sums are, how high it counts and how much it holds, read from its body and derivative."""
 
 from collections.abc import Sequence
 from math import prod
@@ -21,10 +21,17 @@ class Tally(NamedTuple):
     """Of the longest sum."""
     constant: float = 0
     """The largest finite one."""
+    elements: int = 0
+    """Of the largest tensor that is computed."""
 
 
 def _joined(shape: Shape, parts: Sequence[Tally], terms: int = 0) -> Tally:
-    return Tally(shape, max(terms, *(x.terms for x in parts)), max(x.constant for x in parts))
+    return Tally(
+        shape,
+        max(terms, *(x.terms for x in parts)),
+        max(x.constant for x in parts),
+        max(prod(shape), *(x.elements for x in parts)),
+    )
 
 
 class _OnTallies(Interpreter[Tally]):
@@ -57,3 +64,8 @@ def tally_of(op: Op, operands: Sequence[Shape], fields: Fields) -> Tally:
     """Of its value and all that it sends."""
     y, vjp = _OnTallies().recorded(op, list(map(Tally, operands)), fields)
     return _joined(y.shape, [y, *(part for _, part in vjp(Tally(y.shape)))])
+
+
+def most_elements(op: Op, operands: Sequence[Shape], fields: Fields) -> int:
+    """Of any tensor on the way to its value, such as the windows of a convolution."""
+    return _OnTallies().value(op, list(map(Tally, operands)), fields).elements

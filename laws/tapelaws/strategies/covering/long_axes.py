@@ -8,6 +8,7 @@ from math import prod
 from tapelaws.model.cases import TapeCase
 from tapelaws.model.shapes import with_extent
 from tapelaws.model.tensors import Shape
+from tapelaws.ops.tallies import most_elements
 from tapelaws.strategies.covering.placements import TRIES, Placement, Placements, best
 from tapelaws.strategies.covering.scenes import Scene, Situation, Size, alone, without_cancelling
 from tapelaws.strategies.numbers import APART, EXACT, rough
@@ -24,6 +25,8 @@ LONGEST_NARROW_SUM = {True: 2**14, False: 2**8}
 LONGEST_SUM_OF_ANY_SIGNS = 16
 MOST_GROWTH = 2
 """No tensor of a case has more than so many times the elements of its main operand."""
+MOST_INNER_GROWTH = 9
+"""The same for tensors inside the op, such as its windows. The bounds take 120 bytes for each element."""
 
 
 def block_edges(placements: Placements) -> Iterator[Situation]:
@@ -86,7 +89,11 @@ def sized(
         tried = placements.along(along, main, [extent], tries)
         fitting = (one for one in tried if max(map(prod, one.shapes)) <= most)
         # A list of a million indices takes long to make.
-        return best(islice(fitting, 1 if "indices" in op.fields else None), score)
+        found = best(islice(fitting, 1 if "indices" in op.fields else None), score)
+        return best(found, lambda one: -excess(one)) if size == "large" and len(found) > 1 else found
+
+    def excess(one: Placement) -> int:
+        return max(0, most_elements(op, one.operands, one.fields) - MOST_INNER_GROWTH * prod(main))
 
     numbers = APART if "ties" in op.samples.hazards else EXACT if op.exact else (rough,)
     rounds_in_sums = not op.exact and op.samples.group != "elements"

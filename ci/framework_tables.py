@@ -33,7 +33,7 @@ def _certificate(name: str) -> dict[str, dict[str, dict[str, str]]]:
 
 def runs() -> Iterator[list[str]]:
     heading, *rows = tables.libraries(entries(RUNS))
-    yield [*heading[:-1], "correct", "repeatable", "ordered"]
+    yield [*heading[:-2], "correct", "repeatable", "ordered"]
     for name, row in zip(RUNS, rows, strict=True):
         areas = _certificate(name)["summary"].values()
         statuses = ([area[level] for area in areas] for level in ("correct", "repeatable", "ordered"))
@@ -41,7 +41,7 @@ def runs() -> Iterator[list[str]]:
             next((one for one in ("failed", "inconclusive", "passed") if one in own), None)
             for own in statuses
         )
-        yield [*row[:-1], *(_SHOWN_AS.get(status, status) for status in worst)]
+        yield [*row[:-2], *(_SHOWN_AS.get(status, status) for status in worst)]
 
 
 def overview() -> Iterator[list[str]]:

@@ -54,7 +54,7 @@ def abridged(certificate: dict[str, Any]) -> str:
         return {"id": one["id"], "levels": {"correct": {"status": status}}, "dtypes": dtypes}
 
     keys = ("format", "kind", "seed", "scale", "size", "require", "passed", "cases", "versions", "summary")
-    head = {key: certificate[key] for key in (*keys, "conventions")}
+    head = {key: certificate[key] for key in (*keys, "objections", "left_out", "conventions")}
     head["backend"] = {"name": certificate["backend"]["name"]}
     lists = {
         "findings": map(finding, certificate["findings"]),
@@ -66,6 +66,7 @@ def abridged(certificate: dict[str, Any]) -> str:
 
 
 def keep(name: str) -> None:
+    KEPT.mkdir(exist_ok=True)
     (KEPT / f"{name}.json").write_text(abridged(json.loads((WHOLE / f"{name}.json").read_text())))
 
 

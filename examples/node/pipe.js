@@ -67,18 +67,23 @@ const swapped = (bytes, Type) => (Type === Float32Array ? bytes.swap32() : bytes
 
 function decode(line) {
   const request = JSON.parse(line);
-  const Type = TYPES[request.dtype];
-  if (request.dtype && !Type) throw new Unsupported(request.dtype);
+  if (request.dtype && !TYPES[request.dtype]) throw new Unsupported(request.dtype);
   const revived = (x) => {
     if (typeof x === "string") return NAMED_NUMBERS.get(x) ?? x;
     if (x === null || typeof x !== "object") return x;
     if (Array.isArray(x)) return x.map(revived);
-    if ("hex" in x) {
-      return { shape: x.shape, data: new Type(Uint8Array.from(swapped(Buffer.from(x.hex, "hex"), Type)).buffer) };
-    }
+    if ("hex" in x) return decodeArray(x, request.dtype);
     return Object.fromEntries(Object.entries(x).map(([key, value]) => [key, revived(value)]));
   };
   return revived(request);
+}
+
+// After a cast, a cotangent has its own node's dtype and not the case's, so its length decides.
+function decodeArray({ shape, hex }, dtype) {
+  const bytes = Buffer.from(hex, "hex");
+  const count = shape.reduce((a, b) => a * b, 1);
+  const Type = count ? Object.values(TYPES).find((one) => one.BYTES_PER_ELEMENT * count === bytes.length) : TYPES[dtype];
+  return { shape, data: new Type(Uint8Array.from(swapped(bytes, Type)).buffer) };
 }
 
 function encode(answer) {

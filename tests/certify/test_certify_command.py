@@ -195,6 +195,23 @@ def test_the_pytest_plugin(tmp_path, workers):
     assert_fits_jenkins(tmp_path / "own.xml")
 
 
+def test_the_pytest_plugin_writes_no_report_that_lacks_a_crashed_law(tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "import os\ndef pytest_runtest_call(item):\n    if item.name == 'op.neg': os._exit(1)"
+    )
+    options = ("--tapelaws-backend=reference", "--tapelaws-scale=0.05", "--tapelaws-json=r.json")
+    run = run_pytest(tmp_path, *options, "-k", "op.add or op.neg", "-n", 2)
+    assert (run.returncode, (tmp_path / "r.json").exists()) == (1, False)
+    assert "no report was written, since there is no result of op." in run.stdout
+
+
+def test_the_pytest_plugin_fails_if_every_chosen_law_is_skipped(tmp_path):
+    run = run_pytest(
+        tmp_path, f"--tapelaws-backend={ROOT}/examples/tiny_autodiff.py:backend", "-k", "op.conv"
+    )
+    assert (run.returncode, "tapelaws: nothing was checked" in run.stdout) == (1, True)
+
+
 @pytest.mark.slow
 def test_the_pytest_plugin_skips_waives_and_refuses(tmp_path):
     waivers = f"--tapelaws-waivers={ROOT}/tests/stored/waivers-1/waivers.toml"

@@ -117,6 +117,9 @@ def test_a_hello_chooses_the_cases(cli):
     assert (
         max(len(node["value"]["shape"]) for case in cases for node in case["nodes"] if "value" in node) == 2
     )
+    Path("hello.json").write_text(json.dumps(hello | {"ops": ["leaf", "neg"]}))
+    errors = cli("export", *BRIEFLY, "--hello", "hello.json", "--law=op.add", "--law=op.neg")[2]
+    assert "op.add.jsonl is left as it was" in errors
 
 
 @pytest.mark.parametrize(

@@ -213,7 +213,8 @@ def test_no_op_stands_in_for_one_with_more_operands_than_it_takes():
 
 def test_new_waivers_pass_even_if_the_run_that_wrote_them_stopped_early(cli, monkeypatch):
     monkeypatch.setattr(Plan, "most_findings", property(lambda _: 1, lambda *_: None))
-    assert len(certified(cli, "SqrtTooLargeToo", "op.sqrt", more=WRITING)[2]["findings"]) == 1
+    _, output, report = certified(cli, "SqrtTooLargeToo", "op.sqrt", more=WRITING)
+    assert (len(report["findings"]), "also waived: op.sqrt is not correct" in output) == (1, True)
     assert certified(cli, "SqrtTooLargeToo", "op.sqrt", more=WAIVING)[0] == 0
 
 

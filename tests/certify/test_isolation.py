@@ -87,6 +87,22 @@ def test_run_hunt_and_serve_outlive_a_crash(cli, ending):
     assert (status, "signal 11" in output) == (1, True)
 
 
+def test_a_fork_gets_a_process_of_its_own_and_leaves_the_parents_alone():
+    program = f"""
+import os
+from tapelaws.backends.isolated import Isolated
+from tapelaws.formats.case_json import parse_case
+backend, case = Isolated("reference", 20), parse_case({json.dumps(NEG)!r})
+backend.run(case)
+if child := os.fork():
+    os.waitpid(child, 0)
+print(backend.run(case).grads[0], flush=True)
+backend.close()
+"""
+    run = python("-c", program)
+    assert run.stdout == "-1.0\n-1.0\n", run.stderr
+
+
 def test_the_pytest_plugin_outlives_an_exit(tmp_path):
     options = (f"--tapelaws-backend={planted('Ends')}", "-k", "op.neg or op.exp")
     run = python("-m", "pytest", *options, cwd=tmp_path, ENDING="exit")

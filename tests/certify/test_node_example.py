@@ -21,6 +21,24 @@ await serve({
   },
 });
 """
+CAST = """
+import { serve } from "%s";
+const as = (Type, { shape, data }) => ({ shape, data: Type.from(data) });
+await serve({
+  hello: { name: "cast", dtypes: ["float32", "float64"], features: ["seed"], limits: { max_nodes: 2 } },
+  ops: { leaf: (x) => x, cast: ([x], { dtype }) => as(dtype === "float32" ? Float32Array : Float64Array, x) },
+  gradients: (forward, [x], [g]) => [
+    forward([x]),
+    [as(x.data.constructor, g ?? { shape: x.shape, data: x.data.map(() => 1) })],
+  ],
+});
+"""
+
+
+def test_a_cotangent_after_a_cast_has_its_own_dtype(cli):
+    Path("cast.mjs").write_text(CAST % (ROOT / "examples/node/pipe.js").as_uri())
+    status, output, _ = cli("certify", "--command=node cast.mjs", "--law=op.cast", "--size=small", "--seed=0")
+    assert status == 0, output
 
 
 def test_the_plumbing_keeps_every_bit_and_answers_an_empty_backward(cli):

@@ -22,6 +22,9 @@ def gradients(forward, leaves, cotangents):
 ops, limits = {"leaf": np.array, "neg": np.negative}, {"max_nodes": 2}
 backend = from_ops("<b>&", ops, gradients, dtypes=["float32", "float64"], features=["seed"], limits=limits)
 """
+AT_RANK_5 = WRONG_IN_FLOAT32.replace('x.dtype == "float32"', "len(set(x.shape)) == 5").replace(
+    '"float64"]', '"float64", "float16"]'
+)
 
 
 def elements_of(path):
@@ -62,10 +65,7 @@ def test_a_fault_marks_its_own_dtype_and_links_to_its_case(cli, certify):
 
 def test_a_fault_that_needs_no_dtype_leaves_none_passed(certify):
     """Only the narrowest wide dtype is put through the situation that shows it."""
-    source = WRONG_IN_FLOAT32.replace('x.dtype == "float32"', "len(set(x.shape)) == 5").replace(
-        '"float64"]', '"float64", "float16"]'
-    )
-    Path("mine.py").write_text(source)
+    Path("mine.py").write_text(AT_RANK_5)
     certify("mine:backend", "--json=a.json", "--scale=1")
     marks = marks_in("a.json")
     assert (marks["op.neg", "float32"], marks["op.neg", "float64"]) == ("failed", "failed")
@@ -76,6 +76,23 @@ def test_a_waived_dtype_has_not_passed(certify):
     certify("mine:backend", "--write-waivers=w.toml")
     assert certify("mine:backend", "--waivers=w.toml", "--json=a.json")[0] == 0
     assert marks_in("a.json") == {("op.neg", "float32"): "waived", ("op.neg", "float64"): "passed"}
+
+
+def test_a_waiver_marks_its_dtypes_even_if_no_case_of_the_run_fails(certify):
+    Path("mine.py").write_text(AT_RANK_5)
+    certify("mine:backend", "--write-waivers=w.toml", "--scale=1")
+    assert certify("mine:backend", "--waivers=w.toml", "--json=a.json", "--scale=0.01")[0] == 0
+    assert json.loads(Path("a.json").read_text())["counts"]["waived"] == 0
+    marks = marks_in("a.json")
+    assert (marks["op.neg", "float32"], marks["op.neg", "float64"]) == ("waived", "waived")
+    assert "passed" not in marks.values()
+
+
+def test_a_verdict_says_what_it_leaves_out_and_what_else_fails_it(cli, certify):
+    certify("reference", "--json=a.json", "--dtype=float64", "--require=ordered")
+    output = cli("scoreboard", "a.json", "--html=board.html")[1]
+    assert re.search(r"not certified ordered +\d+ laws by --law, float32, bfloat16, float16\n", output)
+    assert "<li>ordered was not checked" in Path("board.html").read_text()
 
 
 def test_no_dtype_passes_in_a_law_that_stopped_early(certify, monkeypatch):

@@ -1,4 +1,4 @@
-"""A bool is never read as an index, a target, an axis or an extent."""
+"""A bool is never read as an index, an axis or an extent."""
 
 import numpy as np
 import pytest
@@ -34,8 +34,6 @@ TAKING_TWO = [
     lambda x, ns: ops.index_select(x, axis=0, indices=ns),
     lambda x, ns: x.gather(axis=0, indices=ns, shape=[1, 2]),
     lambda x, ns: x.scatter_add(x[:1], 0, ns),
-    lambda x, ns: x.cross_entropy(ns),
-    lambda x, ns: x.cross_entropy(ns, reduction="sum"),
     lambda x, ns: x[ns],
 ]
 
@@ -54,6 +52,13 @@ def test_an_op_takes_integers_and_no_bools(convert, run):
             run(lambda x: call(x, integers))  # noqa: B023
             with pytest.raises(InvalidArgument, match="integer"):
                 run(lambda x: call(x, convert(bools)))  # noqa: B023
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+def test_a_target_may_be_a_bool(reduction):
+    logits = Tape().leaf([[0.0, 1.0], [3.0, 5.0]])
+    flags, integers = (logits.cross_entropy(x, reduction=reduction) for x in ([True, False], [1, 0]))
+    assert flags == integers != logits.cross_entropy([0, 0], reduction=reduction)
 
 
 def test_nor_do_shapes_replays_and_groups_take_bools(convert):

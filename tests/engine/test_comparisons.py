@@ -30,7 +30,7 @@ def test_comparisons_are_numpys_from_either_side(make):
 
 def test_truth_is_that_of_the_one_element(make):
     assert [bool(make(x)) for x in (0.0, -0.0, [[0.0]], 1e-45, np.nan)] == [False, False, False, True, True]
-    assert [bool(make(0.0) == 0), bool(make(0.0) != 0), bool(make(2.0) == make(2.0))] == [True, False, True]
+    assert [bool(make(0.0) == 0), bool(make(0.0) != 0)] == [True, False]
     for elements in ([], [1.0, 1.0]):
         with pytest.raises(ShapeMismatch, match="one element"):
             bool(make(elements))
@@ -54,8 +54,8 @@ def test_equal_values_are_different_keys(make):
 
 
 def test_a_list_finds_a_parameter_among_equal_ones():
-    parameters = [Parameter(np.zeros(shape)) for shape in (2, 3, (2, 2), 2)]
-    assert [parameters.index(one) for one in parameters] == [0, 1, 2, 3]
+    parameters = [Parameter(np.zeros(shape)) for shape in (2, 3, (2, 2), 2, 1, 1)]
+    assert [parameters.index(one) for one in parameters] == [0, 1, 2, 3, 4, 5]
     assert parameters[3] not in parameters[:3]
     assert (parameters[0] == parameters[3]).all()
 

@@ -140,7 +140,7 @@ def test_a_shallow_copy_of_an_optimizer_shares_its_parameters_and_buffers():
     before = copy.copy(w)
     copy.copy(optimizer).step()
     optimizer.step()
-    assert (w.value, before.value, before.grad) == (-2.5, 0, 1)
+    assert (w.value, before.value, before.grad, optimizer.step_count) == (-2.5, 0, 1, 2)
 
 
 def test_a_parameter_from_a_missing_gpu_opens_on_the_cpu(monkeypatch):

@@ -1,5 +1,6 @@
 """`tapelaws train` as a user runs it."""
 
+import errno
 import json
 import random
 import re
@@ -209,6 +210,15 @@ def test_a_folder_that_is_not_ours_is_left_alone(error):
         assert "another run" in error()
     Path("run/sample.txt").write_text("mine")
     assert "sample.txt" in error()
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOTSUP])
+def test_a_file_system_without_locks_is_still_written_to(cli, monkeypatch, number):
+    def refuse(*_):
+        raise OSError(number, "no locks")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    assert cli("train", "--out", "run", *TINY)[0] == 0
 
 
 def test_divergence_is_an_error(cli):

@@ -1,11 +1,12 @@
 """Whole-file reads and atomic writes, with errors that name the file."""
 
+import errno
 import io
 import json
 import os
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
@@ -15,6 +16,7 @@ from tapelaws.model.refusals import FileError, InvalidArgument, located
 _CHUNK_BYTES = 1 << 20
 _DRAFT_DIGITS = 16
 LOCK = ".lock"
+_CANNOT_LOCK = (errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -151,6 +153,7 @@ def holding(folder: Path) -> Iterator[None]:
     """Makes `folder` and keeps other runs out of it. The hold ends with the process, however that dies."""
     from filelock import FileLock, Timeout
 
+    held: AbstractContextManager[object] = nullcontext()  # Some network file systems cannot lock.
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _sync_folder(folder.absolute().parent)
@@ -159,7 +162,8 @@ def holding(folder: Path) -> Iterator[None]:
         raise FileError(f"another run is using {folder}") from None
     except OSError as error:
         cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-        raise FileError(f"cannot write in {folder}: {cause}") from None
+        if error.errno not in _CANNOT_LOCK:
+            raise FileError(f"cannot write in {folder}: {cause}") from None
     with held:
         yield
 

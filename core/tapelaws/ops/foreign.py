@@ -21,8 +21,9 @@ def holds_bools(value: Any, depth: int = 0) -> bool:
 
 
 def require_no_bools(what: str, value: Any) -> None:
-    """Python and PyTorch let a bool pass for 0 or 1, so a mask would be read as a list of indices."""
-    if holds_bools(value):
+    """Python and PyTorch let a bool pass for 0 or 1, so a mask would be read as a list of indices. Targets
+    are no such trap: there, a bool names one of two classes."""
+    if what != "targets" and holds_bools(value):
         raise InvalidArgument(f"expected integers for {what}, not bools{_FOR_A_MASK * (what == 'indices')}")
 
 

@@ -41,12 +41,12 @@ def _truth(self: Tensor | Parameter) -> bool:
 
 
 class _OfTwoParameters(np.ndarray[Any, Any]):
-    """`in`, `index` and `remove` ask a list's comparisons for their truth, where a plain array raises."""
+    """A list's `in`, `index` and `remove` ask for its truth, and must tell equal parameters apart."""
 
     by_identity: bool | None = None
 
     def __bool__(self) -> bool:
-        return super().__bool__() if self.by_identity is None or self.size == 1 else self.by_identity
+        return super().__bool__() if self.by_identity is None else self.by_identity
 
 
 def _by_value(compare: Callable[[Any, Any], Any]) -> Callable[[Parameter, Any], Any]:

@@ -1,5 +1,6 @@
 """A backend in another process, which is started again after it has died or hung."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,6 +46,7 @@ class Remote(Foreign):
 
     def revive(self) -> None:
         """If it cannot start again, the rest goes unchecked, and the run still reports the crash."""
+        self._leave_an_inherited_process()
         if self.process is None and not self._cannot_start:
             try:
                 self.greeting()
@@ -75,6 +77,12 @@ class Remote(Foreign):
             raise
 
     def close(self, grace: float = GRACE_SECONDS) -> None:
+        self._leave_an_inherited_process()
         process, self.process = self.process, None
         if process:
             process.close(grace)
+
+    def _leave_an_inherited_process(self) -> None:
+        """After a fork, it is still the parent's, and the threads that talk to it are gone."""
+        if self.process and self.process.owner != os.getpid():
+            self.process = None

@@ -14,10 +14,11 @@ from tapelaws.certify.probes import conventions
 from tapelaws.certify.waivers import Waiver, whole_laws
 from tapelaws.checking.examining import Plan
 from tapelaws.checking.failures import headline
-from tapelaws.checking.findings import Finding, grouped
+from tapelaws.checking.findings import Cause, Finding, grouped
 from tapelaws.checking.graded import LEVELS
 from tapelaws.checking.outcomes import Coverage, Outcome, Tally
 from tapelaws.checking.subject import Subject
+from tapelaws.model.backend import Case
 from tapelaws.model.tensors import ALL_DTYPES, DTYPES
 from tapelaws.strategies.covering import LONG_SUMS, TOPICS
 from tapelaws.strategies.scope import Scope
@@ -124,12 +125,8 @@ class Certificate:
         """Those of the law at `correct` that show in this dtype."""
 
         def shows(one: Finding) -> bool:
-            met = {getattr(failure.case, "dtype", "") for failure in (one.found, one.shrunk)}
-            if own := _dtypes_needed(one):
-                return dtype in own | met
-            # It needs no dtype because the shrunk case failed in float32 and float64 alike.
-            is_varied = dtype in DTYPES and not met.isdisjoint(DTYPES)
-            return is_varied or dtype in met or outcome.by_dtype.get(dtype, Tally()).failed > 0
+            has_failed = not _dtypes_needed(one.cause) and outcome.by_dtype.get(dtype, Tally()).failed > 0
+            return has_failed or dtype in _dtypes_shown(one.cause, one.found.case, one.shrunk.case)
 
         return [
             fault
@@ -139,17 +136,20 @@ class Certificate:
 
     def status_in(self, outcome: Outcome, dtype: str) -> str:
         """At `correct`. No dtype has passed in a law that stopped early, had too little judged, or has a
-        fault that is not known to spare it."""
+        fault, waived or not, that is not known to spare it."""
         tally = outcome.by_dtype.get(dtype, Tally())
         if self.faults_in(outcome, dtype):
             return "failed"
-        if tally.waived:
+        waivers = self.waivers_of(outcome.law, "correct") if outcome.cases else []
+        waived = [pair for one in waivers for pair in one.causes.items() or [(None, one.witness)]]
+        if tally.waived or any(dtype in _dtypes_shown(cause, witness.case) for cause, witness in waived):
             return "waived"
         is_open = outcome.was_cut_short or outcome.shortfall("correct") or tally.is_mostly_unjudged
         sightings = (
             one for fault in self.faults_of(outcome.law, "correct") for one in fault.finding.sightings
         )
-        may_reach_it = any(one.law == outcome.law and not _dtypes_needed(one) for one in sightings)
+        causes = [*(one.cause for one in sightings if one.law == outcome.law), *(one for one, _ in waived)]
+        may_reach_it = not all(map(_dtypes_needed, causes))
         if tally.passed > tally.failed and not (is_open or may_reach_it):
             return "passed"
         return "inconclusive" if tally.settled or tally.inconclusive else "not covered"
@@ -238,8 +238,17 @@ class Certificate:
         return []
 
 
-def _dtypes_needed(finding: Finding) -> frozenset[str]:
-    return finding.cause.traits & {*ALL_DTYPES}
+def _dtypes_needed(cause: Cause | None) -> frozenset[str]:
+    """The waiver of a whole law names no cause."""
+    return cause.traits & {*ALL_DTYPES} if cause else frozenset()
+
+
+def _dtypes_shown(cause: Cause | None, *failing: Case) -> set[str]:
+    """Those in which the fault is known to show."""
+    met = {getattr(case, "dtype", "") for case in failing}
+    # If it needs no dtype, that is because its case failed in float32 and float64 alike.
+    is_varied = cause and not _dtypes_needed(cause) and not met.isdisjoint(DTYPES)
+    return met.union(DTYPES if is_varied else _dtypes_needed(cause))
 
 
 def _overall(statuses: Iterable[str | None]) -> str | None:

@@ -31,7 +31,7 @@ from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable, no_su
 
 class Plugin:
     def __init__(self, config: pytest.Config) -> None:
-        options = config.option
+        options, self._reported, self._last_words = config.option, set[str](), ""
         try:
             load_extensions(options.tapelaws_load)
             for name in options.tapelaws_check:
@@ -58,17 +58,39 @@ class Plugin:
         if self.certifying and (found := getattr(node, "workeroutput", {}).get("tapelaws")):
             self.certifying.outcomes |= pickle.loads(found)
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """The test of a worker that has crashed is reported as failed, in no phase."""
+        collector, _, name = report.nodeid.partition("::")
+        if collector == "tapelaws" and report.when not in ("setup", "teardown"):
+            self._reported.add(name)
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not (self.certifying and self.certifying.reports and self.certifying.outcomes):
+        if not self.certifying:
             return
         if hasattr(session.config, "workeroutput"):
             session.config.workeroutput["tapelaws"] = pickle.dumps(self.certifying.outcomes)
             return
         try:
             with our_own_code():
-                self.certifying.write_reports()
+                self._conclude(session, self.certifying)
         except Refusal as error:
-            pytest.exit(f"tapelaws: {error}", returncode=2)
+            self._last_words, session.exitstatus = str(error), 2
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._last_words:
+            terminalreporter.write_line(f"tapelaws: {self._last_words}", red=True)
+
+    def _conclude(self, session: pytest.Session, certifying: "Session") -> None:
+        """A report must not pass where the run fails, nor the run where a report would fail."""
+        lost = [law.id for law in chosen() if law.id in self._reported - certifying.outcomes.keys()]
+        if lost or not certifying.outcomes:
+            if certifying.reports and not session.config.option.collectonly:
+                why = f"there is no result of {', '.join(lost)}" if lost else "no law has run"
+                self._last_words = f"no report was written, since {why}"
+        elif certifying.reports or session.exitstatus == pytest.ExitCode.OK:
+            objections = certifying.conclude()
+            if objections and session.exitstatus == pytest.ExitCode.OK:
+                self._last_words, session.exitstatus = "; ".join(objections), pytest.ExitCode.TESTS_FAILED
 
 
 class Session:
@@ -110,16 +132,18 @@ class Session:
     def _certificate(self) -> Certificate:
         return Certificate(self._subject, self._address, self._folder, self.plan, self._waivers)
 
-    def write_reports(self) -> None:
-        """Of the laws that have run, as `certify` would with a `--law` for each."""
+    def conclude(self) -> list[str]:
+        """Writes the reports and gives the objections, as `certify` would for the laws that have run."""
         certificate = self._certificate()
         for law in chosen():
             if law.id in self.outcomes:
                 certificate.take(self.outcomes[law.id])
-        certificate.probe()
+        if self.reports:
+            certificate.probe()
         certificate.conclude()
         for path, render in self.reports:
             write_atomically(path, render(certificate))
+        return certificate.objections()
 
     def test(self, law: str, selected: set[str]) -> TestCase:
         """A fault that is blamed on another law fails this test too, unless that law's own test shows it."""

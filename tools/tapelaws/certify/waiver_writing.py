@@ -32,11 +32,11 @@ class WaiverFile:
         waivers = read_waivers(self._path) if is_there(self._path) else []
         return [cause for waiver in waivers for cause in waiver.causes]
 
-    def add(self, findings: Iterable[Finding]) -> int:
-        """Gives the number of new waivers. A finding that the file covers already gets none."""
+    def add(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Gives those that are new. A finding that the file covers already gets no waiver."""
         covered = self._covered()
         new = [
-            self._entry(finding)
+            finding
             for finding in findings
             if not all(any(old.includes(cause) for old in covered) for cause in finding.causes)
         ]
@@ -45,25 +45,26 @@ class WaiverFile:
             document["format"] = FORMAT
             if new and "waiver" not in document:
                 document.add(tomlkit.nl())
-            for entry in new:
+            for entry in map(self._entry, new):
                 document.setdefault("waiver", tomlkit.aot()).append(entry)
             write_atomically(self._path, tomlkit.dumps(document).encode(errors="backslashreplace"))
-        return len(new)
+        return new
 
-    def settle(self, certificate: Certificate, subject: Subject) -> int:
-        """Adds waivers for what shows only once the first ones are in force, and gives their number.
+    def settle(self, certificate: Certificate, subject: Subject) -> tuple[list[Finding], bool]:
+        """Adds waivers for what shows only once the first ones are in force. Gives those findings, and
+        whether the last round found no more.
 
         A waived fault is stepped around, and its law no longer stops early. So the run that the waivers are
         written for has cases that this one had not.
         """
-        added, laws = 0, [outcome.law for outcome in certificate.outcomes if outcome.findings]
+        added, laws = list[Finding](), [outcome.law for outcome in certificate.outcomes if outcome.findings]
         for _ in range(MOST_ROUNDS):
             plan = with_waivers(certificate.plan, [*certificate.waivers, *read_waivers(self._path)])
             found = [one for law in laws for one in run_law(law_of_certify(law), subject, plan).findings]
             if not (new := self.add(one for one in grouped(found) if one.recurs)):
-                break
+                return added, True
             added, laws = added + new, list(dict.fromkeys(one.met_in for one in found))
-        return added
+        return added, False
 
     def _entry(self, finding: Finding) -> dict[str, Any]:
         name, covers = judged_name(finding.law, finding.level), tomlkit.array().multiline(True)

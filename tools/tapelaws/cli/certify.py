@@ -84,15 +84,20 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _waive(certificate: "Certificate", file: "WaiverFile") -> str:
+    from tapelaws.checking.failures import describe
     from tapelaws.checking.workers import subject_at
 
     findings = [fault.finding for fault in certificate.faults if fault.finding.recurs]
-    note = str(file.add(findings))
+    note = str(len(file.add(findings)))
     if findings:
         warn("tapelaws: running the laws that failed again, to see that the waivers cover them")
         with running_laws():
-            if more := file.settle(certificate, subject_at(certificate.address)):
-                note += f", and {more} for what showed only with those in force"
+            more, is_settled = file.settle(certificate, subject := subject_at(certificate.address))
+            name = subject.hello().name
+        for finding in more:
+            print(printable(f"\nalso waived: {describe(finding, name)}", keep="\n"), flush=True)
+        note += f", and {len(more)} for what showed only with those in force" * bool(more)
+        note += "; each round found more, so run again with --waivers too" * (not is_settled)
     if fleeting := len(certificate.faults) - len(findings):
         note += f"; findings that did not fail again, and so have no witness: {fleeting}"
     return note

@@ -10,7 +10,7 @@ from tapelaws.checking.notation import counted
 from tapelaws.cli.arguments import Parser, add_amounts, add_load, folder, positive
 from tapelaws.cli.sessions import printable, running_laws, warn
 from tapelaws.formats.answer_json import decode_hello
-from tapelaws.formats.files import read_text, require_writable, write_atomically
+from tapelaws.formats.files import is_there, read_text, require_writable, write_atomically
 from tapelaws.formats.json_text import parse_json
 from tapelaws.model.backend import Hello
 from tapelaws.model.refusals import InvalidArgument, located
@@ -51,6 +51,8 @@ def execute(options: argparse.Namespace) -> int:
             if count := result():
                 counts.append(count)
                 print(f"{name}.jsonl: {counted(count, 'vector')}", file=output, flush=True)
+            elif is_there(old := options.out / f"{name}.jsonl"):
+                warn(f"tapelaws: {name} has no vectors in this export, so {old} is left as it was")
     if not counts:
         raise InvalidArgument(f"nothing was written: {options.hello} lists too little for these laws")
     print(

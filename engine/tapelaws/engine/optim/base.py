@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from types import MappingProxyType
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -50,6 +50,12 @@ class Optimizer(Stateful):
     def _plan_init(self, parameters: Named) -> list[Change]: ...
     @abstractmethod
     def _plan_load(self, state: State, parameters: Named, step_count: int | None) -> list[Change]: ...
+
+    def __copy__(self) -> Self:
+        """As in PyTorch, it shares the parameters and their buffers. So it must share the step count too."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__
+        return twin
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:

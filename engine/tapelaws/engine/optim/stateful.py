@@ -38,7 +38,6 @@ class Stateful(ABC):
         self._unpack(packed)
 
     def __copy__(self) -> Self:
-        """As in PyTorch, an optimizer's shallow copy shares its parameters and their buffers."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         return twin

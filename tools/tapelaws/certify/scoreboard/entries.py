@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tapelaws.certify.reports.documents import FORMAT
+from tapelaws.checking.notation import counted
 from tapelaws.formats.files import read_text
 from tapelaws.formats.json_text import parse_json
 from tapelaws.formats.json_values import Json
@@ -54,6 +55,10 @@ class Entry:
     """The options that chose its cases."""
     cases: int
     verdict: str
+    left_out: str
+    """What a verdict does not speak of."""
+    objections: tuple[str, ...]
+    """Why it is not certified, beside its findings."""
     marks: tuple[Mark, ...]
     """Of the laws and dtypes that it covers."""
     faults: tuple[Fault, ...]
@@ -88,6 +93,7 @@ def _entry(document: Json) -> Entry:
     marks = [mark for law in document.member("laws").items() for mark in _marks(law, findings)]
     versions = document.member("versions").members().items()
     settings = [f"--{key} {members[key].raw}" for key in ("seed", "scale", "size") if key in members]
+    objections = (why.text() for why in members.get("objections", Json([])).items())
     verdict = "certified" if document.member("passed").flag() else "not certified"
     waivers = ", with waivers" * (verdict == "certified" and any(mark.status == "waived" for mark in marks))
     return Entry(
@@ -96,9 +102,22 @@ def _entry(document: Json) -> Entry:
         " ".join(settings),
         document.member("cases").count(),
         f"{verdict} {document.member('require').text()}{waivers}",
+        ", ".join(_left_out(members.get("left_out", Json({})))),
+        tuple(why for why in objections if not any(one.message.startswith(why) for one in findings)),
         tuple(mark for mark in marks if mark.status != "not covered"),
         tuple(dict.fromkeys([*findings, *(fault for mark in marks for fault in mark.faults)])),
     )
+
+
+def _left_out(left_out: Json) -> Iterator[str]:
+    def listed(key: str) -> list[str]:
+        return [item.text() for item in left_out.members().get(key, Json([])).items()]
+
+    for key, why in {"not_chosen": "by --law", "not_covered": "not covered", "unchecked": "waived"}.items():
+        if laws := listed(key):
+            yield f"{counted(len(laws), 'law')} {why}"
+    yield from listed("dtypes")
+    yield from (f"most of {dtype}" for dtype in listed("sampled"))
 
 
 def _fault(finding: Json) -> Fault:

@@ -27,6 +27,9 @@ def _sections(entries: Sequence[Entry]) -> Iterator[Element]:
     grids = {section: rows for section in SECTIONS if (rows := tables.grid(entries, section))}
     yield tag("nav", *(tag("a", name, href=f"#{_slug(name)}") for name in [*grids, "findings"]))
     yield _of_text(tables.libraries(entries))
+    for entry in (entry for entry in entries if entry.objections):
+        reasons = tag("ul", *(tag("li", why) for why in entry.objections))
+        yield tag("details", tag("summary", f"Why else {entry.name} is not certified"), reasons)
     yield _heading("overview")
     yield _of_text(tables.overview(entries))
     yield tag("p", _HOW_TO_READ)

@@ -8,9 +8,10 @@ from tapelaws.model.tensors import ALL_DTYPES
 
 
 def libraries(entries: Sequence[Entry]) -> Iterator[list[str]]:
-    yield ["library", "versions", "run with", "cases", "findings", "verdict"]
+    yield ["library", "versions", "run with", "cases", "findings", "verdict", "left out"]
     for one in entries:
-        yield [one.name, one.versions, one.settings, f"{one.cases:,}", str(len(one.faults)), one.verdict]
+        counts = [f"{one.cases:,}", str(len(one.faults))]
+        yield [one.name, one.versions, one.settings, *counts, one.verdict, one.left_out]
 
 
 def overview(entries: Sequence[Entry]) -> Iterator[list[str]]:

@@ -57,7 +57,8 @@ def test_the_readme_lists_every_page():
 
 @pages_with(lambda page: blocks(page, "python"))
 def test_the_python_examples_run(page, tmp_path):
-    run = python("-c", "\n".join(blocks(page, "python")), cwd=tmp_path)
+    passing = (block for block in blocks(page, "python") if not block.endswith("# raises\n"))
+    run = python("-c", "\n".join(passing), cwd=tmp_path)
     assert run.returncode == 0, run.stderr
 
 
@@ -95,6 +96,13 @@ def test_the_failures_in_the_readme_are_real(cli, session):
     if "torch" in command:
         pytest.importorskip("torch")
     assert shown in cli(*shlex.split(command)[2:])[1]
+
+
+def test_the_kernels_failure_in_the_readme_is_real(tmp_path):
+    pytest.importorskip("torch")
+    example, shown = (blocks(ROOT / "README.md", kind)[0] for kind in ("python", "text"))
+    errors = python("-c", example, cwd=tmp_path, OMP_NUM_THREADS="1").stderr
+    assert [part for part in shown.split("  ...\n") if part not in errors] == []
 
 
 def test_the_answers_on_the_page_of_the_pipe_are_right(cli):

@@ -135,6 +135,27 @@ class SqrtOfSmallNumbersToo(SqrtOfZero):
         return np.where(operands[0] < 0.3, np.nan, value) if op == "sqrt" else value
 
 
+class SumFarOff(Right):
+    def value(self, op, value, *operands):
+        return value + 100 if op == "sum" else value
+
+
+class SigmoidWithTwoFaults(Right):
+    """Every case has the second, so none passes."""
+
+    ops, below = ("sigmoid",), -4
+
+    def value(self, op, value, *operands):
+        return np.where(operands[0] < self.below, -value, value) if op == "sigmoid" else value
+
+    def gradient(self, op, sent, *operands):
+        return np.asarray(sent * np.nan) if op == "sigmoid" else sent
+
+
+class SigmoidWrongBelowZero(SigmoidWithTwoFaults):
+    below = 0
+
+
 class SqrtOfThree(Right):
     """No trait tells its cases from the others."""
 

@@ -138,10 +138,24 @@ def test_a_fault_that_is_narrower_than_its_traits_may_not_spread(cli):
     assert (status, "the fault has spread to w-witnesses/op.sqrt.correct.control.json" in output) == (1, True)
 
 
+def test_a_second_fault_does_not_leave_a_waiver_without_a_control(cli):
+    certified(cli, "SigmoidWithTwoFaults", "op.sigmoid", more=WRITING)
+    assert certified(cli, "SigmoidWithTwoFaults", "op.sigmoid", more=WAIVING)[0] == 0
+    status, output, _ = certified(cli, "SigmoidWrongBelowZero", "op.sigmoid", more=WAIVING)
+    assert (status, "the fault has spread" in output) == (1, True)
+
+
+def test_a_waiver_does_not_mark_an_op_that_only_stands_beside_the_fault(cli):
+    certified(cli, "SumFarOff", "op.sum", more=WRITING)
+    _, output, report = certified(cli, "SumFarOff", "op.exp", scale=1, more=WAIVING)
+    correct = report["laws"][0]["levels"]["correct"]
+    assert (correct["status"], correct["waived"] > 0, "with waivers" in output) == ("passed", True, True)
+
+
 def test_the_rest_of_a_tape_is_judged_around_a_waived_op(cli):
     certified(cli, "ExpFarOff", "op.exp", more=WRITING)
     status, output, _ = certified(cli, "ExpFarOff", "op.exp", "tape.graphs", more=WAIVING)
-    assert (status, output.endswith("op.exp unchecked by waivers\n")) == (0, True)
+    assert (status, output.endswith("most cases of op.exp, by waivers\n")) == (0, True)
     leaf = {"op": "leaf", "value": {"shape": [], "data": [1]}}
     nodes = [leaf, {"op": "exp", "args": [0]}, {"op": "sqrt", "args": [1]}]
     case = {"kind": "tape", "nodes": nodes, "backward": [{"output": 2}]}
@@ -166,7 +180,7 @@ def test_writing_keeps_what_the_file_holds_and_adds_nothing_twice(cli):
 def test_a_waiver_of_format_1_covers_its_whole_law_and_the_verdict_says_so(cli):
     waivers = ("--waivers", ROOT / "tests/stored/waivers-1/waivers.toml", "--scale", 0.3, "--seed", 0)
     status, output, _ = cli("certify", "mutant:fault-10-mul", "--law", "op.mul", *waivers)
-    assert (status, output.endswith("op.mul unchecked by waivers\n")) == (0, True)
+    assert (status, output.endswith("most cases of op.mul, by waivers\n")) == (0, True)
     assert cli("certify", "mutant:fault-10-mul", "--law", "tape.graphs", *waivers)[0] == 1
 
 

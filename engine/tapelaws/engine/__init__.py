@@ -7,7 +7,7 @@ from tapelaws.model.refusals import EngineMissing
 if not find_spec("tapelaws.engine._native"):
     raise EngineMissing(
         "this needs the engine, and tapelaws was installed without it: install it again on Linux or macOS "
-        "with GCC or Clang on the PATH, or give a command --backend reference"
+        "with GCC or Clang on the PATH, or use --backend reference"
     )
 
 from tapelaws.engine import composites  # noqa: F401  It gives each op a method.

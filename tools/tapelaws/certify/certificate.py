@@ -73,7 +73,7 @@ class Certificate:
     def take(self, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
         for waiver in self.waivers:
-            if waiver.law.id == outcome.law and (why := waiver.why_stale(self.subject)):
+            if waiver.law.id == outcome.law and (why := waiver.why_stale(self.subject, self.plan.waived)):
                 self.stale[waiver] = why
 
     def probe(self) -> None:
@@ -113,7 +113,7 @@ class Certificate:
         if self.shortfall(outcome, level):
             return "inconclusive" if tally.settled or tally.inconclusive else "not covered"
         # A waiver's witness fails, even if no case of this run does.
-        if tally.waived or (outcome.cases and self.waivers_of(outcome.law, level)):
+        if _is_waived(outcome, tally, level) or (outcome.cases and self.waivers_of(outcome.law, level)):
             return "waived"
         if tally is outcome.first and outcome.is_beyond_the_bounds:
             return "inconclusive"
@@ -142,7 +142,8 @@ class Certificate:
             return "failed"
         waivers = self.waivers_of(outcome.law, "correct") if outcome.cases else []
         waived = [pair for one in waivers for pair in one.causes.items() or [(None, one.witness)]]
-        if tally.waived or any(dtype in _dtypes_shown(cause, witness.case) for cause, witness in waived):
+        is_witnessed = any(dtype in _dtypes_shown(cause, witness.case) for cause, witness in waived)
+        if is_witnessed or _is_waived(outcome, tally, "correct"):
             return "waived"
         is_open = outcome.was_cut_short or outcome.shortfall("correct") or tally.is_mostly_unjudged
         sightings = (
@@ -236,6 +237,12 @@ class Certificate:
         if is_owed and not any(tally.settled for tally in tallies) and not self.faults:
             return ["ordered was not checked: it needs the law tape.order, and the ops add and mul"]
         return []
+
+
+def _is_waived(outcome: Outcome, tally: Tally, level: str) -> bool:
+    """Another op's fault in a few of its cases does not fail a law, so the waiver does not mark it either."""
+    is_spared = level == "correct" and not outcome.has_a_waived_fault
+    return tally.waived > 0 and not (is_spared and tally.passed > tally.waived + tally.failed)
 
 
 def _dtypes_needed(cause: Cause | None) -> frozenset[str]:

@@ -74,7 +74,7 @@ class WaiverFile:
             covers.append(cover := tomlkit.inline_table())
             cover.update(fails=cause.manner, when=in_brief(cause.traits))
             cover.update({} if own == witness else {"witness": own})
-        controls = [self._saved(f"{name}.control", one.control) for one in finding.sightings if one.control]
+        controls = [self._saved(f"{name}.control", case) for case in finding.controls]
         return {
             "law": finding.law,
             "level": finding.level,

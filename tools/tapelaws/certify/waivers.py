@@ -39,18 +39,23 @@ class Waiver:
     causes: Mapping[Cause, SavedCase]
     """Each with its own witness. With none, it waives every failure among the cases of its law."""
     controls: tuple[SavedCase, ...]
-    """Cases that it covers, but that passed when it was written."""
+    """Cases that it covers, but that did not have its fault when it was written."""
 
-    def why_stale(self, subject: Subject) -> str | None:
-        return next((f"the waiver of {self.law.id} is stale: {why}" for why in self._changes(subject)), None)
+    def why_stale(self, subject: Subject, waived: Sequence[Cause]) -> str | None:
+        """`waived` has the causes of all waivers."""
+        changes = self._changes(subject, [one for one in waived if one.level == self.level])
+        return next((f"the waiver of {self.law.id} is stale: {why}" for why in changes), None)
 
-    def _changes(self, subject: Subject) -> Iterator[str]:
+    def _changes(self, subject: Subject, waived: Sequence[Cause]) -> Iterator[str]:
         for witness in {one.name: one for one in (self.witness, *self.causes.values())}.values():
             if change := self._change_in(witness.case, subject):
                 yield f"its witness {witness.name} {change}"
         for control in self.controls:
-            if isinstance(outcome := judged_afresh(self.law, self.level, subject, control.case), Failure):
-                yield f"the fault has spread to {control.name}, which used to pass: {outcome.manner}"
+            outcome = judged_afresh(self.law, self.level, subject, control.case)
+            for way in outcome.ways() if isinstance(outcome, Failure) else ():
+                explaining = {cause for cause in waived if cause.explains(way)}
+                if not explaining or not explaining.isdisjoint(self.causes):
+                    yield f"the fault has spread to {control.name}, which did not have it: {way.manner}"
 
     def _change_in(self, witness: Case, subject: Subject) -> str | None:
         """Some faults show only now and then, or in varying ways."""

@@ -108,6 +108,7 @@ class Run:
 
     def _tried(self, level: str, case: Case, drawn: Drawn | None) -> Verdict | Declined | _Fault:
         if fatal := self._fatal_cause(level, case):
+            self._note(fatal)
             return self._explained(level, case, fatal)
         outcome = judged(self.law, level, self.subject, case)
         return self._failed(level, outcome, drawn) if isinstance(outcome, Failure) else outcome
@@ -134,6 +135,7 @@ class Run:
         has_answer = isinstance(failure.error, Mismatch)
         if (self.law.id, level) in self.plan.waived_laws:
             self.outcome.was_cut_short |= isinstance(failure.error, Hung | Died)
+            self.outcome.has_a_waived_fault |= level == self.law.lowest
             return _Fault(is_waived=True, has_answer=has_answer)
         if level != self.law.lowest and isinstance(failure.error, Refusal):
             return self._failed(self.law.lowest, failure, None)  # A crash on a second run is still a crash.
@@ -142,10 +144,16 @@ class Run:
         # In a longer tape, one fault shows in many ways. There, the first is taken to explain the others.
         ways = failure.ways() if ops_in(failure.case) <= MOST_OPS_OF_A_LONE_CASE else [failure]
         causes = [self._cause_of(level, way, drawn) for way in ways if not self.outcome.was_cut_short]
+        for cause in causes:
+            self._note(cause)
         is_waived = bool(causes) and all(cause in self.plan.waived for cause in causes)
         if causes:
             is_waived &= self._explained(level, failure.case, causes[0]).is_waived
         return _Fault(is_waived, has_answer)
+
+    def _note(self, cause: Cause) -> None:
+        if cause in self.plan.waived and cause.level == self.law.lowest:
+            self.outcome.has_a_waived_fault |= self.law.blame(self.law.id, cause.traits) == self.law.id
 
     def _explained(self, level: str, case: Case, cause: Cause) -> _Fault:
         """One fault may hide another, so the rest of the tape is judged without the nodes that have it."""

@@ -43,6 +43,14 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Control:
+    """A case that has the traits of a cause, and not its fault."""
+
+    case: Case
+    other_faults: tuple[Failure, ...] = ()
+
+
+@dataclass(frozen=True)
 class Finding:
     law: str
     """The one that is blamed."""
@@ -52,8 +60,7 @@ class Finding:
     shrunk: Failure
     recurs: bool = True
     """Whether the case failed again when it was run again."""
-    control: Case | None = None
-    """A case that has the traits of the cause, and passes."""
+    control: Control | None = None
     others: tuple["Finding", ...] = ()
     """The same fault, where it has shown in other laws or with other traits."""
 
@@ -76,6 +83,16 @@ class Finding:
         every = list(dict.fromkeys(one.cause for one in self.sightings))
         widest = (one for one in every if not any(other != one and other.includes(one) for other in every))
         return sorted(widest, key=lambda one: not one.includes(self.cause))
+
+    @property
+    def controls(self) -> list[Case]:
+        """What seemed another fault may since have been grouped with this one."""
+        every = (one.control for one in self.sightings if one.control)
+        return [
+            one.case
+            for one in every
+            if not any(cause.explains(way) for cause in self.causes for way in one.other_faults)
+        ]
 
 
 def grouped(findings: Iterable[Finding]) -> list[Finding]:

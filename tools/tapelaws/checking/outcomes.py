@@ -76,6 +76,8 @@ class Outcome:
     first_doubt: str = ""
     too_old: str | None = None
     was_cut_short: bool = False
+    has_a_waived_fault: bool = False
+    """At the lowest level, and of its own. Its cases may also be waived for a fault of another op in them."""
     beyond_the_bounds: int = 0
     """The inconclusive cases of families that are known to have many."""
 

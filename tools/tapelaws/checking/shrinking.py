@@ -1,15 +1,15 @@
 """Makes a failing case as plain as it can be while it fails in the same way, and finds what it needs."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 
 from tapelaws.backends.process import Died, Hung
 from tapelaws.backends.remote import Remote
 from tapelaws.checking.cutting import lone_nodes
-from tapelaws.checking.findings import Cause
+from tapelaws.checking.findings import Cause, Control
 from tapelaws.checking.graded import GradedLaw, Verdict
 from tapelaws.checking.judging import Failure, covers, judged_afresh, why_unjudgeable
 from tapelaws.checking.kinds import cost, kind_of
@@ -32,7 +32,8 @@ LEAST_TRIES = 8
 """At a case as large as the first. Each that succeeds leaves more of the budget for the next."""
 COST_OF_A_RESTART = 1000
 TRIES_AT_REPEATING = 4
-MOST_CONTROLS_TRIED = 3
+MOST_CONTROLS_TRIED = 24
+MOST_CONTROLS_THAT_MAY_CRASH = 3
 
 
 def _digest(case: Case) -> bytes:
@@ -120,18 +121,31 @@ class Shrinker:
                     needed = left
         return needed
 
-    def control(self, shrunk: Failure, traits: Traits) -> Case | None:
-        """A passing case with these traits. If there is one, the fault is narrower than they are."""
-        kind = kind_of(shrunk.case)
-        cases = filter(None, map(self._sendable, kind.variations(shrunk.case) if self._law.kind else ()))
-        alike = (case for case in cases if are_among(traits, kind.sites(case)))
+    def control(self, shrunk: Failure, traits: Traits) -> Control | None:
+        """A case that has these traits and not this fault. If there is one, the fault is narrower than they
+        are. Where an older fault fails all such cases, one that has only that fault will do."""
+        kind, fallback = kind_of(shrunk.case), None
+
+        def alike(case: Case) -> Iterator[Case]:
+            others = filter(None, map(self._sendable, kind.variations(case) if self._law.kind else ()))
+            return (other for other in others if are_among(traits, kind.sites(other)))
+
+        # It takes two changes to get away from two faults.
+        cases = chain(alike(shrunk.case), chain.from_iterable(map(alike, alike(shrunk.case))))
+        most = MOST_CONTROLS_THAT_MAY_CRASH if isinstance(shrunk.error, Hung | Died) else MOST_CONTROLS_TRIED
         self._tried = {_digest(shrunk.case)}
         with self._hurried(shrunk):
-            for case in islice(filter(self._is_new, alike), MOST_CONTROLS_TRIED):
+            for case in islice(filter(self._is_new, cases), most):
                 outcome = judged_afresh(self._law, self._level, self._subject, case, TRIES_AT_REPEATING)
                 if isinstance(outcome, Verdict) and outcome.conclusive:
-                    return case
-        return None
+                    return Control(case)
+                if isinstance(outcome, Failure) and not fallback and self._has_only_others(outcome, shrunk):
+                    fallback = Control(case, tuple(outcome.ways()))
+        return fallback
+
+    def _has_only_others(self, failure: Failure, shrunk: Failure) -> bool:
+        others = [one for one in self._known if not (one.is_fatal or covers(shrunk.manner, one.manner))]
+        return all(any(one.explains(way) for one in others) for way in failure.ways())
 
     def _is_new(self, case: Case) -> bool:
         count = len(self._tried)

@@ -133,7 +133,8 @@ def verdict(certificate: Certificate) -> str:
         more = f", and {len(objections) - 1} more" if len(objections) > 1 else ""
         return f"{name} is NOT certified {level}: {objections[0]}{more} {run}"
     statuses = (certificate.status(outcome, one) for outcome in certificate.outcomes for one in LEVELS)
-    return f"{name} is certified {level}{', with waivers' if 'waived' in statuses else ''} {run}"
+    waivers = ", with waivers" if total.waived or "waived" in statuses else ""
+    return f"{name} is certified {level}{waivers} {run}"
 
 
 def _in_a_word(certificate: Certificate) -> str:
@@ -150,7 +151,7 @@ def _in_a_word(certificate: Certificate) -> str:
         "calls that the library lacks": left.too_old,
         f"{', '.join(ruled_out)} by its limits": ruled_out,
         "cases beyond its limits": certificate.subject.hello().limits,
-        f"{', '.join(left.unchecked)} unchecked by waivers": left.unchecked,
+        f"most cases of {', '.join(left.unchecked)}, by waivers": left.unchecked,
     }
     said = [words for words, applies in parts.items() if applies]
     return f"; left out: {'; '.join(said)}" if said else ""

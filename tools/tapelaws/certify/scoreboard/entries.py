@@ -95,7 +95,9 @@ def _entry(document: Json) -> Entry:
     settings = [f"--{key} {members[key].raw}" for key in ("seed", "scale", "size") if key in members]
     objections = (why.text() for why in members.get("objections", Json([])).items())
     verdict = "certified" if document.member("passed").flag() else "not certified"
-    waivers = ", with waivers" * (verdict == "certified" and any(mark.status == "waived" for mark in marks))
+    waived_cases = members.get("counts", Json({})).members().get("waived", Json(0)).count()
+    has_waivers = waived_cases > 0 or any(mark.status == "waived" for mark in marks)
+    waivers = ", with waivers" * (verdict == "certified" and has_waivers)
     return Entry(
         document.member("backend").member("name").text(),
         ", ".join(f"{name} {version.text()}" for name, version in versions if name not in _OUR_OWN),
@@ -113,7 +115,8 @@ def _left_out(left_out: Json) -> Iterator[str]:
     def listed(key: str) -> list[str]:
         return [item.text() for item in left_out.members().get(key, Json([])).items()]
 
-    for key, why in {"not_chosen": "by --law", "not_covered": "not covered", "unchecked": "waived"}.items():
+    reasons = {"not_chosen": "by --law", "not_covered": "not covered", "unchecked": "mostly waived"}
+    for key, why in reasons.items():
         if laws := listed(key):
             yield f"{counted(len(laws), 'law')} {why}"
     yield from listed("dtypes")

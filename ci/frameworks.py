@@ -2,7 +2,7 @@
 
 python ci/frameworks.py [NAME ...]
 
-All of them take about an hour and a half of one core. `python ci/generate.py` then writes the tables.
+All of them take about 75 minutes of one core. `python ci/generate.py` then writes the tables.
 """
 
 import json
@@ -31,19 +31,20 @@ RUNS = {
 }
 MOST_CHARACTERS = 20_000
 """Of a case or a script. A longer one is not kept."""
-ABOUT_SAVED_FILES = ("  replay: ", "  add --judge ", "  script: ")
+ABOUT_THIS_MACHINE = ("  replay: ", "  add --judge ", "  script: ", '    File "')
 
 
 def abridged(certificate: dict[str, Any]) -> str:
     """With a line for each finding and each law, so that a diff shows which have changed."""
 
     def finding(one: dict[str, Any]) -> dict[str, Any]:
-        lines = (line for line in one["message"].splitlines() if not line.startswith(ABOUT_SAVED_FILES))
+        lines = (line for line in one["message"].splitlines() if not line.startswith(ABOUT_THIS_MACHINE))
         short = {
             key: one[key] if len(json.dumps(one[key])) <= MOST_CHARACTERS else None
             for key in ("case", "script")
         }
-        return {"message": "\n".join(lines), **short}
+        others = {law: finding(other) for law, other in one.get("in_other_laws", {}).items()}
+        return {"message": "\n".join(lines), **short, **({"in_other_laws": others} if others else {})}
 
     def law(one: dict[str, Any]) -> dict[str, Any]:
         dtypes = {

@@ -63,6 +63,15 @@ def test_a_fault_marks_its_own_dtype_and_links_to_its_case(cli, certify):
     assert Path("failures/op.neg.correct.json").read_text().strip() in Path("board.html").read_text()
 
 
+def test_each_op_that_one_fault_fails_links_to_a_case_of_its_own(cli):
+    source = WRONG_IN_FLOAT32.replace('"neg": np.negative', '"neg": lambda x: 1 / 0, "exp": lambda x: 1 / 0')
+    Path("mine.py").write_text(source)
+    cli("certify", "mine:backend", "--law=op.neg", "--law=op.exp", "--scale=0.1", "--json=a.json")
+    [entry] = read_entries([Path("a.json")])
+    shown = {mark.row: json.loads(mark.faults[0].case)["nodes"][-1]["op"] for mark in entry.marks}
+    assert (entry.findings, shown) == (1, {"neg": "neg", "exp": "exp"})
+
+
 def test_a_fault_that_needs_no_dtype_leaves_none_passed(certify):
     """Only the narrowest wide dtype is put through the situation that shows it."""
     Path("mine.py").write_text(AT_RANK_5)

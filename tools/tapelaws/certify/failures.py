@@ -24,6 +24,8 @@ class Reported:
     finding: Finding
     text: str
     script: str | None
+    in_other_laws: tuple["Reported", ...] = ()
+    """For each other law that it is blamed on, a case of that law."""
 
     @property
     def place(self) -> int | None:
@@ -37,7 +39,15 @@ def reported(finding: Finding, subject: Subject, address: Address, folder: Path,
     """It saves the case too."""
     script = _script(subject, finding)
     endings = [*advice.lines(finding), *_extent(finding), *saved(finding, folder, address, script)]
-    return Reported(finding, describe(finding, subject.hello().name, *endings), script)
+    text = describe(finding, subject.hello().name, *endings)
+    return Reported(finding, text, script, tuple(_in_other_laws(finding, subject)))
+
+
+def _in_other_laws(finding: Finding, subject: Subject) -> Iterator[Reported]:
+    for law in dict.fromkeys(one.law for one in finding.others if one.law != finding.law):
+        first = next(one for one in finding.others if one.law == law)
+        endings = [*_extent(first), f"probably the same fault as in: {finding.law}"]
+        yield Reported(first, describe(first, subject.hello().name, *endings), _script(subject, first))
 
 
 def _extent(finding: Finding) -> Iterator[str]:

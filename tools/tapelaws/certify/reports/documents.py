@@ -54,7 +54,8 @@ def _finding_json(fault: Reported) -> dict[str, Any]:
     finding = fault.finding
     covers = [{"fails": cause.manner, "when": in_brief(cause.traits)} for cause in finding.causes]
     about = {"law": finding.law, "level": finding.level, "seen_in": finding.laws, "covers": covers}
-    return about | _failure_json(fault)
+    others = {one.finding.law: _failure_json(one) for one in fault.in_other_laws}
+    return about | _failure_json(fault) | {"in_other_laws": others}
 
 
 def _failure_json(fault: Reported) -> dict[str, Any]:

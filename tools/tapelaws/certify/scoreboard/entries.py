@@ -62,6 +62,8 @@ class Entry:
     marks: tuple[Mark, ...]
     """Of the laws and dtypes that it covers."""
     faults: tuple[Fault, ...]
+    findings: int
+    """One may show in several laws, each with a case of its own."""
 
     def count(self, section: str, dtype: str) -> Counter[str]:
         return Counter(mark.status for mark in self.marks if (mark.section, mark.dtype) == (section, dtype))
@@ -89,8 +91,10 @@ def _read_entry(path: Path) -> Entry:
 
 def _entry(document: Json) -> Entry:
     members = document.members()
-    findings = [_fault(finding) for finding in members.get("findings", Json([])).items()]
-    marks = [mark for law in document.member("laws").items() for mark in _marks(law, findings)]
+    listed = list(members.get("findings", Json([])).items())
+    findings = list(map(_fault, listed))
+    marks = [mark for law in document.member("laws").items() for mark in _marks(law, listed)]
+    faults = tuple(dict.fromkeys([*findings, *(fault for mark in marks for fault in mark.faults)]))
     versions = document.member("versions").members().items()
     settings = [f"--{key} {members[key].raw}" for key in ("seed", "scale", "size") if key in members]
     objections = (why.text() for why in members.get("objections", Json([])).items())
@@ -107,7 +111,8 @@ def _entry(document: Json) -> Entry:
         ", ".join(_left_out(members.get("left_out", Json({})))),
         tuple(why for why in objections if not any(one.message.startswith(why) for one in findings)),
         tuple(mark for mark in marks if mark.status != "not covered"),
-        tuple(dict.fromkeys([*findings, *(fault for mark in marks for fault in mark.faults)])),
+        faults,
+        len(findings or faults),
     )
 
 
@@ -129,11 +134,12 @@ def _fault(finding: Json) -> Fault:
     return Fault(finding.member("message").text(), case, script)
 
 
-def _marks(law: Json, findings: Sequence[Fault]) -> Iterator[Mark]:
+def _marks(law: Json, findings: Sequence[Json]) -> Iterator[Mark]:
     def finding_at(index: Json) -> Fault:
         if index.count() >= len(findings):
             raise index.invalid("there is no such finding")
-        return findings[index.count()]
+        finding = findings[index.count()]
+        return _fault(finding.members().get("in_other_laws", Json({})).members().get(name, finding))
 
     name, shown = law.member("id").text(), set[str]()
     for dtype, own in law.members().get("dtypes", Json({})).members().items():

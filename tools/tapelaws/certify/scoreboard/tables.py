@@ -10,7 +10,7 @@ from tapelaws.model.tensors import ALL_DTYPES
 def libraries(entries: Sequence[Entry]) -> Iterator[list[str]]:
     yield ["library", "versions", "run with", "cases", "findings", "verdict", "left out"]
     for one in entries:
-        counts = [f"{one.cases:,}", str(len(one.faults))]
+        counts = [f"{one.cases:,}", str(one.findings)]
         yield [one.name, one.versions, one.settings, *counts, one.verdict, one.left_out]
 
 

@@ -20,6 +20,7 @@ CONVENTIONS = (
     "ties in max",
     "unreached leaves",
 )
+MOST_OPS_NAMED = 4
 _SHOWN_AS = {"passed": "yes", "failed": "no", "not covered": "", None: ""}
 
 
@@ -63,7 +64,13 @@ def conventions() -> Iterator[list[str]]:
     yield ["library", *CONVENTIONS]
     for name, entry in zip(RUNS, entries(RUNS), strict=True):
         if CONVENTIONS[0] in (found := _certificate(name)["conventions"]):
-            yield [entry.name, *(str(found.get(key, "")) for key in CONVENTIONS)]
+            yield [entry.name, *(_in_brief(found.get(key, "")) for key in CONVENTIONS)]
+
+
+def _in_brief(convention: str) -> str:
+    if convention.startswith("flushed to zero in ") and (commas := convention.count(",")) > MOST_OPS_NAMED:
+        return f"flushed to zero in {commas + 1} ops"
+    return convention.replace("follows the shape of the graph, as a depth-first walk does", "depth first")
 
 
 def _markdown(rows: Iterable[Sequence[str]]) -> str:

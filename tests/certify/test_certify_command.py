@@ -195,14 +195,24 @@ def test_the_pytest_plugin(tmp_path, workers):
     assert_fits_jenkins(tmp_path / "own.xml")
 
 
-def test_the_pytest_plugin_writes_no_report_that_lacks_a_crashed_law(tmp_path):
+@pytest.mark.parametrize(
+    ("ending", "workers", "status"), [("os._exit(1)", 2, 1), ("raise KeyboardInterrupt", 0, 2)]
+)
+def test_the_pytest_plugin_leaves_no_report_that_lacks_a_law(tmp_path, ending, workers, status):
+    (tmp_path / "r.json").write_text("an older one")
     (tmp_path / "conftest.py").write_text(
-        "import os\ndef pytest_runtest_call(item):\n    if item.name == 'op.neg': os._exit(1)"
+        f"import os\ndef pytest_runtest_call(item):\n    if item.name == 'op.neg': {ending}"
     )
     options = ("--tapelaws-backend=reference", "--tapelaws-scale=0.05", "--tapelaws-json=r.json")
-    run = run_pytest(tmp_path, *options, "-k", "op.add or op.neg", "-n", 2)
-    assert (run.returncode, (tmp_path / "r.json").exists()) == (1, False)
+    run = run_pytest(tmp_path, *options, "-k", "op.add or op.neg", "-n", workers)
+    assert (run.returncode, (tmp_path / "r.json").exists()) == (status, False)
     assert "no report was written, since there is no result of op." in run.stdout
+
+
+def test_a_law_that_is_marked_as_an_expected_failure_does_not_fail_pytest(tmp_path):
+    (tmp_path / "conftest.py").write_text("def pytest_itemcollected(item): item.add_marker('xfail')")
+    run = run_pytest(tmp_path, "--tapelaws-backend", FAULTY[0], "--tapelaws-scale=0.3", "-k", "op.mul")
+    assert (run.returncode, "1 xfailed" in run.stdout) == (0, True)
 
 
 def test_the_pytest_plugin_fails_if_every_chosen_law_is_skipped(tmp_path):

@@ -47,7 +47,6 @@ def test_any_ending_is_one_finding_and_the_run_goes_on(cli, ending, monkeypatch,
         monkeypatch.setattr(
             "tapelaws.checking.shrinking.Shrinker.traits_needed", lambda *_: frozenset(["neg"])
         )
-        monkeypatch.setattr("tapelaws.checking.shrinking.Shrinker.control", lambda *_: None)
     status, _, report = certified(cli, "Ends", "op.neg", "op.exp", scale=0.1, more=("--timeout", 1))
     statuses = [law["levels"]["correct"]["status"] for law in report["laws"]]
     assert (status, statuses) == (1, ["failed", "passed"])

@@ -97,6 +97,27 @@ def test_a_waiver_marks_its_dtypes_even_if_no_case_of_the_run_fails(certify):
     assert "passed" not in marks.values()
 
 
+def test_a_waiver_marks_every_op_that_it_covers(cli):
+    at_rank_5 = "lambda x: 1 / 0 if x.ndim == 5 else np.{}(x)"
+    ops = f'"neg": {at_rank_5.format("negative")}, "stop_gradient": {at_rank_5.format("copy")}'
+    source = WRONG_IN_FLOAT32.replace('"neg": np.negative', ops)
+    sent = "g * 0 if np.signbit(y).tolist() == np.signbit(x).tolist() else -g"
+    Path("mine.py").write_text(source.replace('-g * (2 if x.dtype == "float32" else 1)', sent))
+    command = (
+        "certify",
+        "mine:backend",
+        "--law=op.neg",
+        "--law=op.stop_gradient",
+        "--size=small",
+        "--seed=0",
+    )
+    cli(*command, "--write-waivers=w.toml")
+    assert Path("w.toml").read_text().count("[[waiver]]") == 1
+    cli(*command, "--waivers=w.toml", "--json=a.json", "--scale=0.01")
+    assert json.loads(Path("a.json").read_text())["counts"]["waived"] == 0
+    assert set(marks_in("a.json").values()) == {"waived"}
+
+
 def test_a_verdict_says_what_it_leaves_out_and_what_else_fails_it(cli, certify):
     certify("reference", "--json=a.json", "--dtype=float64", "--require=ordered")
     output = cli("scoreboard", "a.json", "--html=board.html")[1]

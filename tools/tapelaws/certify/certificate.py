@@ -98,9 +98,9 @@ class Certificate:
         return [fault for fault in blamed if level in (None, fault.finding.level)]
 
     def waivers_of(self, law: str, level: str) -> list[Waiver]:
-        return [
-            one for one in self.waivers if (one.law.id, one.level) == (law, level) and one not in self.stale
-        ]
+        """A waiver of another law counts too, if it covers a fault of this one."""
+        fresh = (one for one in self.waivers if one.level == level and one not in self.stale)
+        return [one for one in fresh if one.covers_in(law)]
 
     def status(self, outcome: Outcome, level: str) -> str | None:
         """None where the level does not apply to the law."""
@@ -141,7 +141,7 @@ class Certificate:
         if self.faults_in(outcome, dtype):
             return "failed"
         waivers = self.waivers_of(outcome.law, "correct") if outcome.cases else []
-        waived = [pair for one in waivers for pair in one.causes.items() or [(None, one.witness)]]
+        waived = [pair for one in waivers for pair in one.covers_in(outcome.law)]
         is_witnessed = any(dtype in _dtypes_shown(cause, witness.case) for cause, witness in waived)
         if is_witnessed or _is_waived(outcome, tally, "correct"):
             return "waived"

@@ -24,14 +24,14 @@ from tapelaws.checking.junit import TestCase
 from tapelaws.checking.outcomes import Outcome
 from tapelaws.checking.runner import run_law
 from tapelaws.checking.subject import Subject
-from tapelaws.formats.files import require_distinct, require_writable, write_atomically
+from tapelaws.formats.files import remove, require_distinct, require_writable, write_atomically
 from tapelaws.laws import select
 from tapelaws.model.refusals import InvalidArgument, Refusal, Unavailable, no_such, our_own_code
 
 
 class Plugin:
     def __init__(self, config: pytest.Config) -> None:
-        options, self._reported, self._last_words = config.option, set[str](), ""
+        options, self._begun, self._last_words = config.option, set[str](), ""
         try:
             load_extensions(options.tapelaws_load)
             for name in options.tapelaws_check:
@@ -59,10 +59,9 @@ class Plugin:
             self.certifying.outcomes |= pickle.loads(found)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """The test of a worker that has crashed is reported as failed, in no phase."""
         collector, _, name = report.nodeid.partition("::")
-        if collector == "tapelaws" and report.when not in ("setup", "teardown"):
-            self._reported.add(name)
+        if collector == "tapelaws" and report.when != "teardown" and not report.skipped:
+            self._begun.add(name)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self.certifying:
@@ -82,11 +81,13 @@ class Plugin:
 
     def _conclude(self, session: pytest.Session, certifying: "Session") -> None:
         """A report must not pass where the run fails, nor the run where a report would fail."""
-        lost = [law.id for law in chosen() if law.id in self._reported - certifying.outcomes.keys()]
+        lost = [law.id for law in chosen() if law.id in self._begun - certifying.outcomes.keys()]
         if lost or not certifying.outcomes:
             if certifying.reports and not session.config.option.collectonly:
                 why = f"there is no result of {', '.join(lost)}" if lost else "no law has run"
                 self._last_words = f"no report was written, since {why}"
+                for path in (path for path, _ in certifying.reports if path.is_file()):
+                    remove(path)  # Or it would be taken for this run's.
         elif certifying.reports or session.exitstatus == pytest.ExitCode.OK:
             objections = certifying.conclude()
             if objections and session.exitstatus == pytest.ExitCode.OK:
@@ -133,7 +134,7 @@ class Session:
         return Certificate(self._subject, self._address, self._folder, self.plan, self._waivers)
 
     def conclude(self) -> list[str]:
-        """Writes the reports and gives the objections, as `certify` would for the laws that have run."""
+        """Writes the reports of the laws that have run, and gives the objections if no test shows one."""
         certificate = self._certificate()
         for law in chosen():
             if law.id in self.outcomes:
@@ -143,7 +144,8 @@ class Session:
         certificate.conclude()
         for path, render in self.reports:
             write_atomically(path, render(certificate))
-        return certificate.objections()
+        tests = (law_test(certificate, outcome) for outcome in certificate.outcomes)
+        return [] if certificate.faults or any(test.failure for test in tests) else certificate.objections()
 
     def test(self, law: str, selected: set[str]) -> TestCase:
         """A fault that is blamed on another law fails this test too, unless that law's own test shows it."""

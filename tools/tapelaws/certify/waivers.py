@@ -41,6 +41,12 @@ class Waiver:
     controls: tuple[SavedCase, ...]
     """Cases that it covers, but that did not have its fault when it was written."""
 
+    def covers_in(self, law: str) -> list[tuple[Cause | None, SavedCase]]:
+        """The causes that concern this law, with their witnesses. None stands for the whole law."""
+        if law == self.law.id:
+            return [*self.causes.items()] or [(None, self.witness)]
+        return [pair for pair in self.causes.items() if self.law.blame(self.law.id, pair[0].traits) == law]
+
     def why_stale(self, subject: Subject, waived: Sequence[Cause]) -> str | None:
         """`waived` has the causes of all waivers."""
         changes = self._changes(subject, [one for one in waived if one.level == self.level])

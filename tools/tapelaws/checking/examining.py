@@ -46,6 +46,8 @@ class Plan:
     waived: tuple[Cause, ...] = ()
     waived_laws: frozenset[tuple[str, str]] = frozenset()
     """Laws and levels at which any failure is waived."""
+    finds_controls: bool = False
+    """Only new waivers need them, and the search is slow."""
 
     def requires(self, level: str) -> bool:
         return level == HOLDS or LEVELS.index(level) <= LEVELS.index(self.require)
@@ -178,7 +180,7 @@ class Run:
         traits = shrinker.traits_needed(shrunk) if effort else names_in(shrunk.case)
         recurs = not effort or shrinker.recurs(shrunk)
         cause = Cause(level, shrunk.manner, traits)
-        control = shrinker.control(shrunk, traits) if effort else None
+        control = shrinker.control(shrunk, traits) if self.plan.finds_controls else None
         blamed = self.law.id if level == "ordered" else self.law.blame(self.law.id, traits)
         self.outcome.findings.append(Finding(blamed, self.law.id, cause, failure, shrunk, recurs, control))
         # A law of many ops meets the faults of each, and must get past those to find its own.

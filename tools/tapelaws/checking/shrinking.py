@@ -11,7 +11,7 @@ from tapelaws.backends.remote import Remote
 from tapelaws.checking.cutting import lone_nodes
 from tapelaws.checking.findings import Cause, Control
 from tapelaws.checking.graded import GradedLaw, Verdict
-from tapelaws.checking.judging import Failure, covers, judged_afresh, why_unjudgeable
+from tapelaws.checking.judging import TRIES_AT_A_SAVED_CASE, Failure, covers, judged_afresh, why_unjudgeable
 from tapelaws.checking.kinds import cost, kind_of
 from tapelaws.checking.reshaping import with_fitting_directions, with_own_dtypes
 from tapelaws.checking.sampling import Drawn, hypothesis_test
@@ -136,7 +136,8 @@ class Shrinker:
         self._tried = {_digest(shrunk.case)}
         with self._hurried(shrunk):
             for case in islice(filter(self._is_new, cases), most):
-                outcome = judged_afresh(self._law, self._level, self._subject, case, TRIES_AT_REPEATING)
+                # A fault that comes and goes must not pass by luck here, and seem to spread later.
+                outcome = judged_afresh(self._law, self._level, self._subject, case, TRIES_AT_A_SAVED_CASE)
                 if isinstance(outcome, Verdict) and outcome.conclusive:
                     return Control(case)
                 if isinstance(outcome, Failure) and not fallback and self._has_only_others(outcome, shrunk):

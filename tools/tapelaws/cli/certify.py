@@ -119,7 +119,10 @@ def _certify(options: argparse.Namespace, output: TextIO) -> "Certificate":
     names = [law.id for law in chosen(*options.law)]
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     waivers = read_waivers(options.waivers) if options.waivers else []
-    plan = Plan(seed, options.require, options.scale, options.size, corpus=corpus_in(options.corpus, names))
+    corpus, finds_controls = corpus_in(options.corpus, names), bool(options.write_waivers)
+    plan = Plan(
+        seed, options.require, options.scale, options.size, corpus=corpus, finds_controls=finds_controls
+    )
     plan, subject = with_waivers(plan, waivers), subject_at(address)
     warn_of_unknown_names(subject)
     certificate = Certificate(subject, address, options.failures, plan, waivers)

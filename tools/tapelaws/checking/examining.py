@@ -110,7 +110,7 @@ class Run:
 
     def _tried(self, level: str, case: Case, drawn: Drawn | None) -> Verdict | Declined | _Fault:
         if fatal := self._fatal_cause(level, case):
-            self._note(fatal)
+            self._note_own_waived_fault(fatal)
             return self._explained(level, case, fatal)
         outcome = judged(self.law, level, self.subject, case)
         return self._failed(level, outcome, drawn) if isinstance(outcome, Failure) else outcome
@@ -147,13 +147,13 @@ class Run:
         ways = failure.ways() if ops_in(failure.case) <= MOST_OPS_OF_A_LONE_CASE else [failure]
         causes = [self._cause_of(level, way, drawn) for way in ways if not self.outcome.was_cut_short]
         for cause in causes:
-            self._note(cause)
+            self._note_own_waived_fault(cause)
         is_waived = bool(causes) and all(cause in self.plan.waived for cause in causes)
         if causes:
             is_waived &= self._explained(level, failure.case, causes[0]).is_waived
         return _Fault(is_waived, has_answer)
 
-    def _note(self, cause: Cause) -> None:
+    def _note_own_waived_fault(self, cause: Cause) -> None:
         if cause in self.plan.waived and cause.level == self.law.lowest:
             self.outcome.has_a_waived_fault |= self.law.blame(self.law.id, cause.traits) == self.law.id
 

@@ -22,10 +22,13 @@ HOPELESS = 4
 def around_orthogonalised(u: Ball, o: Options) -> Ball:
     precision = u.precision
     if o.bfloat16_iteration == "throughout":
-        u = precision.in_dtype("bfloat16").ball(u.mid, u.rad).stored()
-    # Where each step may be stored in bfloat16, that includes the products.
-    has_products = o.bfloat16_iteration == "products" and precision.dtype != "bfloat16"
-    x = _iterated(u, o, narrowing_to("bfloat16") if has_products else None)
+        x = _iterated(precision.in_dtype("bfloat16").ball(u.mid, u.rad).stored(), o, None)
+        if precision.dtype == "float16":  # The library may also stay in this, which has less range.
+            x = x.hull(_iterated(u, o, None))
+    else:
+        # Where each step may be stored in bfloat16, that includes the products.
+        has_products = o.bfloat16_iteration == "products" and precision.dtype != "bfloat16"
+        x = _iterated(u, o, narrowing_to("bfloat16") if has_products else None)
     return precision.ball(x.mid, x.rad).stored()
 
 

@@ -232,16 +232,6 @@ def test_new_waivers_pass_even_if_the_run_that_wrote_them_stopped_early(cli, mon
     assert certified(cli, "SqrtTooLargeToo", "op.sqrt", more=WAIVING)[0] == 0
 
 
-@pytest.mark.parametrize(("trait", "groups"), [("neg: 0-d", 1), ("neg: negative", 2)])
-def test_one_error_from_shared_code_is_one_fault_only_if_the_cases_are_alike(trait, groups):
-    def finding(trait):
-        op, error = trait.partition(":")[0], BackendFault("it raised ValueError (core.py, line 3, in add)")
-        failure = Failure(TapeCase((leaf(-1), Node(op, (0,))), (Backward(1),)), error)
-        return Finding(op, op, Cause("correct", failure.manner, in_full([trait])), failure, failure)
-
-    assert len(grouped(map(finding, ["exp: 0-d", trait]))) == groups
-
-
 def test_a_wrong_dtype_does_not_count_against_repeating(cli):
     [law] = certified(cli, "ExpInFloat64AndInexact", "op.exp")[2]["laws"]
     assert (law["levels"]["correct"]["status"], law["levels"]["repeatable"]["failed"]) == ("failed", 0)

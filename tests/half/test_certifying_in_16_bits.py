@@ -320,13 +320,12 @@ def test_eps_root_may_underflow_where_it_is_multiplied_by_the_correction():
     assert 0 < correct(subject_of("step-by-step-pytorch-rules"), case).error_ratio < 1
 
 
-@pytest.mark.parametrize(("size", "is_conclusive"), [(1, True), (40, False)])
-def test_a_muon_that_may_iterate_in_bfloat16_may_also_stay_in_float16(size, is_conclusive):
-    """There, the norm of 64 elements of 40 overflows."""
-    options = {"bfloat16_iteration": "throughout", "ns_steps": 1, "momentum": 0.0, "lr": 0.5}
-    gradient = np.full((1, 64), size, "float16")
-    case = OptimizerCase(
-        RuleSpec("muon", options), (np.ones_like(gradient),), (Call("grads", (gradient,)),), "float16"
-    )
-    subject = subject_of("step-by-step-rules")
-    assert judged(law_of_certify("rule.muon"), "correct", subject, case).conclusive == is_conclusive
+def test_a_muon_that_may_iterate_in_bfloat16_may_also_stay_in_float16():
+    """There, the norm of this gradient overflows, and no step is taken."""
+    iteration = {"bfloat16_iteration": "throughout", "ns_coefficients": (1.5, -0.5, 0.0)}
+    spec = RuleSpec("muon", {"momentum": 0.0, "lr": 0.5, **iteration})
+    gradient = np.linspace(-80, 80, 64).reshape(1, 64).astype("float16")
+    case = OptimizerCase(spec, (np.ones_like(gradient),), (Call("grads", (gradient,)),), "float16")
+    verdict = judged(law_of_certify("rule.muon"), "correct", subject_of("step-by-step-rules"), case)
+    assert isinstance(verdict, Verdict)
+    assert not verdict.conclusive

@@ -130,9 +130,6 @@ def _are_one_fault(a: Finding, b: Finding) -> bool:
     are_errors = all(isinstance(error, Refusal) for error in errors) and not is_fatal
     are_errors &= a.shrunk.origin == b.shrunk.origin
     (owners_a, facts_a), (owners_b, facts_b) = _essence(a), _essence(b)
-    # Code that all ops share, such as the adding up of gradients, has one message for many faults.
-    are_apart = not owners_a & owners_b and bool(facts_a and facts_b) and facts_a.isdisjoint(facts_b)
-    are_errors &= not (are_apart and a.shrunk.origin)
     # Which steps an op keeps in 16 bits is a matter of its own kernel.
     if are_numbers and not owners_a & owners_b and any(one.cause.traits & {*HALF_DTYPES} for one in (a, b)):
         return False

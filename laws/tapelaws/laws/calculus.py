@@ -1,7 +1,6 @@
 """That the ops compute what they mean, and that the VJPs are derivatives at all. The oracle is mpmath."""
 
 from collections.abc import Callable
-from contextlib import suppress
 
 import mpmath
 import numpy as np
@@ -47,7 +46,11 @@ def expect_derivatives(backend: Backend, case: TapeCase, within: Callable[[int, 
     """`within` gives the tolerance of a node's element. Where that is not finite, the gradient still must be.
     An empty slot reads as zeros."""
     grads, tolerances = backend.run(case).grads, []
-    for k, element, derivative, noise in derivatives(case):
+    try:
+        true = list(derivatives(case))
+    except ZeroDivisionError:
+        raise Unjudged("its meaning divides by zero here, as a mean of nothing does") from None
+    for k, element, derivative, noise in true:
         if not abs(derivative) < LARGEST:
             continue
         got = 0.0 if (grad := grads[k]) is None else float(grad.flat[element])
@@ -75,10 +78,7 @@ def exact(backend: Backend, case: TapeCase) -> None:
 def losses(backend: Backend, case: TapeCase) -> None:
     """The VJP of each loss is the derivative, to within the sum of its roundings."""
     unit_roundoff = float(np.finfo(case.dtype).eps) / 2
-    with suppress(ZeroDivisionError):  # A mean of nothing has no derivative.
-        expect_derivatives(
-            backend, case, lambda *_: ROUNDINGS * unit_roundoff * abs(the_cotangent(case)).max()
-        )
+    expect_derivatives(backend, case, lambda *_: ROUNDINGS * unit_roundoff * abs(the_cotangent(case)).max())
 
 
 @law("calculus.smooth", given=smooth_points(*SMOOTH, max_elements=8), examples=150)

@@ -34,7 +34,6 @@ class Process:
 
     def __init__(self, command: str | Sequence[str]) -> None:
         """A string is a command for the shell."""
-        self.owner = os.getpid()
         self._errors = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self._tree, self._was_asked = ProcessTree(command, self._errors), False
         self._questions, self._wanted = SimpleQueue[bytes | None](), SimpleQueue[bool]()

@@ -33,6 +33,7 @@ class Remote(Foreign):
     def __init__(self, timeout: float) -> None:
         self.timeout, self._slowest, self._cannot_start = timeout, 0.0, ""
         self.process: Process | None = None
+        self._owner = os.getpid()
 
     def ask_about(self, case: Case, seconds: float) -> Result:
         raise NotImplementedError
@@ -84,5 +85,5 @@ class Remote(Foreign):
 
     def _leave_an_inherited_process(self) -> None:
         """After a fork, it is still the parent's, and the threads that talk to it are gone."""
-        if self.process and self.process.owner != os.getpid():
-            self.process = None
+        if self._owner != os.getpid():
+            self.process, self._owner = None, os.getpid()
